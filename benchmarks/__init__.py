@@ -1,0 +1,1 @@
+"""Benchmarks against baselines and peers. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Choose a small, diverse, good subset with determinantal point processes."""

@@ -1,0 +1,1 @@
+"""Divide-and-conquer subset selection, and a robustness test for object detectors."""

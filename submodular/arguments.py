@@ -1,0 +1,67 @@
+"""Checks on scalar arguments. Each error names the argument and what arrived."""
+
+import math
+import numbers
+from collections.abc import Collection
+
+import numpy as np
+
+
+def as_count(value: object, name: str, *, minimum: int = 0) -> int:
+    """Return a whole number of at least `minimum`. Floats and booleans are refused."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} must be an integer, got {value!r}")
+        value = int(value)
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {value}")
+    return value
+
+
+def as_number(
+    value: object, name: str, *, minimum: float = -math.inf, maximum: float = math.inf
+) -> float:
+    """Return a finite float within the closed interval."""
+    if type(value) is not float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} must be a real number, got {value!r}")
+        value = float(value)
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value}")
+    if not minimum <= value <= maximum:
+        allowed = (
+            f"at least {minimum:g}" if maximum == math.inf else f"in [{minimum:g}, {maximum:g}]"
+        )
+        raise ValueError(f"{name} must be {allowed}, got {value}")
+    return value
+
+
+def as_positive(value: object, name: str) -> float:
+    """Return a finite float above 0."""
+    number = as_number(value, name)
+    if number <= 0:
+        raise ValueError(f"{name} must be positive, got {number}")
+    return number
+
+
+def as_flag(value: object, name: str) -> bool:
+    """Return a boolean. Other values are refused, since `"no"` would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def as_choice(value: object, name: str, choices: Collection[str]) -> str:
+    """Return one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def check_device(device: object) -> None:
+    """Refuse any device but the CPU, rather than fall back to it silently."""
+    if device is not None and as_choice(device, "device", ("cpu", "cuda")) == "cuda":
+        raise RuntimeError(
+            "device='cuda' is not available: this version has no GPU (CuPy) solvers; "
+            "pass device='cpu'"
+        )

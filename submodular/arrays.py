@@ -1,0 +1,154 @@
+"""Take the caller's arrays in, without changing them and without needless copies."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_sparse(data: object) -> bool:
+    """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(data)
+
+
+def as_real_array(data: Any, name: str) -> NDArray[Any]:
+    """Return a NumPy array of real numbers in native byte order, keeping its dtype and layout."""
+    array = data if type(data) is np.ndarray else _to_numpy(data, name)
+    dtype = array.dtype
+    if dtype.kind == "O":
+        return _parse_objects(array, name)
+    if dtype.kind not in "fiub":
+        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(dtype.kind, "other values")
+        raise ValueError(f"{name} must hold real numbers, got {found} (dtype {dtype})")
+    if dtype.itemsize > 8:
+        return array.astype(np.float64)
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def as_matrix(data: Any, name: str) -> Any:
+    """Return a 2-D real array, or a float64 CSR array with sorted, distinct entries.
+
+    Values are not checked: solvers do that in a pass that they make anyway, or call
+    `require_finite`.
+    """
+    matrix = data if is_sparse(data) else as_real_array(data, name)
+    if matrix.ndim != 2:
+        if matrix.shape == (0,):
+            return np.empty((0, 0))
+        remedy = f"; for one feature pass {name}.reshape(-1, 1)" if matrix.ndim == 1 else ""
+        raise ValueError(
+            f"{name} must be 2-D with one row per item, got shape {matrix.shape}{remedy}"
+        )
+    return matrix if type(matrix) is np.ndarray else _as_csr(matrix, name)
+
+
+def as_vector(data: Any, name: str, length: int) -> NDArray[np.float64]:
+    """Return one float64 per item, contiguous. Values are not checked."""
+    vector = as_real_array(data, name)
+    if vector.shape != (length,):
+        raise ValueError(
+            f"{name} must have one value for each of the {length} items, got shape {vector.shape}"
+        )
+    return np.ascontiguousarray(vector, dtype=np.float64)
+
+
+def as_weights(data: Any, name: str, length: int) -> NDArray[np.float64]:
+    """Return one finite, non-negative float64 per item."""
+    weights = as_vector(data, name, length)
+    if length and not (weights.min() >= 0 and weights.max() < np.inf):
+        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+        raise ValueError(f"{name} must be finite and non-negative, but row {row} is {weights[row]}")
+    return weights
+
+
+def as_indices(data: Any, name: str, n: int) -> NDArray[np.int64]:
+    """Return distinct positions in `range(n)`, in the order in which they first appear."""
+    if isinstance(data, set | frozenset):
+        data = sorted(data)
+    indices = _to_numpy(data, name)
+    if indices.size == 0:
+        return np.empty(0, np.int64)
+    if indices.dtype.kind not in "iu":
+        remedy = "; for a mask pass np.flatnonzero(mask)" if indices.dtype.kind == "b" else ""
+        raise TypeError(f"{name} must hold integer indices, got dtype {indices.dtype}{remedy}")
+    if indices.ndim != 1:
+        raise ValueError(f"{name} must be a 1-D list of indices, got shape {indices.shape}")
+    outside = (indices < 0) | (indices >= n)
+    if outside.any():
+        raise ValueError(
+            f"{name} holds index {indices[outside][0]}, which is out of range for {n} items"
+        )
+    return indices[np.sort(np.unique(indices, return_index=True)[1])].astype(np.int64)
+
+
+def require_finite(matrix: Any, name: str) -> None:
+    """Raise `ValueError` naming the first row of an array or CSR array with a NaN or infinity."""
+    sparse = is_sparse(matrix)
+    values = matrix.data if sparse else matrix
+    step = max(1, 2**20 * len(values) // max(1, values.size))
+    for start in range(0, len(values), step):
+        finite = np.isfinite(values[start : start + step])
+        if not finite.all():
+            row = start + int(np.argwhere(~finite)[0, 0])
+            if sparse:
+                row = int(np.searchsorted(matrix.indptr, row, side="right")) - 1
+            raise ValueError(f"{name} has a NaN or infinite value in row {row}")
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a C-ordered read-only view, so that Numba compiles one version for each dtype."""
+    flags = array.flags
+    view = array.view() if flags.c_contiguous and flags.aligned else array.copy(order="C")
+    view.setflags(False)
+    return view
+
+
+def _to_numpy(data: Any, name: str) -> NDArray[Any]:
+    if hasattr(data, "__cuda_array_interface__"):
+        raise RuntimeError(f"{name} is on a GPU, and this version has no GPU solvers; copy it over")
+    if hasattr(data, "detach"):  # A torch tensor. NumPy has no bfloat16.
+        data = data.detach()
+        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
+        return data.numpy(force=True)
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        row = np.argwhere(np.atleast_1d(data.mask))[0, 0]
+        raise ValueError(f"{name} has a masked value in row {row}")
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
+def _parse_objects(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """Convert mixed frames and columns of vectors, which NumPy sees as objects."""
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array of numbers, got {type(array.item()).__name__}")
+    if array.ndim == 1 and len(array) and np.ndim(array[0]):
+        return as_real_array(list(array), name)
+    converted = np.empty(array.shape)
+    for row, values in enumerate(array.reshape(len(array), -1) if array.size else ()):
+        try:
+            if any(isinstance(value, str | bytes | complex) for value in values):
+                raise TypeError
+            converted[row] = values.astype(np.float64).reshape(array.shape[1:])
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{name} has a missing value, or one that is not a real number, in row {row}"
+            ) from None
+    return converted
+
+
+def _as_csr(matrix: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
+    if matrix.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, got dtype {matrix.dtype}")
+    csr = csr_array(matrix)
+    # A new object, so that nothing below can reach the caller's, whose buffers it may share.
+    csr = csr_array((csr.data, csr.indices, csr.indptr), shape=csr.shape)
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    return csr.astype(np.float64, copy=False)

@@ -1,0 +1,97 @@
+"""The one place where Numba's options and its disk cache are set."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import types
+from numba.extending import overload_method, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+_methods: dict[str, dict[type, Callable[..., Any]]] = {}
+
+
+def jit(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    return _entry_point(function, _options(allocates=True))
+
+
+def jit_in_place(function: F) -> F:
+    """Like `jit`, for a function that neither allocates nor returns an array.
+
+    It needs no reference counts, which are atomic and can cost more than a short loop's work.
+    """
+    return _entry_point(function, _options(allocates=False))
+
+
+def jitable(function: F) -> F:
+    """Let compiled code call a function, which stays plain Python for other callers."""
+    return register_jitable(**_options(allocates=True))(function)
+
+
+def jitable_in_place(function: F) -> F:
+    """Like `jitable`, under the conditions of `jit_in_place`."""
+    return register_jitable(**_options(allocates=False))(function)
+
+
+def compiled_methods(cls: C) -> C:
+    """Let compiled code call the public methods of a `NamedTuple`, with positional arguments.
+
+    The methods are bound by the conditions of `jit_in_place`. A method's name must not be the
+    name of a field in any other tuple that compiled code reads.
+    """
+    for name, method in vars(cls).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            if name not in _methods:
+                _declare_method(name)
+            _methods[name][cls] = jitable_in_place(method)
+    return cls
+
+
+def _declare_method(name: str) -> None:
+    by_class = _methods[name] = {}
+
+    @overload_method(types.BaseNamedTuple, name, jit_options=_options(allocates=False))
+    def resolve(self, *args):  # type: ignore[no-untyped-def]
+        method = by_class.get(self.instance_class)
+        return None if method is None else lambda self, *args: method(self, *args)
+
+
+def _options(*, allocates: bool) -> dict[str, Any]:
+    return {
+        # Enough to vectorise sums. The other flags would break every NaN and infinity test.
+        "fastmath": {"reassoc", "contract"},
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "_nrt": allocates,
+    }
+
+
+def _entry_point(function: F, options: dict[str, Any]) -> F:
+    # Numba checks only the function's own file, so it would keep old code from any other.
+    # The cache is named after the function, so a digest in that name covers them all.
+    name = function.__qualname__
+    packages = sorted({"submodular", function.__module__.partition(".")[0]})
+    function.__qualname__ = "_".join([name, *map(_source_digest, packages)])
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher.__qualname__ = name
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+@functools.cache
+def _source_digest(package: str) -> str:
+    digest = hashlib.blake2b(digest_size=5)
+    for folder in getattr(sys.modules.get(package), "__path__", ()):
+        for path in sorted(Path(folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,165 @@
+"""Which sets are allowed: a size, given and excluded items, group caps and a cost budget."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.arguments import as_count, as_number
+from submodular.arrays import as_indices, as_weights
+from submodular.compiling import compiled_methods
+from submodular.selection import StopReason
+
+_NO_INTEGERS = np.empty(0, np.int64)
+_NO_COSTS = np.empty(0)
+
+
+@compiled_methods
+class Allowance(NamedTuple):
+    """What one run may still take, in a form that compiled solvers use."""
+
+    free: NDArray[np.bool_]  # (n,), neither taken, given nor excluded
+    group: NDArray[np.int64]  # (n,), or empty without caps
+    room: NDArray[np.int64]  # (groups,), places left
+    costs: NDArray[np.float64]  # (n,), or empty without a budget
+    spent: NDArray[np.float64]  # (1,)
+    budget: float
+
+    def allows(self, item: int) -> bool:
+        if self.group.size and self.room[self.group[item]] <= 0:
+            return False
+        if self.costs.size and self.spent[0] + self.costs[item] > self.budget:
+            return False
+        return self.free[item]
+
+    def take(self, item: int) -> None:
+        self.free[item] = False
+        if self.group.size:
+            self.room[self.group[item]] -= 1
+        if self.costs.size:
+            self.spent[0] += self.costs[item]
+
+
+class Constraints(NamedTuple):
+    """The checked constraints of one call. `parse_constraints` builds them."""
+
+    n: int
+    k: int | None
+    given: NDArray[np.int64] = _NO_INTEGERS
+    exclude: NDArray[np.int64] = _NO_INTEGERS
+    group: NDArray[np.int64] = _NO_INTEGERS
+    room: NDArray[np.int64] = _NO_INTEGERS  # each group's cap, less its given items
+    costs: NDArray[np.float64] = _NO_COSTS
+    budget: float | None = None
+
+    @property
+    def most_picks(self) -> int:
+        """An upper bound on the number of picks."""
+        most = self.n - len(self.given)
+        if self.group.size:
+            most = min(most, int(self.room.sum()))
+        if self.budget is not None:
+            # The margin covers sums that round differently in another order.
+            cheapest = np.sort(self.costs).cumsum()
+            most = min(most, int(np.searchsorted(cheapest, self.budget * (1 + 1e-9), "right")))
+        return most if self.k is None else min(self.k, most)
+
+    def start(self) -> Allowance:
+        """Return the allowance of a run that has picked nothing yet."""
+        free = np.ones(self.n, np.bool_)
+        free[self.given] = free[self.exclude] = False
+        budget = np.inf if self.budget is None else self.budget
+        return Allowance(free, self.group, self.room.copy(), self.costs, np.zeros(1), budget)
+
+    def without(self, items: NDArray[np.int64]) -> "Constraints":
+        """Return these constraints with more items excluded."""
+        return self._replace(exclude=np.concatenate([self.exclude, items]))
+
+    def stop_reason(self, indices: NDArray[np.int64], otherwise: StopReason) -> StopReason:
+        """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""
+        if len(indices) == self.k:
+            return StopReason.SIZE
+        allowance = self.start()
+        for item in indices:
+            allowance.take(item)
+        left = allowance.free
+        if self.group.size:
+            left &= allowance.room[self.group] > 0
+        if not left.any():
+            return StopReason.EXHAUSTED
+        if self.budget is not None and allowance.spent[0] + self.costs[left].min() > self.budget:
+            return StopReason.BUDGET
+        return otherwise
+
+
+def parse_constraints(
+    n: int,
+    k: int | None,
+    given: Any = None,
+    exclude: Any = None,
+    groups: Any = None,
+    max_per_group: int | Mapping[Any, int] | None = None,
+    costs: Any = None,
+    budget: float | None = None,
+) -> Constraints:
+    """Check the options that every selection function shares.
+
+    Given items count toward their group's cap, but neither toward `k` nor toward the budget.
+    A group that a `max_per_group` mapping leaves out has no cap.
+    """
+    if (groups is None) != (max_per_group is None):
+        raise ValueError("groups and max_per_group must be passed together")
+    if (costs is None) != (budget is None):
+        raise ValueError("costs and budget must be passed together")
+    given = _NO_INTEGERS if given is None else as_indices(given, "given", n)
+    group = room = _NO_INTEGERS
+    if max_per_group is not None:
+        group, caps = _number_groups(groups, max_per_group, n)
+        room = np.maximum(caps - np.bincount(group[given], minlength=len(caps)), 0)
+    return Constraints(
+        n,
+        None if k is None else as_count(k, "k"),
+        given,
+        _NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", n),
+        group,
+        room,
+        _NO_COSTS if costs is None else as_weights(costs, "costs", n).copy(),
+        None if budget is None else as_number(budget, "budget", minimum=0),
+    )
+
+
+def _number_groups(
+    groups: Any, max_per_group: int | Mapping[Any, int], n: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each item's group number and each group's cap."""
+    # NumPy would turn the list [1, "1"] into two equal strings.
+    is_list = isinstance(groups, list | tuple)
+    labels = np.fromiter(groups, object, len(groups)) if is_list else np.asarray(groups)
+    if labels.shape != (n,):
+        raise ValueError(
+            f"groups must have one label for each of the {n} items, got shape {labels.shape}"
+        )
+    if labels.dtype.kind == "O":
+        numbers: dict[Any, int] = {}
+        try:
+            group = np.array([numbers.setdefault(x, len(numbers)) for x in labels], np.int64)
+        except TypeError as error:
+            raise TypeError(f"groups must hold hashable labels: {error}") from None
+        names = list(numbers)
+    else:
+        distinct, group = np.unique(labels, return_inverse=True)
+        names = distinct.tolist()
+    missing = [number for number, name in enumerate(names) if _is_missing(name)]
+    if missing:
+        raise ValueError(f"groups has a missing label in row {np.isin(group, missing).argmax()}")
+    if not isinstance(max_per_group, Mapping):
+        return group, np.full(len(names), min(n, as_count(max_per_group, "max_per_group")))
+    caps = {name: as_count(cap, f"max_per_group[{name!r}]") for name, cap in max_per_group.items()}
+    return group, np.array([min(n, caps.get(name, n)) for name in names], np.int64)
+
+
+def _is_missing(label: Any) -> bool:
+    # NaN and pandas' NA are not plainly equal to themselves.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)

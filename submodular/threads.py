@@ -1,0 +1,87 @@
+"""A thread pool for compiled routines that release the GIL.
+
+Numba's own `parallel=True` is unsafe after a fork, or when two threads enter it at once.
+"""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+# Work is counted in multiply-adds. Below this, waking a thread costs more than it saves.
+_LEAST_SHARED_WORK = 2_000_000
+# A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
+_MOST_WORK_PER_TASK = 500_000_000
+
+
+def thread_count() -> int:
+    """Return how many threads to use.
+
+    `NUMBA_NUM_THREADS` decides if it is set. Otherwise the limit on BLAS applies, as set by
+    `OMP_NUM_THREADS`, `threadpoolctl` or joblib, up to the number of usable cores.
+    """
+    cores = numba.config.NUMBA_NUM_THREADS
+    if "NUMBA_NUM_THREADS" in os.environ:
+        return cores
+    return max(1, min([cores, *(library.num_threads or cores for library in _blas_libraries())]))
+
+
+def map_ranges(task: Callable[[int, int], T], size: int, work: float) -> list[T]:
+    """Call `task(start, stop)` on ranges that tile `range(size)`, and return the results in order.
+
+    `work` is a rough total of multiply-adds. It and the thread count decide where ranges are cut.
+    """
+    if work < _LEAST_SHARED_WORK or size < 2:
+        return [task(0, size)]
+    threads = thread_count()
+    parts = min(size, threads * (1 + int(work // (threads * _MOST_WORK_PER_TASK))))
+    return map_tasks(lambda part: task(size * part // parts, size * (part + 1) // parts), parts)
+
+
+def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
+    """Return `[task(i) for i in range(count)]`, computed on the pool and the calling thread."""
+    results: list[Any] = [None] * count
+    waiting = deque(range(count))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = task(index)
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+    helpers = [_pool().submit(drain) for _ in range(min(count, thread_count()) - 1)]
+    try:
+        drain()
+    finally:
+        # Never wait for a helper that has not started: the pool may be busy with our caller.
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="dpp-greedy")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
