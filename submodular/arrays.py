@@ -101,7 +101,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return a C-ordered read-only view, so that Numba compiles one version for each dtype."""
     flags = array.flags
     view = array.view() if flags.c_contiguous and flags.aligned else array.copy(order="C")
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -1,0 +1,142 @@
+"""Checks that entries supplied by the caller could belong to a positive semidefinite matrix."""
+
+import math
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.arrays import require_finite
+from submodular.compiling import jit, jit_in_place
+from submodular.kernels.entries import StoredEntries
+from submodular.kernels.rows import READ_COST, SparseRows
+from submodular.simd import widen
+from submodular.threads import map_ranges
+
+if TYPE_CHECKING:
+    from submodular.kernels.matrices import CallableKernel, MatrixKernel
+
+_STRIP = 16
+
+
+def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -> Any:
+    """Return the diagonal with rounding-sized negative values raised to 0."""
+    if diagonal.size and not (diagonal.min() >= 0 and diagonal.max() < np.inf):
+        if not np.isfinite(diagonal).all():
+            row = np.isfinite(diagonal).argmin()
+            raise ValueError(f"{name} has a NaN or infinite value in row {row}, on the diagonal")
+        negative = diagonal < -4 * precision * max(diagonal.max(), 0)
+        if negative.any():
+            row = negative.argmax()
+            raise ValueError(
+                f"{name} is not positive semidefinite: its diagonal is negative in row {row} "
+                f"({diagonal[row]:g})"
+            )
+        return np.maximum(diagonal, 0)
+    return diagonal
+
+
+def check_rows(
+    kernel: "MatrixKernel | CallableKernel", entries: StoredEntries, items: NDArray[np.int64]
+) -> None:
+    """Check the stored rows of `items`, and that the block between them is symmetric."""
+    items = np.sort(items)
+    roots, slack = _roots(kernel), _slack(kernel)
+    table, row_of = entries
+    for row, column in map_ranges(
+        lambda start, stop: _first_bad_stored(table, row_of, items, start, stop, roots, slack),
+        len(items),
+        READ_COST * len(items) * kernel.n,
+    ):
+        if row >= 0:
+            value = _read(table, row_of[row], column)
+            mirror = _read(table, row_of[column], row) if row_of[column] >= 0 else value
+            refuse_entry(kernel, row, column, value, mirror)
+
+
+def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
+    """Check every entry of a sparse matrix."""
+    row, column = _first_bad_sparse(rows, _roots(kernel), _slack(kernel))
+    if row >= 0:
+        refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
+
+
+def refuse_entry(
+    kernel: "MatrixKernel | CallableKernel", row: int, column: int, value: float, mirror: float
+) -> NoReturn:
+    """Say what is wrong with an entry, given its mirror image across the diagonal."""
+    name, roots = kernel.name, _roots(kernel)
+    if not (math.isfinite(value) and math.isfinite(mirror)):
+        matrix = getattr(kernel, "matrix", None)
+        if matrix is not None:
+            require_finite(matrix, name)
+        raise ValueError(f"{name} has a NaN or infinite value in row {row}, column {column}")
+    if abs(value - mirror) > _slack(kernel) * roots[row] * roots[column]:
+        raise ValueError(
+            f"{name} is not symmetric: row {row}, column {column} and its mirror image "
+            f"hold {value:g} and {mirror:g}"
+        )
+    raise ValueError(
+        f"{name} is not positive semidefinite: row {row}, column {column} holds {value:g}, "
+        f"more in size than the diagonal allows ({roots[row] * roots[column]:g})"
+    )
+
+
+def _slack(kernel: Any) -> float:
+    # A float64 matrix has often been computed in float32.
+    return max(1e-4, 8 * kernel.precision)
+
+
+def _roots(kernel: Any) -> NDArray[np.float64]:
+    """Return square roots of the diagonal, lifted clear of the rounding in a zero entry."""
+    diagonal = kernel.base_diagonal + kernel.ridge
+    return np.sqrt(diagonal + kernel.precision * diagonal.max(initial=0.0))
+
+
+@jit_in_place
+def _read(table: Any, row: int, column: int) -> float:
+    return widen(table[row, column])
+
+
+@jit_in_place
+def _first_bad_stored(
+    table: Any, row_of: Any, items: Any, start: int, stop: int, roots: Any, slack: float
+) -> tuple[int, int]:
+    for item in items[start:stop]:
+        row, limit = table[row_of[item]], (1 + slack) * roots[item]
+        good = 0
+        for column in range(len(row)):
+            good += abs(widen(row[column])) <= limit * roots[column]
+        if good < len(row):
+            for column in range(len(row)):
+                if not abs(widen(row[column])) <= limit * roots[column]:
+                    return item, column
+    # In strips, so that both an entry and its mirror image come from the cache.
+    for first in range(start, stop, _STRIP):
+        strip = items[first : min(first + _STRIP, stop)]
+        for other in items[: first + len(strip)]:
+            row, limit = table[row_of[other]], slack * roots[other]
+            for item in strip:
+                gap = widen(row[item]) - widen(table[row_of[item], other])
+                if not abs(gap) <= limit * roots[item]:
+                    return other, item
+    return -1, -1
+
+
+@jit
+def _first_bad_sparse(rows: SparseRows, roots: Any, slack: float) -> tuple[int, int]:
+    nonzeros, column_of, row_start = rows
+    # Rows are visited in order, so each row's mirror images are met in order too.
+    cursor = row_start.copy()
+    for row in range(len(roots)):
+        for entry in range(row_start[row], row_start[row + 1]):
+            column, value = np.int64(column_of[entry]), nonzeros[entry]
+            at, stop = cursor[column], row_start[column + 1]
+            while at < stop and column_of[at] < row:
+                at += 1
+            cursor[column] = at
+            mirror = nonzeros[at] if at < stop and column_of[at] == row else 0.0
+            size = roots[row] * roots[column]
+            if not (abs(value) <= (1 + slack) * size and abs(value - mirror) <= slack * size):
+                return row, int(column)
+    return -1, -1

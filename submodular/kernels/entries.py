@@ -1,0 +1,98 @@
+"""Each kind of kernel as compiled code sees it: one method that computes a block of entries.
+
+`fill_block(items, others, out)` sets `out[j, i]` to K[others[j], items[i]], without qualities
+or a ridge. `out` comes from `pairs.pair_buffer`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.compiling import compiled_methods, jitable_in_place
+from submodular.kernels.rows import Rows, SparseRows
+from submodular.simd import float_from_bits, widen
+
+_EXP2_SERIES = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
+_LOG2_E = 1 / math.log(2)
+
+
+@compiled_methods
+class StoredEntries(NamedTuple):
+    table: NDArray[Any]  # (rows held, n), from `rows.compiled_view`
+    row_of: NDArray[np.int64]  # (n,), where each item's row is held
+
+    def fill_block(self, items: Any, others: Any, out: Any) -> None:
+        for j in range(len(others)):
+            row = self.table[self.row_of[others[j]]]
+            for i in range(len(items)):
+                out[j, i] = widen(row[np.uint64(items[i])])
+
+
+@compiled_methods
+class SparseEntries(NamedTuple):
+    rows: SparseRows
+
+    def fill_block(self, items: Any, others: Any, out: Any) -> None:
+        nonzeros, column_of, row_start = self.rows
+        for j in range(len(others)):
+            stop = row_start[others[j] + 1]
+            for i in range(len(items)):
+                low, high = row_start[others[j]], stop
+                while low < high:
+                    middle = (low + high) >> 1
+                    if column_of[middle] < items[i]:
+                        low = middle + 1
+                    else:
+                        high = middle
+                out[j, i] = nonzeros[low] if low < stop and column_of[low] == items[i] else 0.0
+
+
+@compiled_methods
+class ProductEntries(NamedTuple):
+    rows: Rows
+    row_scale: NDArray[np.float64]  # (n,)
+
+    def fill_block(self, items: Any, others: Any, out: Any) -> None:
+        self.rows.inner_products(items, others, out)
+        for j in range(len(others)):
+            scale = self.row_scale[others[j]]
+            for i in range(len(items)):
+                out[j, i] *= scale * self.row_scale[np.uint64(items[i])]
+
+
+@compiled_methods
+class DistanceEntries(NamedTuple):
+    rows: Rows
+    inverse_square_length: float
+    nu: float  # Matérn's smoothness; infinity gives the RBF kernel
+
+    def fill_block(self, items: Any, others: Any, out: Any) -> None:
+        self.rows.distances_squared(items, others, out)
+        scale, nu = self.inverse_square_length, self.nu
+        linear, quadratic = (1.0 if nu > 1 else 0.0), (1 / 3 if nu > 2 else 0.0)
+        for j in range(len(others)):
+            row = out[j]
+            if nu == np.inf:
+                for i in range(len(items)):
+                    row[i] = _decay(0.5 * scale * row[i])
+            else:
+                for i in range(len(items)):
+                    r = min(math.sqrt(2 * nu * scale * row[i]), 1e3)
+                    row[i] = (1 + r * (linear + r * quadratic)) * _decay(r)
+
+
+Entries = StoredEntries | SparseEntries | ProductEntries | DistanceEntries
+
+
+@jitable_in_place
+def _decay(x: float) -> float:
+    """Return exp(−x) for x ≥ 0. Unlike a call to the C library, this vectorises."""
+    exponent = max(-x * _LOG2_E, -1023.0)
+    whole = np.rint(exponent)
+    fraction = exponent - whole
+    series = 0.0
+    for coefficient in _EXP2_SERIES:
+        series = series * fraction + coefficient
+    return series * float_from_bits((np.int32(whole) + 1023) << 52)

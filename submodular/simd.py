@@ -1,0 +1,204 @@
+"""Vector instructions that Numba has no syntax for, written with its intrinsic API.
+
+The code is portable LLVM. Only the vector width and the tile's shape follow the processor.
+"""
+
+import platform
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+_features = numba.config.CPU_FEATURES
+if _features is None:
+    _features = binding.get_host_cpu_features().flatten()
+_enabled = {name[1:] for name in _features.split(",") if name.startswith("+")}
+_arm = platform.machine().lower() in ("aarch64", "arm64")
+
+VECTOR_BYTES = 64 if "avx512f" in _enabled else 32 if "avx" in _enabled else 16
+# A tile's sums must stay in registers, of which there are 32 or 16.
+TILE_ITEMS = 4
+TILE_OTHERS = 4 if _arm or "avx512f" in _enabled else 2
+# Numba has no float16, so it travels as uint16, which here never means anything else.
+READS_FLOAT16 = _arm or "f16c" in _enabled
+
+_I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
+
+
+@intrinsic
+def widen(typing: Any, value: Any) -> Any:
+    """Convert a stored number to float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _convert(builder, args[0], value, _F64)
+
+    return types.float64(value), generate
+
+
+@intrinsic
+def float_from_bits(typing: Any, bits: Any) -> Any:
+    """Reinterpret an int64 as a float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], _F64)
+
+    return types.float64(types.int64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to load `matrix[row, column]` into the second-level cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, matrix, *args), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return types.void(matrix, types.int64, types.int64), generate
+
+
+def tile_routine(height: int, width: int, *, distance: bool, narrow: bool) -> Any:
+    """Return a routine that sums products, or squared differences, over a tile of row pairs.
+
+    It is called as `tile(a, items, i, b, others, j, start, stop, out)`. For r < height and
+    c < width it sums over columns start:stop of `a[items[i + r]]` and `b[others[j + c]]`, in
+    float32 if `narrow`. The sum goes to `out[j + c, i + r]`, and is added unless start is 0.
+    Positions past the end of `items` or `others` repeat the last one, so `out` needs padding.
+    """
+    scalar = ir.FloatType() if narrow else _F64
+    vector = ir.VectorType(scalar, VECTOR_BYTES // (4 if narrow else 8))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kinds = signature.args
+        a, items, i, b, others, j, start, stop, out = args
+        left = _row_addresses(context, builder, kinds[:2], a, items, i, height)
+        right = _row_addresses(context, builder, kinds[3:5], b, others, j, width)
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height * width)]
+
+        def accumulate(column: Any, mask: Any) -> None:
+            xs = [_load(builder, row, column, kinds[0].dtype, vector, mask) for row in left]
+            for c, row in enumerate(right):
+                y = _load(builder, row, column, kinds[3].dtype, vector, mask)
+                for x, total in zip(xs, sums[c * height :], strict=False):
+                    u, v = [builder.fsub(x, y)] * 2 if distance else (x, y)
+                    term = builder.fmul(u, v, flags=["contract"])
+                    builder.store(
+                        builder.fadd(builder.load(total), term, flags=["contract"]), total
+                    )
+
+        rest = builder.and_(builder.sub(stop, start), _I64(vector.count - 1))
+        whole = builder.sub(stop, rest)
+        with cgutils.for_range_slice(builder, start, whole, _I64(vector.count)) as (column, _):
+            accumulate(column, None)
+        with builder.if_then(builder.icmp_signed(">", rest, _I64(0))):
+            accumulate(whole, _first_lanes(builder, rest, vector.count))
+
+        totals = _sum_lanes(builder, [builder.load(total) for total in sums])
+        for c in range(width):
+            address = _address(context, builder, kinds[8], out, builder.add(j, _I64(c)), i)
+            _deposit(builder, totals, c * height, height, address, start)
+
+    @intrinsic
+    def tile(typing, a, items, i, b, others, j, start, stop, out):  # type: ignore[no-untyped-def]
+        index = types.int64
+        if all(array.layout == "C" for array in (a, items, b, others, out)):
+            return types.void(a, items, index, b, others, index, index, index, out), generate
+
+    return tile
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    array = context.make_array(kind)(context, builder, matrix)
+    return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+
+
+def _row_addresses(
+    context: Any, builder: Any, kinds: Any, matrix: Any, indices: Any, first: Any, count: int
+) -> list[Any]:
+    array = context.make_array(kinds[1])(context, builder, indices)
+    last = builder.sub(array.nitems, _I64(1))
+    addresses = []
+    for offset in range(count):
+        position = builder.add(first, _I64(offset))
+        position = builder.select(builder.icmp_signed("<", position, last), position, last)
+        row = builder.load(builder.gep(array.data, [position]))
+        row = context.cast(builder, row, kinds[1].dtype, types.int64)
+        addresses.append(_address(context, builder, kinds[0], matrix, row, _I64(0)))
+    return addresses
+
+
+def _convert(builder: Any, value: Any, stored: Any, target: Any) -> Any:
+    """Convert a scalar or a vector whose elements have the Numba type `stored`."""
+    if value.type == target:
+        return value
+    if stored == types.uint16:
+        half = ir.HalfType()
+        if isinstance(target, ir.VectorType):
+            half = ir.VectorType(half, target.count)
+        return builder.fpext(builder.bitcast(value, half), target)
+    if isinstance(stored, types.Integer):
+        return (builder.sitofp if stored.signed else builder.uitofp)(value, target)
+    return (builder.fpext if stored == types.float32 else builder.fptrunc)(value, target)
+
+
+def _load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: Any) -> Any:
+    """Load one vector. Lanes outside `mask` are 0, and their memory is not touched."""
+    is_float = isinstance(stored, types.Float)
+    bits = stored.bitwidth
+    element = (ir.FloatType() if bits == 32 else _F64) if is_float else ir.IntType(bits)
+    raw = ir.VectorType(element, vector.count)
+    address = builder.bitcast(builder.gep(row, [column]), raw.as_pointer())
+    if mask is None:
+        value = builder.load(address, align=1)
+    else:
+        name = f"llvm.masked.load.v{raw.count}{'f' if is_float else 'i'}{bits}.p0"
+        value = _call(builder, name, raw, address, _I32(1), mask, raw(None))
+    return _convert(builder, value, stored, vector)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(_I32, lanes)
+    limit = builder.insert_element(numbers(None), builder.trunc(count, _I32), _I32(0))
+    limits = _shuffle(builder, limit, limit, [0] * lanes)
+    return builder.icmp_signed("<", numbers(list(range(lanes))), limits)
+
+
+def _sum_lanes(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Return the sum of each vector's lanes, packed in order into as few vectors as hold them.
+
+    Every sum is taken in the same order, so a pair's result does not depend on its tile.
+    """
+    span = vectors[0].type.count
+    while span > 1:
+        span //= 2
+        length = vectors[0].type.count * min(2, len(vectors))
+        low = [lane for lane in range(length) if not lane & span]
+        high = [lane + span for lane in low]
+        vectors = [
+            builder.fadd(_shuffle(builder, x, y, low), _shuffle(builder, x, y, high))
+            for x, y in zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        ]
+    return vectors
+
+
+def _deposit(builder: Any, totals: Any, first: int, count: int, address: Any, start: Any) -> None:
+    """Write `count` of the packed totals as float64, on top of earlier sums unless start is 0."""
+    which, lane = divmod(first, totals[0].type.count)
+    following = totals[min(which + 1, len(totals) - 1)]
+    sums = _shuffle(builder, totals[which], following, list(range(lane, lane + count)))
+    wide = ir.VectorType(_F64, count)
+    address = builder.bitcast(address, wide.as_pointer())
+    fresh = builder.icmp_signed("==", start, _I64(0))
+    earlier = builder.select(fresh, wide(None), builder.load(address, align=1))
+    sums = _convert(builder, sums, types.float32, wide)
+    builder.store(builder.fadd(earlier, sums), address, align=1)
