@@ -1,0 +1,1 @@
+"""Log-determinants, exact or estimated with an error bar."""
