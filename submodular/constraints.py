@@ -41,6 +41,16 @@ class Allowance(NamedTuple):
             self.spent[0] += self.costs[item]
 
 
+def open_items(allowance: Allowance) -> NDArray[np.int64]:
+    """Return every item that the allowance allows, in order."""
+    allowed = allowance.free
+    if allowance.group.size:
+        allowed = allowed & (allowance.room > 0)[allowance.group]
+    if allowance.costs.size:
+        allowed = allowed & (allowance.spent[0] + allowance.costs <= allowance.budget)
+    return np.flatnonzero(allowed)
+
+
 class Constraints(NamedTuple):
     """The checked constraints of one call. `parse_constraints` builds them."""
 

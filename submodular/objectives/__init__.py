@@ -1,0 +1,1 @@
+"""Set functions. `base.Objective` says what each must offer."""

@@ -1,0 +1,160 @@
+"""Objectives that are a sum over the columns of a matrix with one row for each item.
+
+Each supplies a rule, which says what one entry does to its column. The loops over dense and
+sparse rows are here.
+"""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.arrays import is_sparse, require_finite
+from submodular.compiling import compiled_methods, jit_in_place
+from submodular.kernels.rows import READ_COST, compiled_view, sparse_rows
+from submodular.objectives.base import Objective
+from submodular.objectives.states import State
+from submodular.simd import widen
+from submodular.threads import map_tasks
+
+_LARGEST = float(np.finfo(np.float64).max)
+_ENTRIES_PER_TASK = 2**20
+_MOST_TASKS = 16
+
+
+class Rule(Protocol):
+    """The changing part of a state. An entry of 0 must have no effect."""
+
+    def entry_gain(self, column: int, entry: float) -> float: ...
+
+    def absorb(self, column: int, entry: float) -> None: ...
+
+    def current_value(self) -> float: ...
+
+
+@compiled_methods
+class DenseColumns(NamedTuple):
+    table: NDArray[Any]
+    rule: Rule
+
+    def gain(self, item: int) -> float:
+        total = 0.0
+        for column in range(self.table.shape[1]):
+            total += self.rule.entry_gain(column, widen(self.table[item, column]))
+        return total
+
+    def add(self, item: int) -> None:
+        for column in range(self.table.shape[1]):
+            self.rule.absorb(column, widen(self.table[item, column]))
+
+    def current_value(self) -> float:
+        return self.rule.current_value()
+
+
+@compiled_methods
+class SparseColumns(NamedTuple):
+    nonzeros: NDArray[np.float64]
+    column_of: NDArray[Any]  # unsigned, which spares a test for negative indices
+    row_start: NDArray[np.uint64]
+    rule: Rule
+
+    def gain(self, item: int) -> float:
+        total = 0.0
+        for entry in range(self.row_start[item], self.row_start[item + 1]):
+            total += self.rule.entry_gain(self.column_of[entry], self.nonzeros[entry])
+        return total
+
+    def add(self, item: int) -> None:
+        for entry in range(self.row_start[item], self.row_start[item + 1]):
+            self.rule.absorb(self.column_of[entry], self.nonzeros[entry])
+
+    def current_value(self) -> float:
+        return self.rule.current_value()
+
+
+class ColumnObjective(Objective):
+    """A monotone submodular sum over columns. `matrix` comes from `arrays.as_matrix`."""
+
+    monotone = submodular = submodular_information = True
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
+        self.n, self.columns = matrix.shape
+        self.gain_cost = 50 + READ_COST * matrix.size / max(self.n, 1)
+
+    @abstractmethod
+    def start_rule(self) -> Rule:
+        """Return the rule for the empty set."""
+
+    def start(self, capacity: int) -> State:
+        return column_state(self.matrix, self.start_rule())
+
+
+def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
+    """Return the state that applies `rule` to the rows of an array or a CSR array."""
+    if not is_sparse(matrix):
+        return DenseColumns(compiled_view(matrix), rule)
+    nonzeros, column_of, row_start = sparse_rows(matrix)
+    unsigned = column_of.view(f"u{column_of.itemsize}")
+    return SparseColumns(nonzeros, unsigned, row_start.view(np.uint64), rule)
+
+
+def checked_sums(
+    matrix: Any, name: str, low: float = -_LARGEST, high: float = _LARGEST, by_column: bool = False
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Check that every entry is in [low, high], and sum the positive ones, in one pass.
+
+    Returns the sums by row, and those by column if they are asked for.
+    """
+    n, width = matrix.shape[0], matrix.shape[1] if by_column else 0
+    # The cuts do not follow the thread count, and so neither does the rounding.
+    tasks = min(_MOST_TASKS, 1 + matrix.size // max(_ENTRIES_PER_TASK, 16 * width))
+    row_sums, column_sums = np.empty(n), np.zeros((tasks, width))
+    loop: Any = _sum_sparse if is_sparse(matrix) else _sum_dense
+    rows = sparse_rows(matrix) if is_sparse(matrix) else compiled_view(matrix)
+
+    def add_up(task: int) -> None:
+        start, stop = n * task // tasks, n * (task + 1) // tasks
+        loop(rows, start, stop, float(low), float(high), row_sums, column_sums[task])
+
+    map_tasks(add_up, tasks)
+    with np.errstate(over="ignore"):
+        finite = np.isfinite(row_sums.cumsum())
+    if not finite.all():
+        require_finite(matrix, name)
+        row = int(finite.argmin())
+        if not np.isnan(row_sums[row]):
+            raise ValueError(f"{name} is too large to add up, from row {row} on; rescale it")
+        allowed = "non-negative" if high == _LARGEST else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {allowed}, but row {row} is not")
+    return row_sums, column_sums.sum(axis=0)
+
+
+@jit_in_place
+def _sum_dense(
+    table: Any, start: int, stop: int, low: float, high: float, row_sums: Any, column_sums: Any
+) -> None:
+    for row in range(start, stop):
+        total = 0.0
+        for column in range(table.shape[1]):
+            entry = widen(table[row, column])
+            total += (entry if entry > 0 else 0.0) if (entry >= low) & (entry <= high) else np.nan
+        row_sums[row] = total
+        for column in range(len(column_sums)):
+            entry = widen(table[row, column])
+            column_sums[column] += entry if entry > 0 else 0.0
+
+
+@jit_in_place
+def _sum_sparse(
+    rows: Any, start: int, stop: int, low: float, high: float, row_sums: Any, column_sums: Any
+) -> None:
+    for row in range(start, stop):
+        total = 0.0
+        for position in range(rows.row_start[row], rows.row_start[row + 1]):
+            entry = rows.nonzeros[position]
+            total += max(entry, 0.0) if low <= entry <= high else np.nan
+            if len(column_sums):
+                column_sums[rows.column_of[position]] += max(entry, 0.0)
+        row_sums[row] = total

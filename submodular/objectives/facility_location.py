@@ -1,0 +1,71 @@
+"""Facility location: how well every point is represented by its most similar chosen item."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.compiling import compiled_methods
+from submodular.objectives.columns import ColumnObjective, checked_sums
+from submodular.objectives.similarities import similarity_matrix
+
+
+@compiled_methods
+class NearestRule(NamedTuple):
+    best: NDArray[np.float64]  # (points,), the similarity to the nearest member
+
+    def entry_gain(self, column: int, entry: float) -> float:
+        rise = entry - self.best[column]
+        return rise if rise > 0 else 0.0
+
+    def absorb(self, column: int, entry: float) -> None:
+        self.best[column] = entry if entry > self.best[column] else self.best[column]
+
+    def current_value(self) -> float:
+        total = 0.0
+        for column in range(len(self.best)):
+            total += self.best[column]
+        return total
+
+
+class FacilityLocation(ColumnObjective):
+    """f(S) = Σ_j max_{i ∈ S} s_ij, over the points j to cover. Monotone and submodular.
+
+    Similarities below 0 count as 0. They are all stored, in float32 if `X` is no wider.
+
+    Parameters
+    ----------
+    X : (n, d) array or sparse matrix
+        One row per item. With `kernel="precomputed"`, the similarities themselves: rows are
+        the items and columns the points to cover. That matrix is read in place.
+    kernel : {"cosine", "linear", "rbf", "matern32", "matern52", "precomputed"}
+        The similarity.
+    length_scale : float, optional
+        For the RBF and Matérn kernels. By default, the median distance between rows of `X`.
+    targets : (m, d) array or sparse matrix, optional
+        The points to cover. By default, the items.
+    n_neighbors : int, optional
+        Let each point be covered only by so many of its most similar items. Memory is then
+        linear in the number of points.
+
+    Examples
+    --------
+    >>> f = FacilityLocation([[1, 0], [1, 0], [0, 1]])
+    >>> f([0]), f([0, 1]), f([0, 2])
+    (2.0, 2.0, 3.0)
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        kernel: str = "cosine",
+        *,
+        length_scale: float | None = None,
+        targets: Any = None,
+        n_neighbors: int | None = None,
+    ) -> None:
+        super().__init__(similarity_matrix(X, kernel, length_scale, targets, n_neighbors))
+        self.first_gains = checked_sums(self.matrix, "X")[0]
+
+    def start_rule(self) -> NearestRule:
+        return NearestRule(np.zeros(self.columns))

@@ -1,0 +1,135 @@
+"""The matrix of similarities from items to the points that they should cover."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.arguments import as_choice, as_count
+from submodular.arrays import as_matrix, is_sparse, require_finite
+from submodular.kernels.features import (
+    KERNEL_NAMES,
+    DistanceKernel,
+    FeatureKernel,
+    ProductKernel,
+    kernel_by_name,
+)
+from submodular.memory import require_memory
+from submodular.threads import map_ranges
+
+_ENTRIES_PER_BLOCK = 2**23
+# Products of rows whose squared lengths lie between these are safe in float32.
+_NARROW_SQUARES = 1e-20, 1e30
+
+Block = Callable[[slice, slice, NDArray[Any]], object]
+
+
+def similarity_matrix(
+    X: Any,
+    kernel: str,
+    length_scale: float | None = None,
+    targets: Any = None,
+    n_neighbors: int | None = None,
+) -> Any:
+    """Return an (items, points) array, or a CSR array. A precomputed one is not checked."""
+    if as_choice(kernel, "kernel", (*KERNEL_NAMES, "precomputed")) == "precomputed":
+        unused = {"length_scale": length_scale, "targets": targets, "n_neighbors": n_neighbors}
+        for name, option in unused.items():
+            if option is not None:
+                raise ValueError(f"{name} does not apply to kernel='precomputed'")
+        return as_matrix(X, "X")
+    joint = kernel_by_name(X, kernel, length_scale)
+    items = points = range(joint.n)
+    if targets is not None:
+        joint = _with_targets(joint, kernel, targets)
+        points = range(len(items), joint.n)
+    fill, dtype = _block_filler(joint)
+    if n_neighbors is not None:
+        return _nearest(fill, dtype, items, points, as_count(n_neighbors, "n_neighbors", minimum=1))
+    require_memory(
+        len(items) * len(points) * np.dtype(dtype).itemsize,
+        f"the {len(items):,} × {len(points):,} similarity matrix",
+        "pass n_neighbors or a sample as targets, or use dpp_greedy.cover",
+    )
+    matrix: NDArray[Any] = np.empty((len(items), len(points)), dtype)
+    for span in _spans(items, len(points)):
+        fill(span, slice(points.start, points.stop), matrix[span])
+    return matrix
+
+
+def stack_rows(blocks: list[Any]) -> Any:
+    """Stack arrays and CSR arrays. The result is sparse if any of them is."""
+    if not any(map(is_sparse, blocks)):
+        return np.concatenate(blocks)
+    from scipy.sparse import csr_array, vstack
+
+    return vstack([csr_array(block.astype(np.float64)) for block in blocks], format="csr")
+
+
+def _with_targets(kernel: FeatureKernel, name: str, targets: Any) -> FeatureKernel:
+    """Return the same kernel on the items followed by the targets."""
+    targets = as_matrix(targets, "targets")
+    require_finite(targets, "targets")
+    if kernel.n and targets.shape[1] != kernel.X.shape[1]:
+        raise ValueError(
+            f"targets must have the {kernel.X.shape[1]} columns of X, got shape {targets.shape}"
+        )
+    length_scale = kernel.length_scale if isinstance(kernel, DistanceKernel) else None
+    rows = stack_rows([kernel.X, targets]) if kernel.n else targets
+    return kernel_by_name(rows, name, length_scale)
+
+
+def _block_filler(kernel: FeatureKernel) -> tuple[Block, type]:
+    """Return a function that writes a block of the kernel, and the precision to keep it in."""
+    narrow = kernel.X.dtype.kind == "f" and kernel.X.dtype.itemsize <= 4
+    if not isinstance(kernel, ProductKernel):
+        index = np.arange(kernel.n)
+        return (
+            lambda rows, columns, out: np.copyto(out, kernel.block(index[rows], index[columns]))
+        ), np.float32 if narrow else np.float64
+    if is_sparse(kernel.X):
+        sparse = kernel.X.multiply(kernel.row_scale[:, None]).tocsr()
+        return (
+            lambda rows, columns, out: (sparse[rows] @ sparse[columns].T).toarray(out=out)
+        ), np.float64
+    low, high = _NARROW_SQUARES
+    dtype = (
+        np.float32 if narrow and low < kernel.base_diagonal.max(initial=0) < high else np.float64
+    )
+    scaled = np.multiply(kernel.X, kernel.row_scale[:, None], out=np.empty(kernel.X.shape, dtype))
+    return (lambda rows, columns, out: np.matmul(scaled[rows], scaled[columns].T, out=out)), dtype
+
+
+def _spans(rows: range, width: int) -> list[slice]:
+    step = max(64, _ENTRIES_PER_BLOCK // max(width, 1))
+    return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
+
+
+def _nearest(fill: Block, dtype: type, items: range, points: range, count: int) -> Any:
+    """Keep each point's `count` most similar items."""
+    from scipy.sparse import csc_array
+
+    count = min(count, len(items))
+    require_memory(32 * count * len(points), "the neighbour graph", "lower n_neighbors")
+    neighbours = np.empty((len(points), count), np.int64)
+    values = np.empty(neighbours.shape)
+
+    def search(span: slice) -> None:
+        block = np.empty((span.stop - span.start, len(items)), dtype)
+        fill(span, slice(0, len(items)), block)
+        offset = span.start - points.start
+
+        def keep(start: int, stop: int) -> None:
+            best = np.argpartition(block[start:stop], -count, axis=1)[:, -count:]
+            neighbours[offset + start : offset + stop] = best
+            values[offset + start : offset + stop] = np.take_along_axis(block[start:stop], best, 1)
+
+        map_ranges(keep, len(block), 50 * block.size)
+
+    for span in _spans(points, len(items)) if count else ():
+        search(span)
+    starts = count * np.arange(len(points) + 1)
+    return csc_array(
+        (values.ravel(), neighbours.ravel(), starts), (len(items), len(points))
+    ).tocsr()

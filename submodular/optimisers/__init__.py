@@ -1,0 +1,1 @@
+"""Optimisers, each written once for every objective. `maximize` is the way in."""

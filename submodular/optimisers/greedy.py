@@ -1,0 +1,57 @@
+"""Plain greedy, and the choice between it and its faster equals."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from submodular.constraints import Constraints, open_items
+from submodular.objectives.base import Objective
+from submodular.optimisers.lazy import lazy_greedy
+from submodular.optimisers.run import Run, best_of
+from submodular.progress import Progress
+from submodular.selection import Selection
+
+
+def plain_greedy(run: Run, progress: Progress) -> None:
+    """Take the best item at each step, and keep the picks up to the best value reached.
+
+    Unless gains only fall, a loss can be followed by a larger gain. So with a k it goes on.
+    """
+    looks_ahead = run.constraints.k is not None and not run.f.submodular
+    floor = 0.0
+    while run.size < run.limit and len(items := open_items(run.allowance)):
+        gains = run.cursor.gains(items)
+        floor = floor if run.size else run.floor(gains)
+        ranks = run.ranks(items, gains)
+        best = ranks.argmax()
+        if not gains[best] > (-np.inf if looks_ahead else floor):
+            break
+        run.take(items[best], gains[best])
+        progress.update(run.size)
+    if looks_ahead:
+        values = np.append(0.0, run.gains[: run.size].cumsum())
+        run.size = int(np.flatnonzero(values >= values.max() + floor)[-1])
+
+
+def greedy_selection(
+    f: Objective,
+    constraints: Constraints,
+    progress: Progress,
+    steps: Callable[[Run, Progress], None] | None = None,
+) -> Selection:
+    """Select by `steps`, or by default make exact greedy's picks by the fastest valid route.
+
+    Under a budget it runs twice and keeps the better result. Ranking by gain per cost can miss
+    one valuable item altogether, and ranking by gain starts with the best single item.
+    """
+    if steps is None:
+        selection = f.fast_greedy(constraints, progress)
+        if selection is not None:
+            return selection
+        steps = lazy_greedy if f.submodular else plain_greedy
+    selections = []
+    for per_cost in (True, False) if constraints.costs.size else (False,):
+        run = Run(f, constraints, per_cost)
+        steps(run, progress)
+        selections.append(run.selection())
+    return best_of(f, constraints, selections)

@@ -1,0 +1,98 @@
+"""What the optimisers share: a set that grows within the constraints, and how results compare."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.constraints import Constraints
+from submodular.objectives.base import Objective
+from submodular.objectives.states import Cursor
+from submodular.selection import Selection, StopReason
+
+S = TypeVar("S", bound=Selection)
+
+# Differences below this share of the values involved are taken for rounding.
+ROUNDING = 1e-12
+# About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
+WORK_PER_CALL = 5e8
+
+
+class Run:
+    """One pass of picks. With `per_cost`, items are ranked by gain per unit of cost."""
+
+    def __init__(self, f: Objective, constraints: Constraints, per_cost: bool = False) -> None:
+        self.f, self.constraints = f, constraints
+        self.limit = constraints.most_picks
+        self.cursor = Cursor(f, self.limit, constraints.given)
+        self.allowance = constraints.start()
+        self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
+        self.size = 0
+        self.start_value = start_value(self.cursor, constraints)
+        self.costs = np.empty(0)
+        if per_cost:  # Free items come first, in the order of their gains.
+            self.costs = np.maximum(constraints.costs / (constraints.costs.max() or 1), 1e-100)
+
+    def ranks(self, items: NDArray[np.int64], gains: NDArray[np.float64]) -> NDArray[np.float64]:
+        return gains / self.costs[items] if self.costs.size else gains
+
+    def floor(self, gains: NDArray[np.float64]) -> float:
+        """Return what a pick's gain must exceed. `gains`, from the first step, set the scale."""
+        if self.constraints.k is None:
+            return 0.0
+        if self.f.monotone or self.f.exact_size:
+            return -np.inf
+        scale = max(abs(self.start_value), gains.max(initial=0.0))
+        return float(np.nextafter(-ROUNDING * scale, -np.inf))
+
+    def take(self, item: int, gain: float) -> None:
+        self.indices[self.size], self.gains[self.size] = item, gain
+        self.cursor.add(self.indices[self.size : self.size + 1])
+        self.allowance.take(item)
+        self.size += 1
+
+    def selection(self) -> Selection:
+        indices, gains = self.indices[: self.size].copy(), self.gains[: self.size].copy()
+        return as_selection(self.f, self.constraints, indices, gains, self.start_value)
+
+
+def start_value(cursor: Cursor, constraints: Constraints) -> float:
+    """Return the value of a cursor that has picked nothing yet."""
+    value = cursor.value()
+    if value == -np.inf:
+        subset = constraints.given.tolist()
+        raise ValueError(f"f is -inf on the starting set {subset}, so no item has a gain")
+    return value
+
+
+def as_selection(
+    f: Objective,
+    constraints: Constraints,
+    indices: NDArray[np.int64],
+    gains: NDArray[np.float64],
+    start: float,
+) -> Selection:
+    """Describe picks that were made from a set of value `start`."""
+    value = float(gains.sum()) + (0.0 if len(constraints.given) else start)
+    otherwise = StopReason.RANK if wants_all_k(f, constraints) else StopReason.NO_GAIN
+    return Selection(indices, gains, value, constraints.stop_reason(indices, otherwise))
+
+
+def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -> Selection:
+    """Describe a set that was found by other means than one pick at a time."""
+    run = Run(f, constraints)
+    for position, item in enumerate(indices):
+        run.take(item, run.cursor.gains(indices[position : position + 1])[0])
+    return run.selection()
+
+
+def wants_all_k(f: Objective, constraints: Constraints) -> bool:
+    """Say whether a larger set is preferred whatever its value."""
+    return f.exact_size and constraints.k is not None
+
+
+def best_of(f: Objective, constraints: Constraints, selections: Iterable[S]) -> S:
+    """Return the best selection; of equal ones, the first."""
+    by_size = wants_all_k(f, constraints)
+    return max(selections, key=lambda one: (len(one) if by_size else 0, one.value))
