@@ -86,13 +86,44 @@ class Constraints(NamedTuple):
         """Return these constraints with more items excluded."""
         return self._replace(exclude=np.concatenate([self.exclude, items]))
 
+    def within(self, items: NDArray[np.int64]) -> "Constraints":
+        """Return these constraints with all other items excluded."""
+        others = np.ones(self.n, np.bool_)
+        others[items] = False
+        return self.without(np.flatnonzero(others))
+
+    def after(self, indices: NDArray[np.int64]) -> Allowance:
+        """Return the allowance of a run that has picked `indices`."""
+        allowance = self.start()
+        allowance.free[indices] = False
+        if self.group.size:
+            np.subtract.at(allowance.room, self.group[indices], 1)
+        if self.costs.size and len(indices):
+            allowance.spent[0] = self.costs[indices].cumsum()[-1]  # in the order of `take`
+        return allowance
+
+    def admits(self, indices: NDArray[np.int64]) -> bool:
+        """Say whether eligible items are together within the size, the caps and the budget."""
+        allowance = self.after(indices)
+        if self.k is not None and len(indices) > self.k:
+            return False
+        return bool((allowance.room >= 0).all() and allowance.spent[0] <= allowance.budget)
+
+    def continued(self, indices: NDArray[np.int64]) -> "Constraints":
+        """Return the constraints on further picks, with `indices` among the given items."""
+        allowance = self.after(indices)
+        return self._replace(
+            k=None if self.k is None else self.k - len(indices),
+            given=np.concatenate([self.given, indices]),
+            room=allowance.room,
+            budget=None if self.budget is None else max(0.0, self.budget - allowance.spent[0]),
+        )
+
     def stop_reason(self, indices: NDArray[np.int64], otherwise: StopReason) -> StopReason:
         """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""
         if len(indices) == self.k:
             return StopReason.SIZE
-        allowance = self.start()
-        for item in indices:
-            allowance.take(item)
+        allowance = self.after(indices)
         left = allowance.free
         if self.group.size:
             left &= allowance.room[self.group] > 0

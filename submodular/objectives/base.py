@@ -69,9 +69,20 @@ class Objective(ABC):
         """Return `selection` improved by swaps until none helps, by a route of this objective's."""
         return None
 
+    def fast_swaps(
+        self, members: NDArray[np.int64], constraints: Constraints, tolerance: float
+    ) -> NDArray[np.int64] | None:
+        """Return `members` after one pass of swaps that each gain more than `tolerance`."""
+        return None
+
     def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
         """Return a proven bound on the best `value`, in place of the one for monotone functions."""
         return None
+
+    @property
+    def bounds_itself(self) -> bool:
+        """Whether `upper_bound` returns a bound."""
+        return type(self).upper_bound is not Objective.upper_bound
 
     def gamma_floor(self) -> float:
         """Return a proven lower bound on the submodularity ratio γ of a monotone function."""

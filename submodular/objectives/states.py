@@ -55,7 +55,8 @@ class Checkpoint(NamedTuple):
 class Cursor:
     """A state as Python code drives it, whether or not it is compiled.
 
-    It starts at the set `given`, with room for `capacity` more items.
+    It starts at the set `given`, with room for `capacity` more items. `evaluations` counts the
+    values and gains that its methods have computed; for a `SetFunction`, those are its calls.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class Cursor:
     ) -> None:
         self.objective = objective
         self.state = objective.start(capacity + len(given))
+        self.evaluations = 0
         self._first_gains = objective.first_gains
+        self._value_is_counted = False
         if len(given):
             self.add(given)
 
@@ -74,11 +77,14 @@ class Cursor:
 
     def add(self, items: NDArray[np.int64]) -> None:
         self.call(add_items, items)
+        self._value_is_counted = False
 
     def value(self) -> float:
+        self._count(0)
         return float(self._runnable(read_value)(self.state))
 
     def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
+        self._count(len(items))
         if self._first_gains is not None:
             return self._first_gains[items]
         gains = np.empty(len(items))
@@ -99,6 +105,10 @@ class Cursor:
     def restore(self, checkpoint: Checkpoint) -> None:
         for live, saved in zip(*checkpoint, strict=True):
             live[:] = saved
+
+    def _count(self, gains: int) -> None:
+        self.evaluations += gains + (not self._value_is_counted)
+        self._value_is_counted = True
 
     def _runnable(self, loop: Any) -> Any:
         return loop if self.objective.compiled else loop.py_func

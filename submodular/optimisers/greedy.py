@@ -7,7 +7,7 @@ import numpy as np
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
 from submodular.optimisers.lazy import lazy_greedy
-from submodular.optimisers.run import Run, best_of
+from submodular.optimisers.run import Run, best_of, rankings
 from submodular.progress import Progress
 from submodular.selection import Selection
 
@@ -39,18 +39,14 @@ def greedy_selection(
     progress: Progress,
     steps: Callable[[Run, Progress], None] | None = None,
 ) -> Selection:
-    """Select by `steps`, or by default make exact greedy's picks by the fastest valid route.
-
-    Under a budget it runs twice and keeps the better result. Ranking by gain per cost can miss
-    one valuable item altogether, and ranking by gain starts with the best single item.
-    """
+    """Select by `steps`, or by default make exact greedy's picks by the fastest valid route."""
     if steps is None:
         selection = f.fast_greedy(constraints, progress)
         if selection is not None:
             return selection
         steps = lazy_greedy if f.submodular else plain_greedy
     selections = []
-    for per_cost in (True, False) if constraints.costs.size else (False,):
+    for per_cost in rankings(constraints):
         run = Run(f, constraints, per_cost)
         steps(run, progress)
         selections.append(run.selection())

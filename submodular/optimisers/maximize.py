@@ -1,17 +1,41 @@
 """The one entry point to the optimisers."""
 
+import copy
+import dataclasses
 from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from submodular.arguments import as_choice, check_device
-from submodular.constraints import parse_constraints
+from submodular.arguments import as_choice, as_count, as_flag, as_number, check_device
+from submodular.constraints import Constraints, parse_constraints
 from submodular.objectives.base import Objective, require_objective
+from submodular.optimisers.certificates import require_certifiable, upper_bound
+from submodular.optimisers.double import double_greedy
 from submodular.optimisers.greedy import greedy_selection, plain_greedy
 from submodular.optimisers.lazy import lazy_greedy
+from submodular.optimisers.pareto import pareto_search
+from submodular.optimisers.run import Run, best_of
+from submodular.optimisers.sampled import random_greedy, stochastic_greedy
+from submodular.optimisers.swaps import refine_by_swaps
+from submodular.optimisers.two_round import two_round
 from submodular.progress import Progress
 from submodular.selection import Selection
+
+_SEARCH_OPTIONS = ("max_evaluations", "restarts", "batch_size")
+_OPTIONS = {
+    "auto": (),
+    "greedy": (),
+    "lazy": (),
+    "stochastic": ("epsilon",),
+    "random": (),
+    "double": (),
+    "pareto": ("executor", *_SEARCH_OPTIONS),
+    "two_round": ("executor", "parts", "inner", *_SEARCH_OPTIONS),
+}
 
 
 def maximize(
@@ -19,21 +43,184 @@ def maximize(
     k: int | None,
     *,
     method: str = "auto",
+    rng: Any = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     max_per_group: int | Mapping[Any, int] | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
+    exact_size: bool = False,
+    refine: bool = False,
+    certify: bool = False,
     device: str | None = None,
     progress: bool | None = None,
+    epsilon: float | None = None,
+    max_evaluations: int | None = None,
+    restarts: int | None = None,
+    batch_size: int | None = None,
+    parts: int | None = None,
+    inner: str | None = None,
+    executor: Executor | None = None,
 ) -> Selection:
-    """Choose up to `k` items that make `f` large."""
+    """Choose up to `k` items that make the objective `f` large.
+
+    For a monotone submodular `f` and a size limit, greedy reaches 1 − 1/e of the optimum
+    (Nemhauser, Wolsey and Fisher 1978).
+
+    Parameters
+    ----------
+    f : Objective
+        What to maximise.
+    k : int or None
+        The most items to choose. Greedy takes all k unless that would lower the value. With
+        None it stops when no gain is positive.
+    method : str
+        - "auto": exact greedy's picks, by the fastest valid route. Ties go to the lowest index.
+        - "greedy", "lazy": the same picks by that very algorithm. "lazy" needs a submodular `f`.
+        - "stochastic": the best of a random sample at each step.
+        - "random", "double": random greedy and double greedy, for non-monotone functions.
+        - "pareto": evolutionary search, which can beat greedy on small problems.
+        - "two_round": solve on random parts, then on the union of their answers.
+    rng : int or numpy.random.Generator, optional
+        For the methods that draw. A seed fixes the result, whatever the executor.
+    given, exclude : lists of indices, optional
+        Items that are chosen already, and items that are never chosen. Given items are not
+        returned or counted in `k`, and `value` is the increase over them.
+    groups, max_per_group : (n,) labels, and an int or a mapping from label to int, optional
+        Take at most so many items of each group, given ones included.
+    costs, budget : (n,) array and float, optional
+        Keep the total cost of the picks within the budget.
+    exact_size : bool
+        Take all k items even through negative gains, as `LogDet` always does.
+    refine : bool
+        Then swap, add and drop single items until none of that helps.
+    certify : bool
+        Fill in `upper_bound`. It needs a monotone `f` or a log-determinant.
+    device : {"cpu", "cuda"}, optional
+        "cuda" raises `RuntimeError`, since there are no GPU solvers.
+    progress : bool, optional
+        By default a bar appears on a terminal or in a notebook after two seconds.
+    epsilon : float, default 0.01
+        For "stochastic", which samples (n / k) · log(1 / ε) items a step, and in expectation
+        loses at most ε from greedy's guarantee.
+    max_evaluations : int, optional
+        For Pareto search: the most values and gains to compute, `refine` and `certify` apart.
+        By default, enough for the restarts, up to a few seconds of compiled work or 100,000
+        calls of a `SetFunction`, after one greedy run.
+    restarts : int, optional
+        For Pareto search. By default, as many runs of 2e · k² · n evaluations as fit, and 16
+        without `max_evaluations`.
+    batch_size : int, default 4
+        For Pareto search: how many children of one parent are evaluated together.
+    parts : int, default 4
+        For "two_round".
+    inner : {"greedy", "pareto"}, default "greedy"
+        For "two_round": what solves each part and the union.
+    executor : concurrent.futures.Executor, optional
+        Runs the parts of "two_round". In Pareto search it runs a `SetFunction`'s batches, or a
+        built-in objective's restarts.
+
+    Returns
+    -------
+    Selection
+        From "pareto" and "two_round", a `SearchResult`.
+
+    Examples
+    --------
+    >>> from submodular import FacilityLocation
+    >>> f = FacilityLocation([[1, 0], [1, 0], [0, 1], [1, 0]])
+    >>> result = maximize(f, 2)
+    >>> result.indices, result.gains
+    (array([0, 2]), array([3., 1.]))
+    """
     require_objective(f)
     check_device(device)
-    steps = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
-    if as_choice(method, "method", steps) == "lazy" and not f.submodular:
-        raise ValueError("method='lazy' needs a submodular objective; use method='greedy'")
+    options = _check_options(
+        as_choice(method, "method", _OPTIONS),
+        epsilon=epsilon,
+        max_evaluations=max_evaluations,
+        restarts=restarts,
+        batch_size=batch_size,
+        parts=parts,
+        inner=inner,
+        executor=executor,
+    )
+    if method == "lazy" and not f.submodular:
+        raise ValueError(
+            f"method='lazy' is valid only for a submodular objective, and {f!r} is not known to "
+            "be one; use method='greedy', or declare a SetFunction with submodular=True"
+        )
+    if as_flag(exact_size, "exact_size"):
+        if k is None:
+            raise ValueError("exact_size=True needs a k")
+        f = copy.copy(f)
+        f.exact_size = True
+    refine = as_flag(refine, "refine")
+    if as_flag(certify, "certify"):
+        require_certifiable(f)
     constraints = parse_constraints(f.n, k, given, exclude, groups, max_per_group, costs, budget)
-    with Progress(constraints.most_picks, progress) as bar:
-        return greedy_selection(f, constraints.without(f.reserved), bar, steps[method])
+    constraints = constraints.without(f.reserved)
+
+    selection = _solve(f, constraints, method, rng, progress, options)
+    if refine:
+        refined = refine_by_swaps(f, constraints, selection, progress)
+        selection = dataclasses.replace(selection, **vars(refined))
+    if certify:
+        bound = upper_bound(f, constraints, selection)
+        selection = dataclasses.replace(selection, upper_bound=bound)
+    return selection
+
+
+def _check_options(method: str, **options: Any) -> dict[str, Any]:
+    """Return the options that were passed, all of which the method must use."""
+    options = {name: value for name, value in options.items() if value is not None}
+    for name, value in options.items():
+        if name not in _OPTIONS[method]:
+            users = " or ".join(repr(other) for other in _OPTIONS if name in _OPTIONS[other])
+            raise ValueError(f"{name} applies to method={users}, not to {method!r}")
+        if name == "epsilon":
+            if not 0 < as_number(value, name) < 1:
+                raise ValueError(f"epsilon must be between 0 and 1, got {value}")
+        elif name == "inner":
+            as_choice(value, name, ("greedy", "pareto"))
+        elif name == "executor":
+            if not isinstance(value, Executor):
+                raise TypeError(f"executor must be a concurrent.futures.Executor, got {value!r}")
+        else:
+            options[name] = as_count(value, name, minimum=1)
+        if method == "two_round" and name in _SEARCH_OPTIONS and options.get("inner") != "pareto":
+            raise ValueError(f"{name} applies to method='two_round' only with inner='pareto'")
+    return options
+
+
+def _solve(
+    f: Objective,
+    constraints: Constraints,
+    method: str,
+    rng: Any,
+    progress: bool | None,
+    options: dict[str, Any],
+) -> Selection:
+    exact = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
+    if method in exact:
+        with Progress(constraints.most_picks, progress) as bar:
+            return greedy_selection(f, constraints, bar, exact[method])
+    rng = np.random.default_rng(rng)
+    if method in ("pareto", "two_round"):
+        search: Any = pareto_search if method == "pareto" else two_round
+        return search(f, constraints, rng, progress=progress, **options)
+    if method == "double":
+        selection = double_greedy(f, constraints, rng, progress)
+    elif constraints.k is None and constraints.budget is None:
+        raise ValueError(f"method={method!r} needs a k or a budget")
+    else:
+        steps: Any = stochastic_greedy if method == "stochastic" else random_greedy
+        with Progress(constraints.most_picks, progress) as bar:
+            selection = greedy_selection(f, constraints, bar, partial(steps, rng=rng, **options))
+    if constraints.budget is None:
+        return selection
+    single = Run(f, constraints)
+    single.limit = min(single.limit, 1)
+    plain_greedy(single, Progress(None, False))
+    return best_of(f, constraints, [selection, single.selection()])

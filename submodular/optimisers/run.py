@@ -1,6 +1,6 @@
 """What the optimisers share: a set that grows within the constraints, and how results compare."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -22,10 +22,16 @@ WORK_PER_CALL = 5e8
 class Run:
     """One pass of picks. With `per_cost`, items are ranked by gain per unit of cost."""
 
-    def __init__(self, f: Objective, constraints: Constraints, per_cost: bool = False) -> None:
+    def __init__(
+        self,
+        f: Objective,
+        constraints: Constraints,
+        per_cost: bool = False,
+        make_cursor: Callable[..., Cursor] = Cursor,
+    ) -> None:
         self.f, self.constraints = f, constraints
         self.limit = constraints.most_picks
-        self.cursor = Cursor(f, self.limit, constraints.given)
+        self.cursor = make_cursor(f, self.limit, constraints.given)
         self.allowance = constraints.start()
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0
@@ -75,8 +81,13 @@ def as_selection(
 ) -> Selection:
     """Describe picks that were made from a set of value `start`."""
     value = float(gains.sum()) + (0.0 if len(constraints.given) else start)
-    otherwise = StopReason.RANK if wants_all_k(f, constraints) else StopReason.NO_GAIN
-    return Selection(indices, gains, value, constraints.stop_reason(indices, otherwise))
+    reason = constraints.stop_reason(indices, unconstrained_stop(f, constraints))
+    return Selection(indices, gains, value, reason)
+
+
+def unconstrained_stop(f: Objective, constraints: Constraints) -> StopReason:
+    """Say why a run ends when the constraints would allow more."""
+    return StopReason.RANK if wants_all_k(f, constraints) else StopReason.NO_GAIN
 
 
 def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -> Selection:
@@ -85,6 +96,38 @@ def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -
     for position, item in enumerate(indices):
         run.take(item, run.cursor.gains(indices[position : position + 1])[0])
     return run.selection()
+
+
+def leave_one_out(
+    cursor: Cursor, items: NDArray[np.int64], kept: NDArray[np.bool_]
+) -> Iterator[int]:
+    """Yield each position in turn, while the cursor holds all later items and the earlier kept.
+
+    The caller may change `items` and `kept` at that position. Halving the range takes
+    O(n log n) additions in all, and no state needs a way to remove an item.
+    """
+
+    def visit(low: int, high: int) -> Iterator[int]:
+        if high - low <= 1:
+            yield from range(low, high)
+            return
+        middle, before = (low + high) // 2, cursor.checkpoint()
+        cursor.add(items[middle:high])
+        yield from visit(low, middle)
+        cursor.restore(before)
+        cursor.add(items[low:middle][kept[low:middle]])
+        yield from visit(middle, high)
+
+    return visit(0, len(items))
+
+
+def rankings(constraints: Constraints) -> tuple[bool, ...]:
+    """Return `per_cost` for each run that greedy makes.
+
+    Under a budget there are two. Ranking by gain per cost can miss one valuable item
+    altogether, and ranking by gain starts with the best single item.
+    """
+    return (True, False) if constraints.costs.size else (False,)
 
 
 def wants_all_k(f: Objective, constraints: Constraints) -> bool:

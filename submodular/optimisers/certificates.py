@@ -1,0 +1,76 @@
+"""A proven upper bound on the optimum of one instance.
+
+For a monotone f with submodularity ratio γ, and any set S, no allowed set O is worth more than
+f(S) + Σ_{v ∈ O} f(v | S) / γ. Nor is it worth more than all the eligible items together.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.constraints import Constraints, open_items
+from submodular.objectives.base import Objective
+from submodular.objectives.states import Cursor
+from submodular.optimisers.run import ROUNDING
+from submodular.selection import Selection
+
+# Every prefix of the picks is tried if that takes no more multiply-adds than this.
+_WORK_FOR_ALL_PREFIXES = 1e9
+_FEWEST_PREFIXES = 8
+
+
+def require_certifiable(f: Objective) -> None:
+    """Raise `ValueError` unless `upper_bound` has a proof for `f`."""
+    if not (f.monotone or f.bounds_itself):
+        raise ValueError(
+            f"certify=True needs a monotone objective or a log-determinant, and {f!r} is not "
+            "known to be either; a SetFunction can be declared with monotone=True"
+        )
+
+
+def upper_bound(f: Objective, constraints: Constraints, selection: Selection) -> float:
+    """Return a bound on the `value` of every selection that meets the constraints."""
+    own = f.upper_bound(selection, constraints)
+    if own is not None:
+        return own
+    items, picks = open_items(constraints.start()), selection.indices
+    cursor = Cursor(f, len(picks), constraints.given)
+    start = cursor.value()
+    bound = f(np.append(constraints.given, items))
+    gamma = f.gamma_floor()
+    if gamma > 0:
+        count = max(_FEWEST_PREFIXES, _WORK_FOR_ALL_PREFIXES // (1 + len(items) * f.gain_cost))
+        size = 0
+        for end in _prefix_lengths(len(picks), int(count)):
+            cursor.add(picks[size:end])
+            items, size = np.setdiff1d(items, picks[size:end], assume_unique=True), end
+            total = _most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
+            bound = min(bound, cursor.value() + total / gamma)
+    bound += ROUNDING * abs(bound)
+    return max(selection.value, bound - start if len(constraints.given) else bound)
+
+
+def _prefix_lengths(size: int, count: int) -> NDArray[np.int64]:
+    if size < count:
+        return np.arange(size + 1)
+    return np.unique((size * np.linspace(0, 1, count) ** 2).astype(np.int64))
+
+
+def _most_in_total(
+    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
+) -> float:
+    """Bound the sum of an allowed set's gains, by k with the caps and by the budget."""
+    order = np.argsort(-gains)
+    if constraints.group.size:
+        order = order[np.argsort(constraints.group[items[order]], kind="stable")]
+        group = constraints.group[items[order]]
+        place_in_group = np.arange(len(order)) - np.searchsorted(group, group)
+        order = order[place_in_group < constraints.room[group]]
+    total = np.sort(gains[order])[::-1][: constraints.most_picks].sum()
+    if constraints.budget is not None:
+        costs = constraints.costs[items]
+        paid = np.flatnonzero(costs > 0)
+        paid = paid[np.argsort(-gains[paid] / costs[paid])]
+        before = costs[paid].cumsum() - costs[paid]
+        shares = np.clip((constraints.budget - before) / costs[paid], 0, 1)
+        total = min(total, gains[costs == 0].sum() + gains[paid] @ shares)
+    return float(total)

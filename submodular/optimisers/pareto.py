@@ -1,0 +1,239 @@
+"""Pareto search (POSS, Qian et al. 2015), with restarts and children evaluated in batches (PPOSS).
+
+The first restart begins from greedy's prefixes, so more evaluations can only improve on greedy.
+"""
+
+import math
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.compiling import jit_in_place
+from submodular.constraints import Constraints, open_items
+from submodular.objectives.base import Objective
+from submodular.objectives.states import Checkpoint, Cursor, State, value_with
+from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
+from submodular.optimisers.run import (
+    WORK_PER_CALL,
+    Run,
+    as_selection,
+    best_of,
+    rankings,
+    wants_all_k,
+)
+from submodular.optimisers.sampled import best_of_samples
+from submodular.progress import Progress
+from submodular.selection import Selection, StopReason
+from submodular.threads import map_tasks
+
+_RESTARTS = 16
+# By default the search stops after so many multiply-adds: a few seconds, if it is compiled.
+_DEFAULT_WORK = 1e10
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult(Selection):
+    """A `Selection` from Pareto search or the two-round scheme.
+
+    Attributes
+    ----------
+    evaluations : int or None
+        How many values and gains were computed. For a `SetFunction`, how often it was called.
+        None for two greedy rounds, which keep no count.
+    parts : tuple of int64 arrays
+        How the two-round scheme split the eligible items.
+    """
+
+    evaluations: int | None = None
+    parts: tuple[NDArray[np.int64], ...] = ()
+
+
+def pareto_search(
+    f: Objective,
+    constraints: Constraints,
+    rng: np.random.Generator,
+    *,
+    max_evaluations: int | None = None,
+    restarts: int | None = None,
+    batch_size: int = 4,
+    executor: Executor | None = None,
+    progress: bool | None = False,
+) -> SearchResult:
+    """Search within `max_evaluations`, which must be at least 1; `maximize` has the options."""
+    runs = _greedy_runs(f, constraints, rng, max_evaluations, executor)
+    best = best_of(f, constraints, [run.selection() for run in runs])
+    spent, start = sum(run.cursor.evaluations for run in runs), runs[0].start_value
+    n, k = len(open_items(constraints.start())), constraints.most_picks
+    if n and k:
+        length = math.ceil(2 * math.e * min(k, n) ** 2 * n)
+        if max_evaluations is None:
+            affordable = int(_DEFAULT_WORK / _evaluation_cost(f, k))
+            total = min((restarts or _RESTARTS) * length, affordable)
+        else:
+            total = max(0, max_evaluations - spent - k)  # The winner's gains need up to k more.
+        restarts = min(restarts or max(1, total // length), total)
+        searches = [
+            _Search(f, constraints, start, batch_size, int(seed), (total + index) // restarts)
+            for index, seed in enumerate(rng.integers(2**63, size=restarts))
+        ]
+        if searches:
+            searches[0].planted = [run.selection() for run in runs]
+            with Progress(total, progress, "evaluation") as bar:
+                found = _complete(searches, executor, bar)
+            by_size = wants_all_k(f, constraints)
+            indices, value = max(found, key=lambda one: (by_size * len(one[0]), one[1]))
+            spent += total
+            if set(indices.tolist()) != set(best.indices.tolist()):
+                described = _describe(f, constraints, indices, start, value)
+                best = best_of(f, constraints, [best, described])
+                spent += max(0, len(indices) - 1)
+    reason = best.stop_reason
+    if reason in (StopReason.RANK, StopReason.NO_GAIN) and spent + 1 >= (max_evaluations or np.inf):
+        reason = StopReason.BUDGET
+    return SearchResult(best.indices, best.gains, best.value, reason, evaluations=spent)
+
+
+def _greedy_runs(
+    f: Objective,
+    constraints: Constraints,
+    rng: np.random.Generator,
+    max_evaluations: int | None,
+    executor: Executor | None,
+) -> list[Run]:
+    """Run greedy; on samples, if it would otherwise take over half of the evaluations."""
+    runs, left = [], max_evaluations or math.inf
+    orders = rankings(constraints)
+    sample_size = min(f.n, max(1, left / (2 * len(orders) * max(1, constraints.most_picks))))
+    pooled = Cursor if executor is None or f.compiled else partial(_PooledCursor, executor)
+    for per_cost in orders:
+        if left:
+            runs.append(run := Run(f, constraints, per_cost, pooled))
+            best_of_samples(run, Progress(None, False), rng, int(sample_size), left)
+            left -= run.cursor.evaluations
+    return runs
+
+
+class _PooledCursor(Cursor):
+    """Computes a Python objective's gains on an executor."""
+
+    def __init__(self, executor: Executor, *arguments: Any) -> None:
+        self._executor, self._members = executor, np.empty(0, np.int64)
+        super().__init__(*arguments)
+
+    def add(self, items: NDArray[np.int64]) -> None:
+        self._members = np.append(self._members, items)
+        super().add(items)
+
+    def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
+        self.evaluations += len(items)
+        sets = [np.append(self._members, item) for item in items]
+        return np.fromiter(self._executor.map(self.objective, sets), float) - self.value()
+
+
+@dataclass
+class _Search:
+    """One restart. It can be pickled until it has begun."""
+
+    f: Objective
+    constraints: Constraints
+    start_value: float
+    batch_size: int
+    seed: int
+    left: int
+    planted: list[Selection] | None = None
+
+    @cached_property
+    def archive(self) -> Archive:
+        by_size = wants_all_k(self.f, self.constraints)
+        archive = new_archive(
+            self.constraints, by_size, self.start_value, self.batch_size, self.seed
+        )
+        for selection in self.planted or ():
+            plant(archive, selection.indices, self.start_value + selection.gains.cumsum())
+        return archive
+
+    def advance(self, executor: Executor | None = None) -> None:
+        """Do a fraction of a second's work, or one batch of a Python objective."""
+        f, archive, given = self.f, self.archive, self.constraints.given
+        if f.compiled:
+            batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(f, archive.limit))
+            count = min(self.left, self.batch_size * math.ceil(batches))
+            cursor = Cursor(f, archive.sets.shape[1], given)
+            cursor.call(_evolve, cursor.checkpoint(), archive, count)
+        else:
+            count = min(self.left, self.batch_size)
+            breed(archive, count)
+            sets = [
+                np.concatenate([given, archive.sets[slot, : archive.sizes[slot]]])
+                for slot in range(1, count + 1)
+            ]
+            archive.worth[1 : count + 1] = list(executor.map(f, sets) if executor else map(f, sets))
+            admit(archive, count)
+        self.left -= count
+
+    def finish(self) -> tuple[NDArray[np.int64], float]:
+        while self.left:
+            self.advance()
+        found = best_set(self.archive)
+        del self.archive
+        return found
+
+
+def _complete(
+    searches: list[_Search], executor: Executor | None, progress: Progress
+) -> list[tuple[NDArray[np.int64], float]]:
+    """Return each search's best set. Compiled searches run side by side, others in turn."""
+    found, done, compiled = [], 0, searches[0].f.compiled
+    if compiled and executor is not None:
+        for count, best in zip(
+            [search.left for search in searches],
+            executor.map(_Search.finish, searches),
+            strict=True,
+        ):
+            found.append(best)
+            progress.update(done := done + count)
+        return found
+    width = _RESTARTS if compiled else 1
+    for first in range(0, len(searches), width):
+        wave = searches[first : first + width]
+        done += sum(search.left for search in wave)
+        while busy := [search for search in wave if search.left]:
+            if compiled:
+                map_tasks(lambda index: busy[index].advance(), len(busy))
+            else:
+                busy[0].advance(executor)
+            progress.update(done - sum(search.left for search in wave))
+        found += [search.finish() for search in wave]
+    return found
+
+
+def _describe(
+    f: Objective, constraints: Constraints, indices: NDArray[np.int64], start: float, value: float
+) -> Selection:
+    """Find the gains of a set whose value is known, at one evaluation for each shorter prefix."""
+    cursor, values = Cursor(f, len(indices), constraints.given), [start]
+    for size in range(1, len(indices)):
+        cursor.add(indices[size - 1 : size])
+        values.append(cursor.value())
+    return as_selection(f, constraints, indices, np.diff([*values, value])[: len(indices)], start)
+
+
+def _evaluation_cost(f: Objective, k: int) -> float:
+    return f.gain_cost * k + 1000 if f.compiled else f.gain_cost
+
+
+@jit_in_place
+def _evolve(state: State, start: Checkpoint, archive: Archive, evaluations: int) -> None:
+    while evaluations:
+        count = min(evaluations, archive.first_member - 1)
+        breed(archive, count)
+        for slot in range(1, count + 1):
+            archive.worth[slot] = value_with(
+                state, start, archive.sets[slot, : archive.sizes[slot]]
+            )
+        admit(archive, count)
+        evaluations -= count
