@@ -1,21 +1,47 @@
 """Set functions, their optimisers, constraints and guarantees."""
 
+from submodular.guarantees import (
+    greedy_guarantee,
+    pareto_miss_probability,
+    partition_guarantee,
+    two_round_guarantee,
+    two_round_iterations,
+)
 from submodular.objectives.base import Objective
 from submodular.objectives.facility_location import FacilityLocation
 from submodular.objectives.regression import RegressionR2
 from submodular.objectives.set_function import SetFunction, SetFunctionError
 from submodular.optimisers.maximize import maximize
 from submodular.optimisers.pareto import SearchResult
+from submodular.ratios import (
+    Ratio,
+    alpha_ratio,
+    curvature,
+    gamma_ratio,
+    least_gamma_ratio,
+    spectral_gamma_bound,
+)
 from submodular.selection import Selection, StopReason
 
 __all__ = [
     "FacilityLocation",
     "Objective",
+    "Ratio",
     "RegressionR2",
     "SearchResult",
     "Selection",
     "SetFunction",
     "SetFunctionError",
     "StopReason",
+    "alpha_ratio",
+    "curvature",
+    "gamma_ratio",
+    "greedy_guarantee",
+    "least_gamma_ratio",
     "maximize",
+    "pareto_miss_probability",
+    "partition_guarantee",
+    "spectral_gamma_bound",
+    "two_round_guarantee",
+    "two_round_iterations",
 ]

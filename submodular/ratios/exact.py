@@ -1,0 +1,204 @@
+"""The least quotient, by enumeration. Subsets are bit masks, and each is evaluated once."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.compiling import jit, jitable_in_place
+from submodular.memory import require_memory
+from submodular.progress import Progress
+from submodular.ratios.terms import Term, Values, as_witness, rounding_in
+from submodular.threads import map_tasks, thread_count
+
+_MASK_BYTES = 2**18
+_TERMS_PER_TASK = 2**24
+
+
+class Family(NamedTuple):
+    """Any subset of `inside`, joined to a *tail*: a few items of `outside`.
+
+    Tail 0 is empty. Tail t is tail `parent[t]` and `outside[last[t]]`, and tails of one item
+    come next, in order. A set's position is `tail << len(inside) | mask`.
+    """
+
+    inside: NDArray[np.int64]
+    outside: NDArray[np.int64]
+    parent: NDArray[np.int64]
+    last: NDArray[np.int64]
+    tail_size: NDArray[np.int64]
+
+    def masks(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        bits = len(self.inside)
+        masks = np.zeros((len(positions), bits + len(self.outside)), np.bool_)
+        masks[:, self.inside] = positions[:, None] >> np.arange(bits) & 1
+        tails = positions >> bits
+        while (rows := np.flatnonzero(tails)).size:
+            masks[rows, self.outside[self.last[tails[rows]]]] = True
+            tails = self.parent[tails]
+        return masks
+
+    def items(self, position: int) -> NDArray[np.int64]:
+        return np.flatnonzero(self.masks(np.array([position])))
+
+
+def family_size(n: int, inside: int, size: int, limit: int) -> float:
+    """Return how many sets a family has, or infinity once that passes `limit`."""
+    total = 0
+    for tail in range(min(size, n - inside) + 1):
+        total += math.comb(n - inside, tail) << inside
+        if total > limit:
+            return math.inf
+    return total
+
+
+def least_gamma_term(
+    values: Values, subset: NDArray[np.int64], size: int, largest_base: int, show: bool | None
+) -> Term:
+    """Search every W ⊆ `subset` of at most `largest_base` items, and every M of at most `size`."""
+    family = _family(values.n, subset, size)
+    table = _tabulate(values, family, show)
+    rounding, bases = rounding_in(table), np.arange(2 ** len(subset))
+    bases = bases[np.bitwise_count(bases) <= largest_base]
+    tasks = min(len(bases), 1 + len(family.parent) * 3 ** len(subset) // _TERMS_PER_TASK)
+    shares = np.array_split(bases, tasks)
+    found = map_tasks(lambda task: _search(table, family, shares[task], size, rounding), tasks)
+    _, numerator, base, union = min(found)
+    given, both = family.items(base), family.items(union)
+    witness = as_witness(given, np.setdiff1d(both, given))
+    return Term(numerator, table[union] - table[base], rounding, witness)
+
+
+def least_gain_term(values: Values, larger_on_top: bool, show: bool | None) -> Term:
+    """Search F(v|U) / F(v|M) over every U ⊆ M and v ∉ M, or that quotient upside down."""
+    family = _family(values.n, np.arange(values.n), 0)
+    table = _tabulate(values, family, show)
+    rounding, best = rounding_in(table), Term()
+    for item in range(values.n):
+        pairs = table.reshape(-1, 2, 1 << item)
+        gains = (pairs[:, 1] - pairs[:, 0]).ravel()
+        # Reversing a table takes complements, which turns supersets into subsets.
+        gains = gains[::-1].copy() if larger_on_top else gains
+        top, bottom = _least_over_subsets(gains, rounding)
+        ends = [len(gains) - 1 - top, len(gains) - 1 - bottom] if larger_on_top else [top, bottom]
+        others = np.delete(family.inside, item)
+        smaller, larger = (others[family.items(mask)] for mask in sorted(ends))
+        term = Term(gains[top], gains[bottom], rounding, as_witness(smaller, larger, [item]))
+        best = min(best, term, key=Term.rank)
+    return best
+
+
+def last_to_first_gain_term(values: Values, show: bool | None) -> Term:
+    """Search F(v | all others) / F(v | ∅), the least term if F is monotone and submodular."""
+    family = _family(values.n, np.arange(0), 1)
+    first = _tabulate(values, family, show)
+    last = _tabulate(lambda masks: values(~masks), family, show)
+    rounding = rounding_in(np.append(first, last))
+    pairs = zip(last[0] - last[1:], first[1:] - first[0], strict=True)
+    terms = [Term(top, bottom, rounding) for top, bottom in pairs]
+    item = min(range(values.n), key=lambda item: terms[item].rank())
+    return terms[item]._replace(witness=as_witness([], np.delete(family.outside, item), [item]))
+
+
+def _tabulate(
+    values: Callable[[Any], Any], family: Family, show: bool | None
+) -> NDArray[np.float64]:
+    count = len(family.parent) << len(family.inside)
+    table, step = np.empty(count), 1 + _MASK_BYTES // (1 + len(family.inside) + len(family.outside))
+    with Progress(count, show, "set") as progress:
+        for start in range(0, count, step):
+            stop = min(start + step, count)
+            table[start:stop] = values(family.masks(np.arange(start, stop)))
+            progress.update(stop)
+    return table
+
+
+def _family(n: int, inside: NDArray[np.int64], size: int) -> Family:
+    count = family_size(n, len(inside), size, 2**100)
+    require_memory(
+        count * (40 + 24 * thread_count()), f"a table of {count:,} sets", "lower max_evaluations"
+    )
+    outside = np.setdiff1d(np.arange(n), inside)
+    parents, lasts, first = [np.zeros(1, np.int64)], [np.full(1, -1)], 0
+    for _ in range(min(size, len(outside))):
+        children = len(outside) - 1 - lasts[-1]  # A tail grows only by later items.
+        parent = np.repeat(np.arange(len(children)), children)
+        lasts.append(len(outside) + np.arange(len(parent)) - children.cumsum()[parent])
+        parents.append(first + parent)
+        first += len(children)
+    sizes = np.repeat(np.arange(len(lasts)), [len(level) for level in lasts])
+    return Family(inside, outside, np.concatenate(parents), np.concatenate(lasts), sizes)
+
+
+@jit
+def _search(
+    table: Any, family: Family, bases: Any, size: int, rounding: float
+) -> tuple[float, float, int, int]:
+    """Return the least term's rank and numerator, and the positions of W and of W ∪ M."""
+    bits, tails = len(family.inside), len(family.parent)
+    # Every M for one W: the tails, and then each list so far again with one more inside item.
+    sums, unions = np.empty(len(table)), np.empty(len(table), np.uint64)
+    sizes = np.empty(len(table), np.uint8)
+    least, numerator, best_base, best_union = np.inf, np.inf, 0, np.int64(0)
+    for base in bases:
+        value = table[base]
+        for tail in range(tails):
+            unions[tail], sizes[tail], sums[tail] = tail << bits | base, family.tail_size[tail], 0
+            if tail:
+                gain = table[(1 + family.last[tail]) << bits | base] - value
+                sums[tail] = sums[family.parent[tail]] + gain
+        count = tails
+        for bit in range(bits):
+            if not base >> bit & 1:
+                gain = table[base | 1 << bit] - value
+                count = _extend(sums, unions, sizes, count, np.uint64(1 << bit), gain, size)
+        for entry in range(count):
+            joint = table[unions[entry]] - value
+            if (joint > rounding) & (sums[entry] + rounding < least * joint):
+                least, numerator = (sums[entry] + rounding) / joint, sums[entry]
+                best_base, best_union = base, np.int64(unions[entry])
+    return least, numerator, best_base, int(best_union)
+
+
+@jitable_in_place
+def _extend(
+    sums: Any, unions: Any, sizes: Any, count: int, bit: Any, gain: float, size: int
+) -> int:
+    """Append each set that has room for one more item, with that item. Returns the new count."""
+    new_sums, new_unions, new_sizes = sums[count:], unions[count:], sizes[count:]
+    fullest = np.uint8(0)
+    for entry in range(count):
+        fullest = max(fullest, sizes[entry])
+    if fullest < size:  # The same as below, in a form that vectorises.
+        for entry in range(count):
+            new_sums[entry], new_unions[entry] = sums[entry] + gain, unions[entry] | bit
+            new_sizes[entry] = sizes[entry] + 1
+        return 2 * count
+    added = 0
+    for entry in range(count):
+        new_sums[added], new_unions[added] = sums[entry] + gain, unions[entry] | bit
+        new_sizes[added] = sizes[entry] + 1
+        added += sizes[entry] < size
+    return count + added
+
+
+@jit
+def _least_over_subsets(gains: Any, rounding: float) -> tuple[int, int]:
+    """Return the masks `top` ⊆ `bottom` with the least `gains[top] / gains[bottom]`."""
+    lowest = gains.copy()
+    bit = 1
+    while bit < len(gains):
+        for start in range(0, len(gains), 2 * bit):
+            for mask in range(start, start + bit):
+                lowest[mask + bit] = min(lowest[mask + bit], lowest[mask])
+        bit *= 2
+    least, bottom = np.inf, 0
+    for mask in range(len(gains)):
+        if gains[mask] > rounding and lowest[mask] + rounding < least * gains[mask]:
+            least, bottom = (lowest[mask] + rounding) / gains[mask], mask
+    top = bottom
+    while gains[top] > lowest[bottom]:
+        top = (top - 1) & bottom
+    return top, bottom

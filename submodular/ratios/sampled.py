@@ -1,0 +1,95 @@
+"""A low quotient, by search: random sets in turn with small changes to the lowest so far."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.progress import Progress
+from submodular.ratios.terms import Term, Values, Witness, as_witness, rounding_in
+
+# Larger random sets are slow to evaluate, and most of their gains are 0.
+_LARGEST_DRAW = 128
+
+
+def sampled_gamma_term(
+    values: Values,
+    subset: NDArray[np.int64],
+    size: int,
+    largest_base: int,
+    samples: int,
+    rng: np.random.Generator,
+    show: bool | None,
+) -> Term:
+    """Like `exact.least_gamma_term`, from `samples` terms."""
+    everything = np.arange(values.n)
+
+    def propose(near: Witness | None) -> Term:
+        if near is None:
+            base = _draw(subset, 0, largest_base, rng)
+            added = _draw(everything, 2, size, rng)
+        else:
+            base = _nudge(near[0], subset, rng)[-largest_base:] if largest_base else []
+            added = _nudge(near[1], everything, rng)[-size:]
+        added = [item for item in added if item not in base]
+        found = _evaluate(values, [[], base, base + added, *([*base, item] for item in added)])
+        numerator, denominator = (found[3:] - found[1]).sum(), found[2] - found[1]
+        return Term(numerator, denominator, rounding_in(found), as_witness(base, added))
+
+    return _descend(propose, samples, show)
+
+
+def sampled_gain_term(
+    values: Values, larger_on_top: bool, samples: int, rng: np.random.Generator, show: bool | None
+) -> Term:
+    """Like `exact.least_gain_term`, from `samples` terms."""
+    everything = np.arange(values.n)
+
+    def propose(near: Witness | None) -> Term:
+        if near is None:
+            *larger, item = _draw(everything, 2, values.n, rng)
+            smaller = larger[: rng.integers(len(larger) + 1)]
+        else:
+            (item,) = near[2]
+            smaller, larger = (_nudge(items, everything, rng) for items in near[:2])
+            smaller = list(set(smaller) - {item})
+            larger = list({*smaller, *larger} - {item})
+        found = _evaluate(values, [[], smaller, [*smaller, item], larger, [*larger, item]])
+        gains = found[2] - found[1], found[4] - found[3]
+        top, bottom = gains[::-1] if larger_on_top else gains
+        return Term(top, bottom, rounding_in(found), as_witness(smaller, larger, [item]))
+
+    return _descend(propose, samples, show)
+
+
+def _descend(propose: Callable[[Witness | None], Term], samples: int, show: bool | None) -> Term:
+    best = Term()
+    with Progress(samples, show, "sample") as progress:
+        for done in range(samples):
+            best = min(best, propose(best.witness if done % 2 else None), key=Term.rank)
+            progress.update(done + 1)
+    return best
+
+
+def _evaluate(values: Values, sets: list[list[int]]) -> NDArray[np.float64]:
+    masks = np.zeros((len(sets), values.n), np.bool_)
+    for mask, items in zip(masks, sets, strict=True):
+        mask[items] = True
+    return values(masks)
+
+
+def _draw(items: NDArray[np.int64], low: int, high: int, rng: np.random.Generator) -> list[int]:
+    """Return between `low` and `high` items. The logarithm of their number is uniform."""
+    high = min(high, len(items), _LARGEST_DRAW)
+    count = low - 1 + int(max(high - low + 2, 1) ** rng.random())
+    return rng.choice(items, min(count, high), replace=False).tolist()
+
+
+def _nudge(
+    chosen: tuple[int, ...], items: NDArray[np.int64], rng: np.random.Generator
+) -> list[int]:
+    """Perhaps drop one of `chosen`, and perhaps append one of `items`."""
+    changed = rng.permutation(np.array(chosen, np.int64))[int(rng.random() < 0.4) :].tolist()
+    if len(items) and rng.random() < 0.4:
+        changed.append(int(rng.choice(items)))
+    return list(dict.fromkeys(changed))

@@ -1,0 +1,100 @@
+"""Each ratio is the least of many quotients. This file says how one quotient is read."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.arrays import as_real_array
+from submodular.objectives.base import require_objective
+
+Witness = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A submodularity ratio or a curvature.
+
+    Attributes
+    ----------
+    value : float
+        The ratio.
+    exact : bool
+        False if the sets were sampled. The true γ or α may then be lower, and the true
+        curvature higher, so the value proves nothing.
+    witness : tuple of tuples of int, or None
+        The sets that attain `value`: `(W, M)` for γ, and `(U, M, (v,))` for α and curvature.
+        None if no denominator is positive, or if the value is known without a search.
+    """
+
+    value: float
+    exact: bool
+    witness: Witness | None
+
+
+class Term(NamedTuple):
+    """One quotient. `rounding` is how far its two parts may be off."""
+
+    numerator: float = math.inf
+    denominator: float = 0.0
+    rounding: float = 0.0
+    witness: Witness | None = None
+
+    def rank(self) -> float:
+        """Return the quotient, raised so that rounding alone never makes a term the least."""
+        if self.denominator <= self.rounding:
+            return math.inf
+        return (self.numerator + self.rounding) / self.denominator
+
+    def as_ratio(self, exact: bool) -> Ratio:
+        # A sample may hold no term that is 1 by definition, as when M is one item.
+        if self.rank() == math.inf or self.numerator > self.denominator + self.rounding:
+            return Ratio(1.0, exact, None)
+        if abs(self.numerator - self.denominator) <= self.rounding:
+            return Ratio(1.0, exact, self.witness)
+        if abs(self.numerator) <= self.rounding:
+            return Ratio(0.0, exact, self.witness)
+        return Ratio(float(self.numerator / self.denominator), exact, self.witness)
+
+
+class Values:
+    """An objective, or a table of its 2**n values, as a function of rows of a boolean array."""
+
+    def __init__(self, f: Any) -> None:
+        self.is_table = not callable(f)
+        if self.is_table:
+            f = as_real_array(f, "f").astype(np.float64, copy=False)
+            if f.ndim != 1 or f.size.bit_count() != 1:
+                raise ValueError(
+                    f"f must be an objective, or a table of 2**n values; got shape {f.shape}"
+                )
+        else:
+            require_objective(f)
+        self._f = f
+        self.n: int = f.size.bit_length() - 1 if self.is_table else f.n
+        self.submodular: bool = not self.is_table and f.submodular
+        self.monotone: bool = not self.is_table and f.monotone
+
+    def __call__(self, masks: NDArray[np.bool_]) -> NDArray[np.float64]:
+        f = self._f
+        values = f[masks @ (1 << np.arange(self.n))] if self.is_table else f.values(masks)
+        finite = np.isfinite(values)
+        if not finite.all():
+            row = finite.argmin()
+            raise ValueError(
+                f"ratios need finite values, but f is {values[row]} on the subset "
+                f"{np.flatnonzero(masks[row]).tolist()}"
+            )
+        return values
+
+
+def rounding_in(values: NDArray[np.float64]) -> float:
+    """Return the size below which a difference of these values counts as 0."""
+    low, high = float(values.min()), float(values.max())
+    return 1e-12 * (high - low) + 1e-14 * max(high, -low)
+
+
+def as_witness(*sets: Any) -> Witness:
+    return tuple(tuple(sorted(map(int, items))) for items in sets)
