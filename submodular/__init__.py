@@ -8,11 +8,18 @@ from submodular.guarantees import (
     two_round_iterations,
 )
 from submodular.objectives.base import Objective
+from submodular.objectives.combinators import ConditionalGain, MutualInformation
+from submodular.objectives.coverage import ProbabilisticSetCover, SaturatedCoverage, SetCover
+from submodular.objectives.design import AOptimalDesign
 from submodular.objectives.facility_location import FacilityLocation
+from submodular.objectives.feature_based import FeatureBased
+from submodular.objectives.graph_cut import GraphCut
+from submodular.objectives.modular import Modular
 from submodular.objectives.regression import RegressionR2
 from submodular.objectives.set_function import SetFunction, SetFunctionError
 from submodular.optimisers.maximize import maximize
 from submodular.optimisers.pareto import SearchResult
+from submodular.optimisers.sieve import SieveStreaming, StreamSelection
 from submodular.ratios import (
     Ratio,
     alpha_ratio,
@@ -24,15 +31,26 @@ from submodular.ratios import (
 from submodular.selection import Selection, StopReason
 
 __all__ = [
+    "AOptimalDesign",
+    "ConditionalGain",
     "FacilityLocation",
+    "FeatureBased",
+    "GraphCut",
+    "Modular",
+    "MutualInformation",
     "Objective",
+    "ProbabilisticSetCover",
     "Ratio",
     "RegressionR2",
+    "SaturatedCoverage",
     "SearchResult",
     "Selection",
+    "SetCover",
     "SetFunction",
     "SetFunctionError",
+    "SieveStreaming",
     "StopReason",
+    "StreamSelection",
     "alpha_ratio",
     "curvature",
     "gamma_ratio",

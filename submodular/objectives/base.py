@@ -112,6 +112,22 @@ class Objective(ABC):
         map_ranges(fill, len(rows), len(rows) * capacity * self.gain_cost if self.compiled else 0)
         return values
 
+    def __add__(self, other: "Objective") -> "Objective":
+        from submodular.objectives.combinators import Sum
+
+        return Sum(self, other) if isinstance(other, Objective) else NotImplemented
+
+    def __radd__(self, other: int) -> "Objective":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # for `sum`
+
+    def __mul__(self, factor: float) -> "Objective":
+        from submodular.objectives.combinators import Scaled
+
+        return Scaled(self, factor)
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # A NumPy scalar on the left then defers to `__rmul__`.
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.n} items>"
 

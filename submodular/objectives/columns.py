@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import is_sparse, require_finite
+from submodular.arrays import as_weights, is_sparse, require_finite
 from submodular.compiling import compiled_methods, jit_in_place
 from submodular.kernels.rows import READ_COST, compiled_view, sparse_rows
 from submodular.objectives.base import Objective
@@ -98,6 +98,18 @@ def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
     nonzeros, column_of, row_start = sparse_rows(matrix)
     unsigned = column_of.view(f"u{column_of.itemsize}")
     return SparseColumns(nonzeros, unsigned, row_start.view(np.uint64), rule)
+
+
+def column_weights(weights: Any, columns: int, name: str = "weights") -> NDArray[np.float64]:
+    """Return one non-negative number for each column; by default, 1."""
+    if weights is None:
+        return np.ones(columns)
+    if np.shape(weights) != (columns,):
+        raise ValueError(
+            f"{name} must have one value for each of the {columns} columns, "
+            f"got shape {np.shape(weights)}"
+        )
+    return as_weights(weights, name, columns).copy()
 
 
 def checked_sums(

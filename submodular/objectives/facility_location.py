@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from submodular.compiling import compiled_methods
 from submodular.objectives.columns import ColumnObjective, checked_sums
 from submodular.objectives.similarities import similarity_matrix
+from submodular.objectives.vectors import add_up
 
 
 @compiled_methods
@@ -22,10 +23,7 @@ class NearestRule(NamedTuple):
         self.best[column] = entry if entry > self.best[column] else self.best[column]
 
     def current_value(self) -> float:
-        total = 0.0
-        for column in range(len(self.best)):
-            total += self.best[column]
-        return total
+        return add_up(self.best)
 
 
 class FacilityLocation(ColumnObjective):

@@ -10,6 +10,7 @@ from submodular.arrays import as_matrix, as_real_array, is_sparse, read_only, re
 from submodular.compiling import compiled_methods, jitable_in_place
 from submodular.memory import require_memory
 from submodular.objectives.base import Objective
+from submodular.objectives.vectors import add_multiple, dot
 
 # Both are shares of a column's variance that the members leave unexplained. Below the first,
 # a running difference has lost too many digits. Below the second, only rounding is left.
@@ -140,17 +141,8 @@ def _standardise(rows: NDArray[np.float64]) -> None:
 
 
 @jitable_in_place
-def dot(left: Any, right: Any) -> float:
-    total = 0.0
-    for position in range(len(left)):
-        total += left[position] * right[position]
-    return total
-
-
-@jitable_in_place
 def _remove(direction: Any, vector: Any) -> float:
     """Subtract from `vector` its part along a unit direction, and return that part's size."""
     size = dot(direction, vector)
-    for position in range(len(vector)):
-        vector[position] -= size * direction[position]
+    add_multiple(vector, -size, direction)
     return size

@@ -1,0 +1,265 @@
+"""Objectives made from others: sums, multiples, conditional gain and mutual information."""
+
+import dataclasses
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from submodular.arguments import as_positive
+from submodular.arrays import as_indices, read_only
+from submodular.compiling import compiled_methods, jitable_in_place
+from submodular.constraints import Constraints
+from submodular.objectives.base import Objective, require_objective
+from submodular.objectives.states import NO_ITEMS, Cursor, State, add_items, fill_gains, read_value
+from submodular.progress import Progress
+from submodular.selection import Selection
+
+
+@compiled_methods
+class SumState(NamedTuple):
+    left: State
+    right: State
+
+    def gain(self, item: int) -> float:
+        return self.left.gain(item) + self.right.gain(item)
+
+    def add(self, item: int) -> None:
+        self.left.add(item)
+        self.right.add(item)
+
+    def current_value(self) -> float:
+        return self.left.current_value() + self.right.current_value()
+
+
+@compiled_methods
+class ScaledState(NamedTuple):
+    inner: State
+    factor: float
+
+    def gain(self, item: int) -> float:
+        return self.factor * self.inner.gain(item)
+
+    def add(self, item: int) -> None:
+        self.inner.add(item)
+
+    def current_value(self) -> float:
+        return self.factor * self.inner.current_value()
+
+
+@compiled_methods
+class ConditionedState(NamedTuple):
+    inner: State
+    is_inert: NDArray[np.bool_]
+    offset: float
+
+    def gain(self, item: int) -> float:
+        return 0.0 if self.is_inert[item] else self.inner.gain(item)
+
+    def add(self, item: int) -> None:
+        if not self.is_inert[item]:
+            self.inner.add(item)
+
+    def current_value(self) -> float:
+        return self.inner.current_value() - self.offset
+
+
+@compiled_methods
+class InformationState(NamedTuple):
+    plain: State
+    informed: State  # also holds the query
+
+    def gain(self, item: int) -> float:
+        return _information(self.plain.gain(item), self.informed.gain(item))
+
+    def add(self, item: int) -> None:
+        self.plain.add(item)
+        self.informed.add(item)
+
+    def current_value(self) -> float:
+        return _information(self.plain.current_value(), self.informed.current_value())
+
+
+class CalledFromPython(NamedTuple):
+    """A compiled state inside one that runs as Python."""
+
+    inner: State
+
+    def gain(self, item: int) -> float:
+        gains = np.empty(1)
+        fill_gains(self.inner, np.array([item], np.int64), gains)
+        return gains[0]
+
+    def add(self, item: int) -> None:
+        add_items(self.inner, np.array([item], np.int64))
+
+    def current_value(self) -> float:
+        return read_value(self.inner)
+
+
+class Sum(Objective):
+    """What `f + g` returns."""
+
+    def __init__(self, *terms: Objective) -> None:
+        self.terms = [part for term in terms for part in getattr(term, "terms", [term])]
+        self.n = terms[0].n
+        if any(term.n != self.n for term in terms):
+            sizes = " and ".join(str(term.n) for term in terms)
+            raise ValueError(f"objectives can be added only over the same items, got {sizes} items")
+        _inherit(self, terms)
+        firsts = [term.first_gains for term in terms if term.first_gains is not None]
+        self.first_gains = np.sum(firsts, axis=0) if len(firsts) == len(terms) else None
+
+    def start(self, capacity: int) -> State:
+        states = [
+            CalledFromPython(term.start(capacity))
+            if term.compiled and not self.compiled
+            else term.start(capacity)
+            for term in self.terms
+        ]
+        return reduce(SumState, states)
+
+    def gamma_floor(self) -> float:
+        return min(term.gamma_floor() if term.monotone else 0.0 for term in self.terms)
+
+
+class _Wrapper(Objective):
+    """`factor` times the gain of `inner` on top of `items`. It keeps the shortcuts of `inner`."""
+
+    def __init__(self, inner: Objective, factor: float, items: NDArray[np.int64]) -> None:
+        self.inner, self.factor, self.items, self.n = inner, factor, items, inner.n
+        _inherit(self, (inner,))
+        self.reserved = np.union1d(inner.reserved, items)
+
+    def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
+        selection = self.inner.fast_greedy(self._given(constraints), progress)
+        return None if selection is None else _scale(selection, self.factor)
+
+    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
+        refined = self.inner.fast_refine(self._unscale(selection), self._given(constraints))
+        return None if refined is None else _scale(refined, self.factor)
+
+    def fast_swaps(
+        self, members: NDArray[np.int64], constraints: Constraints, tolerance: float
+    ) -> NDArray[np.int64] | None:
+        return self.inner.fast_swaps(members, self._given(constraints), tolerance / self.factor)
+
+    def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
+        bound = self.inner.upper_bound(self._unscale(selection), self._given(constraints))
+        return None if bound is None else max(selection.value, self.factor * bound)
+
+    @property
+    def bounds_itself(self) -> bool:
+        return self.inner.bounds_itself
+
+    def gamma_floor(self) -> float:
+        return self.inner.gamma_floor()
+
+    def _given(self, constraints: Constraints) -> Constraints:
+        more = np.setdiff1d(self.items, constraints.given)
+        return constraints._replace(given=np.concatenate([more, constraints.given]))
+
+    def _unscale(self, selection: Selection) -> Selection:
+        return _scale(selection, 1 / self.factor)
+
+
+class Scaled(_Wrapper):
+    """What `factor * f` returns."""
+
+    def __init__(self, f: Objective, factor: float) -> None:
+        super().__init__(f, as_positive(factor, "an objective's factor"), NO_ITEMS)
+        self.first_gains = None if f.first_gains is None else self.factor * f.first_gains
+
+    def start(self, capacity: int) -> ScaledState:
+        return ScaledState(self.inner.start(capacity), self.factor)
+
+
+class ConditionalGain(_Wrapper):
+    """f(S ∪ P) − f(P): what a set adds to the items P, which are never chosen themselves.
+
+    It is monotone or submodular if `f` is. Unlike `given`, it can apply to one term of a sum.
+
+    Examples
+    --------
+    >>> from submodular import SetCover
+    >>> ConditionalGain(SetCover([{1, 2}, {2, 3}]), [0])([1])
+    1.0
+    """
+
+    def __init__(self, f: Objective, items: ArrayLike) -> None:
+        require_objective(f)
+        super().__init__(f, 1.0, as_indices(items, "items", f.n))
+        self._offset = _finite_value(f, self.items, "items")
+
+    def start(self, capacity: int) -> ConditionedState:
+        inner = Cursor(self.inner, capacity, self.items).state
+        return ConditionedState(inner, _mask(self.items, self.n), self._offset)
+
+
+class MutualInformation(Objective):
+    """f(S) + f(Q) − f(S ∪ Q): how much of the query items Q a set accounts for.
+
+    Include the query's rows among the items of `f`. They are never chosen, and count as absent
+    from any S. It is monotone if `f` is submodular. It is submodular for facility location,
+    feature-based functions, set cover, graph cut, and their sums and conditional gains.
+
+    Examples
+    --------
+    >>> from submodular import SetCover, maximize
+    >>> f = MutualInformation(SetCover([{1, 2, 3}, {4}, {4, 5}]), query=[2])
+    >>> maximize(f, 1).indices
+    array([1])
+    """
+
+    def __init__(self, f: Objective, query: ArrayLike) -> None:
+        require_objective(f)
+        self.inner, self.query, self.n = f, as_indices(query, "query", f.n), f.n
+        _inherit(self, (f,))
+        self.monotone, self.submodular = f.submodular, f.submodular_information
+        self.submodular_information = self.exact_size = False
+        self.gain_cost *= 2
+        self.reserved = np.union1d(f.reserved, self.query)
+        self._offset = -_finite_value(f, self.query, "query")
+
+    def start(self, capacity: int) -> ConditionedState:
+        informed = Cursor(self.inner, capacity, self.query).state
+        both = InformationState(self.inner.start(capacity), informed)
+        return ConditionedState(both, _mask(self.query, self.n), self._offset)
+
+
+@jitable_in_place
+def _information(plain: float, informed: float) -> float:
+    if informed == -np.inf:
+        raise ValueError(
+            "the mutual information is undefined, because f is -inf on some items together with "
+            "the query; for a log-determinant, add a ridge"
+        )
+    return plain - informed
+
+
+def _inherit(objective: Objective, parts: tuple[Objective, ...]) -> None:
+    for name in "monotone", "submodular", "submodular_information", "compiled", "concurrent_gains":
+        setattr(objective, name, all(getattr(part, name) for part in parts))
+    objective.exact_size = any(part.exact_size for part in parts)
+    objective.gain_cost = sum(part.gain_cost for part in parts)
+    objective.reserved = reduce(np.union1d, [part.reserved for part in parts])
+
+
+def _scale(selection: Selection, factor: float) -> Selection:
+    return dataclasses.replace(
+        selection, gains=factor * selection.gains, value=factor * selection.value
+    )
+
+
+def _finite_value(f: Objective, items: NDArray[np.int64], name: str) -> float:
+    value = f(items)
+    if value == -np.inf:
+        raise ValueError(f"f is -inf on {name}, {items.tolist()}, so nothing can be added to them")
+    return value
+
+
+def _mask(items: NDArray[np.int64], n: int) -> NDArray[np.bool_]:
+    mask = np.zeros(n, np.bool_)
+    mask[items] = True
+    return read_only(mask)

@@ -1,0 +1,122 @@
+"""A concave function of each feature's total, summed over the features."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from submodular.arguments import as_choice
+from submodular.arrays import as_matrix, read_only
+from submodular.compiling import compiled_methods, jitable_in_place
+from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
+from submodular.objectives.vectors import dot
+from submodular.simd import float_from_bits
+
+_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LOG_2 = math.log(2)
+
+
+@compiled_methods
+class SquareRootRule(NamedTuple):
+    weights: NDArray[np.float64]
+    totals: NDArray[np.float64]
+    heights: NDArray[np.float64]  # the concave function of the totals
+
+    def entry_gain(self, column: int, entry: float) -> float:
+        return self.weights[column] * (
+            math.sqrt(self.totals[column] + entry) - self.heights[column]
+        )
+
+    def absorb(self, column: int, entry: float) -> None:
+        self.totals[column] += entry
+        self.heights[column] = math.sqrt(self.totals[column])
+
+    def current_value(self) -> float:
+        return dot(self.weights, self.heights)
+
+
+@compiled_methods
+class LogarithmRule(NamedTuple):
+    weights: NDArray[np.float64]
+    totals: NDArray[np.float64]
+    heights: NDArray[np.float64]
+
+    def entry_gain(self, column: int, entry: float) -> float:
+        return self.weights[column] * _log_of_ratio(entry, 1 + self.totals[column])
+
+    def absorb(self, column: int, entry: float) -> None:
+        self.totals[column] += entry
+        self.heights[column] = _log_of_ratio(self.totals[column], 1.0)
+
+    def current_value(self) -> float:
+        return dot(self.weights, self.heights)
+
+
+@compiled_methods
+class InverseRule(NamedTuple):
+    weights: NDArray[np.float64]
+    totals: NDArray[np.float64]
+    heights: NDArray[np.float64]
+
+    def entry_gain(self, column: int, entry: float) -> float:
+        before = 1 + self.totals[column]
+        return self.weights[column] * entry / (before * (before + entry))
+
+    def absorb(self, column: int, entry: float) -> None:
+        self.totals[column] += entry
+        self.heights[column] = self.totals[column] / (1 + self.totals[column])
+
+    def current_value(self) -> float:
+        return dot(self.weights, self.heights)
+
+
+_RULES: dict[str, Any] = {"sqrt": SquareRootRule, "log": LogarithmRule, "inverse": InverseRule}
+
+
+class FeatureBased(ColumnObjective):
+    """f(S) = Σ_j w_j φ(Σ_{i ∈ S} X_ij), for a concave φ. Monotone and submodular.
+
+    It favours sets in which every feature is well supplied, and needs no similarity matrix.
+
+    Parameters
+    ----------
+    X : (n, d) array or sparse matrix
+        Non-negative features, read in place.
+    concave : {"sqrt", "log", "inverse"}
+        φ(t) is √t, log(1 + t) or t / (1 + t).
+    weights : (d,) array, optional
+        Non-negative weights w of the features.
+
+    Examples
+    --------
+    >>> FeatureBased([[4, 0], [5, 0], [0, 1]])([0, 1, 2])
+    4.0
+    """
+
+    def __init__(self, X: Any, concave: str = "sqrt", *, weights: ArrayLike | None = None) -> None:
+        self.concave = as_choice(concave, "concave", _RULES)
+        super().__init__(as_matrix(X, "X"))
+        checked_sums(self.matrix, "X", low=0)
+        self.weights = column_weights(weights, self.columns)
+        self.gain_cost *= 2
+
+    def start_rule(self) -> Rule:
+        rule = _RULES[self.concave]
+        return rule(read_only(self.weights), np.zeros(self.columns), np.zeros(self.columns))
+
+
+@jitable_in_place
+def _log_of_ratio(rise: float, base: float) -> float:
+    """Return log(1 + rise / base). Unlike a call to the C library, this vectorises."""
+    small = rise / base
+    bits = np.float64(1 + small).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    # 1 + small = 2^exponent · (1 + rest), with 1 + rest between √½ and √2.
+    rest = float_from_bits(bits - (exponent << 52)) - 1 if exponent else small
+    ratio = rest / (2 + rest)
+    square, series = ratio * ratio, 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * square + coefficient
+    return np.int32(exponent) * _LOG_2 + series * ratio

@@ -1,0 +1,54 @@
+"""A plain sum of scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from submodular.arrays import as_real_array, read_only, require_finite
+from submodular.compiling import compiled_methods
+from submodular.objectives.base import Objective
+
+
+@compiled_methods
+class ModularState(NamedTuple):
+    scores: NDArray[np.float64]
+    total: NDArray[np.float64]  # (1,)
+
+    def gain(self, item: int) -> float:
+        return self.scores[item]
+
+    def add(self, item: int) -> None:
+        self.total[0] += self.scores[item]
+
+    def current_value(self) -> float:
+        return self.total[0]
+
+
+class Modular(Objective):
+    """f(S) = Σ_{i ∈ S} scores_i. Add it to another objective for relevance, or for a price.
+
+    Parameters
+    ----------
+    scores : (n,) array
+        Finite numbers of either sign.
+
+    Examples
+    --------
+    >>> (Modular([1, 2, 3]) + 0.5 * Modular([0, -2, 0]))([0, 1])
+    2.0
+    """
+
+    submodular = submodular_information = True
+    gain_cost = 10.0
+
+    def __init__(self, scores: ArrayLike) -> None:
+        self.first_gains = self.scores = as_real_array(scores, "scores").astype(np.float64)
+        if self.scores.ndim != 1:
+            raise ValueError(f"scores must be 1-D, got shape {self.scores.shape}")
+        require_finite(self.scores, "scores")
+        self.n = len(self.scores)
+        self.monotone = bool((self.scores >= 0).all())
+
+    def start(self, capacity: int) -> ModularState:
+        return ModularState(read_only(self.scores), np.zeros(1))

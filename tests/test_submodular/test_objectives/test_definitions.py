@@ -1,0 +1,114 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import submodular as sm
+from submodular.objectives.states import Cursor
+from tests.reference import KERNEL_NAMES, similarity
+from tests.test_submodular import definitions
+from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy, subsets
+
+
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_values_and_gains_match_the_definition_on_every_subset(name):
+    f, value = cases()[name]
+    f = pickle.loads(pickle.dumps(f))
+    for A in subsets(range(N)):
+        others = np.setdiff1d(np.arange(N), A)
+        assert f(A[::-1]) == pytest.approx(value(A), abs=1e-12)
+        assert Cursor(f, 0, np.array(A, np.int64)).gains(others) == pytest.approx(
+            [value([*A, item]) - value(A) for item in others], abs=1e-12
+        )
+
+
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_declared_properties_hold(name):
+    f, value = cases()[name]
+    values = np.array([value([i for i in range(N) if bits >> i & 1]) for bits in range(2**N)])
+    cube = values.reshape([2] * N)
+    for axis in range(N):
+        gains = np.diff(cube, axis=axis)
+        assert not f.monotone or gains.min() > -1e-12
+        assert not f.submodular or all(np.diff(gains, axis=a).max() < 1e-12 for a in range(axis))
+
+
+def test_properties_follow_the_data():
+    monotone = {name for name, (f, _) in cases().items() if f.monotone}
+    assert {"cut-monotone", "conditional", "information", "regression"} <= monotone
+    assert not {"cut-directed", "modular", "sum", "function"} & monotone
+    assert cases()["information"][0].submodular
+    assert not sm.MutualInformation(cases()["saturated"][0], [0]).submodular
+
+
+@pytest.mark.parametrize("name", ["facility", "regression", "sum-with-function"])
+def test_many_sets_at_once(name):
+    f, value = cases()[name]
+    masks = np.random.default_rng(0).random((40, N)) < 0.5
+    assert f.values(masks) == pytest.approx([value(np.flatnonzero(row)) for row in masks])
+    with pytest.raises(ValueError, match="boolean array with 7 columns"):
+        f.values([[0, 1]])
+
+
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+def test_facility_location_on_every_kernel(kernel):
+    X = np.random.default_rng(1).normal(size=(30, 4))
+    length_scale = None if kernel in ("cosine", "linear") else 1.5
+    value = definitions.facility_location(similarity(X, kernel, length_scale))
+    f = sm.FacilityLocation(X, kernel, length_scale=length_scale)
+    assert f([3, 9, 20]) == pytest.approx(value([3, 9, 20]))
+
+
+def test_sparse_features_and_neighbours_of_targets():
+    X = np.random.default_rng(2).normal(size=(30, 9)).clip(0)
+    S = similarity(X)[:20, 20:]
+    S[np.sort(S, axis=0)[-4] > S] = 0
+    f = sm.FacilityLocation(csr_array(X[:20]), targets=X[20:], n_neighbors=4)
+    assert f.matrix.toarray() == pytest.approx(S)
+
+
+def test_the_logarithm_is_accurate_at_every_size():
+    entries = np.geomspace(1e-300, 1e300, 4001)
+    gains = Cursor(sm.FeatureBased(entries[:, None], "log"), 0).gains(np.arange(len(entries)))
+    np.testing.assert_allclose(gains, np.log1p(entries), rtol=1e-14)
+
+
+def test_set_cover_takes_labels_and_matrices_alike():
+    weights = {"a": 1, "b": 10, ("c", 1): 100}
+    assert sm.SetCover([{"a", "b"}, set(), {"b", ("c", 1)}], weights=weights)([1, 2]) == 110
+    assert sm.SetCover([[2, 0, 0], [1, 0.5, 0]])([0, 1]) == 2
+
+
+def test_constant_and_repeated_columns_gain_nothing():
+    rng = np.random.default_rng(3)
+    a, b, y = rng.normal(size=(3, 50))
+    X = np.column_stack([np.full(50, 0.1), a, a, 3 - 2 * a, b, a + b])
+    result = sm.maximize(sm.RegressionR2(X, y), 6)
+    assert len(result) == 6
+    assert (result.gains[2:] == 0).all()
+    assert result.value == pytest.approx(definitions.r_squared(X, y)([1, 4]))
+
+
+def test_regression_resolves_nearly_equal_columns_in_any_units():
+    a, y = np.random.default_rng(4).normal(size=(2, 40))
+    X = np.column_stack([1e200 * a, 1e-200 * (a + 1e-7 * y)])
+    assert sm.maximize(sm.RegressionR2(X, 1e9 + y), 2).value == pytest.approx(1)
+
+
+def test_regression_with_more_columns_than_rows():
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(6, 20)), rng.normal(size=6)
+    result = sm.maximize(sm.RegressionR2(X, y), 12)
+    assert result.indices[:4].tolist() == plain_greedy(definitions.r_squared(X, y), range(20), 4)[0]
+    assert result.value == pytest.approx(1)
+
+
+def test_design_stays_exact_when_observations_are_precise():
+    X = np.random.default_rng(6).normal(size=(40, 5))
+    result = sm.maximize(sm.AOptimalDesign(X, noise_variance=1e-6), 12)
+    variances = [
+        np.linalg.inv(np.eye(5) + 1e6 * X[A].T @ X[A]).trace()
+        for A in (result.indices[:size] for size in range(5, 13))
+    ]
+    np.testing.assert_allclose(result.gains[5:], -np.diff(variances), rtol=1e-5)

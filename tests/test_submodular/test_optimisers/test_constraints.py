@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+import submodular as sm
+from tests.test_submodular import definitions
+from tests.test_submodular.definitions import N, cases, is_allowed, subsets
+from tests.test_submodular.test_optimisers.test_greedy import METHODS, facility
+
+
+@st.composite
+def constraints(draw):
+    rng, options = np.random.default_rng(draw(st.integers(0, 999))), {}
+    for name in "given", "exclude":
+        options[name] = draw(st.lists(st.integers(0, N - 1), max_size=2, unique=True))
+    if draw(st.booleans()):
+        options |= {"groups": rng.integers(3, size=N), "max_per_group": draw(st.integers(1, 2))}
+    if draw(st.booleans()):
+        options |= {"costs": rng.integers(5, size=N), "budget": draw(st.integers(0, 9))}
+        return options | {"k": draw(st.none() | st.integers(1, 5))}
+    return options | {"k": draw(st.integers(1, 5))}
+
+
+def increase(value, A, options):
+    return value([*options["given"], *A]) - value(options["given"])
+
+
+def allowed_sets(options):
+    return [A for A in subsets(range(N)) if is_allowed(A, **options)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@given(constraints(), st.sampled_from(["facility", "cut-directed"]))
+def test_every_method_meets_every_constraint_and_reports_true_gains(method, options, name):
+    f, value = cases()[name]
+    result = sm.maximize(f, method=method, rng=0, **options)
+    assert is_allowed(result.indices, **options)
+    prefixes = [increase(value, result.indices[: size + 1], options) for size in range(len(result))]
+    assert result.gains.cumsum() == pytest.approx(prefixes)
+    assert result.value == pytest.approx(increase(value, result.indices, options))
+    if "budget" in options:
+        singles = [A for A in allowed_sets(options) if len(A) <= 1]
+        assert result.value >= max(increase(value, A, options) for A in singles) - 1e-12
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_valuable_item_beats_a_cheap_one(method):
+    result = sm.maximize(facility(np.diag([2, 10])), None, method=method, costs=[1, 10], budget=10)
+    assert (result.value, result.stop_reason) == (10, "budget")
+
+
+def test_cheap_items_beat_a_valuable_one():
+    result = sm.maximize(facility(np.diag([6, 6, 10, 1])), None, costs=[5, 5, 10, 0], budget=10)
+    assert result.indices.tolist() == [3, 0, 1]
+
+
+def check_no_single_move_helps(f, value, options):
+    result = sm.maximize(f, refine=True, **options)
+    chosen = set(result.indices.tolist())
+    assert is_allowed(result.indices, **options)
+    assert result.value == pytest.approx(increase(value, chosen, options))
+    assert result.value >= sm.maximize(f, **options).value - 1e-12
+    for A in allowed_sets(options):
+        if len(chosen - {*A}) <= 1 and len({*A} - chosen) <= 1:
+            assert increase(value, A, options) <= result.value + 1e-8
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+@given(constraints(), st.integers(0, 999))
+def test_refined_facility_location_is_a_local_optimum(layout, options, seed):
+    S = np.random.default_rng(seed).normal(size=(N, 12)).clip(0) + np.eye(N, 1) / 2
+    f = sm.FacilityLocation(layout(S), "precomputed")
+    check_no_single_move_helps(f, definitions.facility_location(S), options)
+
+
+@given(constraints(), st.sampled_from(["regression", "cut-directed", "design"]))
+def test_any_refined_objective_is_a_local_optimum(options, name):
+    check_no_single_move_helps(*cases()[name], options)
+
+
+def test_swaps_escape_the_trap_that_greedy_falls_into():
+    S = [[1, 1, 0, 1, 1, 0], [1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]]
+    for f in facility(S), sm.SetFunction(facility(S), 3), 1.0 * facility(S):
+        assert sm.maximize(f, 2).value == 5
+        assert sm.maximize(f, 2, refine=True).value == 6
+
+
+@given(constraints(), st.sampled_from(["facility", "facility-sparse", "regression", "design"]))
+def test_certificates_bound_the_optimum(options, name):
+    f, value = cases()[name]
+    best = max(increase(value, A, options) for A in allowed_sets(options))
+    result = sm.maximize(f, certify=True, **options)
+    assert best <= result.upper_bound + 1e-12
+    if f.submodular and options.keys() == {"k", "given", "exclude"}:
+        assert result.upper_bound <= result.value / (1 - 1 / np.e) + 1e-9
+
+
+def test_certificates_use_the_caps_and_the_budget():
+    f = facility(np.diag([8, 6, 3, 1]))
+    assert sm.maximize(f, 2).upper_bound is None
+    capped = sm.maximize(f, 2, groups=[0, 0, 1, 1], max_per_group=1, certify=True)
+    assert capped.upper_bound == pytest.approx(11)
+    priced = sm.maximize(f, None, costs=[2, 2, 2, 0], budget=3, certify=True)
+    assert priced.upper_bound == pytest.approx(1 + 8 + 6 / 2)

@@ -1,0 +1,81 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import submodular as sm
+from tests.test_submodular.definitions import feature_based, is_allowed
+
+X = np.random.default_rng(0).random((10_000, 30)) ** 12
+
+
+def stream(rows, size, objective=sm.FeatureBased, k=10, **options):
+    sieve = sm.SieveStreaming(objective, k, **options)
+    for start in range(0, rows.shape[0], size):
+        sieve.update(rows[start : start + size])
+    return sieve
+
+
+def test_rows_and_global_indices_come_out_close_to_greedy():
+    result = stream(X, 700).result()
+    assert (result.rows == X[result.indices]).all()
+    assert (len(result), result.stop_reason) == (10, "size")
+    assert result.value == pytest.approx(feature_based(X)(result.indices))
+    assert result.value > 0.9 * sm.maximize(sm.FeatureBased(X), 10).value
+
+
+def test_the_sieves_keep_what_the_best_single_rows_lack():
+    rows = np.zeros((9000, 10))
+    rows[:, 0] = 2
+    rows[500::1000] = np.eye(10)[1:]
+    assert stream(rows, 1000).result().value == pytest.approx(9 + 2**0.5)
+
+
+def test_batching_and_interim_results_change_nothing():
+    sieve, buffer = sm.SieveStreaming(sm.FeatureBased, 10), np.empty((2500, 30))
+    for batch in np.split(X, 4):
+        buffer[:] = batch
+        sieve.update(buffer).result()
+        sieve = pickle.loads(pickle.dumps(sieve))
+    assert sieve.result().indices.tolist() == stream(X, len(X)).result().indices.tolist()
+
+
+def test_memory_stays_bounded():
+    assert len(pickle.dumps(stream(X[:8192], 1024))) < X[:400].nbytes
+
+
+def test_sparse_rows_with_every_constraint():
+    index = np.arange(len(X))
+    groups, costs = index % 6, 1 + index % 5
+    options = {"given": [0, 5000], "exclude": index[1::2], "max_per_group": 3, "budget": 12}
+    sieve = sm.SieveStreaming(sm.FeatureBased, 10, **options)
+    for part in np.split(index, 5):
+        sieve.update(csr_array(X[part]), groups=groups[part], costs=costs[part])
+    result, value = sieve.result(), feature_based(X)
+    assert len(result) > 3
+    assert is_allowed(result.indices, 10, groups=groups, costs=costs, **options)
+    assert result.value == pytest.approx(value([0, 5000, *result.indices]) - value([0, 5000]))
+    assert (result.rows.toarray() == X[result.indices]).all()
+
+
+def test_facility_location_needs_fixed_targets():
+    result = stream(X[:900], 400, lambda rows: sm.FacilityLocation(rows, targets=X[:50])).result()
+    assert result.value == pytest.approx(
+        sm.FacilityLocation(X[:900], targets=X[:50])(result.indices)
+    )
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        stream(X[:100], 50, sm.FacilityLocation).result()
+
+
+@pytest.mark.parametrize("bad", [-X[:5], -X, np.full((2, 30), np.nan), X[:5, :3]])
+def test_a_refused_batch_leaves_the_stream_as_it_was(bad):
+    sieve = stream(X[:50], 50)
+    with pytest.raises(ValueError, match=r"row|columns"):
+        sieve.update(bad)
+    assert sieve.update(X[50:99]).result().value == stream(X[:99], 99).result().value
+
+
+@pytest.mark.parametrize(("n", "k"), [(0, 3), (2, 3), (5, 0)])
+def test_edge_sizes(n, k):
+    assert len(stream(np.zeros((n, 2)), 1, k=k).result()) == min(n, k)
