@@ -1,1 +1,36 @@
 """Choose a small, diverse, good subset with determinantal point processes."""
+
+from dpp_greedy.exact.cholesky import PartialCholesky, pivoted_cholesky
+from dpp_greedy.map_inference import greedy_map
+from dpp_greedy.objective import LogDet
+from dpp_greedy.reranking import rerank, rerank_many
+from dpp_greedy.selecting import select
+from submodular.kernels import (
+    CallableKernel,
+    CosineKernel,
+    Kernel,
+    LinearKernel,
+    MaternKernel,
+    MatrixKernel,
+    RBFKernel,
+)
+from submodular.selection import Selection, StopReason
+
+__all__ = [
+    "CallableKernel",
+    "CosineKernel",
+    "Kernel",
+    "LinearKernel",
+    "LogDet",
+    "MaternKernel",
+    "MatrixKernel",
+    "PartialCholesky",
+    "RBFKernel",
+    "Selection",
+    "StopReason",
+    "greedy_map",
+    "pivoted_cholesky",
+    "rerank",
+    "rerank_many",
+    "select",
+]

@@ -45,24 +45,29 @@ def jitable_in_place(function: F) -> F:
 def compiled_methods(cls: C) -> C:
     """Let compiled code call the public methods of a `NamedTuple`, with positional arguments.
 
-    The methods are bound by the conditions of `jit_in_place`. A method's name must not be the
-    name of a field in any other tuple that compiled code reads.
+    The methods are bound by the conditions of `jit_in_place`. Numba looks them up by name, so a
+    name must take the same number of arguments in every class, and not be a field in any.
     """
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             if name not in _methods:
-                _declare_method(name)
-            _methods[name][cls] = jitable_in_place(method)
+                _declare_method(name, method)
+            by_class = _methods[name]
+            by_class[cls] = method
+            if len({each.__code__.co_argcount for each in by_class.values()}) > 1:
+                raise TypeError(f"{method.__qualname__} differs in arity from its namesakes")
     return cls
 
 
-def _declare_method(name: str) -> None:
+def _declare_method(name: str, model: Callable[..., Any]) -> None:
     by_class = _methods[name] = {}
 
-    @overload_method(types.BaseNamedTuple, name, jit_options=_options(allocates=False))
-    def resolve(self, *args):  # type: ignore[no-untyped-def]
-        method = by_class.get(self.instance_class)
-        return None if method is None else lambda self, *args: method(self, *args)
+    @functools.wraps(model)
+    def resolve(self: Any, *args: Any) -> Any:
+        return by_class.get(self.instance_class)
+
+    options = _options(allocates=False)
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=options)(resolve)
 
 
 def _options(*, allocates: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What every kernel offers."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,6 +60,12 @@ class Kernel(ABC):
     @abstractmethod
     def entries(self) -> Entries:
         """Return K in the form that compiled code reads."""
+
+    def unweighted(self) -> Self:
+        """Return K + ridge · I: this kernel without its qualities."""
+        plain = object.__new__(type(self))
+        vars(plain).update(vars(self), quality=None)
+        return plain
 
     def diagonal(self) -> NDArray[np.float64]:
         """Return the diagonal of L."""

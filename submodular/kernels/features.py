@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_choice, as_number, as_positive
 from submodular.arrays import as_matrix, is_sparse, require_finite
-from submodular.compiling import jit_in_place
+from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.kernels.base import Kernel
 from submodular.kernels.entries import DistanceEntries, ProductEntries
 from submodular.kernels.pairs import pair_buffer
@@ -33,6 +33,8 @@ class FeatureKernel(Kernel):
         The same data as compiled code reads it.
     squared_norms : (n,) array
         Each row's squared length.
+    fits_float32 : bool
+        Whether all those lengths are well inside float32's range, or 0.
     """
 
     def __init__(self, X: Any, quality: ArrayLike | None, ridge: float, name: str = "X") -> None:
@@ -41,10 +43,12 @@ class FeatureKernel(Kernel):
         if n and not d:
             raise ValueError(f"{name} must have at least one column, got shape {self.X.shape}")
         norms = self.squared_norms
-        if n and not (norms.min() > SMALLEST_SQUARE and norms.max() < LARGEST_SQUARE):
+        self.fits_float32 = not n or bool(is_moderate(norms.min()) and is_moderate(norms.max()))
+        if not self.fits_float32:
             if not np.isfinite(norms).all():
                 require_finite(self.X, name)
             self._handle_extremes(name)
+            self.fits_float32 = bool(np.all(is_moderate(norms) | (norms == 0)))
         self.entry_cost = 16.0 + (40 * self.X.nnz / max(n, 1) if is_sparse(self.X) else d)
         super().__init__(self._base_diagonal(), quality, ridge)
 
@@ -232,6 +236,12 @@ def kernel_by_name(
     if length_scale is not None:
         raise ValueError(f"length_scale applies to 'rbf' and Matérn kernels, not to {kernel!r}")
     return (CosineKernel if kernel == "cosine" else LinearKernel)(X, quality=quality)
+
+
+@jitable_in_place
+def is_moderate(squared_norm: Any) -> Any:
+    """Say whether products with a row of this squared length are safe in float32."""
+    return (squared_norm > 1e-56) & (squared_norm < 1e56)
 
 
 @jit_in_place

@@ -12,6 +12,8 @@ from submodular.kernels.checks import check_diagonal, check_rows, check_sparse, 
 from submodular.kernels.entries import Entries, SparseEntries, StoredEntries
 from submodular.kernels.rows import compiled_view, sparse_rows
 
+_CHECKED_WHOLE = 256
+
 
 class MatrixKernel(Kernel):
     """A dense or sparse positive semidefinite matrix K, with qualities or a ridge.
@@ -64,6 +66,10 @@ class MatrixKernel(Kernel):
         entries = self.entries()
         if isinstance(entries, StoredEntries):
             check_rows(self, entries, np.arange(self.n) if items is None else items)
+
+    def check_for(self, picks: NDArray[np.int64]) -> None:
+        """Check what a selection of `picks` rests on, and all of a small matrix."""
+        self.check(None if self.n <= _CHECKED_WHOLE else picks)
 
     def _base_product(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.matrix.dtype == np.float64:

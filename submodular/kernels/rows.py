@@ -97,6 +97,9 @@ class SparseRows(NamedTuple):
                     total += self.nonzeros[entry] * vector[self.column_of[entry]]
                 out[j, i] = total
 
+    def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
+        self.project(items, vectors, others, out)
+
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
         for j in range(len(others)):
             for i in range(len(items)):

@@ -1,0 +1,1 @@
+"""Exact greedy log det by pool and sweep; docs/architecture.md explains the method."""

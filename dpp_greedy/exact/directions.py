@@ -1,0 +1,194 @@
+"""Residuals for linear and cosine kernels, where a pick is a direction in feature space.
+
+With the directions as the rows of U, an item's residual is its variance less ‖U x‖².
+Nothing of size n × k is stored.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.exact.ledger import Ledger, Scoring
+from submodular.compiling import compiled_methods, jitable, jitable_in_place
+from submodular.kernels.features import ProductKernel
+from submodular.kernels.pairs import SEGMENT, pair_buffer
+from submodular.kernels.rows import Rows
+from submodular.memory import require_memory
+from submodular.simd import VECTOR_BYTES
+
+BLOCK = 64
+# A residual below this share of the variance is rounding, even if the data came from float32.
+RANK_FLOOR = 1e-13
+_LEAST_CAPACITY = 256
+
+# The entries of `Directions.tally`.
+_FOLDED, _CONFIRMATIONS, _SCREENS = range(3)
+_FLOAT32_EPSILON = 2.0**-23
+
+
+@compiled_methods
+class Directions(NamedTuple):
+    """Sweeps may screen in float32, with its error allowed for. Picks are confirmed in float64."""
+
+    rows: Rows
+    row_scale: NDArray[np.float64]  # (n,)
+    basis: NDArray[np.float64]  # (capacity, d), U; the row after the last is a draft
+    basis32: NDArray[np.float32]  # the same, or empty
+    numbers: NDArray[np.int64]  # arange(capacity)
+    overlaps: NDArray[np.float64]  # U x for the item being confirmed
+    candidate: NDArray[np.int64]  # (1,), that item
+    tally: NDArray[np.int64]
+
+    def update_length(self, ledger: Ledger) -> int:
+        """Return how many numbers one pick's update of one item reads."""
+        return self.rows[0].size // len(self.row_scale)
+
+    def screening_error(self) -> float:
+        """Bound a residual's error, relative to √(variance · the part of it explained)."""
+        additions = min(self.basis.shape[1], SEGMENT) / (VECTOR_BYTES // 4)
+        return self.tally[_SCREENS] * _FLOAT32_EPSILON * (8 + additions)
+
+    def catch_up(self, ledger: Ledger, items: Any, seen: int, buffer: Any) -> None:
+        """Take the picks from `seen` on out of the items' residuals."""
+        residual, scale = buffer[-1], buffer[-2]
+        for i in range(len(items)):
+            residual[i], scale[i] = ledger.residual[items[i]], self.row_scale[items[i]]
+        stop = ledger.made[0] - self.tally[_FOLDED]
+        for first in range(seen - self.tally[_FOLDED], stop, BLOCK):
+            block = self.numbers[first : min(first + BLOCK, stop)]
+            if self.tally[_SCREENS]:
+                self.rows.project_in_float32(items, self.basis32, block, buffer)
+            else:
+                self.rows.project(items, self.basis, block, buffer)
+            for j in range(len(block)):
+                for i in range(len(items)):
+                    overlap = scale[i] * buffer[j, i]
+                    residual[i] -= overlap * overlap
+        for i in range(len(items)):
+            ledger.residual[items[i]] = residual[i]
+
+    def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
+        """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
+        held = ledger.made[0] - self.tally[_FOLDED]
+        draft, scale = self.basis[held], self.row_scale[item]
+        for column in range(len(draft)):
+            draft[column] = 0.0
+        self.rows.copy_row(item, scale, draft)
+        self.candidate[0] = item
+        self.rows.project(self.candidate, self.basis, self.numbers[:held], self.overlaps)
+        residual = variance = ledger.variance[item]
+        for row in range(held):
+            overlap = scale * self.overlaps[row, 0]
+            residual -= overlap * overlap
+            if overlap != 0:
+                _subtract(overlap, self.basis[row], draft)
+        if scoring.ridge == 0 and residual < variance / 2:
+            # A second pass restores the orthogonality that cancellation has cost.
+            for row in range(held):
+                _subtract(_dot(self.basis[row], draft), self.basis[row], draft)
+            residual = _dot(draft, draft)
+
+        self.tally[_CONFIRMATIONS] += 1
+        wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
+        if self.tally[_SCREENS] and wasted > 16 + len(self.row_scale) // 8:
+            # Float32 no longer tells the leaders apart, as happens past the rank.
+            self.tally[_SCREENS] = 0
+            _start_over(ledger, self.tally[_FOLDED])
+        return residual if residual > scoring.rank_floor * variance else 0.0
+
+    def append_pick(self, ledger: Ledger, item: int, residual: float) -> None:
+        """Add the item that was confirmed last."""
+        held = ledger.made[0] - self.tally[_FOLDED]
+        scale = 1 / math.sqrt(residual) if residual > 0 else 0.0
+        direction = self.basis[held]
+        for column in range(len(direction)):
+            direction[column] *= scale
+        if self.tally[_SCREENS]:
+            for column in range(len(direction)):
+                self.basis32[held, column] = direction[column]
+
+
+@jitable
+def new_directions(
+    rows: Rows, row_scale: NDArray[np.float64], d: int, capacity: int, screens: bool
+) -> Directions:
+    numbers = np.empty(capacity, np.int64)
+    for number in range(capacity):
+        numbers[number] = number
+    tally = np.zeros(3, np.int64)
+    tally[_SCREENS] = screens
+    return Directions(
+        rows,
+        row_scale,
+        np.empty((capacity, d)),
+        np.empty((capacity if screens else 0, d), np.float32),
+        numbers,
+        pair_buffer(capacity, 1),
+        np.empty(1, np.int64),
+        tally,
+    )
+
+
+class DirectionStore:
+    """Holds a run's `Directions` in O(min(k, d) · d) memory."""
+
+    rank_floor = RANK_FLOOR
+
+    def __init__(self, kernel: ProductKernel, most_picks: int) -> None:
+        d = kernel.X.shape[1]
+        capacity = min(most_picks, max(3 * d, _LEAST_CAPACITY))
+        require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
+        screens = kernel.fits_float32 and can_screen(kernel.rows)
+        self.factor = new_directions(kernel.rows, kernel.row_scale, d, capacity, screens)
+        self._entry_cost = kernel.entry_cost
+
+    def update_cost(self, made: int) -> float:
+        return self._entry_cost
+
+    def make_room(self, ledger: Ledger) -> int:
+        """Fold a full basis into d rows with the same UᵀU. Return how many more picks fit."""
+        basis, tally, made = self.factor.basis, self.factor.tally, int(ledger.made[0])
+        capacity, d = basis.shape
+        if made - tally[_FOLDED] == capacity:
+            basis[:d] = np.linalg.qr(basis, mode="r")
+            if tally[_SCREENS]:
+                self.factor.basis32[:d] = basis[:d]
+            tally[_FOLDED] = made - d
+            self.start_over(ledger)
+        return capacity - made + int(tally[_FOLDED])
+
+    def start_over(self, ledger: Ledger) -> None:
+        ledger.residual[:], ledger.seen[:] = ledger.variance, self.factor.tally[_FOLDED]
+
+    def note_picks(self, ledger: Ledger) -> None:
+        """The rows are all at hand."""
+
+    def check(self, picks: NDArray[np.int64]) -> None:
+        """The rows were checked when the kernel was built."""
+
+
+def can_screen(rows: Rows) -> bool:
+    """Say whether the rows hold no more precision than float32 does."""
+    return rows[0].itemsize <= 4
+
+
+@jitable_in_place
+def _start_over(ledger: Ledger, seen: int) -> None:
+    for item in range(len(ledger.seen)):
+        ledger.residual[item], ledger.seen[item] = ledger.variance[item], seen
+
+
+@jitable_in_place
+def _subtract(factor: float, vector: Any, target: Any) -> None:
+    for column in range(len(target)):
+        target[column] -= factor * vector[column]
+
+
+@jitable_in_place
+def _dot(left: Any, right: Any) -> float:
+    total = 0.0
+    for column in range(len(left)):
+        total += left[column] * right[column]
+    return total

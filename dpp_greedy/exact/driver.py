@@ -1,0 +1,36 @@
+"""The rounds of pool and sweep, wherever the items live."""
+
+from typing import Protocol
+
+from dpp_greedy.exact.pool import Pool
+from submodular.progress import Progress
+
+
+class Items(Protocol):
+    """The items of one run. Only this knows whether they are in memory or somewhere else."""
+
+    @property
+    def made(self) -> int:
+        """The number of picks so far, given items included."""
+
+    def sweep(self) -> Pool | None:
+        """Return the leading items with up-to-date gains, or None if no item is left."""
+
+    def pick(self, pool: Pool) -> bool:
+        """Make some picks, and say whether the pool may yield more."""
+
+    def admit_repeats(self) -> bool:
+        """Make rows that equal a pick ordinary items, and say whether they were not already."""
+
+
+def run_rounds(items: Items, count: int, progress: Progress) -> None:
+    """Make `count` more picks, or as many as there are."""
+    first = items.made
+    while items.made < first + count:
+        pool = items.sweep()
+        if pool is None and not items.admit_repeats():
+            return
+        while pool is not None and items.made < first + count:
+            if not items.pick(pool):
+                pool = None
+            progress.update(items.made - first)

@@ -1,0 +1,63 @@
+"""Find the items with the highest priorities, in one pass and without sorting."""
+
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.exact.ledger import DROPPED, Scoring
+from submodular.compiling import jit
+from submodular.constraints import Allowance
+
+# The cut is made at this rank in an evenly spaced sample, which finds a count to within a fifth.
+_SAMPLE_RANK = 32
+
+
+@jit
+def leaders(
+    priority: Any,
+    scoring: Scoring,
+    allowance: Allowance,
+    among: Any,
+    count: int,
+    rival: int,
+    rival_priority: int,
+    out: Any,
+) -> tuple[int, int, int]:
+    """Write about `count` of the best allowed items of `among` that outrank the rival to `out`.
+
+    Returns their number, and a new rival and its priority, which no item left out outranks.
+    `out` may be `among`.
+    """
+    best = np.empty(_SAMPLE_RANK + 1, np.int64)
+    held = 0
+    for position in range(
+        0, len(among) if count < len(among) else 0, max(1, count // _SAMPLE_RANK)
+    ):
+        item = among[position]
+        if scoring.outranks(priority[item], item, rival_priority, rival):
+            place = held
+            while place > 0 and scoring.outranks(
+                priority[item], item, priority[best[place - 1]], best[place - 1]
+            ):
+                best[place] = best[place - 1]
+                place -= 1
+            best[place] = item
+            held += 1
+            if held > _SAMPLE_RANK:
+                held, rival = _SAMPLE_RANK, best[_SAMPLE_RANK]
+                rival_priority = priority[rival]
+    found = 0
+    for item in among:
+        out[found] = item
+        if priority[item] == rival_priority:
+            found += scoring.outranks(priority[item], item, rival_priority, rival)
+        else:
+            found += priority[item] > rival_priority
+    kept = 0
+    for item in out[:found]:
+        if allowance.allows(item):
+            out[kept] = item
+            kept += 1
+        else:
+            priority[item] = DROPPED
+    return kept, rival, rival_priority

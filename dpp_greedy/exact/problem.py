@@ -1,0 +1,82 @@
+"""What the exact solver is asked, and what it answers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.exact.ledger import Scoring
+from submodular.constraints import Constraints
+from submodular.kernels import Kernel
+from submodular.kernels.features import FeatureKernel
+
+NO_FLOATS = np.empty(0)
+NO_INTEGERS = np.empty(0, np.int64)
+
+
+class Problem(NamedTuple):
+    """Greedily maximise Σ bonus_i + log det (K + ridge · I)_S.
+
+    The kernel's qualities are not read: `for_kernel` turns them into the bonus.
+    """
+
+    kernel: Kernel
+    constraints: Constraints
+    bonus: NDArray[np.float64] = NO_FLOATS
+    precedence: NDArray[np.int64] = NO_INTEGERS  # the lowest wins a tie; by default the index
+    repeats_last: bool = False  # a row that equals a pick waits until nothing else is left
+    baseline: float = 0.0  # costs are weighed against the gain above this
+    stops_at_baseline: bool = False
+    window: int | None = None
+    forced: NDArray[np.int64] = NO_INTEGERS  # the first picks, whatever their gains
+
+    @classmethod
+    def for_kernel(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
+        """Return the problem of maximising log det L_S."""
+        if kernel.quality is None:
+            return cls(kernel, constraints)
+        worthless = kernel.quality == 0
+        bonus = 2 * np.log(np.where(worthless, kernel.quality.max(initial=0) or 1, kernel.quality))
+        return cls(kernel, constraints.without(np.flatnonzero(worthless)), bonus)
+
+    def with_lowest_baseline(self) -> "Problem":
+        """Put the baseline where no gain can fall below it."""
+        if self.constraints.budget is None:
+            return self
+        if self.kernel.ridge == 0:
+            raise ValueError("a budget needs ridge > 0, since gains are measured from log(ridge)")
+        lowest = float(self.bonus.min()) if self.bonus.size else 0.0
+        return self._replace(baseline=lowest + math.log(self.kernel.ridge))
+
+    def gains(self, picks: "Picks") -> NDArray[np.float64]:
+        gains = np.log(picks.pivots)
+        return gains + self.bonus[picks.indices] if self.bonus.size else gains
+
+    def scoring(self, rank_floor: float, by_cost: bool) -> Scoring:
+        kernel, costs = self.kernel, self.constraints.costs
+        unit = float(kernel.base_diagonal.max(initial=0)) + kernel.ridge or 1.0
+        top = float(self.bonus.max()) if self.bonus.size else 0.0
+        per_cost = NO_FLOATS
+        if by_cost:  # Free items come first, in the order of their gains.
+            per_cost = 1 / np.maximum(costs / (costs.max() or 1), 1e-60)
+        # Only entries that the caller supplied can be indefinite. Float64 ones have often been
+        # computed in float32.
+        is_sound = isinstance(kernel, FeatureKernel)
+        return Scoring(
+            self.bonus - top,
+            unit,
+            kernel.ridge,
+            rank_floor,
+            math.inf if is_sound else max(1e-4, 8 * kernel.precision),
+            self.baseline - top - math.log(unit),
+            self.stops_at_baseline,
+            per_cost,
+            self.precedence,
+        )
+
+
+class Picks(NamedTuple):
+    indices: NDArray[np.int64]
+    pivots: NDArray[np.float64]  # each pick's residual when it was chosen
+    given: NDArray[np.int64]  # the given items, less those that earlier ones explain

@@ -1,0 +1,84 @@
+"""From a `Problem` to a `Selection`: greedy, the budget's safeguard, swaps and a certificate."""
+
+import numpy as np
+
+from dpp_greedy.exact.bounds import upper_bound
+from dpp_greedy.exact.driver import run_rounds
+from dpp_greedy.exact.memory import InMemory
+from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
+from dpp_greedy.exact.swaps import swap_until_stable
+from dpp_greedy.exact.window import pick_in_window
+from submodular.arguments import as_flag
+from submodular.kernels import MatrixKernel
+from submodular.progress import Progress
+from submodular.selection import Selection, StopReason
+
+
+def solve(
+    problem: Problem,
+    *,
+    refine: bool = False,
+    certify: bool = False,
+    progress: bool | None = None,
+    scale: float = 1.0,
+) -> Selection:
+    """Solve the problem. Gains, the value and the bound are multiplied by `scale`."""
+    refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
+    if problem.window is not None and (refine or certify):
+        raise ValueError("refine and certify need a set function, so they cannot go with window")
+    with Progress(problem.constraints.k, progress) as bar:
+        picks = greedy_picks(problem, bar)
+        if refine:
+            picks = refined_picks(problem, picks, bar)
+    return as_selection(problem, picks, scale, upper_bound(problem, picks) if certify else None)
+
+
+def as_selection(
+    problem: Problem, picks: Picks, scale: float = 1.0, bound: float | None = None
+) -> Selection:
+    gains = scale * problem.gains(picks)
+    value = float(gains.sum())
+    otherwise = StopReason.NO_GAIN if problem.stops_at_baseline else StopReason.RANK
+    reason = problem.constraints.stop_reason(picks.indices, otherwise)
+    return Selection(
+        picks.indices, gains, value, reason, None if bound is None else max(value, scale * bound)
+    )
+
+
+def greedy_picks(problem: Problem, bar: Progress) -> Picks:
+    plain = _one_run(problem, False, bar)
+    if problem.constraints.budget is None:
+        return plain
+    # Gain per cost alone can spend the budget on crumbs. The plain run opens with the best
+    # single item, so the better of the two is safe from that.
+    runs = [plain, _one_run(problem, True, bar)]
+    gains = [problem.gains(picks) for picks in runs]
+    baseline = np.concatenate(gains).min(initial=problem.baseline)
+    return runs[int(np.argmax([np.sum(each - baseline) for each in gains]))]
+
+
+def _one_run(problem: Problem, by_cost: bool, bar: Progress) -> Picks:
+    count = problem.constraints.most_picks
+    if count == 0:
+        if isinstance(problem.kernel, MatrixKernel):
+            problem.kernel.check_for(NO_INTEGERS)
+        return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
+    if problem.window is not None and problem.window < len(problem.constraints.given) + count:
+        return pick_in_window(problem, problem.window, by_cost, bar)
+    items = InMemory(problem, by_cost)
+    run_rounds(items, count - len(problem.forced), bar)
+    return items.finish()
+
+
+def refined_picks(problem: Problem, picks: Picks, bar: Progress) -> Picks:
+    """Swap while that helps. Swaps can make room for more picks, which can call for more swaps."""
+    while True:
+        swapped = swap_until_stable(problem, picks)
+        if np.array_equal(swapped, picks.indices):
+            return picks
+        improved = greedy_picks(problem._replace(forced=swapped), bar)
+        if not improved.pivots.all():  # The swaps only traded one rounding error for another.
+            return picks
+        if len(improved.indices) == len(swapped):
+            return improved
+        picks = improved

@@ -1,0 +1,69 @@
+"""`greedy_map`: the most probable set of a determinantal point process."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dpp_greedy.exact.problem import Problem
+from dpp_greedy.exact.solver import solve
+from submodular.arguments import as_choice, check_device
+from submodular.constraints import parse_constraints
+from submodular.kernels.matrices import as_kernel
+from submodular.selection import Selection
+
+
+def greedy_map(
+    L: Any,
+    k: int | None = None,
+    *,
+    method: str = "exact",
+    rng: int | np.random.Generator | None = None,
+    given: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    max_per_group: int | Mapping[Any, int] | None = None,
+    costs: ArrayLike | None = None,
+    budget: float | None = None,
+    refine: bool = False,
+    certify: bool = False,
+    device: str | None = None,
+    progress: bool | None = None,
+) -> Selection:
+    """Greedily maximise log det L_S, in O(n · k²) time. No ridge is added.
+
+    Parameters
+    ----------
+    L : (n, n) array, sparse matrix or kernel object
+        A positive semidefinite kernel. Of a large dense one, only the diagonal and the picks'
+        rows are read and checked.
+    k : int, optional
+        With k, picks go on through negative gains, and stop early only at the numerical rank.
+        Without it, they stop when no gain is positive.
+    method : {"exact"}
+        The solver.
+    rng : int or Generator, optional
+        The seed. The exact method draws nothing from it.
+    given, exclude, groups, max_per_group, costs, budget, refine, certify, device, progress
+        As for `select`.
+
+    References
+    ----------
+    Chen, Zhang and Zhou (2018), "Fast greedy MAP inference for determinantal point process to
+    improve recommendation diversity".
+
+    Examples
+    --------
+    >>> result = greedy_map([[4.0, 3.5, 0.0], [3.5, 4.0, 0.0], [0.0, 0.0, 2.0]])
+    >>> result.indices, str(result.stop_reason)
+    (array([0, 2]), 'no_gain')
+    """
+    check_device(device)
+    as_choice(method, "method", ("exact",))
+    kernel = as_kernel(L)
+    constraints = parse_constraints(
+        kernel.n, k, given, exclude, groups, max_per_group, costs, budget
+    )
+    problem = Problem.for_kernel(kernel, constraints)._replace(stops_at_baseline=k is None)
+    return solve(problem, refine=refine, certify=certify, progress=progress)

@@ -1,0 +1,164 @@
+"""Log det as a `submodular` objective, for sums with others and for every optimiser."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.exact import bounds
+from dpp_greedy.exact.ledger import Ledger, Scoring, new_ledger
+from dpp_greedy.exact.problem import Problem
+from dpp_greedy.exact.refresh import new_scratch
+from dpp_greedy.exact.solver import as_selection, greedy_picks, refined_picks
+from dpp_greedy.exact.triangular import Triangular, TriangularStore
+from submodular.arrays import read_only
+from submodular.compiling import compiled_methods, jit_in_place
+from submodular.constraints import Constraints
+from submodular.kernels import CallableKernel, MatrixKernel
+from submodular.kernels.matrices import as_kernel
+from submodular.objectives.base import Objective
+from submodular.progress import Progress
+from submodular.selection import Selection
+
+
+class LogDet(Objective):
+    """f(S) = log det L_S, which is −inf where L_S is singular.
+
+    On its own, `submodular.maximize` takes the fast route of `greedy_map` for it.
+
+    Parameters
+    ----------
+    L : (n, n) array, sparse matrix or kernel object
+        A positive semidefinite kernel. It is read in place, not copied.
+
+    Examples
+    --------
+    >>> f = LogDet([[2.0, 1.0], [1.0, 2.0]])
+    >>> round(math.exp(f([0, 1])), 9)
+    3.0
+    """
+
+    submodular = True
+    exact_size = True
+    concurrent_gains = False
+
+    def __init__(self, L: Any) -> None:
+        self.kernel = kernel = as_kernel(L)
+        self.n = kernel.n
+        self.compiled = not isinstance(kernel, CallableKernel)
+        self.gain_cost = kernel.entry_cost + 500
+        self._bonus = np.zeros(kernel.n)
+        if kernel.quality is not None:
+            with np.errstate(divide="ignore"):
+                self._bonus = 2 * np.log(kernel.quality)
+        # No residual is below the ridge.
+        self.monotone = kernel.ridge > 0 and bool(np.all(self._bonus >= -math.log(kernel.ridge)))
+        self._is_checked = False
+        if isinstance(kernel, MatrixKernel):
+            kernel.check_for(np.empty(0, np.int64))
+
+    def start(self, capacity: int) -> Any:
+        kernel, capacity = self.kernel, min(capacity, self.n)
+        if isinstance(kernel, MatrixKernel) and not self._is_checked:
+            kernel.check()  # Unlike greedy's, these picks could be any rows.
+            self._is_checked = True
+        store = TriangularStore(kernel, capacity, may_stop_early=False)
+        ledger = new_ledger(read_only(kernel.base_diagonal + kernel.ridge), capacity)
+        store.start_over(ledger)
+        state = LogDetState(
+            ledger._replace(priority=np.empty(0, np.int64)),
+            Problem(kernel, Constraints(self.n, None)).scoring(store.rank_floor, by_cost=False),
+            store.factor,
+            read_only(self._bonus),
+            new_scratch(1).buffer,
+            np.zeros(1, np.int64),
+            np.zeros(1),
+        )
+        return state if self.compiled else _CallbackState(state, kernel)
+
+    def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection:
+        problem = self._problem(constraints)
+        return as_selection(problem, greedy_picks(problem, progress))
+
+    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection:
+        problem, quiet = self._problem(constraints), Progress(None, False)
+        picks = greedy_picks(problem._replace(forced=selection.indices), quiet)
+        return as_selection(problem, refined_picks(problem, picks, quiet))
+
+    def upper_bound(self, selection: Selection, constraints: Constraints) -> float:
+        problem = self._problem(constraints)
+        replay = problem._replace(
+            constraints=problem.constraints._replace(k=len(selection)), forced=selection.indices
+        )
+        picks = greedy_picks(replay, Progress(None, False))
+        return max(selection.value, bounds.upper_bound(problem, picks))
+
+    def _problem(self, constraints: Constraints) -> Problem:
+        problem = Problem.for_kernel(self.kernel, constraints)
+        return problem._replace(stops_at_baseline=constraints.k is None)
+
+
+@compiled_methods
+class LogDetState(NamedTuple):
+    ledger: Ledger
+    scoring: Scoring
+    factor: Triangular
+    bonus: NDArray[np.float64]  # (n,), −inf for a quality of 0
+    buffer: NDArray[np.float64]
+    candidate: NDArray[np.int64]  # (1,)
+    log_det: NDArray[np.float64]  # (1,)
+
+    def gain(self, item: int) -> float:
+        if self.log_det[0] == -np.inf:
+            return -np.inf
+        residual = max(_residual(self, item), self.scoring.ridge)
+        return self.bonus[item] + math.log(residual) if residual > 0 else -np.inf
+
+    def add(self, item: int) -> None:
+        self.log_det[0] += self.gain(item)
+        if self.log_det[0] > -np.inf:
+            _append(self, item)
+
+    def current_value(self) -> float:
+        return self.log_det[0]
+
+
+class _CallbackState(NamedTuple):
+    """The same state, driven from Python so that each pick's row can be called for."""
+
+    inner: LogDetState
+    kernel: Any
+
+    def gain(self, item: int) -> float:
+        return self.inner.gain(item)
+
+    def add(self, item: int) -> None:
+        table, row_of = self.inner.factor.entries
+        step = self.inner.ledger.made[0]
+        table[step], row_of[item] = self.kernel.row(int(item)), step
+        self.inner.add(item)
+
+    def current_value(self) -> float:
+        return self.inner.current_value()
+
+
+@jit_in_place
+def _residual(state: LogDetState, item: int) -> float:
+    ledger = state.ledger
+    if ledger.seen[item] < ledger.made[0]:
+        state.candidate[0] = item
+        state.factor.catch_up(ledger, state.candidate, ledger.seen[item], state.buffer)
+        ledger.seen[item] = ledger.made[0]
+    residual = state.factor.confirm(ledger, state.scoring, item)
+    if math.isnan(residual):
+        raise ValueError("L is not positive semidefinite: an item has a negative variance")
+    return residual
+
+
+@jit_in_place
+def _append(state: LogDetState, item: int) -> None:
+    ledger = state.ledger
+    state.factor.append_pick(ledger, item, _residual(state, item))
+    ledger.picks[ledger.made[0]] = item
+    ledger.made[0] += 1

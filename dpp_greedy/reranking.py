@@ -1,0 +1,235 @@
+"""`rerank`: relevant items that do not repeat each other."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dpp_greedy.exact.problem import NO_INTEGERS, Problem
+from dpp_greedy.exact.small import solve_small
+from dpp_greedy.exact.solver import solve
+from dpp_greedy.selecting import are_defaults, as_ridge, as_size
+from submodular.arguments import as_count, as_number, check_device
+from submodular.arrays import as_matrix, as_vector, read_only
+from submodular.compiling import jit_in_place
+from submodular.constraints import parse_constraints
+from submodular.kernels import CosineKernel
+from submodular.progress import Progress
+from submodular.selection import Selection
+from submodular.threads import map_ranges
+
+# Below this many numbers in a query, threads would spend their time passing the GIL around.
+_LEAST_THREADED_QUERY = 100_000
+_QUERIES_PER_STEP = 256
+
+
+def rerank(
+    embeddings: Any,
+    scores: ArrayLike,
+    k: int | None,
+    *,
+    diversity: float = 0.5,
+    window: int | None = None,
+    ridge: float = 1e-3,
+    given: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    max_per_group: int | Mapping[Any, int] | None = None,
+    costs: ArrayLike | None = None,
+    budget: float | None = None,
+    refine: bool = False,
+    certify: bool = False,
+    device: str | None = None,
+    progress: bool | None = None,
+) -> Selection:
+    """Choose k results that score well and differ from each other.
+
+    Greedily maximises (1 − diversity) · Σ z_i + diversity · log det(cosine_S + ridge · I), where
+    z are the standardised scores.
+
+    Parameters
+    ----------
+    embeddings : (n, d) array, data frame, tensor or sparse matrix
+        One row per candidate.
+    scores : (n,) array
+        Relevance on any scale; higher is better. −inf removes a candidate.
+    k : int or None
+        How many to choose. With a budget it may be None.
+    diversity : float in [0, 1]
+        0 is plain top-k, and 1 uses the scores only to break ties. Above 0, a row that equals a
+        chosen one is chosen only when nothing else is left.
+    window : int, optional
+        Compare each item only with the last `window − 1` picks, as suits a long feed. `value` is
+        then the sum of the gains, and `refine` and `certify` are refused.
+    ridge, given, exclude, groups, max_per_group, costs, budget, refine, certify, device, progress
+        As for `select`.
+
+    Examples
+    --------
+    >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
+    array([0, 2])
+    """
+    check_device(device)
+    embeddings, ridge = as_matrix(embeddings, "embeddings"), as_ridge(ridge)
+    n, k = embeddings.shape[0], as_size(k, budget)
+    scores = as_vector(scores, "scores", n)
+    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
+    # The objective is scale · (Σ bonus + log det).
+    scale = max(diversity, 1e-100) if diversity else 1.0
+    bonus = np.empty(n)
+    removed = _standardise(read_only(scores), (1 - diversity) / scale, bonus)
+    if removed < 0:
+        row = int(np.argmin(scores < np.inf))
+        raise ValueError(f"scores must be finite or -inf, but row {row} is {scores[row]}")
+
+    options = given, exclude, groups, max_per_group, costs, budget
+    is_plain = not removed and are_defaults(refine, certify, progress, window, *options)
+    if k and is_plain and 0 < diversity < 1:
+        selection = solve_small(embeddings, k, ridge, bonus, scale)
+        if selection is not None:
+            return selection
+    constraints = parse_constraints(n, k, *options)
+    if removed:
+        constraints = constraints.without(np.flatnonzero(scores == -np.inf))
+    kernel = CosineKernel(embeddings, ridge=ridge, name="embeddings")
+    if diversity == 0:  # Under this kernel every set has log det 0.
+        kernel = CosineKernel(np.zeros((n, 1), np.float32), ridge=1.0)
+    problem = Problem(
+        kernel,
+        constraints,
+        bonus,
+        _ranks(scores) if diversity in (0, 1) else NO_INTEGERS,
+        repeats_last=diversity > 0,
+        window=None if window is None else as_count(window, "window", minimum=1),
+    ).with_lowest_baseline()
+    return solve(problem, refine=refine, certify=certify, progress=progress, scale=scale)
+
+
+def rerank_many(
+    embeddings: Any,
+    scores: Any,
+    k: int | None,
+    *,
+    diversity: float = 0.5,
+    window: int | None = None,
+    ridge: float = 1e-3,
+    given: Sequence[Any] | None = None,
+    exclude: Sequence[Any] | None = None,
+    groups: Sequence[Any] | None = None,
+    max_per_group: int | Mapping[Any, int] | None = None,
+    costs: Sequence[Any] | None = None,
+    budget: float | None = None,
+    refine: bool = False,
+    certify: bool = False,
+    device: str | None = None,
+    progress: bool | None = None,
+) -> list[Selection]:
+    """Run `rerank` for each of many queries, on all cores.
+
+    Parameters
+    ----------
+    embeddings : (queries, n, d) array, or a list of (n_i, d) arrays
+        Each query's candidates.
+    scores : (queries, n) array, or a list of (n_i,) arrays
+        Their scores. To pad a short list, use −inf.
+    given, exclude, groups, costs : list, optional
+        One entry for each query, as `rerank` takes it.
+    k, diversity, window, ridge, max_per_group, budget, refine, certify, device, progress
+        As for `rerank`, and shared by all queries.
+
+    Examples
+    --------
+    >>> results = rerank_many([[[1, 0], [0, 1]], [[1, 1]]], [[0.1, 0.9], [0.5]], 2)
+    >>> [result.indices.tolist() for result in results]
+    [[1, 0], [0]]
+    """
+    embeddings = _one_per_query(embeddings, "embeddings", None)
+    count = len(embeddings)
+    scores = _one_per_query(scores, "scores", count)
+    each = {"given": given, "exclude": exclude, "groups": groups, "costs": costs}
+    each_given: dict[str, Any] = {
+        n: _one_per_query(v, n, count) for n, v in each.items() if v is not None
+    }
+    shared: dict[str, Any] = {
+        "diversity": diversity,
+        "window": window,
+        "ridge": ridge,
+        "max_per_group": max_per_group,
+        "budget": budget,
+        "refine": refine,
+        "certify": certify,
+        "device": device,
+        "progress": False,
+    }
+    if not count:  # The options are still checked.
+        rerank(np.empty((0, 1), np.float32), [], k, **shared, **each_given)
+        return []
+
+    def answer(query: int) -> Selection:
+        own = {name: values[query] for name, values in each_given.items()}
+        try:
+            return rerank(embeddings[query], scores[query], k, **shared, **own)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"query {query}: {error}") from None
+
+    results: list[Selection] = []
+    with Progress(count, progress, unit="query") as bar:
+        results.append(answer(0))
+        size = math.prod(np.shape(embeddings[0]))
+        work = 100.0 * size if size >= _LEAST_THREADED_QUERY else 0.0
+        while (done := len(results)) < count:
+            step = min(_QUERIES_PER_STEP, count - done)
+            for part in map_ranges(
+                lambda start, stop: [answer(q) for q in range(done + start, done + stop)],
+                step,
+                step * work,
+            ):
+                results += part
+            bar.update(len(results))
+    return results
+
+
+def _one_per_query(values: Any, name: str, count: int | None) -> list[Any]:
+    if hasattr(values, "columns"):  # Iterating over a frame would not give its rows.
+        values = np.asarray(values)
+    try:
+        entries = list(values)
+    except TypeError:
+        raise TypeError(f"{name} must have one entry for each query, got {values!r}") from None
+    if count is not None and len(entries) != count:
+        raise ValueError(
+            f"{name} must have one entry for each of the {count} queries, got {len(entries)}"
+        )
+    return entries
+
+
+def _ranks(scores: NDArray[np.float64]) -> NDArray[np.int64]:
+    ranks = np.empty(len(scores), np.int64)
+    ranks[np.argsort(-scores, kind="stable")] = np.arange(len(scores))
+    return ranks
+
+
+@jit_in_place
+def _standardise(scores: Any, weight: float, out: Any) -> int:
+    """Write weight · z to `out`. Return how many scores are −inf, or −1 if one is NaN or +inf."""
+    low, high, kept = np.inf, -np.inf, 0
+    for score in scores:
+        if not score < np.inf:
+            return -1
+        if score > -np.inf:
+            low, high, kept = min(low, score), max(high, score), kept + 1
+    # Scores are first brought into [0, 1], so that neither their size nor their offset matters.
+    shrink = 0.5 if high - low == np.inf else 1.0
+    spread, mean, squares = shrink * high - shrink * low, 0.0, 0.0
+    for i in range(len(scores)):
+        out[i] = (shrink * scores[i] - shrink * low) / spread if scores[i] > low else 0.0
+        mean += out[i]
+    for i in range(len(scores)):
+        out[i] = out[i] - mean / kept if scores[i] > -np.inf else 0.0
+        squares += out[i] * out[i]
+    factor = weight / math.sqrt(squares / kept) if squares > 0 else 0.0
+    for i in range(len(scores)):
+        out[i] *= factor
+    return len(scores) - kept

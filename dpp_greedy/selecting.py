@@ -1,0 +1,114 @@
+"""`select`: the rows that are most unlike each other."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from dpp_greedy.exact.problem import NO_FLOATS, Problem
+from dpp_greedy.exact.small import solve_small
+from dpp_greedy.exact.solver import solve
+from submodular.arguments import as_count, as_number, check_device
+from submodular.arrays import as_matrix
+from submodular.constraints import parse_constraints
+from submodular.kernels.features import kernel_by_name
+from submodular.selection import Selection
+
+
+def select(
+    X: Any,
+    k: int | None,
+    *,
+    kernel: str = "cosine",
+    length_scale: float | None = None,
+    quality: ArrayLike | None = None,
+    ridge: float = 1e-3,
+    given: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    max_per_group: int | Mapping[Any, int] | None = None,
+    costs: ArrayLike | None = None,
+    budget: float | None = None,
+    refine: bool = False,
+    certify: bool = False,
+    device: str | None = None,
+    progress: bool | None = None,
+) -> Selection:
+    """Choose the k rows that are most unlike each other. For typical rows use `cover`.
+
+    Greedily maximises log det L_S, where L_ij = q_i q_j (K_ij + ridge · m · [i = j]), and m is
+    the mean of K's diagonal for the linear kernel and 1 for the others. The picks are exact
+    greedy's, and ties go to the lowest index. A row that equals a chosen one is chosen only when
+    nothing else is left.
+
+    Linear and cosine kernels take O(n · k · d) time and O(n + min(k, d) · d) extra memory. The
+    others take O(n · k · (k + d)) time and O(n · k) memory.
+
+    Parameters
+    ----------
+    X : (n, d) array, data frame, tensor or sparse matrix
+        One row per item. It is never changed, and a C-ordered array is not copied.
+    k : int or None
+        How many to choose. With a budget it may be None.
+    kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
+        The similarity K.
+    length_scale : float, optional
+        For the RBF and Matérn kernels. By default, the median distance between rows.
+    quality : (n,) array, optional
+        Non-negative weights q. An item of quality 0 is never chosen.
+    ridge : float
+        Keeps the picks well defined past the rank of K. With 0 the run stops at that rank.
+    given : list of int, optional
+        Items already chosen: conditioned on, but neither returned nor counted in k.
+    exclude : list of int, optional
+        Items never to choose.
+    groups, max_per_group : (n,) labels, and an int or a mapping from label to int
+        Caps on each group's items, given ones included.
+    costs, budget : (n,) array, and a float
+        The picks' total cost stays within the budget.
+    refine : bool
+        Improve the greedy set by swaps until none helps.
+    certify : bool
+        Fill in `upper_bound`, which no allowed set of the same size exceeds.
+    device : {"cpu"}, optional
+        Where to run.
+    progress : bool, optional
+        By default, a bar appears on a terminal or in a notebook after two seconds.
+
+    Examples
+    --------
+    >>> select([[1, 0], [1, 0.1], [0, 1]], 2).indices
+    array([0, 2])
+    """
+    check_device(device)
+    X, ridge = as_matrix(X, "X"), as_ridge(ridge)
+    k = as_size(k, budget)
+    options = given, exclude, groups, max_per_group, costs, budget
+    is_plain = are_defaults(refine, certify, progress, length_scale, quality, *options)
+    if k and is_plain and isinstance(kernel, str) and kernel == "cosine":
+        selection = solve_small(X, k, ridge, NO_FLOATS, 1.0)
+        if selection is not None:
+            return selection
+    constraints = parse_constraints(X.shape[0], k, *options)
+    similarity = kernel_by_name(X, kernel, length_scale, quality)
+    similarity.ridge = ridge
+    if kernel == "linear" and similarity.n:
+        similarity.ridge *= float(similarity.base_diagonal.mean()) or 1.0
+    problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
+    return solve(problem.with_lowest_baseline(), refine=refine, certify=certify, progress=progress)
+
+
+def as_size(k: object, budget: object) -> int | None:
+    return None if k is None and budget is not None else as_count(k, "k")
+
+
+def as_ridge(ridge: object) -> float:
+    return as_number(ridge, "ridge", minimum=0, maximum=1e12)
+
+
+def are_defaults(refine: object, certify: object, progress: object, *options: object) -> bool:
+    """Say whether a call asks for nothing but plain greedy."""
+    for option in options:
+        if option is not None:
+            return False
+    return refine is False and certify is False and (progress is None or progress is False)

@@ -1,0 +1,48 @@
+import pickle
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+import dpp_greedy as dg
+import submodular as sm
+from tests.reference import log_det, select_matrix
+from tests.test_dpp_greedy.exactness import assert_greedy, clustered
+
+L = select_matrix(clustered(0, 9, 4), "rbf", 2.0, np.linspace(0.5, 2, 9))
+FORMS = {"matrix": L, "callbacks": dg.CallableKernel(L.diagonal(), L.__getitem__)}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_values_match_the_definition_on_all_subsets(form):
+    masks = np.array(list(product([False, True], repeat=9)))
+    expected = [log_det(L, np.flatnonzero(mask)) for mask in masks]
+    np.testing.assert_allclose(dg.LogDet(FORMS[form]).values(masks), expected, atol=1e-10)
+
+
+def test_a_singular_or_worthless_set_has_value_minus_infinity():
+    f = dg.LogDet(dg.MatrixKernel(np.ones((3, 3)), quality=[2, 1, 0]))
+    assert f([0]) == pytest.approx(np.log(4))
+    assert f([0, 1]) == f([2]) == f([2, 0]) == -np.inf
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("method", ["auto", "greedy", "lazy"])
+def test_every_exact_method_makes_greedy_picks(form, method):
+    result = sm.maximize(dg.LogDet(FORMS[form]), 6, method=method, given=[2])
+    assert len(result) == 6
+    assert_greedy(result, L, given=[2])
+
+
+def test_swaps_and_the_certificate_bracket_the_optimum():
+    f = pickle.loads(pickle.dumps(dg.LogDet(L)))
+    result = sm.maximize(f, 4, refine=True, certify=True)
+    best = max(log_det(L, items) for items in combinations(range(9), 4))
+    assert dg.greedy_map(L, 4).value <= result.value + 1e-12
+    assert result.value - 1e-12 <= best <= result.upper_bound
+
+
+def test_an_indefinite_kernel_is_refused():
+    f = dg.LogDet([[1, 0.7, 0.7], [0.7, 1, -0.7], [0.7, -0.7, 1]])
+    with pytest.raises(ValueError, match="not positive semidefinite"):
+        f([0, 1, 2])
