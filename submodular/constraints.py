@@ -33,6 +33,15 @@ class Allowance(NamedTuple):
             return False
         return self.free[item]
 
+    def allows_instead(self, item: int, member: int) -> bool:
+        """Say whether `item` would be allowed if a taken one were put back."""
+        group, costs = self.group, self.costs
+        if group.size and group[item] != group[member] and self.room[group[item]] <= 0:
+            return False
+        if costs.size and self.spent[0] + (costs[item] - costs[member]) > self.budget:
+            return False
+        return self.free[item]
+
     def take(self, item: int) -> None:
         self.free[item] = False
         if self.group.size:

@@ -65,6 +65,13 @@ class Objective(ABC):
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
 
+    def cheaper_state(self, state: Any, items: NDArray[np.int64]) -> tuple[State, float] | None:
+        """Return a state that can replace `state` while only `items` are added, and its gain cost.
+
+        Lazy greedy asks from time to time, while most of its picks are still to come.
+        """
+        return None
+
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
         """Return `selection` improved by swaps until none helps, by a route of this objective's."""
         return None

@@ -54,20 +54,21 @@ class DenseColumns(NamedTuple):
 
 @compiled_methods
 class SparseColumns(NamedTuple):
-    nonzeros: NDArray[np.float64]
+    nonzeros: NDArray[Any]
     column_of: NDArray[Any]  # unsigned, which spares a test for negative indices
     row_start: NDArray[np.uint64]
+    row_stop: NDArray[np.uint64]
     rule: Rule
 
     def gain(self, item: int) -> float:
         total = 0.0
-        for entry in range(self.row_start[item], self.row_start[item + 1]):
-            total += self.rule.entry_gain(self.column_of[entry], self.nonzeros[entry])
+        for entry in range(self.row_start[item], self.row_stop[item]):
+            total += self.rule.entry_gain(self.column_of[entry], widen(self.nonzeros[entry]))
         return total
 
     def add(self, item: int) -> None:
-        for entry in range(self.row_start[item], self.row_start[item + 1]):
-            self.rule.absorb(self.column_of[entry], self.nonzeros[entry])
+        for entry in range(self.row_start[item], self.row_stop[item]):
+            self.rule.absorb(self.column_of[entry], widen(self.nonzeros[entry]))
 
     def current_value(self) -> float:
         return self.rule.current_value()
@@ -96,8 +97,8 @@ def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
     if not is_sparse(matrix):
         return DenseColumns(compiled_view(matrix), rule)
     nonzeros, column_of, row_start = sparse_rows(matrix)
-    unsigned = column_of.view(f"u{column_of.itemsize}")
-    return SparseColumns(nonzeros, unsigned, row_start.view(np.uint64), rule)
+    columns, bounds = column_of.view(f"u{column_of.itemsize}"), row_start.view(np.uint64)
+    return SparseColumns(nonzeros, columns, bounds[:-1], bounds[1:], rule)
 
 
 def column_weights(weights: Any, columns: int, name: str = "weights") -> NDArray[np.float64]:

@@ -100,6 +100,11 @@ class SetCover(ProbabilisticSetCover):
         else:
             matrix = as_matrix(covers, "covers")
             checked_sums(matrix, "covers", low=0)
+            if is_listed and matrix.max(initial=0) > 1:
+                raise ValueError(
+                    "covers is a nested list with numbers above 1; pass each item's topics as a "
+                    "set, or a table of counts as an array"
+                )
             matrix = matrix.sign() if is_sparse(matrix) else matrix > 0
         super().__init__(matrix, weights=weights)
 

@@ -136,3 +136,7 @@ class AOptimalDesign(Objective):
             self._squares.copy(),
             np.zeros(1),
         )
+
+    def gamma_floor(self) -> float:
+        # f is concave in the rows' weights, and each slope is the gain times 1 + xᵀCx.
+        return 1 / (1 + self._squares.max(initial=0.0))

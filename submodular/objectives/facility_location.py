@@ -6,8 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.compiling import compiled_methods
-from submodular.objectives.columns import ColumnObjective, checked_sums
+from submodular.constraints import Constraints
+from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums
+from submodular.objectives.facility_swaps import swap_pass
+from submodular.objectives.pruning import pruned
 from submodular.objectives.similarities import similarity_matrix
+from submodular.objectives.states import State
 from submodular.objectives.vectors import add_up
 
 
@@ -33,7 +37,7 @@ class FacilityLocation(ColumnObjective):
 
     Parameters
     ----------
-    X : (n, d) array or sparse matrix
+    X : (n, d) array, sparse matrix or kernel object
         One row per item. With `kernel="precomputed"`, the similarities themselves: rows are
         the items and columns the points to cover. That matrix is read in place.
     kernel : {"cosine", "linear", "rbf", "matern32", "matern52", "precomputed"}
@@ -67,3 +71,12 @@ class FacilityLocation(ColumnObjective):
 
     def start_rule(self) -> NearestRule:
         return NearestRule(np.zeros(self.columns))
+
+    def cheaper_state(self, state: Any, items: NDArray[np.int64]) -> tuple[State, float] | None:
+        is_dense = isinstance(state, DenseColumns)
+        return pruned(state, self.matrix, state.rule.best, items) if is_dense else None
+
+    def fast_swaps(
+        self, members: NDArray[np.int64], constraints: Constraints, tolerance: float
+    ) -> NDArray[np.int64]:
+        return swap_pass(self, members, constraints, tolerance)

@@ -129,6 +129,11 @@ class RegressionR2(Objective):
             np.zeros(1),
         )
 
+    def gamma_floor(self) -> float:
+        from submodular.ratios import spectral_gamma_bound
+
+        return spectral_gamma_bound(self)
+
 
 def _standardise(rows: NDArray[np.float64]) -> None:
     """Centre each row and give it length 1, or 0 if it is constant."""

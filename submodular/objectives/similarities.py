@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from submodular.arguments import as_choice, as_count
 from submodular.arrays import as_matrix, is_sparse, require_finite
+from submodular.kernels.base import Kernel
 from submodular.kernels.features import (
     KERNEL_NAMES,
     DistanceKernel,
@@ -34,12 +35,19 @@ def similarity_matrix(
 ) -> Any:
     """Return an (items, points) array, or a CSR array. A precomputed one is not checked."""
     if as_choice(kernel, "kernel", (*KERNEL_NAMES, "precomputed")) == "precomputed":
-        unused = {"length_scale": length_scale, "targets": targets, "n_neighbors": n_neighbors}
-        for name, option in unused.items():
-            if option is not None:
-                raise ValueError(f"{name} does not apply to kernel='precomputed'")
+        _refuse(
+            "kernel='precomputed'",
+            length_scale=length_scale,
+            targets=targets,
+            n_neighbors=n_neighbors,
+        )
         return as_matrix(X, "X")
-    joint = kernel_by_name(X, kernel, length_scale)
+    if isinstance(X, Kernel):
+        named = None if kernel == "cosine" else kernel
+        _refuse("a kernel object", kernel=named, length_scale=length_scale, targets=targets)
+        joint = X
+    else:
+        joint = kernel_by_name(X, kernel, length_scale)
     items = points = range(joint.n)
     if targets is not None:
         joint = _with_targets(joint, kernel, targets)
@@ -67,7 +75,13 @@ def stack_rows(blocks: list[Any]) -> Any:
     return vstack([csr_array(block.astype(np.float64)) for block in blocks], format="csr")
 
 
-def _with_targets(kernel: FeatureKernel, name: str, targets: Any) -> FeatureKernel:
+def _refuse(situation: str, **options: Any) -> None:
+    for name, option in options.items():
+        if option is not None:
+            raise ValueError(f"{name} does not apply to {situation}")
+
+
+def _with_targets(kernel: Any, name: str, targets: Any) -> FeatureKernel:
     """Return the same kernel on the items followed by the targets."""
     targets = as_matrix(targets, "targets")
     require_finite(targets, "targets")
@@ -80,10 +94,11 @@ def _with_targets(kernel: FeatureKernel, name: str, targets: Any) -> FeatureKern
     return kernel_by_name(rows, name, length_scale)
 
 
-def _block_filler(kernel: FeatureKernel) -> tuple[Block, type]:
+def _block_filler(kernel: Kernel) -> tuple[Block, type]:
     """Return a function that writes a block of the kernel, and the precision to keep it in."""
-    narrow = kernel.X.dtype.kind == "f" and kernel.X.dtype.itemsize <= 4
-    if not isinstance(kernel, ProductKernel):
+    narrow = isinstance(kernel, FeatureKernel) and kernel.X.dtype in (np.float16, np.float32)
+    if not isinstance(kernel, ProductKernel) or kernel.quality is not None or kernel.ridge:
+        narrow = narrow and isinstance(kernel, DistanceKernel) and kernel.quality is None
         index = np.arange(kernel.n)
         return (
             lambda rows, columns, out: np.copyto(out, kernel.block(index[rows], index[columns]))

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from submodular.objectives.base import Objective
 
 NO_ITEMS = np.empty(0, np.int64)
+# About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
+WORK_PER_CALL = 5e8
 
 
 class State(Protocol):
@@ -64,6 +66,7 @@ class Cursor:
     ) -> None:
         self.objective = objective
         self.state = objective.start(capacity + len(given))
+        self.gain_cost = objective.gain_cost
         self.evaluations = 0
         self._first_gains = objective.first_gains
         self._value_is_counted = False
@@ -76,7 +79,9 @@ class Cursor:
         return self._runnable(loop)(self.state, *args)
 
     def add(self, items: NDArray[np.int64]) -> None:
-        self.call(add_items, items)
+        step = max(16, int(WORK_PER_CALL / (100 * self.gain_cost)))  # Adding can cost many gains.
+        for start in range(0, len(items), step):
+            self.call(add_items, items[start : start + step])
         self._value_is_counted = False
 
     def value(self) -> float:
@@ -93,7 +98,7 @@ class Cursor:
             self.call(fill_gains, items[start:stop], gains[start:stop])
 
         if self.objective.compiled and self.objective.concurrent_gains:
-            map_ranges(fill, len(items), len(items) * self.objective.gain_cost)
+            map_ranges(fill, len(items), len(items) * self.gain_cost)
         else:
             fill(0, len(items))
         return gains

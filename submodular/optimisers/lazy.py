@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.constraints import Allowance, open_items
-from submodular.objectives.states import State
-from submodular.optimisers.run import WORK_PER_CALL, Run
+from submodular.objectives.states import WORK_PER_CALL, State
+from submodular.optimisers.run import Run
 from submodular.progress import Progress
 
 # The least work, in multiply-adds, that is worth a round trip through Python and the threads.
 _WORK_PER_BATCH = 4e6
+# What an item costs beyond its gain when it goes through the heap, and when all are updated in
+# order. The first is set high, because renewing every bound shortens later steps too.
+_HEAP_COST, _SWEEP_COST = 200_000, 600
 
 
 class Queue(NamedTuple):
@@ -48,12 +51,11 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
         return gains
 
     floor = run.floor(update(items))
-    quota = 1 + int(WORK_PER_CALL / f.gain_cost)
-    shares_work = f.compiled and f.concurrent_gains
-    patience = 1 + int(_WORK_PER_BATCH / f.gain_cost) if shares_work else quota + 1
-    finished = False
+    cursor, finished, next_review = run.cursor, False, 2
     while not finished:
-        run.size, finished, stuck = run.cursor.call(
+        quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
+        patience = 1 + int(_WORK_PER_BATCH / cursor.gain_cost) if f.concurrent_gains else quota
+        run.size, finished, stuck = cursor.call(
             _lazy_steps,
             queue,
             run.allowance,
@@ -65,8 +67,18 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
             patience,
             quota,
         )
-        batch = 2 * patience
+        if stuck and next_review <= run.size <= run.limit // 6:
+            next_review = run.size * 5 // 4 + 1
+            cheaper = f.cheaper_state(cursor.state, open_items(run.allowance))
+            if cheaper is not None:
+                cursor.state, cursor.gain_cost = cheaper
+                continue
+        batch, cost = 2 * patience, cursor.gain_cost
         while stuck:
+            if batch * (cost + _HEAP_COST) > queue.length[0] * (cost + _SWEEP_COST):
+                queue.length[0] = 0
+                update(open_items(run.allowance))
+                break
             items = np.empty(batch, np.int64)
             count = _pop_stale(queue, run.allowance, run.size, items)
             update(items[:count])

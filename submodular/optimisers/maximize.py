@@ -109,8 +109,8 @@ def maximize(
         By default, enough for the restarts, up to a few seconds of compiled work or 100,000
         calls of a `SetFunction`, after one greedy run.
     restarts : int, optional
-        For Pareto search. By default, as many runs of 2e · k² · n evaluations as fit, and 16
-        without `max_evaluations`.
+        For Pareto search. By default, as many runs of 2e · k² · n evaluations as fit, up to
+        1,000, or 16 without `max_evaluations`.
     batch_size : int, default 4
         For Pareto search: how many children of one parent are evaluated together.
     parts : int, default 4
@@ -223,4 +223,7 @@ def _solve(
     single = Run(f, constraints)
     single.limit = min(single.limit, 1)
     plain_greedy(single, Progress(None, False))
-    return best_of(f, constraints, [selection, single.selection()])
+    if best_of(f, constraints, [selection, single.selection()]) is selection:
+        return selection
+    # Chance did worse than the best single item, which exact greedy never does.
+    return greedy_selection(f, constraints, Progress(None, False))

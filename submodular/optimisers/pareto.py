@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from submodular.compiling import jit_in_place
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Checkpoint, Cursor, State, value_with
+from submodular.objectives.states import WORK_PER_CALL, Checkpoint, Cursor, State, value_with
 from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
 from submodular.optimisers.run import (
-    WORK_PER_CALL,
     Run,
     as_selection,
     best_of,
@@ -30,7 +29,7 @@ from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 from submodular.threads import map_tasks
 
-_RESTARTS = 16
+_RESTARTS, _MOST_RESTARTS = 16, 1000
 # By default the search stops after so many multiply-adds: a few seconds, if it is compiled.
 _DEFAULT_WORK = 1e10
 
@@ -75,7 +74,7 @@ def pareto_search(
             total = min((restarts or _RESTARTS) * length, affordable)
         else:
             total = max(0, max_evaluations - spent - k)  # The winner's gains need up to k more.
-        restarts = min(restarts or max(1, total // length), total)
+        restarts = min(restarts or min(max(1, total // length), _MOST_RESTARTS), total)
         searches = [
             _Search(f, constraints, start, batch_size, int(seed), (total + index) // restarts)
             for index, seed in enumerate(rng.integers(2**63, size=restarts))

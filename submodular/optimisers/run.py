@@ -15,8 +15,6 @@ S = TypeVar("S", bound=Selection)
 
 # Differences below this share of the values involved are taken for rounding.
 ROUNDING = 1e-12
-# About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
-WORK_PER_CALL = 5e8
 
 
 class Run:

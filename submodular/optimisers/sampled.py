@@ -11,8 +11,8 @@ from submodular.constraints import Allowance, open_items
 from submodular.optimisers.run import Run
 from submodular.progress import Progress
 
-# Fewer multiply-adds than this take less time than deciding which of them to skip.
-_CHEAP_SCAN = 300_000
+# Fewer multiply-adds than these, in all and for each item, take less time than skipping them.
+_CHEAP_SCAN, _CHEAP_GAIN = 300_000, 1000
 
 
 def stochastic_greedy(
@@ -75,7 +75,7 @@ class _Ranking:
     def item_at(self, items: NDArray[np.int64], place: int) -> int:
         """Return the item that `place` others precede. Its entry in `gains` is then current."""
         run = self._run
-        if run.f.submodular and len(items) * run.f.gain_cost > _CHEAP_SCAN:
+        if run.f.submodular and len(items) * (run.f.gain_cost - _CHEAP_GAIN) > _CHEAP_SCAN:
             items = self._contenders(items, place + 1)
         else:
             self.gains[items] = run.cursor.gains(items)
@@ -83,7 +83,10 @@ class _Ranking:
         if math.isnan(self.floor):
             self.floor = run.floor(gains)
         ranks = run.ranks(items, gains)
-        return items[np.argsort(-ranks, kind="stable")[place] if place else ranks.argmax()]
+        if not place:
+            return items[ranks.argmax()]
+        rank = np.partition(ranks, -1 - place)[-1 - place]
+        return items[ranks == rank][place - np.count_nonzero(ranks > rank)]
 
     def _contenders(self, items: NDArray[np.int64], count: int) -> NDArray[np.int64]:
         """Update gains until the best `count` items are known, and return the updated items."""

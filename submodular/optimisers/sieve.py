@@ -134,7 +134,11 @@ class SieveStreaming:
             np.zeros(count) if costs is None else as_weights(costs, "costs", count),
         )
         trial = copy.copy(self)
-        trial._take(rows)
+        try:
+            trial._take(rows)
+        except ValueError:
+            self._build(rows)  # If a row is at fault, this names it by its place in the batch.
+            raise
         vars(self).update(vars(trial))
         return self
 

@@ -5,8 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 
 import submodular as sm
+from submodular.kernels import CosineKernel
 from submodular.objectives.states import Cursor
-from tests.reference import KERNEL_NAMES, similarity
+from tests.reference import KERNEL_NAMES, select_matrix, similarity
 from tests.test_submodular import definitions
 from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy, subsets
 
@@ -60,6 +61,14 @@ def test_facility_location_on_every_kernel(kernel):
     assert f([3, 9, 20]) == pytest.approx(value([3, 9, 20]))
 
 
+def test_facility_location_on_a_kernel_object():
+    X, quality = np.random.default_rng(1).normal(size=(9, 4)), np.arange(9.0)
+    f = sm.FacilityLocation(CosineKernel(X, quality=quality, ridge=0.5))
+    assert f.matrix == pytest.approx(select_matrix(X, quality=quality, ridge=0.5))
+    with pytest.raises(ValueError, match="kernel does not apply"):
+        sm.FacilityLocation(CosineKernel(X), "rbf")
+
+
 def test_sparse_features_and_neighbours_of_targets():
     X = np.random.default_rng(2).normal(size=(30, 9)).clip(0)
     S = similarity(X)[:20, 20:]
@@ -77,7 +86,7 @@ def test_the_logarithm_is_accurate_at_every_size():
 def test_set_cover_takes_labels_and_matrices_alike():
     weights = {"a": 1, "b": 10, ("c", 1): 100}
     assert sm.SetCover([{"a", "b"}, set(), {"b", ("c", 1)}], weights=weights)([1, 2]) == 110
-    assert sm.SetCover([[2, 0, 0], [1, 0.5, 0]])([0, 1]) == 2
+    assert sm.SetCover(np.array([[2, 0, 0], [1, 0.5, 0]]))([0, 1]) == 2
 
 
 def test_constant_and_repeated_columns_gain_nothing():

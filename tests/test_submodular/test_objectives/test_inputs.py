@@ -72,6 +72,7 @@ def test_complex_numbers_are_refused(name):
         (lambda: sm.FeatureBased(COUNTS, weights=[1, 2]), "each of the 12 columns"),
         (lambda: sm.ProbabilisticSetCover([[0.5], [1.5]]), "between 0 and 1, but row 1"),
         (lambda: sm.SetCover([{"a"}], weights={"b": 1}), "weight for every topic"),
+        (lambda: sm.SetCover([[0, 1], [2, 3]]), "topics as a set"),
         (lambda: sm.FacilityLocation(COUNTS, "gauss"), "'precomputed'"),
         (lambda: sm.FacilityLocation(COUNTS, "precomputed", n_neighbors=2), "does not apply"),
         (lambda: sm.FacilityLocation(COUNTS, targets=[[1.0]]), "the 12 columns of X"),

@@ -45,6 +45,30 @@ def test_a_problem_large_enough_for_threads(method):
     assert result.value == pytest.approx(f([5, *result.indices]) - f([5]))
 
 
+def test_many_items_with_cheap_gains():
+    f = sm.FeatureBased(np.random.default_rng(6).random((60_000, 8)))
+    plain = sm.maximize(f, 30, method="greedy", exclude=range(9000))
+    assert sm.maximize(f, 30, exclude=range(9000)).indices.tolist() == plain.indices.tolist()
+
+
+def test_dropping_dead_similarities_changes_no_pick(monkeypatch):
+    S = np.random.default_rng(5).standard_normal((1100, 16_001), np.float32)
+    f = sm.FacilityLocation(S, "precomputed")
+    offers, offer = [], f.cheaper_state
+    monkeypatch.setattr(f, "cheaper_state", lambda *a: offers.append(offer(*a)) or offers[-1])
+    result = sm.maximize(f, 400, exclude=[7])
+    assert any(offers)
+    monkeypatch.setattr(f, "cheaper_state", lambda *a: None)
+    assert result.gains == pytest.approx(sm.maximize(f, 400, exclude=[7]).gains, rel=1e-12)
+
+
+def test_pruning_gives_up_when_its_sample_was_too_hopeful():
+    S = np.ones((1100, 16_001), np.float32)
+    S[::35] = 0
+    f = sm.FacilityLocation(S, "precomputed")
+    assert f.cheaper_state(f.start(1), np.arange(1100)) is None
+
+
 def test_laziness_saves_calls_and_is_refused_where_it_is_not_valid():
     value = definitions.facility_location(np.random.default_rng(1).random((40, 40)) ** 8)
     calls = []

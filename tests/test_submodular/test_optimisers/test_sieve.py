@@ -76,6 +76,13 @@ def test_a_refused_batch_leaves_the_stream_as_it_was(bad):
     assert sieve.update(X[50:99]).result().value == stream(X[:99], 99).result().value
 
 
+def test_a_bad_row_is_named_by_its_place_in_the_batch():
+    bad = X.copy()
+    bad[6000, 0] = -1
+    with pytest.raises(ValueError, match="row 6000 "):
+        stream(X[:50], 50).update(bad)
+
+
 @pytest.mark.parametrize(("n", "k"), [(0, 3), (2, 3), (5, 0)])
 def test_edge_sizes(n, k):
     assert len(stream(np.zeros((n, 2)), 1, k=k).result()) == min(n, k)
