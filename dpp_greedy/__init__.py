@@ -1,5 +1,6 @@
 """Choose a small, diverse, good subset with determinantal point processes."""
 
+from dpp_greedy.covering import Cover, cover
 from dpp_greedy.exact.cholesky import PartialCholesky, pivoted_cholesky
 from dpp_greedy.map_inference import greedy_map
 from dpp_greedy.objective import LogDet
@@ -19,6 +20,7 @@ from submodular.selection import Selection, StopReason
 __all__ = [
     "CallableKernel",
     "CosineKernel",
+    "Cover",
     "Kernel",
     "LinearKernel",
     "LogDet",
@@ -28,6 +30,7 @@ __all__ = [
     "RBFKernel",
     "Selection",
     "StopReason",
+    "cover",
     "greedy_map",
     "pivoted_cholesky",
     "rerank",

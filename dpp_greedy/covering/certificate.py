@@ -1,0 +1,59 @@
+"""A proven bound on facility location.
+
+Give each row j a level λ_j. A set covers j by at most λ_j plus what its members have above λ_j,
+so no set is worth more than Σ λ_j plus the most that its members' surpluses can add up to.
+With the picks' similarities as levels this is the usual bound for submodular functions.
+Levels that are drawn in toward their mean are often tighter.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.covering.neighbours import covered_by
+from dpp_greedy.covering.space import Indices, Space
+from submodular.compiling import jit_in_place
+from submodular.constraints import Constraints, open_items
+from submodular.optimisers.certificates import _most_in_total
+
+# Beyond so many pairs, the bound is only that no row is covered better than by itself.
+MOST_PAIRS = 150_000**2
+_TARGETS_PER_SWEEP = 2048
+_SHRINKAGES = (0.0, 0.3, 0.6)
+
+
+def upper_bound(space: Space, constraints: Constraints, picks: Indices, show: bool | None) -> float:
+    """Return a bound on the `value` of every selection that meets the constraints."""
+    rows, items = np.arange(space.n), open_items(constraints.start())
+    if not (len(items) and constraints.most_picks):
+        return 0.0
+    floors = covered_by(space, rows, constraints.given)
+    bound = space.ceilings.sum() - floors.sum()
+    if len(items) * space.n <= MOST_PAIRS:
+        covered = np.maximum(covered_by(space, rows, picks), floors)
+        excess = np.maximum(covered - covered.mean(), 0)
+        levels = np.maximum([floors, *(covered - share * excess for share in _SHRINKAGES)], floors)
+        surpluses = np.zeros((len(items), len(levels)))
+
+        def visit(part: Any, lane: int, span: slice, scores: NDArray[np.float64]) -> None:
+            _add_surpluses(scores, part, surpluses[span])
+
+        with space.showing_progress(len(items) * space.n, show):
+            for targets in np.array_split(rows, 1 + space.n // _TARGETS_PER_SWEEP):
+                space.sweep(items, space.points(targets), partial(visit, levels.take(targets, 1)))
+        for level, surplus in zip(levels, surpluses.T, strict=True):
+            bound = min(bound, (level - floors).sum() + _most_in_total(constraints, items, surplus))
+    return float(space.unit * (bound + 2 * space.rounding * space.ceilings.sum()))
+
+
+@jit_in_place
+def _add_surpluses(scores: Any, levels: Any, surpluses: Any) -> None:
+    for row in range(len(surpluses)):
+        for kind in range(len(levels)):
+            total = 0.0
+            for target in range(levels.shape[1]):
+                surplus = scores[row, target] - levels[kind, target]
+                total += surplus if surplus > 0 else 0.0
+            surpluses[row, kind] += total

@@ -1,0 +1,98 @@
+"""The sampled route: which steps it takes, and how much it spends on each."""
+
+import numpy as np
+
+from dpp_greedy.covering import search as steps
+from dpp_greedy.covering.prices import helpful_items
+from dpp_greedy.covering.search import Search
+from dpp_greedy.covering.space import Indices, Space
+from dpp_greedy.covering.totals import Totals, true_totals
+from submodular.constraints import Constraints
+from submodular.progress import Progress
+from submodular.selection import Selection, StopReason
+
+_TARGETS_PER_PICK, _FEWEST_TARGETS, _FEWEST_SCANNED = 48, 24_000, 50_000
+# Up to so many rows, `refine` prices every swap.
+MOST_ROWS_FOR_ALL_SWAPS = 50_000
+# `refine` repeats a round over all the rows while it adds this share of the value.
+_WORTHWHILE = 2e-4
+
+
+def sampled_selection(
+    space: Space,
+    constraints: Constraints,
+    rng: np.random.Generator,
+    refine: bool,
+    show: bool | None,
+) -> Selection:
+    """Start with greedy on samples, improve in a few rounds, and add up the true gains."""
+    search, n = Search(space, constraints, rng), space.n
+    with space.showing_progress(_planned_pairs(n, constraints.most_picks), show):
+        picks = search.grow(np.empty(0, np.int64))
+        rounds, targets, scanned = _effort(n, len(picks))
+        for _ in range(rounds):
+            picks = search.improve(picks, targets, scanned)
+        totals = _without_idle_picks(search, _totals(search, picks))
+    if refine and len(totals.picks):
+        totals = _refine(search, totals, show)
+    reason = constraints.stop_reason(totals.picks, StopReason.NO_GAIN)
+    return Selection(totals.picks, totals.gains, totals.value, reason)
+
+
+def _effort(n: int, k: int) -> tuple[int, int, int]:
+    """Return the number of rounds, and the targets and the rows scanned in each."""
+    # With few rows to a pick there is less to find, and a round costs more.
+    rounds = 3 if n > 40 * k else 2 if n > 6 * k else 1
+    targets = max(_TARGETS_PER_PICK * k, _FEWEST_TARGETS)
+    return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
+
+
+def _planned_pairs(n: int, k: int) -> float:
+    rounds, targets, scanned = _effort(n, k)
+    stage = (steps.STAGE_POOL + k / 2) * (steps.STAGE_POOL + steps.STAGE_TARGETS)
+    each_round = k * (scanned + (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 2) * targets)
+    return (1 + k / steps.PICKS_PER_STAGE) * stage + rounds * each_round + n * k
+
+
+def _totals(search: Search, picks: Indices) -> Totals:
+    return true_totals(search.space, search.constraints.given, search.order(picks))
+
+
+def _without_idle_picks(search: Search, totals: Totals) -> Totals:
+    """Replace picks that add nothing, such as copies, by rows that the samples have missed."""
+    space, least = search.space, 1e-12 * search.space.unit
+    while True:
+        need = space.ceilings * space.unit - totals.covered
+        need *= need > least
+        useful = totals.picks[totals.gains > least]
+        is_complete = search.constraints.stop_reason(totals.picks, StopReason.NO_GAIN) != "no_gain"
+        if not need.any() or (is_complete and len(useful) == len(totals.picks)):
+            return totals
+        better = _totals(search, search.grow(useful, need))
+        if better.value <= totals.value + least:
+            return totals
+        totals = better
+
+
+def _refine(search: Search, totals: Totals, show: bool | None) -> Totals:
+    """Go on with all the rows as targets. No step lowers the value."""
+    space, constraints, n = search.space, search.constraints, search.space.n
+    with Progress(None, show, "pass") as bar:
+        picks, value, passes = totals.picks, totals.value, 0
+        while True:
+            picks = search.improve(picks, n, n)
+            before, value = value, true_totals(space, constraints.given, picks).value
+            bar.update(passes := passes + 1)
+            if value <= before * (1 + _WORTHWHILE):
+                break
+        while n <= MOST_ROWS_FOR_ALL_SWAPS:
+            helpful = helpful_items(space, constraints, picks)
+            changed = search.swap(picks, helpful[: max(8 * len(picks), 2048)], n)
+            if np.array_equal(changed, picks):  # They may have crowded each other off the graph.
+                changed = search.swap(picks, helpful[: steps.NEAREST_CANDIDATES], n)
+            bar.update(passes := passes + 1)
+            if np.array_equal(changed, picks):
+                break
+            picks = changed
+    refined = _totals(search, picks)
+    return refined if refined.value > totals.value else totals

@@ -1,0 +1,142 @@
+"""The steps of the sampled route. Each takes picks, and returns picks within the constraints."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.covering.neighbours import nearest_points, nearest_substitutes
+from dpp_greedy.covering.samples import Sampler
+from dpp_greedy.covering.space import Indices, Space
+from dpp_greedy.covering.swaps import swap_until_stable
+from submodular.constraints import Constraints, open_items
+from submodular.objectives.facility_location import FacilityLocation
+from submodular.optimisers.greedy import greedy_selection
+from submodular.progress import Progress
+from submodular.selection import Selection
+
+PICKS_PER_STAGE, STAGE_POOL, STAGE_TARGETS = 512, 2048, 4096
+LLOYD_STEPS = 2
+# For each pick, the pool holds so many rows near its cell's centre, and one that is drawn.
+CENTRAL_ROWS = 3
+# Each target's links in the graph. A pool with no more candidates than that loses none.
+NEAREST_PICKS, NEAREST_CANDIDATES = 4, 16
+_SMALLEST_POOL = 128
+
+
+class Search:
+    """One call's data, constraints and random numbers."""
+
+    def __init__(self, space: Space, constraints: Constraints, rng: np.random.Generator) -> None:
+        self.space, self.constraints = space, constraints
+        self.sampler = Sampler(space, constraints, rng)
+
+    def grow(self, picks: Indices, need: NDArray[np.float64] | None = None) -> Indices:
+        """Add picks while any fits, by exact greedy on a new sample for every few hundred."""
+        while most := (left := self.constraints.continued(picks)).most_picks:
+            count, allowance = min(most, PICKS_PER_STAGE), self.constraints.after(picks)
+            if not len(items := open_items(allowance)):
+                break
+            if left.budget is not None and most > count:
+                share = max(left.budget * count / most, left.costs[items].min())
+                left, items = left._replace(budget=share), items[left.costs[items] <= share]
+            pool = self.sampler.candidates(items, STAGE_POOL, allowance, count, need)
+            stage, added = self._greedy(pool, left._replace(k=count)), []
+            # Without a k, greedy ends at the first pick that adds nothing.
+            least = self.space.rounding if left.k is None else -np.inf
+            for item in pool[stage.indices[stage.gains > least]]:
+                if allowance.allows(item):  # The stage's own sum of costs may round otherwise.
+                    allowance.take(item)
+                    added.append(item)
+            if not added:
+                break
+            picks = np.append(picks, added)
+        return picks
+
+    def improve(self, picks: Indices, targets: int, scanned: int) -> Indices:
+        """Gather rows that could do better than the picks, and swap them in where they do.
+
+        They are the best placed of `scanned` rows, and some that are badly covered.
+        """
+        k, start, allowance = len(picks), self.constraints.start(), self.constraints.after(picks)
+        items = np.setdiff1d(open_items(start), picks, assume_unique=True)
+        if k and len(items) > (CENTRAL_ROWS + 2) * k:
+            centres, need = self._centres(picks, targets)
+            rows = self.sampler.candidates(items, scanned, start, k)
+            count = max(CENTRAL_ROWS, _SMALLEST_POOL // k)
+            items = np.union1d(
+                nearest_substitutes(self.space, rows, centres, picks, allowance, count),
+                self.sampler.candidates(items, max(k, _SMALLEST_POOL), start, k, need),
+            )
+        return self.swap(picks, items, targets)
+
+    def swap(self, picks: Indices, candidates: Indices, targets: int) -> Indices:
+        """Swap on a graph that links each target to its nearest picks and candidates.
+
+        The picks keep their full worth there and no set is overvalued, so the swaps together
+        help on the targets. Then spend whatever budget they have freed.
+        """
+        if not (len(picks) and len(candidates)):
+            return picks
+        space, k, pool = self.space, len(picks), np.append(picks, candidates)
+        rows, weights, floors = self.sampler.targets(targets, pool, self.constraints.given)
+        near_picks, by_picks = nearest_points(
+            space, rows, space.points(picks), NEAREST_PICKS, floors
+        )
+        # A candidate that is below the last of those picks would seldom come to matter.
+        bars = by_picks[:, -1]
+        near, by_near = nearest_points(
+            space, rows, space.points(candidates), NEAREST_CANDIDATES, bars
+        )
+        by_near[by_near <= bars[:, None]] = 0
+        worth = np.hstack([by_picks, by_near])
+        worth -= floors[:, None]
+        np.maximum(worth, 0, out=worth)
+        worth *= weights[:, None]
+        links = np.hstack([near_picks, k + near])
+        swapped = swap_until_stable(pool, k, links, worth, self.constraints.after(picks))
+        return self.grow(swapped) if self.constraints.admits(swapped) else picks
+
+    def order(self, picks: Indices) -> Indices:
+        """Put the leading picks in greedy's order, so that the first few are a good choice too."""
+        head = np.sort(picks[:STAGE_POOL])
+        stage = self._greedy(head, Constraints(self.space.n, len(head), self.constraints.given))
+        ordered = np.append(head[stage.indices], picks[len(head) :])
+        return ordered if self.constraints.admits(ordered) else picks
+
+    def _greedy(self, pool: Indices, left: Constraints) -> Selection:
+        """Run exact greedy on the pool for a sample of targets. Indices count within the pool."""
+        rows, weights, floors = self.sampler.targets(STAGE_TARGETS, pool, left.given)
+        worth = self.space.matrix(
+            pool,
+            self.space.points(rows),
+            lambda scores, out: np.multiply(np.subtract(scores, floors, out=scores), weights, out),
+        )
+        within = Constraints(
+            len(pool),
+            left.k,
+            group=left.group[pool] if left.group.size else left.group,
+            room=left.room,
+            costs=left.costs[pool] if left.costs.size else left.costs,
+            budget=left.budget,
+        )
+        f = FacilityLocation(worth, "precomputed")
+        return greedy_selection(f, within, Progress(None, False))
+
+    def _centres(self, picks: Indices, targets: int) -> tuple[Any, NDArray[np.float64]]:
+        """Move each pick to its cell's centre, as k-means does.
+
+        Also returns how far each row that was looked at falls short of being covered.
+        """
+        space, centres, need = self.space, self.space.points(picks), np.zeros(self.space.n)
+        for _ in range(LLOYD_STEPS):
+            rows, _weights, floors = self.sampler.targets(
+                targets, picks[:0], self.constraints.given
+            )
+            cells, nearest = nearest_points(space, rows, centres, 1, floors)
+            best = nearest.ravel()
+            need[rows] = np.maximum(space.ceilings[rows] - best, 0)
+            # A sum of decaying similarities peaks at a mean that is weighted by them.
+            pulls = (best > floors) * (best if space.by_distance else 1.0)
+            centres = space.centres(rows, cells.ravel(), pulls, len(picks))
+        return centres, need

@@ -1,0 +1,218 @@
+"""The data as the sampled route reads it: a block of rows at a time, against a set of points."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.covering.pairs import (
+    NarrowPairs,
+    Pairs,
+    SparsePairs,
+    WidePairs,
+    fill_decays,
+    fill_products,
+)
+from submodular.arrays import is_sparse
+from submodular.compiling import jit_in_place
+from submodular.kernels.entries import DistanceEntries
+from submodular.kernels.features import CosineKernel, DistanceKernel, FeatureKernel
+from submodular.kernels.pairs import pair_buffer
+from submodular.kernels.rows import Rows, sparse_rows, squared_norms
+from submodular.progress import Progress
+from submodular.threads import map_tasks
+
+LANES = 32
+Indices = NDArray[np.int64]
+Visit = Callable[[int, slice, NDArray[np.float64]], object]
+
+_ENTRIES_PER_BLOCK = 2**19
+_FEWEST_ROWS = 16
+_CACHE_LINE = 64
+# Sparse rows that are fuller than this are compared faster as dense ones.
+_DENSE_ENOUGH = 0.1
+# Float32 tells rows apart if their squared distances reach this share of their squared lengths.
+_NARROW_RESOLUTION = 1e-4
+_FEWEST_NARROW_COLUMNS = 9
+_PROBE_ROWS = 64
+_SPARSE_ROUNDING = 1e-7
+
+
+class Space:
+    """A kernel's rows, rescaled so that no similarity exceeds 1.
+
+    The arithmetic is chosen from the values and not from their dtype, so equal values give equal
+    picks. A *point* is a rescaled row, or a mean of several.
+
+    Attributes
+    ----------
+    unit : float
+        The kernel's value for a similarity of 1 here.
+    ceilings : (n,) array
+        A bound on each row's similarity to any row.
+    dtype : type
+        What dense points are held and multiplied in.
+    rounding : float
+        A bound on a similarity's error, as a share of the row's ceiling.
+    """
+
+    def __init__(self, kernel: FeatureKernel, wide: bool = False) -> None:
+        self.kernel, self.n, self.unit = kernel, kernel.n, 1.0
+        self.by_distance = isinstance(kernel, DistanceKernel)
+        if isinstance(kernel, CosineKernel):
+            self._scale = kernel.row_scale
+        elif isinstance(kernel, DistanceKernel):
+            length = _power_of_two(kernel.length_scale)
+            self._scale = np.broadcast_to(1 / length, self.n)
+            self._decay = (length / kernel.length_scale) ** 2, kernel.nu
+        else:
+            length = _power_of_two(kernel.base_diagonal.max(initial=0) ** 0.5)
+            self._scale, self.unit = np.broadcast_to(1 / length, self.n), length**2
+        diagonal = kernel.base_diagonal / self.unit
+        self.ceilings = np.sqrt(diagonal * diagonal.max(initial=0))
+        X, self._sparse = kernel.X, None
+        if is_sparse(X) and X.nnz < _DENSE_ENOUGH * self.n * X.shape[1]:
+            self._sparse = _without_empty_columns(X) if X.shape[1] > X.nnz else X
+        self.dtype: type = np.float64
+        self.rounding = _SPARSE_ROUNDING
+        if self._sparse is None:
+            if self.n and not wide and self._is_resolved_in_float32():
+                self.dtype = np.float32
+            self.rounding = (X.shape[1] + 400) * float(np.finfo(self.dtype).eps)
+        self._report: Callable[[int], None] = lambda pairs: None
+
+    @contextmanager
+    def showing_progress(self, planned_pairs: float, show: bool | None) -> Iterator[None]:
+        """Report the sweeps inside the `with` block as a share of an estimate."""
+        done = 0
+
+        def report(pairs: int) -> None:
+            nonlocal done
+            done += pairs
+            bar.update(min(99, int(100 * done / (planned_pairs + 1))))
+
+        with Progress(100, show, "%") as bar:
+            quiet, self._report = self._report, report
+            yield
+            self._report = quiet
+            bar.update(100)
+
+    def points(self, rows: Indices) -> Any:
+        """Return these rows as points: a padded array, or a CSR array."""
+        if self._sparse is not None:
+            return _scale_rows(self._sparse[rows], self._scale[rows])
+        points = self._zeros(len(rows))
+        _copy_rows(self.kernel.rows, rows, self._scale[rows], points)
+        return points
+
+    def centres(self, rows: Indices, cells: Any, weights: Any, count: int) -> Any:
+        """Return the weighted mean of each cell's rows; for products, as a unit vector."""
+        from scipy.sparse import csc_array
+
+        shares = weights / np.maximum(np.bincount(cells, weights, count), 1e-300)[cells]
+        members = csc_array(
+            (shares.astype(self.dtype), cells, np.arange(len(rows) + 1)), (count, len(rows))
+        )
+        step = len(rows) if self._sparse is not None else max(count, self._rows_per_block(1))
+        means: Any = sum(
+            members[:, start : start + step] @ self.points(rows[start : start + step])
+            for start in range(0, len(rows), step)
+        )
+        scale = np.ones(count)
+        if not self.by_distance:
+            scale /= np.sqrt(np.maximum((means * means).sum(axis=1), 1e-30))
+        if self._sparse is not None:
+            return _scale_rows(means.tocsr().sorted_indices(), scale)
+        return np.multiply(means, scale[:, None], out=self._zeros(count))
+
+    def sweep(self, rows: Indices, points: Any, visit: Visit) -> None:
+        """Call `visit(lane, span, scores)` for blocks of rows, on several threads.
+
+        `scores[j, i]` is the similarity of `rows[span][j]` to point i; both axes have padding.
+        Calls in one of the `LANES` lanes come in order, so a sum that is kept by lane does not
+        depend on the number of threads.
+        """
+        count, pair_with = points.shape[0], self._pairing(points)
+        step = self._rows_per_block(count)
+
+        def compare(first: int, lane: int) -> None:
+            span = slice(first + lane * step, min(first + (lane + 1) * step, len(rows)))
+            size, pairs = span.stop - span.start, pair_with(self.points(rows[span]))
+            scores = pair_buffer(size, count)
+            if self.by_distance:
+                entries = DistanceEntries(pairs, *self._decay)  # type: ignore[arg-type]
+                fill_decays(entries, size, count, scores)
+            else:
+                fill_products(pairs, size, count, scores)
+            visit(lane, span, scores)
+
+        for first in range(0, len(rows) if count else 0, LANES * step):
+            size = min(LANES * step, len(rows) - first)
+            map_tasks(partial(compare, first), -(-size // step))
+            self._report(size * count)
+
+    def matrix(self, rows: Indices, points: Any, finish: Callable[[Any, Any], object]) -> Any:
+        """Return a (rows, points) array. `finish(scores, out)` writes each block of it."""
+        matrix = np.empty((len(rows), points.shape[0]), self.dtype)
+        self.sweep(
+            rows,
+            points,
+            lambda _, span, scores: finish(
+                scores[: span.stop - span.start, : matrix.shape[1]], matrix[span]
+            ),
+        )
+        return matrix
+
+    def _pairing(self, points: Any) -> Callable[[Any], Pairs]:
+        if self._sparse is None:
+            return partial(NarrowPairs if self.dtype == np.float32 else WidePairs, points)
+        rows, columns = sparse_rows(points), sparse_rows(points.T.tocsr())
+        norms = squared_norms(rows, points.shape[0])
+        return lambda block: SparsePairs(rows, columns, norms, sparse_rows(block))
+
+    def _rows_per_block(self, points: int) -> int:
+        width = self.kernel.X.shape[1] if self._sparse is None else 0
+        return max(_FEWEST_ROWS, _ENTRIES_PER_BLOCK // max(points, width // 2, 32) // 4 * 4)
+
+    def _zeros(self, count: int) -> NDArray[Any]:
+        """Allocate rows that each start a cache line, which makes products a fifth faster."""
+        size, columns = np.dtype(self.dtype).itemsize, self.kernel.X.shape[1]
+        line = _CACHE_LINE // size
+        width = -(-columns // line) * line
+        memory: NDArray[Any] = np.zeros(count * width + line, self.dtype)
+        start = -memory.ctypes.data % _CACHE_LINE // size
+        return memory[start : start + count * width].reshape(count, width)
+
+    def _is_resolved_in_float32(self) -> bool:
+        if self.kernel.X.shape[1] < _FEWEST_NARROW_COLUMNS:
+            return False
+        probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
+        spread = np.median(((probe - np.roll(probe, 1, axis=0)) ** 2).sum(axis=1))
+        longest = (np.sqrt(self.kernel.squared_norms) * self._scale).max()
+        return bool(max(longest, 1e-8) < np.sqrt(min(spread, 1.0) / _NARROW_RESOLUTION))
+
+
+def _power_of_two(length: float) -> float:
+    """Return the next power of two. Dividing by it rounds nothing."""
+    return math.ldexp(1.0, math.frexp(length)[1])
+
+
+def _scale_rows(matrix: Any, scale: NDArray[np.float64]) -> Any:
+    matrix.data = matrix.data * scale.repeat(np.diff(matrix.indptr))
+    return matrix
+
+
+def _without_empty_columns(X: Any) -> Any:
+    """Hashed features have far more columns than an index by column should hold."""
+    used, columns = np.unique(X.indices, return_inverse=True)
+    return type(X)((X.data, columns, X.indptr), shape=(X.shape[0], max(len(used), 1)))
+
+
+@jit_in_place
+def _copy_rows(source: Rows, rows: Any, scale: Any, points: Any) -> None:
+    for position in range(len(rows)):
+        source.copy_row(rows[position], scale[position], points[position])

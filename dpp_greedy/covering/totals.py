@@ -1,0 +1,58 @@
+"""What is reported about the picks, from passes over all the rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.covering.space import LANES, Indices, Space
+from submodular.compiling import jit
+from submodular.kernels.entries import Entries
+from submodular.kernels.pairs import pair_buffer
+
+
+class Totals(NamedTuple):
+    """The true worth of some picks, in the kernel's own units."""
+
+    picks: Indices
+    gains: NDArray[np.float64]  # (picks,)
+    covered: NDArray[np.float64]  # (n,), by the given items and the picks
+
+    @property
+    def value(self) -> float:
+        return float(self.gains.sum())
+
+
+def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
+    """Add up every row's gains, in one pass."""
+    items, rows, entries = np.append(given, picks), np.arange(space.n), space.kernel.entries()
+    gains, covered = np.zeros((LANES, len(items))), np.zeros(space.n)
+    space.sweep(
+        rows,
+        space.points(items),
+        lambda lane, span, scores: _add_gains(
+            entries, rows[span], items, scores, gains[lane], covered[span]
+        ),
+    )
+    return Totals(picks, gains.sum(axis=0)[len(given) :], covered)
+
+
+@jit
+def _add_gains(
+    entries: Entries, rows: Any, items: Any, scores: Any, gains: Any, covered: Any
+) -> None:
+    """The scores only say where a row's best similarity rises. The kernel says by how much."""
+    rises, exact = np.empty(len(items), np.int64), pair_buffer(len(items), 1)
+    risers = np.empty(len(items), np.int64)
+    for position in range(len(rows)):
+        line, bar, count = scores[position], 0.0, 0
+        for place in range(len(items)):
+            if line[place] > bar:
+                bar, rises[count], risers[count] = line[place], place, items[place]
+                count += 1
+        entries.fill_block(rows[position : position + 1], risers[:count], exact)
+        best = 0.0
+        for rise in range(count):
+            gains[rises[rise]] += max(exact[rise, 0] - best, 0.0)
+            best = max(best, exact[rise, 0])
+        covered[position] = best
