@@ -1,6 +1,16 @@
 """Choose a small, diverse, good subset with determinantal point processes."""
 
 from dpp_greedy.covering import Cover, cover
+from dpp_greedy.determinants import (
+    Estimate,
+    NotConvergedError,
+    chebyshev_error_bound,
+    difference_variance_bound,
+    han_variance_bound,
+    logdet,
+    logdet_difference,
+    logdet_many,
+)
 from dpp_greedy.exact.cholesky import PartialCholesky, pivoted_cholesky
 from dpp_greedy.map_inference import greedy_map
 from dpp_greedy.objective import LogDet
@@ -21,17 +31,25 @@ __all__ = [
     "CallableKernel",
     "CosineKernel",
     "Cover",
+    "Estimate",
     "Kernel",
     "LinearKernel",
     "LogDet",
     "MaternKernel",
     "MatrixKernel",
+    "NotConvergedError",
     "PartialCholesky",
     "RBFKernel",
     "Selection",
     "StopReason",
+    "chebyshev_error_bound",
     "cover",
+    "difference_variance_bound",
     "greedy_map",
+    "han_variance_bound",
+    "logdet",
+    "logdet_difference",
+    "logdet_many",
     "pivoted_cholesky",
     "rerank",
     "rerank_many",

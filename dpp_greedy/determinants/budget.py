@@ -1,0 +1,52 @@
+"""The work done so far, against the work limit and against the cost of factorising."""
+
+from collections.abc import Callable, Sequence
+
+from dpp_greedy.determinants.operators import Operator
+from dpp_greedy.determinants.recurrences import Recurrence
+
+_LEAST_MATVECS, _DEFAULT_COST = 20_000, 30e9
+
+
+class FactoriseInstead(Exception):
+    """Estimating has turned out to be the dearer way."""
+
+
+class Budget:
+    """Counts products. `factorising_beats(cost)`, if set, is asked before more are made."""
+
+    factorising_beats: Callable[[float], bool] | None = None
+
+    def __init__(self, limit: int | None) -> None:
+        self.limit = limit
+        self.matvecs, self.cost = 0, 0.0
+
+    def set_default_limit(self, operators: list[Operator]) -> None:
+        if self.limit is None:
+            dearest = max(operator.cost(operator.width) / operator.width for operator in operators)
+            self.limit = len(operators) * max(_LEAST_MATVECS, int(_DEFAULT_COST / dearest))
+
+    def allows(self, matvecs: float, cost: float) -> bool:
+        """Say whether so much more work is within the limit."""
+        # Spent work counts double, so a wrong guess wastes at most half a factorisation.
+        if self.factorising_beats is not None and self.factorising_beats(2 * self.cost + cost):
+            raise FactoriseInstead
+        return self.limit is None or self.matvecs + matvecs <= self.limit
+
+    def run(self, recurrences: Sequence[Recurrence], steps: int) -> None:
+        """Take more steps, whatever the limit."""
+        for recurrence in recurrences:
+            for _ in range(steps):
+                recurrence.step()
+            self.matvecs += steps * recurrence.count
+            self.cost += steps * recurrence.operator.cost(recurrence.count)
+
+    def deepen(self, recurrences: Sequence[Recurrence]) -> bool:
+        """Take an eighth more steps with each if that is allowed, and say whether it was."""
+        first = recurrences[0]
+        steps = min(max(1, first.steps // 8), first.most_steps - first.steps)
+        cost = sum(each.operator.cost(first.count) for each in recurrences)
+        if steps <= 0 or not self.allows(steps * first.count * len(recurrences), steps * cost):
+            return False
+        self.run(recurrences, steps)
+        return True

@@ -1,0 +1,58 @@
+"""What `logdet` returns and raises."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A log-determinant with its error bar. `float(estimate)` gives the value.
+
+    Attributes
+    ----------
+    value : float
+        In nats.
+    error : float
+        The half-width of a 95% interval: sampling noise plus bounds on truncation and rounding.
+    method : str
+        What ran: "exact", "chebyshev" or "lanczos".
+    matvecs : int
+        How many matrix-vector products the whole call made.
+    """
+
+    value: float
+    error: float
+    method: str
+    matvecs: int
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class NotConvergedError(RuntimeError):
+    """The tolerance is out of reach. `estimate` is the best result, with a true error bar."""
+
+    def __init__(self, message: str, estimate: Estimate) -> None:
+        super().__init__(message)
+        self.estimate = estimate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.estimate)
+
+
+def singular(name: str, evidence: str = "an eigenvalue is 0 to within rounding") -> ValueError:
+    return ValueError(f"{name} is singular: {evidence}, so its log det is -inf; add a ridge")
+
+
+def indefinite(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is indefinite or negative: it has an eigenvalue below 0, "
+        "and logdet needs a positive definite matrix"
+    )
+
+
+def outside_bounds(name: str, bounds: tuple[float, float]) -> ValueError:
+    return ValueError(
+        f"the spectrum of {name} leaves the interval bounds={bounds}; "
+        "widen it, or omit bounds to have it found"
+    )

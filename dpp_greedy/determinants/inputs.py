@@ -1,0 +1,99 @@
+"""Read the caller's matrix, and refuse what plainly is not positive definite."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.determinants.chebyshev import Block
+from dpp_greedy.determinants.estimate import singular
+from submodular.arrays import as_real_array, is_sparse
+from submodular.kernels import Kernel, MatrixKernel
+from submodular.kernels.features import ProductKernel
+
+
+class BlackBox:
+    """A SciPy `LinearOperator`, known only through its products."""
+
+    def __init__(self, operator: Any, name: str) -> None:
+        from scipy.sparse.linalg import LinearOperator
+
+        dtype = np.dtype(operator.dtype)
+        if dtype.kind not in "fiub":
+            raise ValueError(f"{name} must hold real numbers, got dtype {dtype}")
+        self.name, self.n, self._operator = name, int(operator.shape[0]), operator
+        self.precision = float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+        # SciPy's fallback would pass (n, 1) columns, which `lambda v: d * v` makes n × n.
+        self._takes_blocks = type(operator)._matmat is not LinearOperator._matmat and (
+            getattr(operator, "_CustomLinearOperator__matmat_impl", True) is not None
+        )
+
+    def __matmul__(self, block: Block) -> Block:
+        with np.errstate(invalid="ignore"):  # Callers raise a clearer error for what is not finite.
+            if self._takes_blocks:
+                image = self._operator.matmat(block)
+            else:  # Copied at once, since an operator may return the same buffer every time.
+                image = np.array([np.array(self._operator.matvec(v)) for v in block.T.copy()]).T
+        image = as_real_array(image, f"a product with {self.name}")
+        if image.shape != block.shape:
+            raise ValueError(f"{self.name} maps shape {block.shape} to shape {image.shape}")
+        return image.astype(np.float64, copy=False)
+
+
+Source = Kernel | BlackBox
+
+
+def read_matrix(data: Any, name: str) -> Source:
+    """Return a kernel with a positive diagonal, or a black box.
+
+    A sparse kernel comes back with its ridge and qualities folded into its matrix.
+    """
+    linalg = sys.modules.get("scipy.sparse.linalg")
+    is_operator = linalg is not None and isinstance(data, linalg.LinearOperator)
+    if not (is_operator or is_sparse(data) or isinstance(data, Kernel)):
+        data = as_real_array(data, name)
+    if len(data.shape) != 2 or data.shape[0] != data.shape[1]:
+        raise ValueError(f"{name} must be a square matrix, got shape {data.shape}")
+    if is_operator:
+        return BlackBox(data, name)
+    with saying_indefinite():
+        kernel = data if isinstance(data, Kernel) else MatrixKernel(data, name=name)
+        if isinstance(kernel, MatrixKernel) and not is_sparse(kernel.matrix):
+            kernel.check()
+    if kernel.n and not (diagonal := kernel.diagonal()).all():
+        raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+    if isinstance(kernel, ProductKernel) and not kernel.ridge and kernel.X.shape[1] < kernel.n:
+        raise singular(name, f"it has {kernel.n} items but only {kernel.X.shape[1]} features")
+    if sparse_matrix(kernel) is not None and (kernel.ridge or kernel.quality is not None):
+        return _folded(kernel, name)
+    return kernel
+
+
+def sparse_matrix(source: Source) -> Any:
+    """Return the CSR array behind a source, or None."""
+    return source.matrix if isinstance(source, MatrixKernel) and is_sparse(source.matrix) else None
+
+
+def _folded(kernel: Kernel, name: str) -> MatrixKernel:
+    from scipy.sparse import diags_array, eye_array
+
+    matrix = sparse_matrix(kernel) + kernel.ridge * eye_array(kernel.n)
+    if kernel.quality is not None:
+        matrix = diags_array(kernel.quality) @ matrix @ diags_array(kernel.quality)
+    folded = MatrixKernel(matrix, name=name)
+    folded.precision = kernel.precision
+    return folded
+
+
+@contextlib.contextmanager
+def saying_indefinite() -> Iterator[None]:
+    """The kernels' checks speak of semidefinite matrices, which would not do here either."""
+    try:
+        yield
+    except ValueError as error:
+        said, meant = "not positive semidefinite", "indefinite or negative, not positive definite"
+        if said not in str(error):
+            raise
+        raise ValueError(str(error).replace(said, meant)) from None

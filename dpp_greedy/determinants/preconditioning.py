@@ -1,0 +1,116 @@
+"""Take a kernel's large eigenvalues out with a pivoted Cholesky factor.
+
+For L = K + ridge · I and K ≈ F Fᵀ, let P = F Fᵀ + D, where D is the rest of L's diagonal. Then
+log det P is cheap, and what remains to estimate is a matrix close to I.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.determinants.chebyshev import Block
+from dpp_greedy.determinants.inputs import Source, saying_indefinite, sparse_matrix
+from dpp_greedy.determinants.operators import EPS, Operator
+from dpp_greedy.determinants.products import product_costs, product_with
+from dpp_greedy.exact.cholesky import pivoted_cholesky
+from submodular.kernels import Kernel
+from submodular.kernels.features import FeatureKernel
+
+_FIRST_RANK, _GROWTH = 128, 4
+_MOST_ENTRIES = 2**27
+_COST_PER_RANK_SQUARED = 0.06
+
+
+def can_precondition(source: Source) -> bool:
+    """Say whether this is a dense kernel whose ridge stands clear of rounding."""
+    return (
+        isinstance(source, Kernel)
+        and sparse_matrix(source) is None
+        and source.ridge > 4 * source.precision * source.base_diagonal.sum()
+    )
+
+
+def preconditioned_operators(
+    kernels: dict[str, Any], tolerance: Callable[[float], float]
+) -> list[Operator]:
+    """Precondition each kernel. `tolerance(value)` is the error that a log det may have."""
+    if len(kernels) == 1:
+        return [_greedy(kernel, name, tolerance)[0] for name, kernel in kernels.items()]
+    # Close kernels stay close only if their pivots are the same.
+    pivots = max((_greedy(kernel, name, tolerance)[1] for name, kernel in kernels.items()), key=len)
+    return [
+        _whitened(kernel, name, *_at_pivots(kernel, pivots)) for name, kernel in kernels.items()
+    ]
+
+
+def _greedy(kernel: Kernel, name: str, tolerance: Callable[[float], float]) -> tuple[Operator, Any]:
+    """Raise the rank until P alone meets the tolerance, or products are cheaper."""
+    n, (block_cost, vector_cost) = kernel.n, product_costs(kernel)
+    affordable = math.sqrt((block_cost + 16 * vector_cost) / (_COST_PER_RANK_SQUARED * n))
+    most = max(1, min(n, _MOST_ENTRIES // n, max(_FIRST_RANK, int(affordable))))
+    rank = min(_FIRST_RANK, most)
+    while True:
+        with saying_indefinite():
+            cholesky = pivoted_cholesky(_bare(kernel), rank, progress=False)
+        operator = _whitened(kernel, name, cholesky.factor, cholesky.variances)
+        last = len(cholesky.indices) < rank or 1.5 * rank > most
+        if last or operator.radius <= tolerance(operator.offset):
+            return operator, cholesky.indices
+        rank = min(_GROWTH * rank, most)
+        del operator, cholesky  # This factor must go before the next is made.
+
+
+def _at_pivots(kernel: Kernel, pivots: Any) -> tuple[Block, Block]:
+    """Return F and diag(K − F Fᵀ). A little jitter keeps another kernel's pivots safe."""
+    rows = _bare(kernel).block(pivots)
+    jitter = max(1e-6 * kernel.ridge, 4 * kernel.precision * kernel.base_diagonal.sum())
+    squares, rotation = np.linalg.eigh(rows[:, pivots])
+    factor = rows.T @ (rotation / np.sqrt(np.abs(squares) + jitter))
+    return factor, np.maximum(kernel.base_diagonal - np.einsum("ij,ij->i", factor, factor), 0)
+
+
+def _bare(kernel: Kernel) -> Kernel:
+    bare = copy.copy(kernel)
+    bare.quality, bare.ridge = None, 0.0
+    return bare
+
+
+def _whitened(kernel: Kernel, name: str, factor: Block, variances: Block) -> Operator:
+    """Return Wᵀ L W, where W = D^(−1/2) (I + G Gᵀ)^(−1/2). G = D^(−1/2) F overwrites `factor`."""
+    bare, ridge, (n, rank) = _bare(kernel), kernel.ridge, factor.shape
+    multiply = product_with(bare)
+    rest = variances + ridge
+    scale = rest[:, None] ** -0.5
+    factor *= scale
+    squares, rotation = np.linalg.eigh(factor.T @ factor)
+    roots = np.sqrt(1 + np.maximum(squares, 0))
+    shrinking = 1 / (roots * (1 + roots))
+
+    def whiten(block: Block) -> Block:
+        return block - factor @ (
+            rotation @ (shrinking[:, None] * (rotation.T @ (factor.T @ block)))
+        )
+
+    def product(block: Block) -> Block:
+        block = scale * whiten(block)
+        return whiten(scale * (multiply(block) + ridge * block))
+
+    block_cost, vector_cost = product_costs(bare)
+    operator = Operator(name, n, block_cost + 2 * factor.size, vector_cost + 0.06 * factor.size)
+    operator.product, operator.precision = product, bare.precision
+    operator.offset = np.log(rest).sum() + 2 * np.log(roots).sum()
+    if kernel.quality is not None:
+        operator.offset += 2 * np.log(kernel.quality).sum()
+    # Rounding in an entry of K, or in GᵀG, is magnified by 1 / D.
+    operator.offset_error = (8 + math.sqrt(rank)) * EPS * (bare.base_diagonal / rest + 1).sum()
+    operator.offset_error += 4 * EPS * abs(operator.offset)
+    if isinstance(bare, FeatureKernel):
+        # Then R = K − F Fᵀ is semidefinite, so ridge / D ⪯ Wᵀ L W ⪯ 1 + tr D⁻¹R.
+        operator.low = 0.5 * ridge / rest.max()
+        operator.high = 2 + (variances / rest).sum()
+        # Both log det L and log det P lie within tr R / ridge above log det(F Fᵀ + ridge · I).
+        operator.radius = variances.sum() / ridge + operator.offset_error
+    return operator

@@ -1,0 +1,81 @@
+"""Products with the caller's matrix when it is not sparse, and what they cost.
+
+Dense matrices and distance kernels avoid BLAS, whose rounding depends on its number of threads.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.determinants.chebyshev import Block, Product
+from dpp_greedy.determinants.inputs import BlackBox, Source
+from submodular.arrays import is_sparse, read_only
+from submodular.compiling import jit
+from submodular.kernels import CallableKernel, Kernel, MatrixKernel
+from submodular.kernels.features import DistanceKernel, ProductKernel
+from submodular.kernels.pairs import pair_buffer, products
+from submodular.kernels.rows import READ_COST
+from submodular.threads import map_ranges
+
+# A patch of a kernel is computed and used while it is in the cache.
+_PATCH_ROWS, _PATCH_COLUMNS = 256, 1024
+
+
+def product_with(source: Source) -> Product:
+    """Return the function that multiplies a block by a matrix that is not sparse."""
+    if isinstance(source, MatrixKernel) and source.quality is None and not source.ridge:
+        return partial(_stored_product, source.entries()[0])
+    if isinstance(source, MatrixKernel | DistanceKernel):
+        return partial(_patchwise_product, source)
+    return source.__matmul__
+
+
+def product_costs(source: Source) -> tuple[float, float]:
+    """Return the cost of a product for each block, and for each vector in it."""
+    n = source.n
+    if isinstance(source, BlackBox):
+        return 0.0, 4.0 * n
+    if isinstance(source, ProductKernel):
+        size = source.X.nnz if is_sparse(source.X) else source.X.size
+        return 2.0 * size, (1.0 if is_sparse(source.X) else 0.05) * size + 10 * n
+    if isinstance(source, CallableKernel):
+        entry = 5 + 2e4 / max(n, 1)
+    else:
+        entry = 0.25 if isinstance(source, MatrixKernel) else 0.5 + 0.015 * source.entry_cost
+    return entry * n * n, 0.015 * n * n + 10 * n
+
+
+def _stored_product(table: Any, block: Block) -> Block:
+    vectors, image = read_only(block.T), np.zeros(block.shape)
+    work = table.size * (READ_COST + block.shape[1])
+    map_ranges(
+        lambda start, stop: _add(table[start:stop], vectors, image[start:stop]), len(table), work
+    )
+    return image
+
+
+def _patchwise_product(kernel: Kernel, block: Block) -> Block:
+    items, image = np.arange(kernel.n), np.zeros(block.shape)
+    spans = [slice(left, left + _PATCH_COLUMNS) for left in range(0, kernel.n, _PATCH_COLUMNS)]
+    vectors = [read_only(block[span].T) for span in spans]
+
+    def add_rows(start: int, stop: int) -> None:
+        for top in range(start, stop, _PATCH_ROWS):
+            rows = slice(top, min(top + _PATCH_ROWS, stop))
+            for span, part in zip(spans, vectors, strict=True):
+                _add(read_only(kernel.block(items[rows], items[span])), part, image[rows])
+
+    map_ranges(add_rows, kernel.n, kernel.n**2 * (kernel.entry_cost + block.shape[1]))
+    return image
+
+
+@jit
+def _add(table: Any, vectors: Any, image: Any) -> None:
+    """Add `table @ vectors.T` to `image`."""
+    rows, count = image.shape
+    sums = pair_buffer(count, rows)
+    products(table, np.arange(rows), vectors, np.arange(count), table.shape[1], sums)
+    for row in range(rows):
+        for column in range(count):
+            image[row, column] += sums[column, row]

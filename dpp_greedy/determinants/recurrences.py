@@ -1,0 +1,180 @@
+"""Two ways to learn how a probe's weight is spread over the spectrum.
+
+After k products both give the same k × k Jacobi matrix for each probe. Chebyshev's recurrence
+needs an interval, and takes one pass per product, in float32 if allowed. Lanczos's needs no
+interval and resolves wide or gappy spectra, but takes two passes in float64.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.determinants.chebyshev import Block
+from dpp_greedy.determinants.operators import EPS, Operator
+from submodular.compiling import jit
+
+# Beyond this share of stray weight, moments cannot be blamed on rounding.
+_MOST_PADDING = 1e-3
+
+
+class Jacobi(NamedTuple):
+    """One tridiagonal matrix for each probe. Arrays are (probes, steps)."""
+
+    diagonal: NDArray[np.float64]
+    couplings: NDArray[np.float64]  # The off-diagonal's squares; the last leads out of the matrix.
+    # The matrices describe the probes' weight plus this much more, whose mean log is known.
+    padding: float = 0.0
+    padding_log: float = 0.0
+
+
+class Recurrence(ABC):
+    """A block of probes, advanced by one product at each `step`.
+
+    Attributes
+    ----------
+    noise : float
+        The relative rounding error of a step.
+    """
+
+    most_steps: int
+
+    def __init__(self, operator: Operator, probes: Block, narrow: bool) -> None:
+        self.operator, self.count, self.steps = operator, probes.shape[1], 0
+        self.current, self.previous = operator.load(probes, narrow)
+        self.noise = max(operator.noise, float(np.finfo(self.current.dtype).eps))
+        self._history: list[Any] = []
+
+    def step(self) -> None:
+        record = self._advance()
+        if not np.isfinite(record).all():
+            raise ValueError(f"{self.operator.name} returned a NaN or infinite value in a product")
+        self._history.append(record[:, : self.count])
+        self.current, self.previous = self.previous, self.current
+        self.steps += 1
+
+    @abstractmethod
+    def _advance(self) -> NDArray[np.float64]:
+        """Overwrite `previous` with the next block, and return two numbers for each probe."""
+
+    @abstractmethod
+    def jacobi(self) -> Jacobi: ...
+
+    @abstractmethod
+    def powers(self) -> NDArray[np.float64]:
+        """Return vᵀBv / vᵀv and vᵀB²v / vᵀv for each probe v, as a (2, probes) array."""
+
+
+class Lanczos(Recurrence):
+    """It does not reorthogonalise. That delays convergence, but the bounds stay valid."""
+
+    most_steps = 20_000
+
+    def __init__(self, operator: Operator, probes: Block, squared_length: float) -> None:
+        super().__init__(operator, probes, narrow=False)
+        width = self.current.shape[1]
+        # The blocks stay unnormalised. These turn them into the Lanczos vectors.
+        self._scale, self._previous_scale = np.full(width, squared_length**-0.5), np.zeros(width)
+        self._coupling = np.zeros(width)
+
+    def _advance(self) -> NDArray[np.float64]:
+        operator, scale = self.operator, self._scale
+        weights = np.zeros((3, len(scale)))
+        weights[0], weights[2] = scale, -self._coupling * self._previous_scale
+        diagonal = scale * operator.advance(self.current, self.previous, weights)[1]
+        weights[0], weights[1], weights[2] = 0, -diagonal * scale, 1
+        squares = operator.combine(self.current, self.current, self.previous, weights)[0]
+        # A probe that has spanned an invariant subspace is finished, and goes on as zeros.
+        squares[squares <= (4 * EPS * diagonal) ** 2] = 0
+        diagonal = np.where(scale > 0, diagonal, self._history[0][0, 0] if self.steps else 0)
+        self._coupling, self._previous_scale = np.sqrt(squares), scale
+        self._scale = 1 / np.where(squares > 0, self._coupling, np.inf)
+        return np.array([diagonal, squares])
+
+    def jacobi(self) -> Jacobi:
+        return Jacobi(*np.array(self._history).transpose(1, 2, 0).copy())
+
+    def powers(self) -> NDArray[np.float64]:
+        mean, variance = self._history[0]
+        return np.array([mean, mean**2 + variance])
+
+
+class Chebyshev(Recurrence):
+    """Two moments vᵀT_k(B)v from each product."""
+
+    most_steps = 2_500
+
+    def __init__(
+        self, operator: Operator, probes: Block, squared_length: float, narrow: bool
+    ) -> None:
+        super().__init__(operator, probes, narrow)
+        self._squared_length = squared_length
+        self._middle = (operator.high + operator.low) / 2
+        self._radius = (operator.high - operator.low) / 2
+
+    def _advance(self) -> NDArray[np.float64]:
+        weights = np.empty((3, self.current.shape[1]))
+        weights[0] = (2 if self.steps else 1) / self._radius
+        weights[1], weights[2] = -self._middle * weights[0], -1
+        sums = self.operator.advance(self.current, self.previous, weights) / self._squared_length
+        if sums[0].max() > 2:  # |T_k| ≤ 1 on the interval. This stops the growth outside it.
+            raise self.operator.outside_interval()
+        return sums
+
+    def _moments(self) -> NDArray[np.float64]:
+        """Use T_2k = 2 T_k² − T_0 and T_2k−1 = 2 T_k T_k−1 − T_1."""
+        squares, crosses = np.array(self._history).transpose(1, 2, 0)
+        moments = np.ones((self.count, 2 * self.steps + 1))
+        moments[:, 1::2], moments[:, 2::2] = 2 * crosses - crosses[:, :1], 2 * squares - 1
+        return moments
+
+    def powers(self) -> NDArray[np.float64]:
+        squares, crosses = self._history[0]
+        mean = self._middle + self._radius * crosses
+        return np.array(
+            [mean, self._radius**2 * squares + self._middle * (2 * mean - self._middle)]
+        )
+
+    def jacobi(self) -> Jacobi:
+        """Convert the moments, which is ill-conditioned where the spectrum has gaps.
+
+        A little of Chebyshev's own weight function fills the gaps, and adds only to moment 0.
+        """
+        moments, padding = self._moments(), max(1e-10, 8 * self.noise * self.steps)
+        while True:
+            moments[:, 0] = 1 + padding
+            reflections = _reflection_coefficients(moments)
+            if (np.abs(reflections) < 1).all():
+                break
+            padding *= 16
+            if padding > _MOST_PADDING:  # No weight within the interval has these moments.
+                raise self.operator.outside_interval()
+        # Geronimus's relations, from the unit circle to the interval.
+        even, odd = reflections[:, 0::2], reflections[:, 1::2]
+        first = np.full((self.count, 1), -1.0)
+        last_even, last_odd = np.hstack([first, even[:, :-1]]), np.hstack([first, odd[:, :-1]])
+        half, operator = self._radius / 2, self.operator
+        return Jacobi(
+            self._middle + half * ((1 - last_odd) * even - (1 + last_odd) * last_even),
+            half**2 * (1 - last_odd) * (1 - even**2) * (1 + odd),
+            padding,
+            2 * math.log((math.sqrt(operator.low) + math.sqrt(operator.high)) / 2),
+        )
+
+
+@jit
+def _reflection_coefficients(moments: Any) -> Any:
+    """Run Schur's algorithm on the Toeplitz matrix of each row."""
+    count, length = moments.shape
+    reflections = np.empty((count, length - 1))
+    for probe in range(count):
+        forward, backward = moments[probe].copy(), moments[probe].copy()
+        for order in range(1, length):
+            ahead = forward[order:]
+            reflection = reflections[probe, order - 1] = ahead[0] / backward[0]
+            for lag in range(len(ahead)):
+                early, late = backward[lag], ahead[lag]
+                backward[lag], ahead[lag] = early - reflection * late, late - reflection * early
+    return reflections

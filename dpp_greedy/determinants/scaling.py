@@ -1,0 +1,160 @@
+"""Turn the caller's matrix into a well-scaled operator, with what is cheaply known about it."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.determinants.budget import Budget
+from dpp_greedy.determinants.chebyshev import sign_probes
+from dpp_greedy.determinants.estimate import indefinite, outside_bounds, singular
+from dpp_greedy.determinants.inputs import BlackBox, Source, sparse_matrix
+from dpp_greedy.determinants.operators import EPS, LANES, Operator, SparseOperator
+from dpp_greedy.determinants.products import product_costs, product_with
+from submodular.arrays import require_finite
+from submodular.compiling import jit_in_place
+from submodular.kernels import CallableKernel, Kernel
+from submodular.kernels.rows import READ_COST, SparseRows, sparse_rows
+from submodular.threads import map_ranges
+
+# A diagonal found by probing is noisy, so it is used only if it varies by more than this factor.
+_WORTH_SCALING = 100
+_MOST_ASYMMETRY = 1e-5
+
+
+def scaled_operator(
+    source: Source,
+    name: str,
+    bounds: tuple[float, float] | None,
+    probed: bool,
+    seed: int,
+    budget: Budget,
+) -> Operator:
+    """Scale the diagonal to 1. With `bounds`, which must stay valid, scale by one number.
+
+    `probed` finds the diagonal from products: for a black box, and what shares probes with one.
+    """
+    if probed:
+        diagonal = _probed_diagonal(source, name, seed, budget)
+        uniform = bounds is not None or diagonal.max() < _WORTH_SCALING * diagonal.min()
+    else:
+        assert isinstance(source, Kernel)
+        diagonal, uniform = source.diagonal(), bounds is not None
+        if bounds is not None and not _spans(bounds, diagonal):
+            raise outside_bounds(name, bounds)
+    divisor = np.full(source.n, diagonal.mean()) if uniform else diagonal
+    scale = 1 / np.sqrt(divisor)
+
+    if sparse_matrix(source) is not None:
+        operator = _sparse_operator(source, name, scale, unit_diagonal=not (probed or uniform))
+    else:
+        operator, product = Operator(name, source.n, *product_costs(source)), product_with(source)
+        if uniform:
+            operator.product, operator.gain = product, 1 / divisor[0]
+        else:
+            operator.product = lambda block: scale[:, None] * product(scale[:, None] * block)
+        if isinstance(source, BlackBox | CallableKernel):
+            _check_symmetry(operator, seed, budget)
+        operator.traces = (source.n,)
+    if probed:
+        operator.traces = ()
+    logs = np.log(divisor)
+    operator.offset, operator.offset_error = logs.sum(), 4 * EPS * np.abs(logs, out=logs).sum()
+    operator.precision, operator.bounds = source.precision, bounds
+    if bounds is not None:  # Widened, since callers round the eigenvalues that they know.
+        operator.low, operator.high = 0.99 * bounds[0] / divisor[0], 1.001 * bounds[1] / divisor[0]
+    return operator
+
+
+def _check_symmetry(operator: Operator, seed: int, budget: Budget) -> None:
+    """Compare uᵀBv with vᵀBu. What little they differ by measures the product's rounding."""
+    probes = np.random.default_rng([seed, 1]).standard_normal((operator.n, 4))
+    image = operator.gain * operator.product(probes)
+    budget.matvecs += probes.shape[1]
+    require_finite(image, f"a product with {operator.name}")
+    forms = np.einsum("ij,ik->jk", probes, image)
+    asymmetry = np.abs(forms - forms.T).max() / math.sqrt(np.square(image).sum())
+    if asymmetry > _MOST_ASYMMETRY:
+        raise ValueError(
+            f"{operator.name} is not symmetric: u·Av and v·Au differ by {asymmetry:.1g} of its size"
+        )
+    if asymmetry > 1e-12:  # The sums above add rounding of their own.
+        operator.noise = asymmetry
+
+
+def _spans(bounds: tuple[float, float], diagonal: NDArray[np.float64]) -> bool:
+    return bool(0.995 * bounds[0] <= diagonal.min() and diagonal.max() <= 1.0005 * bounds[1])
+
+
+def _probed_diagonal(source: Source, name: str, seed: int, budget: Budget) -> NDArray[np.float64]:
+    """Return a positive guess at the diagonal. Any guess leaves the result valid."""
+    probes = sign_probes(np.random.default_rng([seed, 0]), source.n, LANES)
+    probes[:, 0] = 1  # It finds a graph Laplacian out at once.
+    image = source @ probes
+    budget.matvecs += LANES
+    require_finite(image, f"a product with {name}")
+    sizes = np.abs(image).mean(axis=1)
+    if (np.abs(image[:, 0]) <= 4 * source.precision * sizes).all():
+        raise singular(name, "its rows sum to 0")
+    guess = np.einsum("ij,ij->i", probes, image) / LANES
+    if guess.sum() < 0:
+        raise indefinite(name)
+    return np.where(sizes > 0, np.maximum(guess, sizes / 2), sizes.mean())
+
+
+def _sparse_operator(source: Any, name: str, scale: Any, unit_diagonal: bool) -> Operator:
+    """Build the operator with Gershgorin's interval for D⁻¹A, which has B's eigenvalues."""
+    rows, n = sparse_rows(source.matrix), source.n
+    operator = SparseOperator(name, rows, scale)
+    spreads, squares = np.empty(n), np.empty(n)
+    task = partial(_measure_rows, rows, scale, spreads, squares)
+    map_ranges(task, n, READ_COST * len(rows.nonzeros))
+    operator.traces = n, squares.sum()
+    if unit_diagonal:
+        widest = spreads.max()
+        operator.high = 1.001 * widest
+        rounding = 8 * source.precision
+        if widest < 2 - 1000 * rounding:
+            operator.low = 0.99 * (2 - widest)
+        elif widest <= 2 + rounding:
+            _use_weak_dominance(
+                operator, source.matrix, source.base_diagonal, 2 - spreads, rounding
+            )
+    return operator
+
+
+def _use_weak_dominance(
+    operator: Operator, matrix: Any, diagonal: Any, slack: Any, rounding: float
+) -> None:
+    """A weakly dominant matrix is definite if each connected part has a strictly dominant row."""
+    from scipy.sparse.csgraph import connected_components
+
+    # Links too weak to survive rounding connect nothing.
+    links = abs(matrix)
+    links.data[links.data <= 1000 * rounding * diagonal[links.indices]] = 0
+    links.eliminate_zeros()
+    part_of = connected_components(links, connection="strong")[1]
+    margins = np.bincount(part_of, slack * diagonal) / np.bincount(part_of, diagonal)
+    if margins.min() > 1000 * rounding:
+        operator.low = 32 * EPS
+        return
+    weakest = (part_of == margins.argmin()).astype(np.float64)
+    if weakest @ (matrix @ weakest) <= rounding / 8 * (weakest @ diagonal):
+        raise singular(operator.name, "the rows of a connected part of it sum to 0")
+
+
+@jit_in_place
+def _measure_rows(
+    rows: SparseRows, scale: Any, spreads: Any, squares: Any, start: int, stop: int
+) -> None:
+    """Sum |A_ij| s_i² and B_ij² over each row."""
+    nonzeros, column_of, row_start = rows
+    for row in range(start, stop):
+        spread = square = 0.0
+        for entry in range(np.uint64(row_start[row]), np.uint64(row_start[row + 1])):
+            value = nonzeros[entry] * scale[row]
+            spread += abs(value)
+            square += (value * scale[np.uint64(column_of[entry])]) ** 2
+        spreads[row], squares[row] = spread * scale[row], square
