@@ -26,11 +26,15 @@ class Budget:
             dearest = max(operator.cost(operator.width) / operator.width for operator in operators)
             self.limit = len(operators) * max(_LEAST_MATVECS, int(_DEFAULT_COST / dearest))
 
-    def allows(self, matvecs: float, cost: float) -> bool:
-        """Say whether so much more work is within the limit."""
+    def weigh(self, cost: float) -> None:
+        """Raise `FactoriseInstead` if that is cheaper than going on at this cost."""
         # Spent work counts double, so a wrong guess wastes at most half a factorisation.
         if self.factorising_beats is not None and self.factorising_beats(2 * self.cost + cost):
             raise FactoriseInstead
+
+    def allows(self, matvecs: float, cost: float) -> bool:
+        """Weigh more work, and say whether it is within the limit."""
+        self.weigh(cost)
         return self.limit is None or self.matvecs + matvecs <= self.limit
 
     def run(self, recurrences: Sequence[Recurrence], steps: int) -> None:

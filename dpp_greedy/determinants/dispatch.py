@@ -10,7 +10,7 @@ from dpp_greedy.determinants.budget import Budget, FactoriseInstead
 from dpp_greedy.determinants.estimate import Estimate, NotConvergedError
 from dpp_greedy.determinants.exact import Exact
 from dpp_greedy.determinants.inputs import BlackBox, Source, sparse_matrix
-from dpp_greedy.determinants.operators import Operator, SparseOperator
+from dpp_greedy.determinants.operators import LANES, Operator, SparseOperator
 from dpp_greedy.determinants.preconditioning import can_precondition, preconditioned_operators
 from dpp_greedy.determinants.products import product_costs
 from dpp_greedy.determinants.sampling import Sampler
@@ -59,7 +59,7 @@ class Job:
             if sparse_matrix(source) is None:
                 block_cost, vector_cost = product_costs(source)
                 products = 1 if can_precondition(source) else _TYPICAL_PRODUCTS
-                cost += products * (block_cost + 16 * vector_cost)
+                cost += products * (block_cost + LANES * vector_cost)
         return cost
 
     def _factorising_beats(self, cost: float) -> bool:
@@ -105,7 +105,7 @@ class Job:
         summary = sampler.run() if definite else sampler.glance()
         estimates = self._estimates(summary.value, summary.error, method)
         if sampler.obstacle:
-            budget.allows(0, np.inf)  # Any factorisation that is possible is now the better way.
+            budget.weigh(np.inf)  # Any factorisation that is possible is now the better way.
             tolerance = options.tolerance(summary.value, self.n, summary.scale)
             _require(estimates, tolerance, sampler.obstacle)
         return estimates
@@ -121,7 +121,9 @@ class Job:
             # A difference's size is not known from one of its terms.
             share = 0.0 if (self.signs < 0).any() else 1.0
             return preconditioned_operators(
-                sources, lambda value: options.tolerance(share * value, self.n) / (2 - share)
+                sources,
+                lambda value: options.tolerance(share * value, self.n) / (2 - share),
+                budget,
             )
         probed = any(isinstance(source, BlackBox) for source in sources.values())
         operators = [

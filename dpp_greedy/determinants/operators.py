@@ -90,10 +90,13 @@ class Operator:
 
     def combine(self, image: Block, current: Block, target: Block, weights: Any) -> Any:
         """Like `advance`, with `image` in place of B @ current."""
-        sums = np.zeros((-(-self.n // _CHUNK), 2, current.shape[1]))
-        task = partial(_combine, read_only(image), current, target, weights, sums)
-        map_ranges(task, len(sums), READ_COST * current.size)
-        return sums.sum(axis=0)
+        # Several rows are laid side by side, so that the inner loop is long enough to vectorise.
+        width = current.shape[1]
+        weights = np.tile(weights, max(1, _CHUNK // width))
+        sums = np.zeros((-(-current.size // (_CHUNK * weights.shape[1])), 2, weights.shape[1]))
+        blocks = read_only(image).ravel(), current.ravel(), target.ravel()
+        map_ranges(partial(_combine, *blocks, weights, sums), len(sums), READ_COST * current.size)
+        return sums.sum(axis=0).reshape(2, -1, width).sum(axis=1)
 
 
 class SparseOperator(Operator):
@@ -145,10 +148,15 @@ def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> Block:
 def _combine(
     image: Any, current: Any, target: Any, weights: Any, sums: Any, first: int, last: int
 ) -> None:
+    span = weights.shape[1]
     for chunk in range(first, last):
         squares, crosses = sums[chunk, 0], sums[chunk, 1]
-        for row in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(current))):
-            mapped, own, new = image[row], current[row], target[row]
+        for at in range(chunk * _CHUNK * span, min((chunk + 1) * _CHUNK * span, len(image)), span):
+            mapped, own, new = (
+                image[at : at + span],
+                current[at : at + span],
+                target[at : at + span],
+            )
             for j in range(len(own)):
                 value = weights[0, j] * mapped[j] + weights[1, j] * own[j] + weights[2, j] * new[j]
                 new[j] = value

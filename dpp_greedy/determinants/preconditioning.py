@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.inputs import Source, saying_indefinite, sparse_matrix
-from dpp_greedy.determinants.operators import EPS, Operator
+from dpp_greedy.determinants.operators import EPS, LANES, Operator
 from dpp_greedy.determinants.products import product_costs, product_with
 from dpp_greedy.exact.cholesky import pivoted_cholesky
 from submodular.kernels import Kernel
@@ -21,7 +22,8 @@ from submodular.kernels.features import FeatureKernel
 
 _FIRST_RANK, _GROWTH = 128, 4
 _MOST_ENTRIES = 2**27
-_COST_PER_RANK_SQUARED = 0.06
+_TYPICAL_PRODUCTS = 8
+_COST_PER_RANK_SQUARED = 0.05
 
 
 def can_precondition(source: Source) -> bool:
@@ -34,31 +36,37 @@ def can_precondition(source: Source) -> bool:
 
 
 def preconditioned_operators(
-    kernels: dict[str, Any], tolerance: Callable[[float], float]
+    kernels: dict[str, Any], tolerance: Callable[[float], float], budget: Budget
 ) -> list[Operator]:
     """Precondition each kernel. `tolerance(value)` is the error that a log det may have."""
+    found = (_greedy(kernel, name, tolerance, budget) for name, kernel in kernels.items())
     if len(kernels) == 1:
-        return [_greedy(kernel, name, tolerance)[0] for name, kernel in kernels.items()]
+        return [next(found)[0]]
     # Close kernels stay close only if their pivots are the same.
-    pivots = max((_greedy(kernel, name, tolerance)[1] for name, kernel in kernels.items()), key=len)
+    pivots = max((indices for _, indices in found), key=len)
     return [
         _whitened(kernel, name, *_at_pivots(kernel, pivots)) for name, kernel in kernels.items()
     ]
 
 
-def _greedy(kernel: Kernel, name: str, tolerance: Callable[[float], float]) -> tuple[Operator, Any]:
-    """Raise the rank until P alone meets the tolerance, or products are cheaper."""
+def _greedy(
+    kernel: Kernel, name: str, tolerance: Callable[[float], float], budget: Budget
+) -> tuple[Operator, Any]:
+    """Raise the rank until P alone meets the tolerance, or costs as much as the products will."""
     n, (block_cost, vector_cost) = kernel.n, product_costs(kernel)
-    affordable = math.sqrt((block_cost + 16 * vector_cost) / (_COST_PER_RANK_SQUARED * n))
-    most = max(1, min(n, _MOST_ENTRIES // n, max(_FIRST_RANK, int(affordable))))
+    products_cost = _TYPICAL_PRODUCTS * (block_cost + LANES * vector_cost)
+    affordable = int(math.sqrt(products_cost / (_COST_PER_RANK_SQUARED * n)))
+    most = max(1, min(n, _MOST_ENTRIES // n, max(_FIRST_RANK, affordable)))
     rank = min(_FIRST_RANK, most)
     while True:
         with saying_indefinite():
             cholesky = pivoted_cholesky(_bare(kernel), rank, progress=False)
         operator = _whitened(kernel, name, cholesky.factor, cholesky.variances)
-        last = len(cholesky.indices) < rank or 1.5 * rank > most
+        last = len(cholesky.indices) < rank or 2 * rank > most
         if last or operator.radius <= tolerance(operator.offset):
             return operator, cholesky.indices
+        if rank > _FIRST_RANK:  # The spectrum falls slowly, so the full cost is now likely.
+            budget.weigh(2 * products_cost)
         rank = min(_GROWTH * rank, most)
         del operator, cholesky  # This factor must go before the next is made.
 

@@ -42,7 +42,7 @@ def product_costs(source: Source) -> tuple[float, float]:
     if isinstance(source, CallableKernel):
         entry = 5 + 2e4 / max(n, 1)
     else:
-        entry = 0.25 if isinstance(source, MatrixKernel) else 0.5 + 0.015 * source.entry_cost
+        entry = 0.25 if isinstance(source, MatrixKernel) else 0.3 + 0.008 * source.entry_cost
     return entry * n * n, 0.015 * n * n + 10 * n
 
 

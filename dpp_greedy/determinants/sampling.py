@@ -50,7 +50,7 @@ class Sampler:
 
     def run(self) -> Summary:
         options = self.options
-        first = options.n_probes or self.width
+        first = options.n_probes or LANES
         samples = self._measure(self._sign_blocks(first))
         while True:
             summary, count = summarise(samples, self.signs), samples.values.shape[1]

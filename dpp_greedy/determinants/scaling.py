@@ -95,7 +95,7 @@ def _probed_diagonal(source: Source, name: str, seed: int, budget: Budget) -> ND
     image = source @ probes
     budget.matvecs += LANES
     require_finite(image, f"a product with {name}")
-    sizes = np.abs(image).mean(axis=1)
+    sizes = np.einsum("ij->i", np.abs(image)) / LANES
     if (np.abs(image[:, 0]) <= 4 * source.precision * sizes).all():
         raise singular(name, "its rows sum to 0")
     guess = np.einsum("ij,ij->i", probes, image) / LANES
