@@ -90,22 +90,22 @@ def features(concave: str) -> Case:
         mode = FeatureBased.squareRoot if concave == "sqrt" else FeatureBased.logarithmic
         return lib.FeatureBasedFunction(len(X), X, X.shape[1], sparse=False, mode=mode)
 
-    options = {"name": "FeatureBasedSelection", "concave_func": concave, "optimizer": "naive"}
+    options = {"name": "FeatureBasedSelection", "concave_func": concave, "optimizer": "lazy"}
     return Case(pixels(), 500, partial(sm.FeatureBased, concave=concave), options, build)
 
 
 def sparse_features() -> Case:
-    options = {"name": "FeatureBasedSelection", "optimizer": "naive"}
-    return Case(words(), 1000, sm.FeatureBased, options, None)
+    options = {"name": "FeatureBasedSelection", "optimizer": "lazy"}
+    return Case(words(), 200, sm.FeatureBased, options, None)
 
 
 def set_cover() -> Case:
     X = words()
     return Case(
         X,
-        1000,
+        200,
         sm.SetCover,
-        {"name": "MaxCoverageSelection", "optimizer": "naive"},
+        {"name": "MaxCoverageSelection", "optimizer": "lazy"},
         lambda lib, sets: lib.SetCoverFunction(len(sets), sets, X.shape[1]),
         lambda X: list(map(set, X.tolil().rows)),
     )
@@ -133,7 +133,7 @@ def graph_cut() -> Case:
         similarities(5000),
         250,
         partial(sm.GraphCut, kernel="precomputed"),
-        {"name": "GraphCutSelection", "metric": "precomputed", "optimizer": "naive"},
+        {"name": "GraphCutSelection", "metric": "precomputed", "optimizer": "lazy"},
         lambda lib, S: lib.GraphCutFunction(len(S), "dense", 1.0, separate_rep=False, ggsijs=S),
     )
 
