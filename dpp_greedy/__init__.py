@@ -1,5 +1,6 @@
 """Choose a small, diverse, good subset with determinantal point processes."""
 
+from dpp_greedy.approximate import Batch, Partitioned
 from dpp_greedy.covering import Cover, cover
 from dpp_greedy.determinants import (
     Estimate,
@@ -28,6 +29,7 @@ from submodular.kernels import (
 from submodular.selection import Selection, StopReason
 
 __all__ = [
+    "Batch",
     "CallableKernel",
     "CosineKernel",
     "Cover",
@@ -39,6 +41,7 @@ __all__ = [
     "MatrixKernel",
     "NotConvergedError",
     "PartialCholesky",
+    "Partitioned",
     "RBFKernel",
     "Selection",
     "StopReason",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_greedy.approximate import Batch, Partitioned, solve_approximately
 from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.solver import solve
 from submodular.arguments import as_choice, check_device
@@ -13,12 +14,14 @@ from submodular.constraints import parse_constraints
 from submodular.kernels.matrices import as_kernel
 from submodular.selection import Selection
 
+_METHODS = {"exact": None, "partitioned": Partitioned(), "batch": Batch()}
+
 
 def greedy_map(
     L: Any,
     k: int | None = None,
     *,
-    method: str = "exact",
+    method: str | Partitioned | Batch = "exact",
     rng: int | np.random.Generator | None = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
@@ -41,8 +44,10 @@ def greedy_map(
     k : int, optional
         With k, picks go on through negative gains, and stop early only at the numerical rank.
         Without it, they stop when no gain is positive.
-    method : {"exact"}
-        The solver.
+    method : {"exact", "partitioned", "batch"}, Partitioned or Batch
+        The last two are Han et al.'s approximate solvers, which need O(n + k²) memory rather
+        than O(n · k); the classes set their parameters. They report true gains, and take no
+        budget. Prefer "exact" unless n · k is very large.
     rng : int or Generator, optional
         The seed. The exact method draws nothing from it.
     given, exclude, groups, max_per_group, costs, budget, refine, certify, device, progress
@@ -60,10 +65,15 @@ def greedy_map(
     (array([0, 2]), 'no_gain')
     """
     check_device(device)
-    as_choice(method, "method", ("exact",))
+    is_named = not isinstance(method, Partitioned | Batch)
+    approximate: Any = _METHODS[as_choice(method, "method", _METHODS)] if is_named else method
     kernel = as_kernel(L)
     constraints = parse_constraints(
         kernel.n, k, given, exclude, groups, max_per_group, costs, budget
     )
     problem = Problem.for_kernel(kernel, constraints)._replace(stops_at_baseline=k is None)
-    return solve(problem, refine=refine, certify=certify, progress=progress)
+    if approximate is None:
+        return solve(problem, refine=refine, certify=certify, progress=progress)
+    return solve_approximately(
+        problem, approximate, rng, refine=refine, certify=certify, progress=progress
+    )

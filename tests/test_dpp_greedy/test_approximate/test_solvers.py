@@ -1,0 +1,223 @@
+import dataclasses
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import dpp_greedy as dg
+from benchmarks.harness import han_kernel
+from dpp_greedy.approximate import solvers
+from dpp_greedy.approximate.batches import first_order_log_dets
+from dpp_greedy.approximate.bounds import partition_bounds
+from tests.reference import log_det, select_matrix, similarity
+from tests.test_dpp_greedy.exactness import clustered
+from tests.test_dpp_greedy.test_approximate.cases import (
+    assert_true_gains,
+    both,
+    both_types,
+    by_callback,
+    true_gains,
+)
+
+X = clustered(0, 300, 12)
+QUALITY = np.random.default_rng(1).lognormal(0.8, 0.3, len(X))
+RBF = similarity(X, "rbf", 2.0)
+L = (RBF + 0.01 * np.eye(len(X))) * np.outer(QUALITY, QUALITY)
+KERNELS = {
+    "dense": (lambda **options: dg.MatrixKernel(RBF, **options), RBF),
+    "sparse": (lambda **options: dg.MatrixKernel(sparse.csr_array(RBF), **options), RBF),
+    "callback": (lambda **options: by_callback(RBF, **options), RBF),
+    "rbf": (lambda **options: dg.RBFKernel(X, 2.0, **options), RBF),
+    "matern": (lambda **options: dg.MaternKernel(X, 2.0, **options), similarity(X, "matern52", 2)),
+    "linear": (lambda **options: dg.LinearKernel(X, **options), X @ X.T),
+    "cosine": (lambda **options: dg.CosineKernel(sparse.csr_array(X), **options), similarity(X)),
+}
+
+
+@both
+@pytest.mark.parametrize("k", [None, 90])
+@pytest.mark.parametrize("name", KERNELS)
+def test_gains_are_true_on_every_kernel_type(name, k, method):
+    build, K = KERNELS[name]
+    matrix = (K + 0.01 * np.eye(len(K))) * np.outer(QUALITY, QUALITY)
+    result = dg.greedy_map(build(quality=QUALITY, ridge=0.01), k, method=method, rng=0)
+    assert_true_gains(result, matrix, max_loss=5)
+    if k is None:
+        assert result.stop_reason == "no_gain"
+        assert result.gains.min() > 0 >= true_gains(matrix, result.indices)[-1].max()
+    else:
+        assert (len(result), result.stop_reason) == (k, "size")
+
+
+@pytest.mark.parametrize(("method", "share"), [("partitioned", 0.99), ("batch", 0.95)])
+@pytest.mark.parametrize("seed", range(3))
+def test_quality_on_the_papers_kernel(method, share, seed):
+    kernel = han_kernel(1000, seed)
+    result = dg.greedy_map(kernel, method=method, rng=seed)
+    assert log_det(kernel, result.indices) >= share * dg.greedy_map(kernel).value
+
+
+@both
+def test_real_embeddings_close_most_of_the_gap_from_random_to_exact(method, real_data):
+    embeddings = np.load(real_data / "text" / "clinc150_minilm.npy").astype(float)
+    kernel = dg.CosineKernel(embeddings, ridge=1e-3)
+    drawn = np.random.default_rng(0).choice(kernel.n, 200, replace=False)
+    floor = np.linalg.slogdet(kernel.block(drawn, drawn))[1]
+    gap = dg.greedy_map(kernel, 200).value - floor
+    assert dg.greedy_map(kernel, 200, method=method, rng=0).value - floor > 0.85 * gap
+
+
+@both_types
+def test_no_allowed_loss_gives_exact_greedys_picks(make):
+    result = dg.greedy_map(L, 120, method=make(max_loss=0), rng=0)
+    assert result.indices.tolist() == dg.greedy_map(L, 120).indices.tolist()
+
+
+@pytest.mark.parametrize("max_loss", [0.01, 0.3])
+@pytest.mark.parametrize(
+    "method",
+    [dg.Partitioned(leaders=1, reserve=1), dg.Batch(size=3, leaders=4, reserve=4, screened=1)],
+)
+def test_no_pick_loses_more_than_allowed(method, max_loss):
+    result = dg.greedy_map(L, 150, method=dataclasses.replace(method, max_loss=max_loss), rng=0)
+    assert_true_gains(result, L, max_loss=max_loss)
+
+
+def test_the_batch_solver_adds_several_picks_a_round(monkeypatch):
+    sizes, choose = [], solvers.choose_batch
+
+    def record(*arguments):
+        batch = choose(*arguments)
+        sizes.append(len(batch))
+        return batch
+
+    monkeypatch.setattr(solvers, "choose_batch", record)
+    kernel = dg.MatrixKernel(han_kernel(300), quality=QUALITY)
+    dg.greedy_map(kernel, 100, method=dg.Batch(size=8), rng=0)
+    assert max(sizes) == 8
+    assert sum(sizes) >= 100 - 2 * 8
+    assert np.mean(sizes) > 6
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"partitions": 2},
+        {"leaders": 7},
+        {"redeal": 0},
+        {"reserve": 30},
+        {"max_loss": 0.1},
+        {"size": 3},
+        {"batches": 7},
+        {"screened": 4},
+    ],
+    ids=str,
+)
+def test_a_parameter_changes_the_picks(change):
+    base = dg.Batch(size=4, leaders=6, reserve=7, screened=1, batches=200, partitions=40)
+    kernel = dg.CosineKernel(clustered(2, 1500, 150) + 0.5, ridge=1e-3)
+    picks = [
+        dg.greedy_map(kernel, 100, method=method, rng=0).indices.tolist()
+        for method in (base, dataclasses.replace(base, **change))
+    ]
+    assert picks[0] != picks[1]
+
+
+@pytest.mark.parametrize("rough", [{"cg_steps": 1}, {"cg_tolerance": 0.5}], ids=str)
+def test_rougher_solves_loosen_the_bounds(rough):
+    picks, items = np.split(np.arange(len(L)), [40])
+
+    def total(**options):
+        method, rng = dg.Partitioned(**options), np.random.default_rng(0)
+        return partition_bounds(dg.MatrixKernel(L), picks, method, rng, items).sum()
+
+    assert total(**rough) > total() + 1
+
+
+def test_more_probes_and_a_higher_degree_sharpen_the_batch_scores():
+    blocks = np.array([similarity(X[start::40], "rbf", 3.0) for start in range(5)])
+
+    def error(**options):
+        scores = first_order_log_dets(blocks, dg.Batch(**options), np.random.default_rng(0))
+        return abs(scores - np.linalg.slogdet(blocks)[1]).max()
+
+    assert error(probes=20_000) < 0.1 < min(error(probes=2), error(probes=20_000, degree=1))
+
+
+@both_types
+def test_a_name_means_the_defaults_and_a_seed_fixes_the_picks(make):
+    kernel = dg.RBFKernel(clustered(3, 3000, 5), ridge=1e-3)
+    method = pickle.loads(pickle.dumps(make()))
+    expected = dg.greedy_map(kernel, 60, method=method, rng=np.random.default_rng(7)).indices
+    with ThreadPoolExecutor(8) as pool:
+        results = pool.map(
+            lambda _: dg.greedy_map(kernel, 60, method=make.__name__.lower(), rng=7), range(8)
+        )
+    assert all(result.indices.tolist() == expected.tolist() for result in results)
+
+
+@both
+def test_given_and_excluded_items(method):
+    given, exclude = list(range(0, 300, 4)), dg.greedy_map(L, 30).indices
+    result = dg.greedy_map(L, 60, method=method, given=given, exclude=exclude, rng=0)
+    assert len(set(result.indices) - {*given, *exclude}) == 60
+    assert_true_gains(result, L, given)
+
+
+@both
+def test_given_items_may_be_dependent(method):
+    rows = np.array([[1.0, 0, 0], [2, 0, 0], [0, 0, 0], [1, 3, 0], [5, 0, 1], [1, 1, 0]])
+    result = dg.greedy_map(rows @ rows.T, 3, method=method, given=[2, 0, 1])
+    assert (result.indices.tolist(), result.stop_reason) == ([3, 4], "rank")
+    assert result.gains == pytest.approx(np.log([9, 1]))
+
+
+@both
+def test_group_caps_hold_inside_a_batch_and_count_given_items(method):
+    groups = np.arange(len(L)) % 40
+    result = dg.greedy_map(L, 200, method=method, groups=groups, max_per_group=2, given=[0], rng=0)
+    assert np.bincount(groups[result.indices]).tolist() == [1] + [2] * 39
+    assert result.stop_reason == "exhausted"
+    assert_true_gains(result, L, [0])
+
+
+@both
+def test_swaps_improve_the_picks_and_the_certificate_bounds_them(method):
+    matrix = select_matrix(X, "rbf", 2.0)
+    plain = dg.greedy_map(matrix, 40, method=method, rng=0, certify=True)
+    refined = dg.greedy_map(matrix, 40, method=method, rng=0, refine=True)
+    assert plain.value < refined.value <= plain.upper_bound
+    assert_true_gains(refined, matrix)
+
+
+@both
+def test_progress_counts_the_picks(method, capsys):
+    dg.greedy_map(L, 35, method=method, progress=True)
+    assert "35/35" in capsys.readouterr().err
+
+
+@both
+@pytest.mark.parametrize("form", ["features", "callback"])
+def test_no_n_by_k_factor_is_held(method, form):
+    times = np.random.default_rng(4).random(20_000)
+    kernel = dg.RBFKernel(times[:, None], 1e-3)
+    if form == "callback":
+        kernel = dg.CallableKernel(times, lambda i: np.minimum(times, times[i]))
+    dg.greedy_map(kernel, 25, method=method)
+    tracemalloc.start()
+    try:
+        assert len(dg.greedy_map(kernel, 300, method=method, rng=0)) == 300
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(times) * 300 / 3
+    finally:
+        tracemalloc.stop()
+
+
+@both
+def test_sorted_data_is_covered_from_end_to_end(method):
+    points = np.linspace(0, 1, 5000)[:, None]
+    matrix = select_matrix(points[::10], "rbf", 0.01)
+    result = dg.greedy_map(dg.RBFKernel(points, 0.01, ridge=1e-3), 50, method=method, rng=0)
+    assert result.value > dg.greedy_map(matrix, 50).value - 2
