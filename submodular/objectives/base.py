@@ -65,6 +65,10 @@ class Objective(ABC):
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
 
+    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
+        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
+        return None
+
     def cheaper_state(self, state: Any, items: NDArray[np.int64]) -> tuple[State, float] | None:
         """Return a state that can replace `state` while only `items` are added, and its gain cost.
 

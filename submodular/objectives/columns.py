@@ -16,11 +16,13 @@ from submodular.kernels.rows import READ_COST, compiled_view, sparse_rows
 from submodular.objectives.base import Objective
 from submodular.objectives.states import State
 from submodular.simd import widen
-from submodular.threads import map_tasks
+from submodular.threads import map_ranges, map_tasks
 
 _LARGEST = float(np.finfo(np.float64).max)
 _ENTRIES_PER_TASK = 2**20
 _MOST_TASKS = 16
+# From this length on, a rule's arrays no longer fit in the first-level cache.
+_LONG_ROW = 6000
 
 
 class Rule(Protocol):
@@ -91,6 +93,17 @@ class ColumnObjective(Objective):
     def start(self, capacity: int) -> State:
         return column_state(self.matrix, self.start_rule())
 
+    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
+        if not isinstance(state, DenseColumns) or self.columns < _LONG_ROW:
+            return None
+        gains = np.empty(len(items))
+        map_ranges(
+            lambda start, stop: _gains_in_fours(state, items[start:stop], gains[start:stop]),
+            len(items),
+            len(items) * self.gain_cost,
+        )
+        return gains * (1 + 1e-10)  # These sums may round differently from the state's.
+
 
 def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
     """Return the state that applies `rule` to the rows of an array or a CSR array."""
@@ -142,6 +155,27 @@ def checked_sums(
         allowed = "non-negative" if high == _LARGEST else f"between {low:g} and {high:g}"
         raise ValueError(f"{name} must be {allowed}, but row {row} is not")
     return row_sums, column_sums.sum(axis=0)
+
+
+@jit_in_place
+def _gains_in_fours(state: DenseColumns, items: Any, gains: Any) -> None:
+    """Read four rows for each read of the rule's arrays, which keeps memory busier."""
+    table, rule, last = state.table, state.rule, len(items) - 1
+    for p in range(0, len(items), 4):
+        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
+        row_p, row_q, row_r, row_s = (
+            table[items[p]],
+            table[items[q]],
+            table[items[r]],
+            table[items[s]],
+        )
+        gain_p = gain_q = gain_r = gain_s = 0.0
+        for column in range(table.shape[1]):
+            gain_p += rule.entry_gain(column, widen(row_p[column]))
+            gain_q += rule.entry_gain(column, widen(row_q[column]))
+            gain_r += rule.entry_gain(column, widen(row_r[column]))
+            gain_s += rule.entry_gain(column, widen(row_s[column]))
+        gains[p], gains[q], gains[r], gains[s] = gain_p, gain_q, gain_r, gain_s
 
 
 @jit_in_place

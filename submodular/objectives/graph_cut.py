@@ -10,9 +10,9 @@ from submodular.arrays import is_sparse, read_only
 from submodular.compiling import compiled_methods
 from submodular.kernels.rows import compiled_view
 from submodular.objectives.base import Objective
-from submodular.objectives.columns import DenseColumns, checked_sums, column_state
+from submodular.objectives.columns import checked_sums, column_state
 from submodular.objectives.similarities import similarity_matrix
-from submodular.objectives.states import State
+from submodular.simd import widen
 
 
 @compiled_methods
@@ -24,16 +24,50 @@ class TallyRule(NamedTuple):
 
 
 @compiled_methods
+class LinksFromMembers(NamedTuple):
+    """Adds up the members' rows. An item's gain is its entry in that sum."""
+
+    rows: Any  # a state from `column_state`, with a `TallyRule`
+
+    def gain(self, item: int) -> float:
+        return self.rows.rule.tally[item]
+
+    def add(self, item: int) -> None:
+        self.rows.add(item)
+
+
+@compiled_methods
+class LinksToMembers(NamedTuple):
+    """The same for a dense matrix's columns. Those are slow to read, so it reads on demand."""
+
+    table: NDArray[Any]
+    members: NDArray[np.int64]
+    size: NDArray[np.int64]  # (1,)
+    counted: NDArray[np.int64]  # (n,), how many members each item's tally covers
+    tally: NDArray[np.float64]  # (n,)
+
+    def gain(self, item: int) -> float:
+        for position in range(self.counted[item], self.size[0]):
+            self.tally[item] += max(widen(self.table[item, self.members[position]]), 0.0)
+        self.counted[item] = self.size[0]
+        return self.tally[item]
+
+    def add(self, item: int) -> None:
+        self.members[self.size[0]] = item
+        self.size[0] += 1
+
+
+@compiled_methods
 class CutState(NamedTuple):
     alone: NDArray[np.float64]  # (n,), each item's gain on the empty set
     penalty: float
-    links: NDArray[np.float64]  # (n,), each item's similarity to and from the members
-    outgoing: State  # adds a row of the similarities to `links`
-    incoming: State  # adds a column
+    outgoing: LinksFromMembers
+    incoming: LinksFromMembers | LinksToMembers
     total: NDArray[np.float64]  # (1,)
 
     def gain(self, item: int) -> float:
-        return self.alone[item] - self.penalty * self.links[item]
+        links = self.outgoing.gain(item) + self.incoming.gain(item)
+        return self.alone[item] - self.penalty * links
 
     def add(self, item: int) -> None:
         self.total[0] += self.gain(item)
@@ -84,19 +118,30 @@ class GraphCut(Objective):
             raise ValueError(f"X must be a square matrix of similarities, got shape {matrix.shape}")
         self.matrix = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
         self._transpose = matrix.T.tocsr() if is_sparse(matrix) else None
-        leaving, arriving = checked_sums(self.matrix, "X", by_column=True)
+        may_be_monotone = self.penalty <= 0.5
+        leaving, arriving = checked_sums(self.matrix, "X", by_column=may_be_monotone)
         loops = np.maximum(matrix.diagonal().astype(np.float64), 0)
         self.first_gains = self._alone = leaving - self.penalty * loops
-        last_gains = leaving - self.penalty * (leaving + arriving - loops)
-        self.monotone = bool((last_gains >= -1e-13 * leaving).all())
+        if may_be_monotone:
+            last_gains = leaving - self.penalty * (leaving + arriving - loops)
+            self.monotone = bool((last_gains >= -1e-13 * leaving).all())
 
     def start(self, capacity: int) -> CutState:
-        rule: Any = TallyRule(np.zeros(self.n))
+        incoming: LinksFromMembers | LinksToMembers
         if self._transpose is None:
-            incoming: State = DenseColumns(compiled_view(self.matrix).T, rule)
+            incoming = LinksToMembers(
+                compiled_view(self.matrix),
+                np.empty(capacity, np.int64),
+                np.zeros(1, np.int64),
+                np.zeros(self.n, np.int64),
+                np.zeros(self.n),
+            )
         else:
-            incoming = column_state(self._transpose, rule)
-        outgoing = column_state(self.matrix, rule)
-        return CutState(
-            read_only(self._alone), self.penalty, rule.tally, outgoing, incoming, np.zeros(1)
-        )
+            incoming = _row_tally(self._transpose)
+        outgoing = _row_tally(self.matrix)
+        return CutState(read_only(self._alone), self.penalty, outgoing, incoming, np.zeros(1))
+
+
+def _row_tally(matrix: Any) -> LinksFromMembers:
+    rule: Any = TallyRule(np.zeros(matrix.shape[1]))
+    return LinksFromMembers(column_state(matrix, rule))

@@ -15,14 +15,14 @@ from submodular.compiling import jit, jitable_in_place
 from submodular.kernels.rows import READ_COST
 from submodular.memory import fits_in_memory
 from submodular.objectives.columns import DenseColumns, SparseColumns
-from submodular.simd import widen
+from submodular.simd import prefetch, widen
 from submodular.threads import map_ranges
 
 # A smaller matrix stays in the cache, where reading all of it is quick.
 _FEWEST_ENTRIES = 2**24
 _LARGEST_LIVE_SHARE = 0.025
 _SAMPLE = 32
-_BLOCK = 64
+_BLOCK = _CACHE_LINE = 64
 
 
 def pruned(
@@ -41,7 +41,7 @@ def pruned(
         return None
     # Pages that are never written take no memory.
     nonzeros = np.empty(room * len(items), state.table.dtype)
-    column_of = np.empty(len(nonzeros), np.uint32)
+    column_of = np.empty(len(nonzeros), np.uint16 if width <= 2**16 else np.uint32)
     row_start, row_stop = np.zeros((2, n), np.uint64)
 
     if matrix.dtype == np.float32:  # Nothing is rounded: each of these is an entry, or 0.
@@ -72,7 +72,7 @@ def _keep_live(
     """Write the rows of `items` from `first_place` on. Say whether they fit below `limit`."""
     masks = np.empty((len(best) + _BLOCK - 1) // _BLOCK, np.uint64)
     place = np.uint64(first_place)
-    for item in items:
+    for position, item in enumerate(items):
         # Marking a whole row first keeps unpredictable branches away from the reads of memory.
         entries, row_start[item] = table[item], place
         for block in range(len(best) // _BLOCK):
@@ -80,9 +80,12 @@ def _keep_live(
         if len(best) % _BLOCK:
             first = len(best) - len(best) % _BLOCK
             masks[-1] = _live_bits(entries[first:], best[first:], len(best) - first)
+        following = items[min(position + 1, len(items) - 1)]
         for block in range(len(masks)):
             if np.int64(place) + _BLOCK > limit:
                 return False
+            for offset in range(0, _BLOCK, _CACHE_LINE // table.itemsize):
+                prefetch(table, following, block * _BLOCK + offset)
             live = masks[block]
             while live:
                 column = np.uint64(block * _BLOCK) + trailing_zeros(live)

@@ -28,8 +28,8 @@ class Queue(NamedTuple):
     ranks: NDArray[np.float64]  # by place in the heap
     items: NDArray[np.int64]  # by place in the heap
     length: NDArray[np.int64]  # (1,)
-    last_gain: NDArray[np.float64]  # (n,)
-    updated_at: NDArray[np.int64]  # (n,), the number of picks when `last_gain` was found
+    last_gain: NDArray[np.float64]  # (n,), NaN where the rank comes from a bound
+    updated_at: NDArray[np.int64]  # (n,), the number of picks when the rank was found
 
 
 def lazy_greedy(run: Run, progress: Progress) -> None:
@@ -45,12 +45,14 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
         np.empty(f.n, np.int64),
     )
 
-    def update(items: NDArray[np.int64]) -> NDArray[np.float64]:
-        gains = run.cursor.gains(items)
-        _push(queue, items, run.ranks(items, gains), gains, run.size)
-        return gains
+    def update(items: NDArray[np.int64]) -> None:
+        bounds = f.gain_bounds(run.cursor.state, items)
+        gains = run.cursor.gains(items) if bounds is None else np.full(len(items), np.nan)
+        _push(queue, items, run.ranks(items, gains if bounds is None else bounds), gains, run.size)
 
-    floor = run.floor(update(items))
+    first_gains = run.cursor.gains(items)
+    _push(queue, items, run.ranks(items, first_gains), first_gains, run.size)
+    floor = run.floor(first_gains)
     cursor, finished, next_review = run.cursor, False, 2
     while not finished:
         quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
@@ -82,7 +84,7 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
             items = np.empty(batch, np.int64)
             count = _pop_stale(queue, run.allowance, run.size, items)
             update(items[:count])
-            stuck, batch = count == batch, batch * 3 // 2
+            stuck, batch = count == batch, 2 * batch
         progress.update(run.size)
 
 
@@ -110,8 +112,8 @@ def _lazy_steps(
         item = queue.items[0]
         if not allowance.allows(item):
             _drop_top(queue)
-        elif queue.updated_at[item] < size:
-            if updates == patience:
+        elif queue.updated_at[item] < size or np.isnan(queue.last_gain[item]):
+            if updates >= patience and queue.updated_at[item] < size:
                 return size, False, True
             gain = state.gain(item)
             queue.last_gain[item], queue.updated_at[item] = gain, size
