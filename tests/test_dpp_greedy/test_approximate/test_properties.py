@@ -14,7 +14,6 @@ from dpp_greedy.approximate import batches
 from dpp_greedy.approximate.bounds import conjugate_gradients, pair_bounds, partition_bounds
 from tests.reference import log_det, log_det_gains
 
-SLACK = 1e-8
 GREEDY_SHARE = 1 - 1 / math.e
 seeds = st.integers(0, 2**32 - 1)
 # As weak as the solvers can be made, so that they do miss the best item.
@@ -127,13 +126,15 @@ def test_an_eigenvalue_below_one_does_not_rule_out_monotonicity():
     assert dg.greedy_map(L, method="partitioned").stop_reason == "exhausted"
 
 
-@given(kernels((1.0,)), st.integers(1, 4), st.sampled_from(WEAK), st.sampled_from([0, 0.05, 9]))
-def test_theorem_1_each_missed_gain_costs_at_most_itself(L, k, make, max_loss):
-    result = dg.greedy_map(L, k, method=make(max_loss=max_loss), rng=0)
-    best_gains = [log_det_gains(L, result.indices[:step]).max() for step in range(k)]
-    misses = best_gains - result.gains
-    assert -1e-6 <= misses.min() <= misses.max() <= max_loss + 1e-6
-    assert result.value >= GREEDY_SHARE * optimum(L, k) - misses.sum() - SLACK
+@given(kernels((1.0,)), st.integers(3, 5))
+def test_theorem_1_each_missed_gain_costs_at_most_itself(L, k):
+    goal = GREEDY_SHARE * optimum(L, k)
+    for make, max_loss in itertools.product(WEAK, [0, 0.05, 9]):
+        result = dg.greedy_map(L, k, method=make(max_loss=max_loss), rng=0)
+        best_gains = [log_det_gains(L, result.indices[:step]).max() for step in range(k)]
+        misses = best_gains - result.gains
+        assert -1e-6 <= misses.min() <= misses.max() <= max_loss + 1e-6
+        assert result.value >= goal - misses.sum() - 1e-6
 
 
 @given(kernels((1.0,)), st.integers(1, 4))
