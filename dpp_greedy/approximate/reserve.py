@@ -50,7 +50,7 @@ def admit(
     residuals: Any,
 ) -> int:
     """Record true residuals, and let each item displace a weaker member of the reserve."""
-    slot = _weakest(reserve, scoring)
+    slot = _extreme_slot(reserve, scoring, False)
     for place, item in enumerate(items):
         standings.residual[item] = residuals[place]
         if not math.isfinite(residuals[place]):
@@ -70,18 +70,14 @@ def admit(
             standings.priority[item] = DROPPED
             for column in range(coordinates.shape[1]):
                 reserve.coordinates[slot, column] = coordinates[place, column]
-            slot = _weakest(reserve, scoring)
+            slot = _extreme_slot(reserve, scoring, False)
     return SOUND
 
 
 @jit_in_place
 def strongest(reserve: Reserve, scoring: Scoring) -> int:
     """Return the slot of the best member, which is vacant only if all are."""
-    members, priority, best = reserve.members, reserve.priority, 0
-    for slot in range(1, len(members)):
-        if scoring.outranks(priority[slot], members[slot], priority[best], members[best]):
-            best = slot
-    return best
+    return _extreme_slot(reserve, scoring, True)
 
 
 @jit_in_place
@@ -143,9 +139,10 @@ def _confirm(
 
 
 @jitable_in_place
-def _weakest(reserve: Reserve, scoring: Scoring) -> int:
-    members, priority, worst = reserve.members, reserve.priority, 0
+def _extreme_slot(reserve: Reserve, scoring: Scoring, is_best: bool) -> int:
+    members, priority, found = reserve.members, reserve.priority, 0
     for slot in range(1, len(members)):
-        if scoring.outranks(priority[worst], members[worst], priority[slot], members[slot]):
-            worst = slot
-    return worst
+        is_ahead = scoring.outranks(priority[slot], members[slot], priority[found], members[found])
+        if is_ahead == is_best:
+            found = slot
+    return found
