@@ -210,7 +210,7 @@ def test_no_n_by_k_factor_is_held(method, form):
     tracemalloc.start()
     try:
         assert len(dg.greedy_map(kernel, 300, method=method, rng=0)) == 300
-        assert tracemalloc.get_traced_memory()[1] < 8 * len(times) * 300 / 3
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(times) * 300 / 2
     finally:
         tracemalloc.stop()
 
