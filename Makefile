@@ -18,6 +18,7 @@ lint: $(VENV)/with-test
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.approximate
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
