@@ -16,7 +16,7 @@ from dpp_greedy.covering.neighbours import covered_by
 from dpp_greedy.covering.space import Indices, Space
 from submodular.compiling import jit_in_place
 from submodular.constraints import Constraints, open_items
-from submodular.optimisers.certificates import _most_in_total
+from submodular.optimisers.certificates import most_in_total
 
 # Beyond so many pairs, the bound is only that no row is covered better than by itself.
 MOST_PAIRS = 150_000**2
@@ -44,7 +44,7 @@ def upper_bound(space: Space, constraints: Constraints, picks: Indices, show: bo
             for targets in np.array_split(rows, 1 + space.n // _TARGETS_PER_SWEEP):
                 space.sweep(items, space.points(targets), partial(visit, levels.take(targets, 1)))
         for level, surplus in zip(levels, surpluses.T, strict=True):
-            bound = min(bound, (level - floors).sum() + _most_in_total(constraints, items, surplus))
+            bound = min(bound, (level - floors).sum() + most_in_total(constraints, items, surplus))
     return float(space.unit * (bound + 2 * space.rounding * space.ceilings.sum()))
 
 

@@ -43,7 +43,7 @@ def upper_bound(f: Objective, constraints: Constraints, selection: Selection) ->
         for end in _prefix_lengths(len(picks), int(count)):
             cursor.add(picks[size:end])
             items, size = np.setdiff1d(items, picks[size:end], assume_unique=True), end
-            total = _most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
+            total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
             bound = min(bound, cursor.value() + total / gamma)
     bound += ROUNDING * abs(bound)
     return max(selection.value, bound - start if len(constraints.given) else bound)
@@ -55,7 +55,7 @@ def _prefix_lengths(size: int, count: int) -> NDArray[np.int64]:
     return np.unique((size * np.linspace(0, 1, count) ** 2).astype(np.int64))
 
 
-def _most_in_total(
+def most_in_total(
     constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
 ) -> float:
     """Bound the sum of an allowed set's gains, by k with the caps and by the budget."""

@@ -10,7 +10,7 @@ from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Cursor
 from submodular.optimisers.greedy import greedy_selection
-from submodular.optimisers.run import Run, as_selection, leave_one_out
+from submodular.optimisers.run import Run, as_selection, leave_one_out, wants_all_k
 from submodular.progress import Progress
 from submodular.selection import Selection
 
@@ -18,7 +18,7 @@ from submodular.selection import Selection
 def double_greedy(
     f: Objective, constraints: Constraints, rng: np.random.Generator, progress: bool | None
 ) -> Selection:
-    """Choose a set of any size. If it breaks a constraint, greedy then chooses within it."""
+    """Choose a set of any size. Greedy then cuts it to the constraints, or fills an exact size."""
     items = open_items(constraints.start())
     lower = Run(f, Constraints(f.n, len(items), constraints.given))
     upper = Cursor(f, len(items), constraints.given)
@@ -33,7 +33,11 @@ def double_greedy(
                 kept[position] = True
             bar.update(position + 1)
     chosen = lower.selection()
-    if constraints.admits(chosen.indices):
-        return as_selection(f, constraints, chosen.indices, chosen.gains, lower.start_value)
-    chosen = greedy_selection(f, constraints.within(chosen.indices), Progress(None, False))
-    return as_selection(f, constraints, chosen.indices, chosen.gains, lower.start_value)
+    quiet = Progress(None, False)
+    if not constraints.admits(chosen.indices):
+        chosen = greedy_selection(f, constraints.within(chosen.indices), quiet)
+    indices, gains = chosen.indices, chosen.gains
+    if wants_all_k(f, constraints):
+        more = greedy_selection(f, constraints.continued(indices), quiet)
+        indices, gains = np.append(indices, more.indices), np.append(gains, more.gains)
+    return as_selection(f, constraints, indices, gains, lower.start_value)

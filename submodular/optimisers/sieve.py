@@ -245,9 +245,10 @@ class SieveStreaming:
         )
 
     def _require_streamable(self, f: Objective, rows: _Rows, alone: NDArray[np.float64]) -> None:
-        if f.exact_size and alone.max() <= 0 and len(self._given) == 0:
+        if f.exact_size and not f.monotone:
             raise ValueError(
-                "sieve streaming needs positive gains; for a log-determinant use a ridge of 1"
+                "sieve streaming needs gains that are not negative; "
+                "for a log-determinant, use a kernel object with ridge=1"
             )
         row = int(alone.argmax())
         if not math.isclose(f([row]), self._build(rows[[row]])([0]), rel_tol=1e-4):

@@ -9,7 +9,7 @@ import submodular as sm
 from tests.reference import log_det
 from tests.test_submodular import definitions
 from tests.test_submodular.definitions import N, cases, subsets
-from tests.test_submodular.test_optimisers.test_greedy import facility
+from tests.test_submodular.test_optimisers.test_greedy import METHODS, facility
 
 SEARCHES = [{"method": "pareto"}, {"method": "two_round", "inner": "pareto"}]
 
@@ -94,6 +94,17 @@ def test_sets_of_exactly_k_are_compared_when_values_fall_with_size(options):
     L = np.array([[2, 1.35, 1.35], [1.35, 1.9, 0], [1.35, 0, 1.9]]) / 10
     f = sm.SetFunction(lambda A: log_det(L, A), 3, exact_size=True)
     assert sorted(sm.maximize(f, 2, rng=0, **options).indices) == [1, 2]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("k", "size", "reason"), [(3, 3, "size"), (6, 4, "rank")])
+def test_an_exact_size_is_filled_up_to_the_rank(method, k, size, reason):
+    f = sm.SetFunction(
+        lambda A: -A.sum() if len(A) <= 4 else -np.inf, 8, submodular=True, exact_size=True
+    )
+    limits = {"max_evaluations": 300} if method == "pareto" else {}
+    result = sm.maximize(f, k, method=method, rng=0, **limits)
+    assert (len(result), result.stop_reason) == (size, reason)
 
 
 @pytest.mark.parametrize("options", SEARCHES)

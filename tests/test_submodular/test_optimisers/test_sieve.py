@@ -76,6 +76,14 @@ def test_a_refused_batch_leaves_the_stream_as_it_was(bad):
     assert sieve.update(X[50:99]).result().value == stream(X[:99], 99).result().value
 
 
+def test_an_objective_with_negative_gains_and_an_exact_size_is_refused():
+    def log_like(rows):
+        return sm.SetFunction(lambda A: -len(A), len(rows), submodular=True, exact_size=True)
+
+    with pytest.raises(ValueError, match="ridge=1"):
+        stream(X[:9], 9, log_like).result()
+
+
 def test_a_bad_row_is_named_by_its_place_in_the_batch():
     bad = X.copy()
     bad[6000, 0] = -1
