@@ -119,7 +119,12 @@ def cover(
     space = Space(similarity, wide=route == "exact")
     if not constraints.most_picks:
         with Progress(0, progress):
-            found = Selection(NO_ITEMS.copy(), np.empty(0), 0.0, constraints.stop_reason(NO_ITEMS, StopReason.NO_GAIN))
+            found = Selection(
+                NO_ITEMS.copy(),
+                np.empty(0),
+                0.0,
+                constraints.stop_reason(NO_ITEMS, StopReason.NO_GAIN),
+            )
     elif route == "exact":
         found = _exact_selection(space, constraints, refine, certify, progress)
     else:

@@ -76,17 +76,8 @@ def _keep_by_point(
     for position, row in enumerate(rows):
         line = scores[position]
         for point in range(len(picks)):
-            if line[point] > bars[point] and can_replace(allowance, row, picks[point]):
+            if line[point] > bars[point] and allowance.allows_instead(row, picks[point]):
                 bars[point] = _insert(found[point], similarities[point], row, line[point])
-
-
-@jitable_in_place
-def can_replace(allowance: Allowance, item: int, pick: int) -> bool:
-    """Say whether the caps and the budget hold if `item` takes the place of `pick`."""
-    group, costs = allowance.group, allowance.costs
-    if group.size and group[item] != group[pick] and allowance.room[group[item]] <= 0:
-        return False
-    return not costs.size or allowance.spent[0] + (costs[item] - costs[pick]) <= allowance.budget
 
 
 @jitable_in_place

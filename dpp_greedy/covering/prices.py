@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.neighbours import can_replace, covered_by, nearest_points
+from dpp_greedy.covering.neighbours import covered_by, nearest_points
 from dpp_greedy.covering.space import Indices, Space
 from submodular.compiling import jit_in_place
 from submodular.constraints import Allowance, Constraints, open_items
@@ -74,5 +74,5 @@ def _price(
                 gain += rise if rise > 0 else 0.0
                 change += 0.0 if rise > 0 else (rise if rise > fall else fall)
             gains[position] += gain
-            if change > changes[position] and can_replace(allowance, item, pick):
+            if change > changes[position] and allowance.allows_instead(item, pick):
                 changes[position] = change

@@ -12,8 +12,9 @@ from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 
 _TARGETS_PER_PICK, _FEWEST_TARGETS, _FEWEST_SCANNED = 48, 24_000, 50_000
+_MOST_REPAIRS = 3
 # Up to so many rows, `refine` prices every swap.
-MOST_ROWS_FOR_ALL_SWAPS = 50_000
+_MOST_ROWS_FOR_ALL_SWAPS = 50_000
 # `refine` repeats a round over all the rows while it adds this share of the value.
 _WORTHWHILE = 2e-4
 
@@ -30,19 +31,20 @@ def sampled_selection(
     with space.showing_progress(_planned_pairs(n, constraints.most_picks), show):
         picks = search.grow(np.empty(0, np.int64))
         rounds, targets, scanned = _effort(n, len(picks))
+        if rounds > 1 and (constraints.group.size or constraints.costs.size):
+            picks = search.regrow(picks, targets, scanned)
         for _ in range(rounds):
             picks = search.improve(picks, targets, scanned)
         totals = _without_idle_picks(search, _totals(search, picks))
     if refine and len(totals.picks):
         totals = _refine(search, totals, show)
-    reason = constraints.stop_reason(totals.picks, StopReason.NO_GAIN)
-    return Selection(totals.picks, totals.gains, totals.value, reason)
+    return Selection(totals.picks, totals.gains, totals.value, _stop_reason(constraints, totals))
 
 
 def _effort(n: int, k: int) -> tuple[int, int, int]:
     """Return the number of rounds, and the targets and the rows scanned in each."""
     # With few rows to a pick there is less to find, and a round costs more.
-    rounds = 3 if n > 40 * k else 2 if n > 6 * k else 1
+    rounds = 0 if not k else 3 if n > 40 * k else 2 if n > 6 * k else 1
     targets = max(_TARGETS_PER_PICK * k, _FEWEST_TARGETS)
     return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
 
@@ -50,7 +52,8 @@ def _effort(n: int, k: int) -> tuple[int, int, int]:
 def _planned_pairs(n: int, k: int) -> float:
     rounds, targets, scanned = _effort(n, k)
     stage = (steps.STAGE_POOL + k / 2) * (steps.STAGE_POOL + steps.STAGE_TARGETS)
-    each_round = k * (scanned + (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 2) * targets)
+    each_round = k * (scanned + (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) * targets)
+    each_round += max(k, min(steps.DRAWN_ROWS * k, steps.STAGE_POOL)) * targets
     return (1 + k / steps.PICKS_PER_STAGE) * stage + rounds * each_round + n * k
 
 
@@ -61,17 +64,22 @@ def _totals(search: Search, picks: Indices) -> Totals:
 def _without_idle_picks(search: Search, totals: Totals) -> Totals:
     """Replace picks that add nothing, such as copies, by rows that the samples have missed."""
     space, least = search.space, 1e-12 * search.space.unit
-    while True:
+    for _ in range(_MOST_REPAIRS):
         need = space.ceilings * space.unit - totals.covered
         need *= need > least
         useful = totals.picks[totals.gains > least]
-        is_complete = search.constraints.stop_reason(totals.picks, StopReason.NO_GAIN) != "no_gain"
-        if not need.any() or (is_complete and len(useful) == len(totals.picks)):
-            return totals
+        ended_early = _stop_reason(search.constraints, totals) == StopReason.NO_GAIN
+        if not (need.any() and (ended_early or len(useful) < len(totals.picks))):
+            break
         better = _totals(search, search.grow(useful, need))
         if better.value <= totals.value + least:
-            return totals
+            break
         totals = better
+    return totals
+
+
+def _stop_reason(constraints: Constraints, totals: Totals) -> StopReason:
+    return constraints.stop_reason(totals.picks, StopReason.NO_GAIN)
 
 
 def _refine(search: Search, totals: Totals, show: bool | None) -> Totals:
@@ -85,11 +93,11 @@ def _refine(search: Search, totals: Totals, show: bool | None) -> Totals:
             bar.update(passes := passes + 1)
             if value <= before * (1 + _WORTHWHILE):
                 break
-        while n <= MOST_ROWS_FOR_ALL_SWAPS:
+        while n <= _MOST_ROWS_FOR_ALL_SWAPS:
             helpful = helpful_items(space, constraints, picks)
-            changed = search.swap(picks, helpful[: max(8 * len(picks), 2048)], n)
+            changed = search.swap(picks, helpful[: steps.DRAWN_ROWS * len(picks)], n)
             if np.array_equal(changed, picks):  # They may have crowded each other off the graph.
-                changed = search.swap(picks, helpful[: steps.NEAREST_CANDIDATES], n)
+                changed = search.swap(picks, helpful[: steps.FEWEST_LINKS], n)
             bar.update(passes := passes + 1)
             if np.array_equal(changed, picks):
                 break

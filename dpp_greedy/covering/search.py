@@ -15,13 +15,13 @@ from submodular.optimisers.greedy import greedy_selection
 from submodular.progress import Progress
 from submodular.selection import Selection
 
-PICKS_PER_STAGE, STAGE_POOL, STAGE_TARGETS = 512, 2048, 4096
+PICKS_PER_STAGE, STAGE_POOL, STAGE_TARGETS = 512, 2048, 8192
 LLOYD_STEPS = 2
-# For each pick, the pool holds so many rows near its cell's centre, and one that is drawn.
-CENTRAL_ROWS = 3
-# Each target's links in the graph. A pool with no more candidates than that loses none.
-NEAREST_PICKS, NEAREST_CANDIDATES = 4, 16
-_SMALLEST_POOL = 128
+# The candidates for swaps, for each pick: rows near its cell's centre, and rows that are drawn.
+CENTRAL_ROWS, DRAWN_ROWS = 3, 12
+# Each target's links in the graph. With no more candidates than FEWEST_LINKS, none is lost.
+_LINKS_TO_PICKS, FEWEST_LINKS, _MOST_LINKS = 4, 16, 48
+_LINKS_IN_ALL = 2**23
 
 
 class Search:
@@ -53,20 +53,35 @@ class Search:
             picks = np.append(picks, added)
         return picks
 
+    def regrow(self, picks: Indices, targets: int, scanned: int) -> Indices:
+        """Start again with the rows near the cells' centres in the pool.
+
+        Tight caps or budgets allow few swaps, so greedy has to see those rows itself.
+        """
+        k, n, start = len(picks), self.space.n, self.constraints.start()
+        centres = self._centres(picks, targets)[0]
+        rows = self.sampler.candidates(open_items(start), scanned, start, k)
+        count, unlimited = max(CENTRAL_ROWS, STAGE_POOL // 2 // k), Constraints(n, k).start()
+        need = np.zeros(n)
+        need[nearest_substitutes(self.space, rows, centres, picks, unlimited, count)] = 1
+        need[picks] = 1
+        return self.grow(picks[:0], need)
+
     def improve(self, picks: Indices, targets: int, scanned: int) -> Indices:
         """Gather rows that could do better than the picks, and swap them in where they do.
 
         They are the best placed of `scanned` rows, and some that are badly covered.
         """
         k, start, allowance = len(picks), self.constraints.start(), self.constraints.after(picks)
-        items = np.setdiff1d(open_items(start), picks, assume_unique=True)
-        if k and len(items) > (CENTRAL_ROWS + 2) * k:
+        items = open_items(start._replace(free=allowance.free))
+        drawn = max(k, min(DRAWN_ROWS * k, STAGE_POOL), FEWEST_LINKS)
+        if len(items) > drawn + (CENTRAL_ROWS + 1) * k:
             centres, need = self._centres(picks, targets)
             rows = self.sampler.candidates(items, scanned, start, k)
-            count = max(CENTRAL_ROWS, _SMALLEST_POOL // k)
+            count = max(CENTRAL_ROWS, FEWEST_LINKS // k)
             items = np.union1d(
                 nearest_substitutes(self.space, rows, centres, picks, allowance, count),
-                self.sampler.candidates(items, max(k, _SMALLEST_POOL), start, k, need),
+                self.sampler.candidates(items, drawn, start, k, need),
             )
         return self.swap(picks, items, targets)
 
@@ -76,18 +91,19 @@ class Search:
         The picks keep their full worth there and no set is overvalued, so the swaps together
         help on the targets. Then spend whatever budget they have freed.
         """
-        if not (len(picks) and len(candidates)):
+        if not len(candidates):
             return picks
         space, k, pool = self.space, len(picks), np.append(picks, candidates)
         rows, weights, floors = self.sampler.targets(targets, pool, self.constraints.given)
         near_picks, by_picks = nearest_points(
-            space, rows, space.points(picks), NEAREST_PICKS, floors
+            space, rows, space.points(picks), _LINKS_TO_PICKS, floors
         )
         # A candidate that is below the last of those picks would seldom come to matter.
         bars = by_picks[:, -1]
-        near, by_near = nearest_points(
-            space, rows, space.points(candidates), NEAREST_CANDIDATES, bars
+        count = max(
+            FEWEST_LINKS, min(4 * len(candidates) // k, _MOST_LINKS, _LINKS_IN_ALL // len(rows))
         )
+        near, by_near = nearest_points(space, rows, space.points(candidates), count, bars)
         by_near[by_near <= bars[:, None]] = 0
         worth = np.hstack([by_picks, by_near])
         worth -= floors[:, None]

@@ -23,6 +23,7 @@ from submodular.kernels.entries import DistanceEntries
 from submodular.kernels.features import CosineKernel, DistanceKernel, FeatureKernel
 from submodular.kernels.pairs import pair_buffer
 from submodular.kernels.rows import Rows, sparse_rows, squared_norms
+from submodular.memory import require_memory
 from submodular.progress import Progress
 from submodular.threads import map_tasks
 
@@ -43,7 +44,7 @@ _SPARSE_ROUNDING = 1e-7
 
 
 class Space:
-    """A kernel's rows, rescaled so that no similarity exceeds 1.
+    """A kernel's rows, rescaled so that the largest similarity is near 1.
 
     The arithmetic is chosen from the values and not from their dtype, so equal values give equal
     picks. A *point* is a rescaled row, or a mean of several.
@@ -183,6 +184,7 @@ class Space:
         size, columns = np.dtype(self.dtype).itemsize, self.kernel.X.shape[1]
         line = _CACHE_LINE // size
         width = -(-columns // line) * line
+        require_memory(count * width * size, f"a copy of {count:,} rows", "pass fewer columns")
         memory: NDArray[Any] = np.zeros(count * width + line, self.dtype)
         start = -memory.ctypes.data % _CACHE_LINE // size
         return memory[start : start + count * width].reshape(count, width)

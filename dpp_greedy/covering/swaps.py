@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.neighbours import can_replace
 from dpp_greedy.covering.space import Indices
 from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.constraints import Allowance
@@ -105,7 +104,7 @@ def _try_swaps(
         for slot in range(k):
             change = slots.recovered[slot] - slots.loss[slot]
             slots.recovered[slot] = 0.0
-            if change > bar and can_replace(allowance, pool[candidate], pool[slots.member[slot]]):
+            if change > bar and allowance.allows_instead(pool[candidate], pool[slots.member[slot]]):
                 bar, chosen = change, slot
         if chosen < k:
             _swap(graph, slots, pool, allowance, candidate, chosen)
