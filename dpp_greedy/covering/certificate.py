@@ -26,7 +26,7 @@ _SHRINKAGES = (0.0, 0.3, 0.6)
 
 def upper_bound(space: Space, constraints: Constraints, picks: Indices, show: bool | None) -> float:
     """Return a bound on the `value` of every selection that meets the constraints."""
-    rows, items = np.arange(space.n), open_items(constraints.start())
+    space, rows, items = space.in_floats(), np.arange(space.n), open_items(constraints.start())
     if not (len(items) and constraints.most_picks):
         return 0.0
     floors = covered_by(space, rows, constraints.given)

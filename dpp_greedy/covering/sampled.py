@@ -53,7 +53,7 @@ def _planned_pairs(n: int, k: int) -> float:
     rounds, targets, scanned = _effort(n, k)
     stage = (steps.STAGE_POOL + k / 2) * (steps.STAGE_POOL + steps.STAGE_TARGETS)
     each_round = k * (scanned + (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) * targets)
-    each_round += max(k, min(steps.DRAWN_ROWS * k, steps.STAGE_POOL)) * targets
+    each_round += steps.draw_count(k) * targets
     return (1 + k / steps.PICKS_PER_STAGE) * stage + rounds * each_round + n * k
 
 
@@ -93,8 +93,9 @@ def _refine(search: Search, totals: Totals, show: bool | None) -> Totals:
             bar.update(passes := passes + 1)
             if value <= before * (1 + _WORTHWHILE):
                 break
+        search = Search(space.in_floats(), constraints, search.sampler.rng)
         while n <= _MOST_ROWS_FOR_ALL_SWAPS:
-            helpful = helpful_items(space, constraints, picks)
+            helpful = helpful_items(search.space, constraints, picks)
             changed = search.swap(picks, helpful[: steps.DRAWN_ROWS * len(picks)], n)
             if np.array_equal(changed, picks):  # They may have crowded each other off the graph.
                 changed = search.swap(picks, helpful[: steps.FEWEST_LINKS], n)

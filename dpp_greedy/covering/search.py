@@ -24,6 +24,11 @@ _LINKS_TO_PICKS, FEWEST_LINKS, _MOST_LINKS = 4, 16, 48
 _LINKS_IN_ALL = 2**23
 
 
+def draw_count(k: int) -> int:
+    """Return how many rows a round draws as candidates for k picks."""
+    return FEWEST_LINKS + max(k, min(DRAWN_ROWS * k, STAGE_POOL))
+
+
 class Search:
     """One call's data, constraints and random numbers."""
 
@@ -43,7 +48,7 @@ class Search:
             pool = self.sampler.candidates(items, STAGE_POOL, allowance, count, need)
             stage, added = self._greedy(pool, left._replace(k=count)), []
             # Without a k, greedy ends at the first pick that adds nothing.
-            least = self.space.rounding if left.k is None else -np.inf
+            least = 0.0 if left.k is None else -np.inf
             for item in pool[stage.indices[stage.gains > least]]:
                 if allowance.allows(item):  # The stage's own sum of costs may round otherwise.
                     allowance.take(item)
@@ -74,16 +79,15 @@ class Search:
         """
         k, start, allowance = len(picks), self.constraints.start(), self.constraints.after(picks)
         items = open_items(start._replace(free=allowance.free))
-        drawn = max(k, min(DRAWN_ROWS * k, STAGE_POOL), FEWEST_LINKS)
-        if len(items) > drawn + (CENTRAL_ROWS + 1) * k:
-            centres, need = self._centres(picks, targets)
-            rows = self.sampler.candidates(items, scanned, start, k)
-            count = max(CENTRAL_ROWS, FEWEST_LINKS // k)
-            items = np.union1d(
-                nearest_substitutes(self.space, rows, centres, picks, allowance, count),
-                self.sampler.candidates(items, drawn, start, k, need),
-            )
-        return self.swap(picks, items, targets)
+        draws = draw_count(k)
+        if len(items) <= draws + (CENTRAL_ROWS + 1) * k:
+            return self.swap(picks, items, targets)
+        centres, need = self._centres(picks, targets)
+        rows = self.sampler.candidates(items, scanned, start, k)
+        count = max(CENTRAL_ROWS, FEWEST_LINKS // k)
+        central = nearest_substitutes(self.space, rows, centres, picks, allowance, count)
+        drawn = self.sampler.candidates(items, draws, start, k, need)
+        return self.swap(picks, np.union1d(central, drawn), targets)
 
     def swap(self, picks: Indices, candidates: Indices, targets: int) -> Indices:
         """Swap on a graph that links each target to its nearest picks and candidates.

@@ -1,5 +1,6 @@
 """The data as the sampled route reads it: a block of rows at a time, against a set of points."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.covering.integers import (
+    INTEGERS_ARE_FAST,
+    as_panels,
+    integer_products,
+    integer_rounding,
+)
 from dpp_greedy.covering.pairs import (
     NarrowPairs,
     Pairs,
@@ -32,12 +39,12 @@ Indices = NDArray[np.int64]
 Visit = Callable[[int, slice, NDArray[np.float64]], object]
 
 _ENTRIES_PER_BLOCK = 2**19
-_FEWEST_ROWS = 16
+_FEWEST_ROWS = 24
 _CACHE_LINE = 64
 # Sparse rows that are fuller than this are compared faster as dense ones.
 _DENSE_ENOUGH = 0.1
-# Float32 tells rows apart if their squared distances reach this share of their squared lengths.
-_NARROW_RESOLUTION = 1e-4
+# The least contrast at which each kind of arithmetic still tells rows apart.
+_FLOAT32_CONTRAST, _INTEGER_CONTRAST = 1e-4, 0.05
 _FEWEST_NARROW_COLUMNS = 9
 _PROBE_ROWS = 64
 _SPARSE_ROUNDING = 1e-7
@@ -56,9 +63,9 @@ class Space:
     ceilings : (n,) array
         A bound on each row's similarity to any row.
     dtype : type
-        What dense points are held and multiplied in.
-    rounding : float
-        A bound on a similarity's error, as a share of the row's ceiling.
+        What dense points are held in.
+    in_integers : bool
+        Whether products are taken in 16-bit integers, which is good to about four digits.
     """
 
     def __init__(self, kernel: FeatureKernel, wide: bool = False) -> None:
@@ -79,12 +86,29 @@ class Space:
         if is_sparse(X) and X.nnz < _DENSE_ENOUGH * self.n * X.shape[1]:
             self._sparse = _without_empty_columns(X) if X.shape[1] > X.nnz else X
         self.dtype: type = np.float64
-        self.rounding = _SPARSE_ROUNDING
-        if self._sparse is None:
-            if self.n and not wide and self._is_resolved_in_float32():
-                self.dtype = np.float32
-            self.rounding = (X.shape[1] + 400) * float(np.finfo(self.dtype).eps)
+        contrast = 0.0 if wide else self._contrast()
+        if contrast > _FLOAT32_CONTRAST:
+            self.dtype = np.float32
+        self.in_integers = (
+            INTEGERS_ARE_FAST and not self.by_distance and contrast > _INTEGER_CONTRAST
+        )
         self._report: Callable[[int], None] = lambda pairs: None
+
+    def in_floats(self) -> "Space":
+        """Return this space without the rounding to integers."""
+        space = copy.copy(self)
+        space.in_integers = False
+        return space
+
+    @property
+    def rounding(self) -> float:
+        """A bound on a similarity's error. In floats, it is a share of the row's ceiling."""
+        columns = self.kernel.X.shape[1]
+        if self.in_integers:
+            return integer_rounding(columns)
+        if self._sparse is not None:
+            return _SPARSE_ROUNDING
+        return (columns + 4 * _FLOAT32_CONTRAST**-0.5) * float(np.finfo(self.dtype).eps)
 
     @contextmanager
     def showing_progress(self, planned_pairs: float, show: bool | None) -> Iterator[None]:
@@ -137,21 +161,16 @@ class Space:
         Calls in one of the `LANES` lanes come in order, so a sum that is kept by lane does not
         depend on the number of threads.
         """
-        count, pair_with = points.shape[0], self._pairing(points)
-        step = self._rows_per_block(count)
+        count = points.shape[0]
+        if not count:
+            return
+        score, step = self._scorer(points), self._rows_per_block(count)
 
         def compare(first: int, lane: int) -> None:
             span = slice(first + lane * step, min(first + (lane + 1) * step, len(rows)))
-            size, pairs = span.stop - span.start, pair_with(self.points(rows[span]))
-            scores = pair_buffer(size, count)
-            if self.by_distance:
-                entries = DistanceEntries(pairs, *self._decay)  # type: ignore[arg-type]
-                fill_decays(entries, size, count, scores)
-            else:
-                fill_products(pairs, size, count, scores)
-            visit(lane, span, scores)
+            visit(lane, span, score(self.points(rows[span])))
 
-        for first in range(0, len(rows) if count else 0, LANES * step):
+        for first in range(0, len(rows), LANES * step):
             size = min(LANES * step, len(rows) - first)
             map_tasks(partial(compare, first), -(-size // step))
             self._report(size * count)
@@ -168,6 +187,23 @@ class Space:
         )
         return matrix
 
+    def _scorer(self, points: Any) -> Callable[[Any], NDArray[np.float64]]:
+        if self.in_integers:
+            return partial(integer_products, as_panels(points))
+        count, pair_with = points.shape[0], self._pairing(points)
+
+        def score(block: Any) -> NDArray[np.float64]:
+            size, pairs = block.shape[0], pair_with(block)
+            scores = pair_buffer(size, count)
+            if self.by_distance:
+                entries = DistanceEntries(pairs, *self._decay)  # type: ignore[arg-type]
+                fill_decays(entries, size, count, scores)
+            else:
+                fill_products(pairs, size, count, scores)
+            return scores
+
+        return score
+
     def _pairing(self, points: Any) -> Callable[[Any], Pairs]:
         if self._sparse is None:
             return partial(NarrowPairs if self.dtype == np.float32 else WidePairs, points)
@@ -177,7 +213,7 @@ class Space:
 
     def _rows_per_block(self, points: int) -> int:
         width = self.kernel.X.shape[1] if self._sparse is None else 0
-        return max(_FEWEST_ROWS, _ENTRIES_PER_BLOCK // max(points, width // 2, 32) // 4 * 4)
+        return max(_FEWEST_ROWS, _ENTRIES_PER_BLOCK // max(points, width // 2, 32) // 12 * 12)
 
     def _zeros(self, count: int) -> NDArray[Any]:
         """Allocate rows that each start a cache line, which makes products a fifth faster."""
@@ -189,13 +225,18 @@ class Space:
         start = -memory.ctypes.data % _CACHE_LINE // size
         return memory[start : start + count * width].reshape(count, width)
 
-    def _is_resolved_in_float32(self) -> bool:
-        if self.kernel.X.shape[1] < _FEWEST_NARROW_COLUMNS:
-            return False
+    def _contrast(self) -> float:
+        """Return the squared distances that matter, as a share of the rows' squared lengths."""
+        if (
+            not self.n
+            or self._sparse is not None
+            or self.kernel.X.shape[1] < _FEWEST_NARROW_COLUMNS
+        ):
+            return 0.0
         probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
-        spread = np.median(((probe - np.roll(probe, 1, axis=0)) ** 2).sum(axis=1))
-        longest = (np.sqrt(self.kernel.squared_norms) * self._scale).max()
-        return bool(max(longest, 1e-8) < np.sqrt(min(spread, 1.0) / _NARROW_RESOLUTION))
+        spread = float(np.median(((probe - np.roll(probe, 1, axis=0)) ** 2).sum(axis=1)))
+        longest = float((np.sqrt(self.kernel.squared_norms) * self._scale).max())
+        return (min(spread, 1.0) ** 0.5 / max(longest, 1e-8)) ** 2
 
 
 def _power_of_two(length: float) -> float:

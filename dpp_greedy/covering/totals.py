@@ -27,11 +27,12 @@ def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
     """Add up every row's gains, in one pass."""
     items, rows, entries = np.append(given, picks), np.arange(space.n), space.kernel.entries()
     gains, covered = np.zeros((LANES, len(items))), np.zeros(space.n)
+    margin = 2 * space.rounding if space.in_integers else 0.0
     space.sweep(
         rows,
         space.points(items),
         lambda lane, span, scores: _add_gains(
-            entries, rows[span], items, scores, gains[lane], covered[span]
+            entries, rows[span], items, scores, margin, gains[lane], covered[span]
         ),
     )
     return Totals(picks, gains.sum(axis=0)[len(given) :], covered)
@@ -39,16 +40,17 @@ def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
 
 @jit
 def _add_gains(
-    entries: Entries, rows: Any, items: Any, scores: Any, gains: Any, covered: Any
+    entries: Entries, rows: Any, items: Any, scores: Any, margin: float, gains: Any, covered: Any
 ) -> None:
-    """The scores only say where a row's best similarity rises. The kernel says by how much."""
+    """The scores only say where a row's best similarity may rise. The kernel says by how much."""
     rises, exact = np.empty(len(items), np.int64), pair_buffer(len(items), 1)
     risers = np.empty(len(items), np.int64)
     for position in range(len(rows)):
-        line, bar, count = scores[position], 0.0, 0
+        line, bar, count = scores[position], -margin, 0
         for place in range(len(items)):
             if line[place] > bar:
-                bar, rises[count], risers[count] = line[place], place, items[place]
+                bar = max(bar, line[place] - margin)
+                rises[count], risers[count] = place, items[place]
                 count += 1
         entries.fill_block(rows[position : position + 1], risers[:count], exact)
         best = 0.0

@@ -23,6 +23,15 @@ def test_every_cluster_gets_one_pick_and_the_value_counts_every_row():
     assert result.value == pytest.approx(K.max(axis=0).sum(), 1e-10)
 
 
+@pytest.mark.parametrize(("noise", "shift"), [(1e-3, 0), (0.4, 20), (0.4, 1e4)])
+def test_gains_are_true_where_cosines_differ_only_in_late_digits(noise, shift):
+    X = clusters(3000, d=40, noise=noise)[0] + shift
+    result = dg.cover(X, 70, route="sampled")
+    expected = defined.gains_in_order(defined.cosines(X, result.indices), range(70))
+    assert result.gains == pytest.approx(expected, rel=1e-3, abs=1e-10)
+    assert result.value == pytest.approx(expected.sum(), 1e-10)
+
+
 def test_a_few_distinct_rows_among_copies_are_all_found():
     X = np.eye(12)[np.arange(100_000) % 4]
     X[5::12_500] = np.eye(12)[4:]

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
 
 import submodular as sm
+from submodular.constraints import parse_constraints
+from submodular.optimisers.archive import admit, best_set, breed, new_archive
 from tests.test_submodular.test_ratios.definitions import (
     Table,
     monotone_tables,
@@ -66,14 +68,21 @@ def test_two_greedy_rounds_meet_their_bound(F, k, count, seed):
     assert F(result.indices) >= sm.two_round_guarantee(*ratios, count, k) * F.optimum(k) - 1e-9
 
 
-@given(monotone_tables(largest=5), st.integers(1, 2), seeds)
-def test_pareto_search_meets_its_bound_once_a_miss_is_unlikely(F, k, seed):
-    iterations = 1000
-    assert sm.pareto_miss_probability(F.n, k, iterations) < 1e-6
-    f = F.objective(monotone=True)
-    result = sm.maximize(f, k, method="pareto", max_evaluations=iterations, restarts=1, rng=seed)
-    share = sm.greedy_guarantee(sm.least_gamma_ratio(f, [range(F.n)], k))
-    assert F(result.indices) >= share * F.optimum(k) - 1e-9
+@settings(max_examples=10)
+@given(monotone_tables(), st.integers(1, 3))
+def test_pareto_search_from_the_empty_set_misses_no_more_often_than_promised(F, k):
+    # `maximize` starts from greedy's sets, which meet the bound already.
+    iterations, runs = math.ceil(4 * math.e * k**2 * F.n), 10
+    goal = sm.greedy_guarantee(sm.least_gamma_ratio(F.values, [range(F.n)], k)) * F.optimum(k)
+    misses = 0
+    for seed in range(runs):
+        archive = new_archive(parse_constraints(F.n, k), False, F([]), 1, seed)
+        for _ in range(iterations):
+            breed(archive, 1)
+            archive.worth[1] = F(archive.sets[1, : archive.sizes[1]])
+            admit(archive, 1)
+        misses += F(best_set(archive)[0]) < goal - 1e-9
+    assert misses <= binom.ppf(0.999, runs, sm.pareto_miss_probability(F.n, k, iterations))
 
 
 @given(monotone_tables(), sizes, seeds)
