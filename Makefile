@@ -18,6 +18,8 @@ lint: $(VENV)/with-test
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.objectives
+	$(BIN)/python -m benchmarks.optimisers
 	$(BIN)/python -m benchmarks.approximate
 
 $(BIN)/python:
