@@ -21,6 +21,8 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.objectives
 	$(BIN)/python -m benchmarks.optimisers
 	$(BIN)/python -m benchmarks.approximate
+	$(BIN)/python -m benchmarks.cover
+	$(BIN)/python -m benchmarks.ratios
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -81,7 +81,7 @@ def labels() -> None:
 
 
 def separate_clusters(n: int) -> np.ndarray:
-    """Unit-length rows around 1,000 random centres, on which k-means converges quickly."""
+    """Unit-length rows around 1,000 random centres."""
     rng = np.random.default_rng(0)
     X, centres = np.empty((n, 384), np.float32), rng.standard_normal((1000, 384), np.float32)
     for block in np.array_split(X, 1 + n // BLOCK):
