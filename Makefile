@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
@@ -23,6 +23,17 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.approximate
 	$(BIN)/python -m benchmarks.cover
 	$(BIN)/python -m benchmarks.ratios
+
+# Torch takes gigabytes, so it has an environment of its own.
+TORCH_VENV ?= .venv-torch
+
+test-detectors:
+	$(MAKE) VENV=$(TORCH_VENV) $(TORCH_VENV)/with-test-detectors
+	$(TORCH_VENV)/bin/pytest tests/test_garsdc/test_torch.py
+
+bench-detectors:
+	$(MAKE) VENV=$(TORCH_VENV) $(TORCH_VENV)/with-test-detectors
+	$(TORCH_VENV)/bin/python -m benchmarks.garsdc_queries
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,198 @@
+import json
+
+import numpy as np
+import pytest
+
+import garsdc
+from garsdc import cli
+from garsdc.coco import read_image
+from tests.test_garsdc.detectors import BrightnessDetector
+
+
+def darken(image, boxes, *, epsilon, rng):
+    return np.full_like(image, -epsilon)
+
+
+def evaluate(coco, detector=None, output=None, **options):
+    dataset = garsdc.CocoDataset(coco.parent, coco)
+    options = {"max_queries": 20, "priors": [darken]} | options
+    return garsdc.evaluate(detector or BrightnessDetector(), dataset, output, **options)
+
+
+def edit(coco, change):
+    content = json.loads(coco.read_text())
+    change(content)
+    coco.write_text(json.dumps(content))
+
+
+def attacked_scores(report):
+    return [record.attacked.scores.tolist() for record in report.records]
+
+
+def test_the_report_holds_for_the_saved_images(coco):
+    folder = coco.parent / "report"
+    report = evaluate(coco, output=folder)
+    assert (report.objects, report.clean.recall, report.attacked.recall) == (6, 1, 0.5)
+    assert report.recall_curve.tolist() == [1] + [0.5] * 20
+    assert report.queries == 3 * 20 + 1
+    for record in report.records:
+        (file,) = folder.glob(f"attacked/{record.sample.path.stem}-*.png")
+        assert abs(read_image(file) - record.sample.read()).max() <= 0.05
+        assert BrightnessDetector()(read_image(file))[1] == record.attacked.scores.tolist()
+        assert read_image(folder / "pictures" / file.name).shape[1] > 2 * 48
+    assert json.loads((folder / "summary.json").read_text())["attacked"]["recall"] == 0.5
+    assert (folder / "recall.csv").read_text().startswith("queries,recall\n0,1\n1,0.5\n")
+    assert read_image(folder / "recall.png").std() > 0
+
+
+def test_average_precision_of_a_known_case(coco):
+    def detector(image):
+        # One class is exact. The other has IoU 0.625, which passes 3 of COCO's 10 thresholds.
+        boxes = [[4, 4, 20, 20], [28, 10, 44, 20]]
+        return boxes, [0.9 if image.max() > 0.5 else 0.1] * 2, [3, 7]
+
+    clean = evaluate(coco, detector, max_queries=1).clean
+    assert (clean.map, clean.map50) == pytest.approx((0.65, 1))
+
+
+def test_a_detector_that_finds_nothing(coco):
+    report = evaluate(coco, lambda image: ([], [], []), coco.parent / "report")
+    assert report.clean == report.attacked == garsdc.Metrics(0, 0, 0, 0)
+    assert "check the labels" in str(report)
+
+
+def test_a_data_set_without_objects(coco):
+    edit(coco, lambda content: content["annotations"].clear())
+    report = evaluate(coco, output=coco.parent / "report")
+    assert report.attacked == garsdc.Metrics(None, None, None, 0)
+    assert "n/a" in str(report)
+
+
+def test_crowds_are_not_objects(coco):
+    edit(coco, lambda content: content["annotations"][0].update(iscrowd=1))
+    report = evaluate(coco)
+    assert (report.objects, report.clean.recall, report.clean.map) == pytest.approx((5, 1, 1))
+
+
+def test_labels_may_be_names_or_the_models_own_numbers(coco):
+    assert evaluate(coco, BrightnessDetector(["dim", "bright"])).clean.recall == 1
+    detector = BrightnessDetector([1, 0])
+    detector.class_names = {0: "bright", 1: "dim"}
+    assert evaluate(coco, detector).clean.recall == 1
+    detector.class_names = ["bright", "dull"]
+    with pytest.raises(ValueError, match=r"no class for the annotated categories \['dim'\]"):
+        evaluate(coco, detector)
+
+
+def test_batches_give_the_same_result(coco):
+    detector, sizes = BrightnessDetector(), []
+    detector.batch = lambda images: sizes.append(len(images)) or [*map(detector, images)]
+    batched = evaluate(coco, detector, batch_size=3, priors=[])
+    assert attacked_scores(batched) == attacked_scores(evaluate(coco, priors=[]))
+    assert max(sizes) == 3
+
+
+def test_an_interrupted_run_resumes_without_repeating_finished_images(coco):
+    folder, whole, resumed = coco.parent / "report", BrightnessDetector(), BrightnessDetector()
+    expected = evaluate(coco, whole, priors=[])
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(coco, BrightnessDetector(stop_at=50), folder, priors=[])
+    assert attacked_scores(evaluate(coco, resumed, folder, priors=[])) == attacked_scores(expected)
+    # Two images of 22 calls each were finished, and two calls check that the detector is the same.
+    assert resumed.calls == whole.calls - 2 * 22 + 2
+
+
+def test_a_folder_never_mixes_runs(coco):
+    folder = coco.parent / "report"
+    evaluate(coco, output=folder)
+    with pytest.raises(ValueError, match=r"epsilon=0.05, not 0.1"):
+        evaluate(coco, output=folder, epsilon=0.1)
+    with pytest.raises(ValueError, match="priors="):
+        evaluate(coco, output=folder, priors=[])
+    with pytest.raises(ValueError, match="another detector"):
+        evaluate(coco, lambda image: BrightnessDetector()(0.9 * image), folder)
+    edit(coco, lambda content: content["annotations"][1].update(category_id=3))
+    assert evaluate(coco, output=folder).recall_curve[-1] == pytest.approx(2 / 6)
+
+
+@pytest.mark.parametrize("name", ["summary.json", "settings.json"])
+def test_someone_elses_files_are_not_overwritten(coco, name):
+    (coco.parent / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        evaluate(coco, output=coco.parent)
+    assert (coco.parent / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"epsilon": 0.001}, "1/255"), ({"batch_size": 2}, "method batch"), ({"rng": 0.5}, "rng")],
+)
+def test_options_that_cannot_be_honoured_are_refused(coco, options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        evaluate(coco, **options)
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "cause"),
+    [
+        ("annotations", {"bbox": None}, r'annotations\[1\]: "bbox" is missing'),
+        ("annotations", {"bbox": [1, 2, 3]}, "four numbers"),
+        ("annotations", {"bbox": [1, 2, 3, float("nan")]}, "four numbers"),
+        ("annotations", {"bbox": [9, 9, -3, 3]}, "negative width"),
+        ("annotations", {"bbox": [90, 9, 3, 3]}, "outside its 48 x 32 image"),
+        ("annotations", {"image_id": 99}, "no image has that id"),
+        ("annotations", {"category_id": "7"}, "'7', but no category has that id"),
+        ("images", {"id": 0}, "used twice"),
+        ("images", {"width": 96}, "boxes are for 96 x 32 pixels"),
+        ("images", {"file_name": "gone.png"}, "no file .*gone.png"),
+        ("images", {"file_name": "instances.json"}, "cannot identify image file"),
+        ("categories", {"name": 5}, '"name" cannot be 5'),
+    ],
+)
+def test_malformed_annotations_name_the_cause(coco, key, change, cause):
+    edit(coco, lambda content: content[key][1].update(change))
+    with pytest.raises((ValueError, OSError), match=cause):
+        garsdc.CocoDataset(coco.parent, coco)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_annotations_saved_on_windows(coco, encoding):
+    coco.write_text(coco.read_text(), encoding)
+    assert garsdc.CocoDataset(coco.parent, coco).categories == {3: "dim", 7: "bright"}
+
+
+def test_every_kind_of_file_gives_the_same_pixels(coco):
+    import PIL.Image
+
+    grey = PIL.Image.open(coco.parent / "L.png")
+    grey.convert("P").save(coco.parent / "P.png", transparency=bytes(range(256)))
+    PIL.Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(coco.parent / "deep.png")
+    for name in "L", "RGBA", "P", "deep":
+        assert (
+            read_image(coco.parent / f"{name}.png") == read_image(coco.parent / "RGB.png")
+        ).all()
+
+
+def command(coco, *extra):
+    paths = "--images", coco.parent, "--annotations", coco, "-o", coco.parent / "report"
+    return cli.main(["evaluate", "--model", "lamps", *map(str, paths), *extra])
+
+
+def test_the_command_stops_on_ctrl_c_and_resumes(coco, monkeypatch, capsys):
+    detector = BrightnessDetector([0, 1], stop_at=30)
+    monkeypatch.setattr(cli, "HuggingFaceDetector", lambda name, **options: detector)
+    for status in 130, 0:
+        detector.class_names = {0: "dull", 1: "bright"}
+        options = "--max-queries=20", "--epsilon=8/255", "--rename=dull=dim", "--progress"
+        assert command(coco, *options) == status
+    printed = capsys.readouterr()
+    assert "6 of 6" in printed.out
+    assert "80/80" in printed.err
+    assert json.loads((coco.parent / "report/settings.json").read_text())["epsilon"] == 8 / 255
+
+
+@pytest.mark.parametrize(("text", "cause"), [("{", "not valid JSON"), ("[]", "not in COCO format")])
+def test_the_command_reports_errors_in_one_line(coco, capsys, text, cause):
+    coco.write_text(text)
+    assert command(coco) == 1
+    assert cause in capsys.readouterr().err
