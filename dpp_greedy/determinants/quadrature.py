@@ -12,6 +12,7 @@ from submodular.compiling import jit
 # The trapezoid rule for log x = ∫ (t / (1 + t) − t / (x + t)) d log t is then exact in float64.
 _SPACING, _TAIL = 0.5, 36.0
 _SKETCH_NODES = 8
+_DOUBT = 1e-4
 
 
 class Samples(NamedTuple):
@@ -31,11 +32,12 @@ def integrate(recurrence: Recurrence, random: bool) -> Samples:
     `random` says that the probes are independent, and may be corrected by known traces.
     """
     operator, jacobi = recurrence.operator, recurrence.jacobi()
-    interval = float(operator.low), float(operator.high)
-    logs = np.arange(math.log(operator.low) - _TAIL, math.log(operator.high) + _TAIL, _SPACING)
-    upper, gap, inverse = _bracket(jacobi.diagonal, jacobi.couplings, interval, np.exp(logs))
+    upper, gap, inverse = _rules(jacobi, operator.low, operator.high)
     if np.isnan(gap).any():
         raise operator.outside_interval()
+    truncation = gap / 2
+    if operator.bounds is not None:  # Eigenvalues below them may not have shown themselves yet.
+        truncation = _rules(jacobi, _DOUBT * operator.low, operator.high)[1] - gap / 2
     weight = 1 + jacobi.padding
     values = weight * (upper - gap / 2) - jacobi.padding * jacobi.padding_log
     # Rounding moves B by about noise · ‖B‖, and log det B by tr B⁻¹ times that.
@@ -49,10 +51,15 @@ def integrate(recurrence: Recurrence, random: bool) -> Samples:
     magnitude = (weights * np.abs(np.log(nodes) + operator.offset / operator.n)).sum(axis=1)
     return Samples(
         operator.n * values + operator.offset,
-        operator.n * weight * gap / 2,
+        operator.n * weight * np.maximum(truncation, 0),
         operator.n * rounding + operator.offset_error,
         operator.n * magnitude,
     )
+
+
+def _rules(jacobi: Jacobi, low: float, high: float) -> tuple[Any, Any, Any]:
+    shifts = np.exp(np.arange(math.log(low) - _TAIL, math.log(high) + _TAIL, _SPACING))
+    return _bracket(jacobi.diagonal, jacobi.couplings, (float(low), float(high)), shifts)
 
 
 def _sketch(jacobi: Jacobi) -> tuple[Any, Any]:

@@ -16,9 +16,6 @@ from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.operators import EPS, Operator
 from submodular.compiling import jit
 
-# Beyond this share of stray weight, moments cannot be blamed on rounding.
-_MOST_PADDING = 1e-3
-
 
 class Jacobi(NamedTuple):
     """One tridiagonal matrix for each probe. Arrays are (probes, steps)."""
@@ -111,6 +108,7 @@ class Chebyshev(Recurrence):
     ) -> None:
         super().__init__(operator, probes, narrow)
         self._squared_length = squared_length
+        operator.low = min(operator.low, operator.high / 3)  # A narrow interval magnifies rounding.
         self._middle = (operator.high + operator.low) / 2
         self._radius = (operator.high - operator.low) / 2
 
@@ -143,13 +141,15 @@ class Chebyshev(Recurrence):
         A little of Chebyshev's own weight function fills the gaps, and adds only to moment 0.
         """
         moments, padding = self._moments(), max(1e-10, 8 * self.noise * self.steps)
+        # More than this could hide weight outside an interval that the caller has only claimed.
+        most = 1.0 if self.operator.bounds is None else max(1e-5, 20 * padding)
         while True:
             moments[:, 0] = 1 + padding
             reflections = _reflection_coefficients(moments)
             if (np.abs(reflections) < 1).all():
                 break
             padding *= 16
-            if padding > _MOST_PADDING:  # No weight within the interval has these moments.
+            if padding > most:  # No weight within the interval has these moments.
                 raise self.operator.outside_interval()
         # Geronimus's relations, from the unit circle to the interval.
         even, odd = reflections[:, 0::2], reflections[:, 1::2]

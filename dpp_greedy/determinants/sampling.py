@@ -17,6 +17,7 @@ from dpp_greedy.determinants.tolerances import Options, Summary, probes_needed, 
 
 # Truncation falls geometrically with work and noise only as a square root, so it gets little.
 _TRUNCATION_SHARE = 0.2
+_ENOUGH_TO_AGREE = 64
 _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
@@ -55,6 +56,11 @@ class Sampler:
         while True:
             summary, count = summarise(samples, self.signs), samples.values.shape[1]
             tolerance = self._tolerance(summary)
+            if self._may_agree_by_chance(samples):
+                samples = _joined(
+                    [samples, self._measure(self._sign_blocks(_ENOUGH_TO_AGREE - count))]
+                )
+                continue
             if options.fixes_work or (summary.error <= tolerance).all():
                 return summary
             self._tighten_goals(summary)
@@ -86,6 +92,14 @@ class Sampler:
             "pass bounds, add a ridge or raise max_matvecs"
         )
         return summary._replace(noise=np.full(len(self.signs), np.inf))
+
+    def _may_agree_by_chance(self, samples: Samples) -> bool:
+        """Where few rows interact, sign probes have few possible values, and may miss one."""
+        gaps = np.diff(np.sort(self.signs @ samples.values), axis=1)
+        agree = ((gaps > samples.rounding.mean() / 8).sum(axis=1) < 4).any()
+        count = samples.values.shape[1]
+        free = self.options.n_probes is None and count < _ENOUGH_TO_AGREE
+        return agree and free and self._can_afford(_ENOUGH_TO_AGREE - count)
 
     def _sum_diagonal(self, rough: Summary) -> Summary:
         """Take all n coordinate vectors as probes, which leaves no noise."""
@@ -140,8 +154,9 @@ class Sampler:
         """Guess from a log det of the order of n. A wrong guess costs one block."""
         rounding = _FLOAT32_EPS * self.n * (operator.high / operator.low + 200)
         wanted = self.options.tolerance(self.n, self.n)
-        differences = (self.signs < 0).any()
-        return not differences and 4 * rounding < min(wanted, 0.01 * self.n)
+        # Differences need the digits, and so does telling a false bound from rounding.
+        delicate = (self.signs < 0).any() or operator.bounds is not None
+        return not delicate and 4 * rounding < min(wanted, 0.01 * self.n)
 
     def _tolerance(self, summary: Summary) -> NDArray[np.float64]:
         return self.options.tolerance(summary.value, self.n, summary.scale)

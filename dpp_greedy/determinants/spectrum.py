@@ -13,8 +13,8 @@ from dpp_greedy.determinants.operators import EPS, Operator
 from dpp_greedy.determinants.recurrences import Lanczos
 from submodular.compiling import jit_in_place
 
-# A Gaussian probe gives an eigenvector less squared weight than this once in 1,250 draws.
-_LEAST_WEIGHT = 1e-6
+# A Gaussian probe gives an eigenvector less squared weight than this once in 125,000 draws.
+_LEAST_WEIGHT = 1e-10
 _BELOW = (0.95, 0.8, 0.6, 0.4, 0.2)
 _ABOVE = (1.001, 1.01, 1.05, 1.2, 2.0)
 

@@ -12,6 +12,7 @@ from dpp_greedy.determinants.quadrature import Samples
 from submodular.arguments import as_choice, as_count, as_number
 
 METHODS = ("auto", "exact", "chebyshev", "lanczos")
+_MOST_DEGREE = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Options:
             object.__setattr__(self, name, checked)
             if self.method == "exact":
                 raise ValueError(f"{name} applies to estimates, not to method='exact'")
+        if self.degree is not None and self.degree > _MOST_DEGREE:
+            raise ValueError(f"degree must be at most {_MOST_DEGREE:,}, got {self.degree:,}")
         if self.fixes_work and self.max_matvecs is not None:
             raise ValueError("n_probes and degree fix the work, so max_matvecs cannot be given too")
 

@@ -93,6 +93,24 @@ def test_the_error_covers_the_bias_of_too_low_a_degree(method, degree):
     assert coverage(slogdet(matrix), matrix, seeds=10, **options) == 1
 
 
+@estimators
+def test_a_false_lower_bound_that_goes_unnoticed_is_still_covered(method):
+    matrix, truth = grid(150, shift=0)
+    estimate = dg.logdet(matrix, method=method, bounds=(0.02, 12), n_probes=512, degree=10, rng=0)
+    assert covers(estimate, truth)
+    with pytest.raises(ValueError, match="leaves the interval"):
+        dg.logdet(matrix, method=method, bounds=(0.02, 12), rng=0)
+
+
+def test_a_high_degree_on_a_clustered_spectrum():
+    matrix = sp.block_diag([[[2.0, 1], [1, 2]]] * 100)
+    for bounds in None, (1, 3):
+        estimate = dg.logdet(
+            matrix, method="chebyshev", n_probes=16, degree=3000, bounds=bounds, rng=0
+        )
+        assert covers(estimate, 100 * np.log(3))
+
+
 @pytest.mark.parametrize("atol", [8, 3])
 def test_one_dominant_eigenvalue_makes_skewed_samples_and_is_covered(atol):
     direction = np.random.default_rng(0).standard_normal((1000, 1))
@@ -103,6 +121,15 @@ def test_one_dominant_eigenvalue_makes_skewed_samples_and_is_covered(atol):
 
     operator = LinearOperator((1000, 1000), product, matmat=product, dtype=float)
     assert coverage(np.log(1e-3), operator, method="lanczos", atol=atol, seeds=100) >= 0.9
+
+
+@forms
+def test_probes_that_agree_by_chance_are_not_taken_for_certainty(form):
+    matrix = np.eye(10)
+    matrix[:3, :3] -= 0.33  # Three sign probes in four give the same value.
+    given = form(matrix)
+    estimates = [dg.logdet(given, method="lanczos", atol=9, rng=seed) for seed in range(300)]
+    assert all(abs(each.value - np.log(0.01)) < 10 * each.error for each in estimates)
 
 
 @pytest.mark.parametrize("tolerance", [2, 0.6, 0.4, 0.3, 0.2])

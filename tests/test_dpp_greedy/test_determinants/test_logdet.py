@@ -71,6 +71,7 @@ def test_bad_matrices_get_an_error_that_says_which(matrix, cause, form, method):
         {"atol": np.nan},
         {"n_probes": 0},
         {"degree": 2.5},
+        {"degree": 10**6},
         {"bounds": (0, 1)},
         {"max_matvecs": True},
         {"degree": 5, "method": "exact"},
