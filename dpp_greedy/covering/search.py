@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.neighbours import nearest_points, nearest_substitutes
+from dpp_greedy.covering.neighbours import covered_by, nearest_points, nearest_substitutes
 from dpp_greedy.covering.samples import Sampler
 from dpp_greedy.covering.space import Indices, Space
 from dpp_greedy.covering.swaps import swap_until_stable
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.facility_location import FacilityLocation
-from submodular.optimisers.greedy import greedy_selection
+from submodular.optimisers.lazy import lazy_greedy
+from submodular.optimisers.run import Run, rankings
 from submodular.progress import Progress
 from submodular.selection import Selection
 
@@ -37,26 +38,8 @@ class Search:
         self.sampler = Sampler(space, constraints, rng)
 
     def grow(self, picks: Indices, need: NDArray[np.float64] | None = None) -> Indices:
-        """Add picks while any fits, by exact greedy on a new sample for every few hundred."""
-        while most := (left := self.constraints.continued(picks)).most_picks:
-            count, allowance = min(most, PICKS_PER_STAGE), self.constraints.after(picks)
-            if not len(items := open_items(allowance)):
-                break
-            if left.budget is not None and most > count:
-                share = max(left.budget * count / most, left.costs[items].min())
-                left, items = left._replace(budget=share), items[left.costs[items] <= share]
-            pool = self.sampler.candidates(items, STAGE_POOL, allowance, count, need)
-            stage, added = self._greedy(pool, left._replace(k=count)), []
-            # Without a k, greedy ends at the first pick that adds nothing.
-            least = 0.0 if left.k is None else -np.inf
-            for item in pool[stage.indices[stage.gains > least]]:
-                if allowance.allows(item):  # The stage's own sum of costs may round otherwise.
-                    allowance.take(item)
-                    added.append(item)
-            if not added:
-                break
-            picks = np.append(picks, added)
-        return picks
+        """Add picks while any fits. Under a budget, rank by gain per cost and also by gain."""
+        return self._best([self._grow(picks, need, each) for each in rankings(self.constraints)])
 
     def regrow(self, picks: Indices, targets: int, scanned: int) -> Indices:
         """Start again with the rows near the cells' centres in the pool.
@@ -70,7 +53,7 @@ class Search:
         need = np.zeros(n)
         need[nearest_substitutes(self.space, rows, centres, picks, unlimited, count)] = 1
         need[picks] = 1
-        return self.grow(picks[:0], need)
+        return self._best([picks, self.grow(picks[:0], need)])
 
     def improve(self, picks: Indices, targets: int, scanned: int) -> Indices:
         """Gather rows that could do better than the picks, and swap them in where they do.
@@ -124,7 +107,41 @@ class Search:
         ordered = np.append(head[stage.indices], picks[len(head) :])
         return ordered if self.constraints.admits(ordered) else picks
 
-    def _greedy(self, pool: Indices, left: Constraints) -> Selection:
+    def _grow(self, picks: Indices, need: NDArray[np.float64] | None, per_cost: bool) -> Indices:
+        """Run greedy in stages, each on new samples."""
+        while most := (left := self.constraints.continued(picks)).most_picks:
+            count, allowance = min(most, PICKS_PER_STAGE), self.constraints.after(picks)
+            if not len(items := open_items(allowance)):
+                break
+            pool = self.sampler.candidates(items, STAGE_POOL, allowance, count, need)
+            stage, added = self._greedy(pool, left._replace(k=count), per_cost), []
+            # Without a k, greedy ends at the first pick that adds nothing.
+            least = 0.0 if left.k is None else -np.inf
+            for item in pool[stage.indices[stage.gains > least]]:
+                if allowance.allows(item):  # The stage's own sum of costs may round otherwise.
+                    allowance.take(item)
+                    added.append(item)
+            if not added:
+                break
+            picks = np.append(picks, added)
+        return picks
+
+    def _best(self, choices: list[Indices]) -> Indices:
+        """Return the picks that cover a sample best; of equal ones, the first."""
+        if all(np.array_equal(choices[0], other) for other in choices[1:]):
+            return choices[0]
+        pool = np.unique(np.concatenate(choices))
+        rows, weights, floors = self.sampler.targets(
+            4 * STAGE_TARGETS, pool, self.constraints.given
+        )
+        return max(
+            choices,
+            key=lambda picks: (
+                weights * np.maximum(covered_by(self.space, rows, picks), floors)
+            ).sum(),
+        )
+
+    def _greedy(self, pool: Indices, left: Constraints, per_cost: bool = False) -> Selection:
         """Run exact greedy on the pool for a sample of targets. Indices count within the pool."""
         rows, weights, floors = self.sampler.targets(STAGE_TARGETS, pool, left.given)
         worth = self.space.matrix(
@@ -140,8 +157,9 @@ class Search:
             costs=left.costs[pool] if left.costs.size else left.costs,
             budget=left.budget,
         )
-        f = FacilityLocation(worth, "precomputed")
-        return greedy_selection(f, within, Progress(None, False))
+        run = Run(FacilityLocation(worth, "precomputed"), within, per_cost)
+        lazy_greedy(run, Progress(None, False))
+        return run.selection()
 
     def _centres(self, picks: Indices, targets: int) -> tuple[Any, NDArray[np.float64]]:
         """Move each pick to its cell's centre, as k-means does.

@@ -1,4 +1,4 @@
-"""The data as the sampled route reads it: a block of rows at a time, against a set of points."""
+"""The data as `cover` reads it: a block of rows at a time, against a set of points."""
 
 import copy
 import math
@@ -55,6 +55,8 @@ class Space:
 
     The arithmetic is chosen from the values and not from their dtype, so equal values give equal
     picks. A *point* is a rescaled row, or a mean of several.
+
+    With `wide`, all arithmetic is in float64.
 
     Attributes
     ----------
@@ -227,11 +229,8 @@ class Space:
 
     def _contrast(self) -> float:
         """Return the squared distances that matter, as a share of the rows' squared lengths."""
-        if (
-            not self.n
-            or self._sparse is not None
-            or self.kernel.X.shape[1] < _FEWEST_NARROW_COLUMNS
-        ):
+        columns = self.kernel.X.shape[1]
+        if not self.n or self._sparse is not None or columns < _FEWEST_NARROW_COLUMNS:
             return 0.0
         probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
         spread = float(np.median(((probe - np.roll(probe, 1, axis=0)) ** 2).sum(axis=1)))

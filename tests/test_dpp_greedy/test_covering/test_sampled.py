@@ -71,6 +71,16 @@ def test_a_budget_for_more_picks_than_one_stage_is_spent_but_not_overspent():
     assert result.value >= 0.999 * dg.cover(X, None, costs=costs, budget=150).value
 
 
+@pytest.mark.parametrize("cheap_rows_are_alike", [False, True])
+def test_hundreds_of_cheap_rows_do_not_crowd_out_one_that_takes_the_budget(cheap_rows_are_alike):
+    X = np.concatenate([np.arange(1.0, 1001), np.zeros(3000)])[:, None]
+    if cheap_rows_are_alike:  # The first cheap pick then has by far the best rate.
+        X[:200] = -5
+    costs = np.where(X[:, 0] == 0, 900, 1)
+    options = {"kernel": "rbf", "length_scale": 0.01, "route": "sampled"}
+    assert dg.cover(X, None, costs=costs, budget=900, **options).value == pytest.approx(3000)
+
+
 def test_refining_leaves_no_swap_among_rows_that_no_pool_holds():
     X = clusters(2500, noise=2)[0]
     picks, K = dg.cover(X, 8, route="sampled", refine=True).indices, defined.clipped(X)
