@@ -21,6 +21,7 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.objectives
 	$(BIN)/python -m benchmarks.optimisers
 	$(BIN)/python -m benchmarks.approximate
+	$(BIN)/python -m benchmarks.logdet
 	$(BIN)/python -m benchmarks.cover
 	$(BIN)/python -m benchmarks.ratios
 

@@ -113,7 +113,8 @@ def _through_features(kernel: ProductKernel, name: str) -> tuple[float, float]:
     step = n if is_sparse(kernel.X) else max(256, 2**21 // d)
     for start in range(0, n, step):
         features = kernel.X[start : start + step] * kernel.row_scale[start : start + step, None]
-        gram += features.T @ features
+        # Given one array twice NumPy calls syrk, which can crash OpenBLAS when d is large.
+        gram += features.T @ (features if d < 8192 else features.copy())
     value, error = _dense(MatrixKernel(gram), name)
     rest = (n - d) * math.log(kernel.ridge)
     rest += 0 if kernel.quality is None else 2 * np.log(kernel.quality).sum()

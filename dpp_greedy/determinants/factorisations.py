@@ -19,7 +19,8 @@ def dense_cholesky(
 ) -> Factored:
     """Factorise A + shift · I, where `columns(a, b)` returns A[a:, a:b].
 
-    Working in panels stores one triangle only, and lets Ctrl-C through between SciPy's calls.
+    Working in panels stores one triangle only, lets Ctrl-C through between SciPy's calls, and
+    avoids a crash in OpenBLAS's threaded dpotrf near n = 20,000.
     """
     from scipy.linalg import blas, lapack
 

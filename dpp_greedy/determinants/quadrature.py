@@ -28,7 +28,7 @@ def integrate(recurrence: Recurrence, random: bool) -> Samples:
     """Bracket vᵀ log(B) v for each probe, and take the middle.
 
     The derivatives of log alternate in sign, so Gauss's rule is too high, and Radau's with a
-    node below the spectrum is too low (Golub and Meurant, Matrices, Moments and Quadrature).
+    node below the spectrum is too low.
     `random` says that the probes are independent, and may be corrected by known traces.
     """
     operator, jacobi = recurrence.operator, recurrence.jacobi()
