@@ -1,0 +1,181 @@
+"""Exact greedy beside its baselines and peers: python -m benchmarks.selection [TABLE ...]."""
+
+import csv
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from unittest.mock import patch
+
+import numpy as np
+
+import dpp_greedy as dg
+from benchmarks.contest import COLUMNS, Case, contest
+from benchmarks.harness import (
+    best_time,
+    data_folder,
+    format_seconds,
+    han_kernel,
+    noisy_mixtures,
+    print_header,
+    print_row,
+    real_embeddings,
+)
+from dpp_greedy.exact.memory import InMemory
+
+
+def airports():
+    with open(data_folder() / "spatial" / "airports.csv", encoding="utf-8") as file:
+        return np.array([(float(row["lat"]), float(row["lon"])) for row in csv.DictReader(file)])
+
+
+def headline_cases():
+    yield Case("1,000,000 × 384 float32, k = 100", noisy_mixtures(1_000_000), "cosine", 100)
+    yield Case("CLINC150, 23,700 × 384 float32, k = 300", real_embeddings(), "cosine", 300)
+    yield Case("airports, RBF of length 5°, k = 1,000", airports(), "rbf", 1000, length_scale=5.0)
+    yield Case("airports, RBF of length 60°, k = 1,000", airports(), "rbf", 1000, length_scale=60.0)
+    yield Case("Han et al.'s kernel, n = 10,000, k = 3,000", han_kernel(10_000), "matrix", 3000)
+
+
+def headline():
+    print_header(*COLUMNS)
+    for case in headline_cases():
+        print_row(contest(case, seconds=0.5).cells)
+
+
+def floors():
+    """Set each time beside what its memory traffic and its arithmetic would take alone."""
+    print_header("input", "ours", "passes", "their time", "arithmetic", "its time", "ours ÷ floor", "extra memory")
+    for case in headline_cases():
+        seconds = best_time(case.ours).seconds
+        read, flops = _count_work(case)
+        data = case.X if case.kernel == "cosine" else np.ones((len(case.X), case.k // 2))
+        ones = np.ones(data.shape[1], data.dtype)
+        passes = read / data.size
+        reading = passes * best_time(lambda data=data, ones=ones: data @ ones, 0.2).seconds
+        square = np.ones((2000, 2000), data.dtype)
+        computing = flops / 16e9 * best_time(lambda square=square: square @ square, 0.2).seconds
+        tracemalloc.start()
+        case.ours()
+        memory = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print_row(
+            [
+                case.name,
+                format_seconds(seconds),
+                f"{passes:.1f}",
+                format_seconds(reading),
+                f"{flops / 1e9:.3g} GFLOP",
+                format_seconds(computing),
+                f"{seconds / max(reading, computing):.1f}",
+                f"{memory / 1e6:.0f} MB",
+            ]
+        )
+
+
+def _count_work(case):
+    """Return how many numbers the sweeps read, and how many operations they do."""
+    totals, update = np.zeros(2), InMemory.update
+
+    def counted(self, items):
+        seen = self.run.ledger.seen[items]
+        seen = seen[seen < self.made]
+        length = case.X.shape[1] if case.kernel == "cosine" else (seen + self.made) / 2
+        totals[:] += np.sum(length * np.ones_like(seen)), 2 * np.sum(length * (self.made - seen))
+        update(self, items)
+
+    with patch.object(InMemory, "update", counted):
+        case.ours()
+    return totals + np.array([case.X.size if case.kernel == "cosine" else 0, 0])
+
+
+def peers():
+    """Pyversity and submodlib, on an input that both can hold."""
+    import pyversity
+    from submodlib import LogDeterminantFunction
+
+    case = Case("", real_embeddings()[::8].copy(), "cosine", 100)
+    X, k, n = case.X, case.k, len(case.X)
+
+    def submodlib():
+        f = LogDeterminantFunction(n, "dense", 1e-3, sijs=X @ X.T)
+        return [item for item, _ in f.maximize(k, "LazyGreedy", show_progress=False)]
+
+    print_header(f"{n:,} CLINC150 rows, k = {k}", "time", "ratio", "log det")
+    ours = best_time(case.ours)
+    for name, (seconds, picks) in {
+        "ours": ours,
+        "pyversity": best_time(lambda: pyversity.diversify(X, np.ones(n), k, "dpp", 1.0).indices),
+        "submodlib": best_time(submodlib),
+    }.items():
+        ratio = f"{seconds / ours.seconds:.1f}×"
+        print_row([name, format_seconds(seconds), ratio, f"{case.value(np.array(picks)):.2f}"])
+
+
+def rerank():
+    """Each query is a real sentence, and its candidates are the nearest others, shuffled."""
+    import pyversity
+
+    X, rng = real_embeddings(), np.random.default_rng(0)
+    print_header("n / k", "diversity", "ours", "pyversity", "ratio", "same picks")
+    for n, k in (100, 10), (1000, 10), (1000, 50), (10_000, 100):
+        queries = []
+        for query in rng.integers(len(X), size=8):
+            nearest = rng.permutation(np.argsort(-X @ X[query])[1 : n + 1])
+            queries.append((X[nearest], X[nearest] @ X[query]))
+        for diversity in 0.5, 0.8:
+            # Pyversity's weights are exp((1 − its diversity) · z): this is the same objective.
+            theirs = {"strategy": "dpp", "diversity": 1 - (1 - diversity) / (2 * diversity)}
+            ours, our_picks = _mean_time(dg.rerank, queries, k, {"diversity": diversity})
+            peer, peer_picks = _mean_time(pyversity.diversify, queries, k, theirs)
+            shared = np.mean([np.isin(a, b) for a, b in zip(our_picks, peer_picks, strict=True)])
+            times = map(format_seconds, (ours, peer))
+            print_row([f"{n:,} / {k}", diversity, *times, f"{peer / ours:.1f}×", f"{shared:.0%}"])
+
+
+def _mean_time(function, queries, k, options):
+    time.sleep(0.2)
+    timings = [best_time(lambda q=q: function(*q, k, **options), 0.01, 0) for q in queries]
+    return np.mean([t.seconds for t in timings]), [t.result.indices for t in timings]
+
+
+def startup():
+    program = (
+        "import numpy as np, dpp_greedy as dg;"
+        "dg.rerank(np.random.rand(100, 384).astype('f4'), np.random.rand(100), 10)"
+    )
+    print_header("import and a small rerank, in a new process", "time")
+    with tempfile.TemporaryDirectory() as cache:
+        for name in "compiling", "from the cache":
+            start = time.perf_counter()
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+            print_row([name, format_seconds(time.perf_counter() - start)])
+
+
+def certificates():
+    """What swaps gain, and how far the proven bound lies above them."""
+    print_header("input", "greedy", "refined", "upper bound", "gap per pick, as a factor", "time")
+    for name, X, k, options in (
+        ("CLINC150, k = 10", real_embeddings(), 10, {}),
+        ("CLINC150, k = 100", real_embeddings(), 100, {}),
+        ("CLINC150, k = 300", real_embeddings(), 300, {}),
+        ("airports, RBF of length 20°, k = 100", airports(), 100, {"kernel": "rbf", "length_scale": 20}),
+    ):
+        greedy = dg.select(X, k, **options)
+        start = time.perf_counter()
+        best = dg.select(X, k, refine=True, certify=True, **options)
+        seconds = format_seconds(time.perf_counter() - start)
+        values = (f"{value:.2f}" for value in (greedy.value, best.value, best.upper_bound))
+        print_row([name, *values, f"{math.exp((best.upper_bound - best.value) / k):.2f}", seconds])
+
+
+TABLES = {table.__name__: table for table in (headline, floors, peers, rerank, startup, certificates)}
+
+if __name__ == "__main__":
+    for table in sys.argv[1:] or TABLES:
+        TABLES[table]()
+        print()
