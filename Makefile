@@ -18,6 +18,7 @@ lint: $(VENV)/with-test
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.objectives
 	$(BIN)/python -m benchmarks.optimisers
 	$(BIN)/python -m benchmarks.approximate

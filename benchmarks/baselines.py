@@ -164,7 +164,13 @@ def lazy_heap(X, kernel, k, ridge=0.0, length_scale=None, quality=None):
     n, picks = len(residual), np.empty(k, np.int64)
     heap = residual * weight, np.arange(n), np.zeros(n, np.int64)
     _LAZY[kernel, is_sparse](
-        data if len(data) > 1 else data[0], residual, weight, np.empty((n, k), X.dtype), *heap, picks, np.empty(k, X.dtype)
+        data if len(data) > 1 else data[0],
+        residual,
+        weight,
+        np.empty((n, k), X.dtype),
+        *heap,
+        picks,
+        np.empty(k, X.dtype),
     )
     return picks
 

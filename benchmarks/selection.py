@@ -48,7 +48,16 @@ def headline():
 
 def floors():
     """Set each time beside what its memory traffic and its arithmetic would take alone."""
-    print_header("input", "ours", "passes", "their time", "arithmetic", "its time", "ours ÷ floor", "extra memory")
+    print_header(
+        "input",
+        "ours",
+        "passes",
+        "their time",
+        "arithmetic",
+        "its time",
+        "ours ÷ floor",
+        "extra memory",
+    )
     for case in headline_cases():
         seconds = best_time(case.ours).seconds
         read, flops = _count_work(case)
@@ -163,7 +172,12 @@ def certificates():
         ("CLINC150, k = 10", real_embeddings(), 10, {}),
         ("CLINC150, k = 100", real_embeddings(), 100, {}),
         ("CLINC150, k = 300", real_embeddings(), 300, {}),
-        ("airports, RBF of length 20°, k = 100", airports(), 100, {"kernel": "rbf", "length_scale": 20}),
+        (
+            "airports, RBF of length 20°, k = 100",
+            airports(),
+            100,
+            {"kernel": "rbf", "length_scale": 20},
+        ),
     ):
         greedy = dg.select(X, k, **options)
         start = time.perf_counter()
@@ -173,7 +187,9 @@ def certificates():
         print_row([name, *values, f"{math.exp((best.upper_bound - best.value) / k):.2f}", seconds])
 
 
-TABLES = {table.__name__: table for table in (headline, floors, peers, rerank, startup, certificates)}
+TABLES = {
+    table.__name__: table for table in (headline, floors, peers, rerank, startup, certificates)
+}
 
 if __name__ == "__main__":
     for table in sys.argv[1:] or TABLES:

@@ -24,7 +24,13 @@ def cases():
     for spread in 0.1, 2:
         quality = rng.lognormal(0, spread, len(text))
         yield Case(f"text, log quality ± {spread}, k = 50", text, "cosine", 50, quality=quality)
-    for n, d, k in (1000, 8, 5), (20_000, 2, 50), (500_000, 8, 5), (100_000, 32, 100), (1000, 4096, 200):
+    for n, d, k in (
+        (1000, 8, 5),
+        (20_000, 2, 50),
+        (500_000, 8, 5),
+        (100_000, 32, 100),
+        (1000, 4096, 200),
+    ):
         yield Case(f"normal {n:,} × {d:,}, k = {k}", normal(n, d), "cosine", k)
     yield Case("copies: 200 rows × 250, k = 100", np.tile(normal(200, 64), (250, 1)), "cosine", 100)
     pictures = np.load(data_folder() / "features" / "fashion_mnist_test.npz")["X"]
@@ -41,10 +47,17 @@ def cases():
     yield Case("matrix 5,000 × 5,000 float32, k = 300", gram.astype(np.float32), "matrix", 300)
     for n, d, k in (1200, 25_000, 1000), (50_000, 20_000, 200):
         words = np.minimum(rng.zipf(1.2, (n, 60)) - 1, rng.integers(d, size=(n, 60)))
-        counts = sparse.csr_array((rng.random(words.size), (np.arange(n).repeat(60), words.ravel())), (n, d))
+        counts = sparse.csr_array(
+            (rng.random(words.size), (np.arange(n).repeat(60), words.ravel())), (n, d)
+        )
         yield Case(f"sparse {n:,} × {d:,}, k = {k:,}", counts, "cosine", k)
     edges = sparse.random_array((50_000, 50_000), density=1e-4, rng=rng, format="csr")
-    yield Case("sparse matrix of 50,000, k = 300", (edges @ edges.T).tocsr().sorted_indices(), "matrix", 300)
+    yield Case(
+        "sparse matrix of 50,000, k = 300",
+        (edges @ edges.T).tocsr().sorted_indices(),
+        "matrix",
+        300,
+    )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults, as_ridge, as_size
 from submodular.arguments import as_count, as_number, check_device
-from submodular.arrays import as_matrix, as_vector, read_only
+from submodular.arrays import as_matrix, as_vector
 from submodular.compiling import jit_in_place
 from submodular.constraints import parse_constraints
 from submodular.kernels import CosineKernel
@@ -79,7 +79,7 @@ def rerank(
     # The objective is scale · (Σ bonus + log det).
     scale = max(diversity, 1e-100) if diversity else 1.0
     bonus = np.empty(n)
-    removed = _standardise(read_only(scores), (1 - diversity) / scale, bonus)
+    removed = _standardise(scores, (1 - diversity) / scale, bonus)
     if removed < 0:
         row = int(np.argmin(scores < np.inf))
         raise ValueError(f"scores must be finite or -inf, but row {row} is {scores[row]}")

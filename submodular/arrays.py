@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.threads import map_ranges
+
 
 def is_sparse(data: object) -> bool:
     """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
@@ -33,7 +35,7 @@ def as_matrix(data: Any, name: str) -> Any:
     Values are not checked: solvers do that in a pass that they make anyway, or call
     `require_finite`.
     """
-    matrix = data if is_sparse(data) else as_real_array(data, name)
+    matrix = as_real_array(data, name) if type(data) is np.ndarray or not is_sparse(data) else data
     if matrix.ndim != 2:
         if matrix.shape == (0,):
             return np.empty((0, 0))
@@ -100,9 +102,25 @@ def require_finite(matrix: Any, name: str) -> None:
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return a C-ordered read-only view, so that Numba compiles one version for each dtype."""
     flags = array.flags
-    view = array.view() if flags.c_contiguous and flags.aligned else array.copy(order="C")
+    view = array.view() if flags.c_contiguous and flags.aligned else _by_rows(array)
     view.setflags(write=False)
     return view
+
+
+def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """Copy into C order, in blocks that fit the cache: data frames come column by column."""
+    if array.ndim != 2:
+        return array.copy(order="C")
+    copy = np.empty(array.shape, array.dtype)
+    step = max(64, 2**15 // max(1, array.shape[1]))
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, step):
+            rows = slice(first, min(first + step, stop))
+            copy[rows] = array[rows]
+
+    map_ranges(fill, len(array), 16 * array.size)
+    return copy
 
 
 def _to_numpy(data: Any, name: str) -> NDArray[Any]:

@@ -42,6 +42,11 @@ def jitable_in_place(function: F) -> F:
     return register_jitable(**_options(allocates=False))(function)
 
 
+def inlined(function: F) -> F:
+    """Like `jitable_in_place`, for the body of a loop that must vectorise."""
+    return register_jitable(forceinline=True, **_options(allocates=False))(function)
+
+
 def compiled_methods(cls: C) -> C:
     """Let compiled code call the public methods of a `NamedTuple`, with positional arguments.
 

@@ -23,6 +23,7 @@ TILE_ITEMS = 4
 TILE_OTHERS = 4 if _arm or "avx512f" in _enabled else 2
 # Numba has no float16, so it travels as uint16, which here never means anything else.
 READS_FLOAT16 = _arm or "f16c" in _enabled
+STACK_SLOTS = 2048
 
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
@@ -48,35 +49,48 @@ def float_from_bits(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def stack_memory(typing: Any) -> Any:
+    """Return a pointer to `STACK_SLOTS` int32, which last until the calling function returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, _I32, size=STACK_SLOTS)
+
+    return types.CPointer(types.int32)(), generate
+
+
+@intrinsic
 def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start to load `matrix[row, column]` into the second-level cache."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, matrix, *args), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+        _fetch(builder, _address(context, builder, matrix, *args), level=2)
 
     return types.void(matrix, types.int64, types.int64), generate
 
 
-def tile_routine(height: int, width: int, *, distance: bool, narrow: bool) -> Any:
+def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetches: int) -> Any:
     """Return a routine that sums products, or squared differences, over a tile of row pairs.
 
-    It is called as `tile(a, items, i, b, others, j, start, stop, out)`. For r < height and
+    It is called as `tile(a, items, i, b, others, j, start, stop, out, ahead)`. For r < height and
     c < width it sums over columns start:stop of `a[items[i + r]]` and `b[others[j + c]]`, in
     float32 if `narrow`. The sum goes to `out[j + c, i + r]`, and is added unless start is 0.
     Positions past the end of `items` or `others` repeat the last one, so `out` needs padding.
+    Meanwhile it starts to load the same columns of `fetches` rows, from `items[ahead]` on.
     """
     scalar = ir.FloatType() if narrow else _F64
     vector = ir.VectorType(scalar, VECTOR_BYTES // (4 if narrow else 8))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kinds = signature.args
-        a, items, i, b, others, j, start, stop, out = args
+        a, items, i, b, others, j, start, stop, out, ahead = args
         left = _row_addresses(context, builder, kinds[:2], a, items, i, height)
         right = _row_addresses(context, builder, kinds[3:5], b, others, j, width)
+        coming = _row_addresses(context, builder, kinds[:2], a, items, ahead, fetches)
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height * width)]
 
         def accumulate(column: Any, mask: Any) -> None:
+            for row in coming:
+                _fetch(builder, builder.gep(row, [column]), level=1)
             xs = [_load(builder, row, column, kinds[0].dtype, vector, mask) for row in left]
             for c, row in enumerate(right):
                 y = _load(builder, row, column, kinds[3].dtype, vector, mask)
@@ -100,10 +114,10 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool) -> An
             _deposit(builder, totals, c * height, height, address, start)
 
     @intrinsic
-    def tile(typing, a, items, i, b, others, j, start, stop, out):  # type: ignore[no-untyped-def]
+    def tile(typing, a, items, i, b, others, j, start, stop, out, ahead):  # type: ignore[no-untyped-def]
         index = types.int64
         if all(array.layout == "C" for array in (a, items, b, others, out)):
-            return types.void(a, items, index, b, others, index, index, index, out), generate
+            return types.void(a, items, index, b, others, index, index, index, out, index), generate
 
     return tile
 
@@ -111,6 +125,11 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool) -> An
 def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _fetch(builder: Any, address: Any, level: int) -> None:
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(4 - level), _I32(1))
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:

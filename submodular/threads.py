@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 # Work is counted in multiply-adds. Below this, waking a thread costs more than it saves.
-_LEAST_SHARED_WORK = 2_000_000
+_LEAST_SHARED_WORK = 5_000_000
 # A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
 _MOST_WORK_PER_TASK = 500_000_000
 

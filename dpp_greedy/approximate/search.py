@@ -13,12 +13,13 @@ from dpp_greedy.approximate.factor import Factor, new_factor, project, require_r
 from dpp_greedy.approximate.front import Front
 from dpp_greedy.approximate.methods import ApproximateMethod
 from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
-from dpp_greedy.approximate.soundness import check_rows_of, refuse_indefinite
+from dpp_greedy.approximate.soundness import check_rows_of
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Scoring
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.triangular import entry_rank_floor
 from submodular.kernels import CallableKernel
+from submodular.kernels.checks import refuse_negative_variance
 from submodular.kernels.features import ProductKernel
 
 # Gains that differ by less than this tie.
@@ -210,4 +211,4 @@ class Search:
     def _check(self, status: int) -> None:
         if status != SOUND:
             check_rows_of(self.kernel, np.union1d(self._chosen(), [status]))
-            refuse_indefinite(self.kernel, status, len(self.basis))
+            refuse_negative_variance(self.kernel, status, len(self.basis))

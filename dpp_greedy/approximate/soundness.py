@@ -1,6 +1,5 @@
 """Refuse a bad kernel in the exact solver's words, without holding its rows."""
 
-from typing import NoReturn
 
 import numpy as np
 
@@ -22,13 +21,6 @@ def check_rows_of(kernel: Kernel, items: Indices) -> None:
         roots[roots == 0] = np.inf
         gaps = abs(between - between.T) / roots / roots[:, None]
         _checked_rows(kernel, np.unique(items[list(divmod(gaps.argmax(), len(items)))]))
-
-
-def refuse_indefinite(kernel: Kernel, item: int, others: int) -> NoReturn:
-    raise ValueError(
-        f"{getattr(kernel, 'name', 'L')} is not positive semidefinite: "
-        f"row {item} has a negative variance given {others} other rows"
-    )
 
 
 def _checked_rows(kernel: CallableKernel, items: Indices) -> np.ndarray:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dpp_greedy.exact.ledger import Ledger, Scoring
 from submodular.compiling import compiled_methods, jitable, jitable_in_place
 from submodular.kernels.features import ProductKernel
-from submodular.kernels.pairs import SEGMENT, pair_buffer
+from submodular.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
 from submodular.kernels.rows import Rows
 from submodular.memory import require_memory
 from submodular.simd import VECTOR_BYTES
@@ -41,9 +41,9 @@ class Directions(NamedTuple):
     candidate: NDArray[np.int64]  # (1,), that item
     tally: NDArray[np.int64]
 
-    def update_length(self, ledger: Ledger) -> int:
-        """Return how many numbers one pick's update of one item reads."""
-        return self.rows[0].size // len(self.row_scale)
+    def cached_length(self, ledger: Ledger) -> int:
+        """Return how much of an item's row `catch_up` reads again and again."""
+        return 0
 
     def screening_error(self) -> float:
         """Bound a residual's error, relative to √(variance · the part of it explained)."""
@@ -54,7 +54,8 @@ class Directions(NamedTuple):
         """Take the picks from `seen` on out of the items' residuals."""
         residual, scale = buffer[-1], buffer[-2]
         for i in range(len(items)):
-            residual[i], scale[i] = ledger.residual[items[i]], self.row_scale[items[i]]
+            item = np.uint64(items[i])
+            residual[i], scale[i] = ledger.residual[item], self.row_scale[item]
         stop = ledger.made[0] - self.tally[_FOLDED]
         for first in range(seen - self.tally[_FOLDED], stop, BLOCK):
             block = self.numbers[first : min(first + BLOCK, stop)]
@@ -67,32 +68,30 @@ class Directions(NamedTuple):
                     overlap = scale[i] * buffer[j, i]
                     residual[i] -= overlap * overlap
         for i in range(len(items)):
-            ledger.residual[items[i]] = residual[i]
+            ledger.residual[np.uint64(items[i])] = residual[i]
 
     def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
         """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
         held = ledger.made[0] - self.tally[_FOLDED]
         draft, scale = self.basis[held], self.row_scale[item]
-        for column in range(len(draft)):
-            draft[column] = 0.0
         self.rows.copy_row(item, scale, draft)
         self.candidate[0] = item
         self.rows.project(self.candidate, self.basis, self.numbers[:held], self.overlaps)
         residual = variance = ledger.variance[item]
         for row in range(held):
-            overlap = scale * self.overlaps[row, 0]
+            overlap = self.overlaps[row, 0] = scale * self.overlaps[row, 0]
             residual -= overlap * overlap
-            if overlap != 0:
-                _subtract(overlap, self.basis[row], draft)
+        subtract_rows(self.overlaps[:held, 0], self.basis, 0, draft)
         if scoring.ridge == 0 and residual < variance / 2:
             # A second pass restores the orthogonality that cancellation has cost.
             for row in range(held):
-                _subtract(_dot(self.basis[row], draft), self.basis[row], draft)
+                self.overlaps[row, 0] = _dot(self.basis[row], draft)
+            subtract_rows(self.overlaps[:held, 0], self.basis, 0, draft)
             residual = _dot(draft, draft)
 
         self.tally[_CONFIRMATIONS] += 1
         wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
-        if self.tally[_SCREENS] and wasted > 16 + len(self.row_scale) // 8:
+        if self.tally[_SCREENS] and wasted > 16 + min(len(self.row_scale) // 8, 4 * ledger.made[0]):
             # Float32 no longer tells the leaders apart, as happens past the rank.
             self.tally[_SCREENS] = 0
             _start_over(ledger, self.tally[_FOLDED])
@@ -122,8 +121,8 @@ def new_directions(
     return Directions(
         rows,
         row_scale,
-        np.empty((capacity, d)),
-        np.empty((capacity if screens else 0, d), np.float32),
+        aligned_empty(capacity, d, np.float64),
+        aligned_empty(capacity if screens else 0, d, np.float32),
         numbers,
         pair_buffer(capacity, 1),
         np.empty(1, np.int64),
@@ -140,7 +139,7 @@ class DirectionStore:
         d = kernel.X.shape[1]
         capacity = min(most_picks, max(3 * d, _LEAST_CAPACITY))
         require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
-        screens = kernel.fits_float32 and can_screen(kernel.rows)
+        screens = kernel.fits_float32 and can_screen(kernel.rows[0], d)
         self.factor = new_directions(kernel.rows, kernel.row_scale, d, capacity, screens)
         self._entry_cost = kernel.entry_cost
 
@@ -169,21 +168,16 @@ class DirectionStore:
         """The rows were checked when the kernel was built."""
 
 
-def can_screen(rows: Rows) -> bool:
-    """Say whether the rows hold no more precision than float32 does."""
-    return rows[0].itemsize <= 4
+@jitable_in_place
+def can_screen(values: Any, d: int) -> bool:
+    """Say whether float32 holds the values, and the rows are long enough to gain by it."""
+    return values.itemsize <= 4 and d > 8
 
 
 @jitable_in_place
 def _start_over(ledger: Ledger, seen: int) -> None:
     for item in range(len(ledger.seen)):
         ledger.residual[item], ledger.seen[item] = ledger.variance[item], seen
-
-
-@jitable_in_place
-def _subtract(factor: float, vector: Any, target: Any) -> None:
-    for column in range(len(target)):
-        target[column] -= factor * vector[column]
 
 
 @jitable_in_place

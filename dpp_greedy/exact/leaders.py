@@ -8,7 +8,7 @@ from dpp_greedy.exact.ledger import DROPPED, Scoring
 from submodular.compiling import jit
 from submodular.constraints import Allowance
 
-# The cut is made at this rank in an evenly spaced sample, which finds a count to within a fifth.
+# The cut is made at this rank in a stratified sample, which finds a count to within a fifth.
 _SAMPLE_RANK = 32
 
 
@@ -30,10 +30,10 @@ def leaders(
     """
     best = np.empty(_SAMPLE_RANK + 1, np.int64)
     held = 0
-    for position in range(
-        0, len(among) if count < len(among) else 0, max(1, count // _SAMPLE_RANK)
-    ):
-        item = among[position]
+    stride = max(1, count // _SAMPLE_RANK)
+    for stratum in range(len(among) // stride if count < len(among) else 0):
+        # A scrambled offset, so that no period in the data can bias the sample.
+        item = among[stratum * stride + ((stratum * 40503 & 0xFFFF) * stride >> 16)]
         if scoring.outranks(priority[item], item, rival_priority, rival):
             place = held
             while place > 0 and scoring.outranks(
@@ -48,15 +48,15 @@ def leaders(
                 rival_priority = priority[rival]
     found = 0
     for item in among:
-        out[found] = item
-        if priority[item] == rival_priority:
-            found += scoring.outranks(priority[item], item, rival_priority, rival)
+        out[np.uint64(found)], its_priority = item, priority[np.uint64(item)]
+        if its_priority == rival_priority:
+            found += scoring.outranks(its_priority, item, rival_priority, rival)
         else:
-            found += priority[item] > rival_priority
+            found += its_priority > rival_priority
     kept = 0
     for item in out[:found]:
         if allowance.allows(item):
-            out[kept] = item
+            out[np.uint64(kept)] = item
             kept += 1
         else:
             priority[item] = DROPPED

@@ -1,12 +1,12 @@
 """What a run knows about each item, and how that ranks the items."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import compiled_methods, jitable
+from submodular.compiling import compiled_methods, inlined, jitable
+from submodular.elementary import log
 
 # Priorities are int64, which unlike floats can be compared in vector registers.
 DROPPED = -(2**63) + 1
@@ -14,6 +14,7 @@ SUSPECT = 2**63 - 1
 
 # Gains are rounded to 1.5e-11, so that equal gains tie however they were computed.
 _STEPS_PER_NAT = 2.0**36
+_SMALLEST_NORMAL = 2.0**-1022
 
 
 class Ledger(NamedTuple):
@@ -63,22 +64,9 @@ class Scoring(NamedTuple):
     precedence: NDArray[np.int64]  # (n,), the lowest wins a tie; or empty for the index
 
     def priority_of(self, item: int, residual: float, variance: float) -> int:
-        if residual < -self.negative_floor * variance:
-            return SUSPECT
-        if self.ridge == 0 and residual <= self.rank_floor * variance:
-            return DROPPED
-        gain = math.log(max(residual, self.ridge) / self.unit)
-        if self.bonus.size:
-            gain += self.bonus[item]
-        steps = np.rint(gain * _STEPS_PER_NAT)
-        if self.stops_at_baseline or self.per_cost.size:
-            steps = np.rint((gain - self.baseline) * _STEPS_PER_NAT)
-            if steps <= 0 and self.stops_at_baseline:
-                return DROPPED
-            if steps > 0 and self.per_cost.size:
-                steps *= self.per_cost[item]
-        size: Any = np.float64(abs(steps)).view(np.int64)
-        return size if steps > 0 else -size
+        bonus = self.bonus[item] if self.bonus.size else 0.0
+        per_cost = self.per_cost[item] if self.per_cost.size else 1.0
+        return priority_from(self, residual, variance, bonus, per_cost)
 
     def place_in_ties(self, item: int) -> int:
         return self.precedence[item] if self.precedence.size else item
@@ -87,3 +75,19 @@ class Scoring(NamedTuple):
         if priority != rival_priority:
             return priority > rival_priority
         return priority != DROPPED and self.place_in_ties(item) < self.place_in_ties(rival)
+
+
+@inlined
+def priority_from(
+    scoring: Scoring, residual: float, variance: float, bonus: float, per_cost: float
+) -> int:
+    """This reads no array and takes no branch, so that a loop over it vectorises."""
+    share = max(max(residual, scoring.ridge) * (1 / scoring.unit), _SMALLEST_NORMAL)
+    has_baseline = scoring.stops_at_baseline | (scoring.per_cost.size > 0)
+    gain = log(share, share - 1) + bonus - (scoring.baseline if has_baseline else 0.0)
+    steps = np.rint(gain * _STEPS_PER_NAT)
+    size: Any = np.float64(steps * per_cost if steps > 0 else abs(steps)).view(np.int64)
+    priority = size if steps > 0 else -size
+    is_spanned = (scoring.ridge == 0) & (residual <= scoring.rank_floor * variance)
+    priority = DROPPED if is_spanned | (scoring.stops_at_baseline & (steps <= 0)) else priority
+    return SUSPECT if residual < -scoring.negative_floor * variance else priority

@@ -11,21 +11,22 @@ from dpp_greedy.exact.leaders import leaders
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, new_ledger
 from dpp_greedy.exact.pool import REACHED, Pool, condition_on, pick_from_pool
 from dpp_greedy.exact.problem import Picks, Problem
-from dpp_greedy.exact.refresh import Run, new_scratch, open_items, refresh
+from dpp_greedy.exact.refresh import Run, Scratch, new_scratch, open_items, refresh
 from dpp_greedy.exact.repeats import new_repeats
 from dpp_greedy.exact.triangular import TriangularStore
-from submodular.arrays import is_sparse, read_only
-from submodular.compiling import jit, jit_in_place
+from submodular.arrays import is_sparse
+from submodular.compiling import jit_in_place
+from submodular.kernels.checks import refuse_negative_variance
 from submodular.kernels.features import ProductKernel
-from submodular.kernels.rows import READ_COST, DenseRows
+from submodular.kernels.rows import READ_COST
 from submodular.threads import map_ranges
 
-_NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
 # Compiled code returns after about this many multiply-adds, for Ctrl-C and the progress bar.
 _WORK_PER_CALL = 2e9
 # Items are grouped by lag this many at a time, so that short rows are read in one pass.
 _GROUPED = 16384
-_T: dict[str, Any] = {}
+# A round this short does not repay its sweep, so the pool grows.
+_FEW_PICKS = 10
 
 
 class InMemory:
@@ -39,25 +40,25 @@ class InMemory:
         if (
             isinstance(kernel, ProductKernel)
             and not needs_factor
-            and suits_directions(kernel.X, most)
+            and _suits_directions(kernel.X, most)
         ):
             self._store = DirectionStore(kernel, most)
         else:
             self._store = TriangularStore(kernel, most, may_stop_early=problem.stops_at_baseline)
-        watched = kernel.n if problem.repeats_last and kernel.ridge > 0 else 0
         self.run = Run(
             new_ledger(kernel.base_diagonal + kernel.ridge, most),
             problem.scoring(self._store.rank_floor, by_cost),
             constraints.start(),
-            new_repeats(getattr(kernel, "rows", _NO_ROWS), watched, most),
+            new_repeats(*problem.watched_rows(), most),
             self._store.factor,
         )
         self._open()
+        self._scratch, self._last_sweep = new_scratch(1), 0
         self._everything = np.arange(kernel.n)
         self._found = np.empty(kernel.n, np.int64)
-        self._pool_size = self._reach = _T.get("m") or max(256, kernel.n // 128)
-        if kernel.n <= _T.get("all", 1024):
-            self._pool_size = self._reach = kernel.n
+        work = kernel.n * most * self._store.update_cost(most // 2)
+        # `reach` is how many of the leading items a sweep updates to find the pool among them.
+        self._pool_size = self._reach = _first_pool_size(kernel.n, work)
         if constraints.given.size or problem.forced.size:
             self._make_picks(np.concatenate([constraints.given, problem.forced]))
 
@@ -67,25 +68,28 @@ class InMemory:
 
     def sweep(self) -> Pool | None:
         """Update the items that might belong in the next pool, and return that pool."""
-        n, size = len(self._everything), self._pool_size
+        n, everything = len(self._everything), Pool(self._everything, 0, DROPPED)
+        if self.made > _FEW_PICKS > self.made - self._last_sweep:
+            self._pool_size = max(self._pool_size, min(n // 12, self._pool_size * 3 // 2))
+        size, growth, self._last_sweep = self._pool_size, 2, self.made
         if size >= n:
-            return self._as_pool(self._leaders(Pool(self._everything, 0, DROPPED), n))
+            return self._in_tie_order(self._leaders(everything, n))
         while True:
-            contenders = self._leaders(Pool(self._everything, 0, DROPPED), self._reach)
+            contenders = self._leaders(everything, self._reach)
             self.update(contenders.members)
-            ahead = self._leaders(contenders, n)
-            found = len(ahead.members)
-            if found >= size // 2 or (ahead.rival_priority == DROPPED):
+            pool = self._leaders(contenders, size)
+            # The rival is new if more than enough contenders stayed ahead of the old one.
+            has_plenty = pool[1:] != contenders[1:]
+            if has_plenty or len(pool.members) >= size // 8 or pool.rival_priority == DROPPED:
                 break
-            self._reach = min(n, self._reach * min(8, max(2, size // (found + 1))))
-        if found > _T.get("hi", 2) * size:
-            self._reach = max(size, int(self._reach * 0.7))
-        elif found < size:
-            self._reach = min(n, int(self._reach * 1.2))
-        return self._as_pool(self._leaders(ahead, size))
+            self._reach, growth = min(n, self._reach * growth), min(16, 2 * growth)
+        self._reach = max(size, min(n, int(self._reach * (0.75 if has_plenty else 1.2))))
+        return self._in_tie_order(pool)
 
     def pick(self, pool: Pool) -> bool:
         """Make some picks, and say whether the pool may yield more."""
+        if len(pool.members) > self._scratch.lists.shape[1]:
+            self._scratch = new_scratch(2 * len(pool.members))
         stop = self._next_stop(len(pool.members))
         return self._advance(pick_from_pool, pool, stop)
 
@@ -109,8 +113,9 @@ class InMemory:
     def update(self, items: NDArray[np.int64]) -> None:
         """Bring these items up to date with every pick."""
         if self.made and len(items):
-            lag = self.made - self.run.ledger.seen[items[:: 1 + len(items) // 32]].mean()
-            work = len(items) * (lag + READ_COST) * self._store.update_cost(self.made)
+            sample = self.run.ledger.seen[items[:: 1 + len(items) // 16]].tolist()
+            lag = self.made - sum(sample) / len(sample)
+            work = len(items) * ((lag + READ_COST) * self._store.update_cost(self.made) + 200)
             map_ranges(partial(_refresh_range, self.run, items), len(items), work)
 
     def _open(self) -> None:
@@ -132,7 +137,7 @@ class InMemory:
         )
         return Pool(self._found[:found], rival, priority)
 
-    def _as_pool(self, pool: Pool) -> Pool | None:
+    def _in_tie_order(self, pool: Pool) -> Pool | None:
         if not len(pool.members):
             return None
         precedence = self.run.scoring.precedence
@@ -150,7 +155,7 @@ class InMemory:
         return min(self._most_picks, made + min(room, affordable))
 
     def _advance(self, routine: Any, *arguments: Any) -> bool:
-        status = routine(self.run, *arguments)
+        status = routine(self.run, *arguments, self._scratch)
         if status >= 0:
             self.refuse_indefinite(status)
         self._store.note_picks(self.run.ledger)
@@ -161,13 +166,17 @@ class InMemory:
 
     def refuse_indefinite(self, item: int) -> NoReturn:
         self._store.check(self.run.ledger.picks[: self.made])  # A bad entry is the likelier cause.
-        raise ValueError(
-            f"{getattr(self._problem.kernel, 'name', 'L')} is not positive semidefinite: "
-            f"row {item} has a negative variance given {self.made} other rows"
-        )
+        refuse_negative_variance(self._problem.kernel, item, self.made)
 
 
-def suits_directions(X: Any, most_picks: int) -> bool:
+def _first_pool_size(n: int, work: float) -> int:
+    """A small job is one compiled call. A pool is one thread's work, so others keep it short."""
+    if n <= 128 or (n <= 1024 and work < 3e8):
+        return n
+    return max(128, min(384, n // 4), n // 64)
+
+
+def _suits_directions(X: Any, most_picks: int) -> bool:
     """Say whether directions in feature space are cheaper than rows of a Cholesky factor."""
     n, d = X.shape
     return n > d or (not is_sparse(X) and 8 * most_picks < n)
@@ -178,8 +187,11 @@ def _open_range(ledger: Ledger, scoring: Scoring, start: int, stop: int) -> None
     open_items(ledger, scoring, start, stop)
 
 
-@jit
 def _refresh_range(run: Run, items: Any, start: int, stop: int) -> None:
-    scratch = new_scratch(min(stop - start, _GROUPED))
-    for first in range(start, stop, _GROUPED):
-        refresh(run, items[first : min(first + _GROUPED, stop)], scratch)
+    _refresh_groups(run, items[start:stop], new_scratch(min(stop - start, _GROUPED)))
+
+
+@jit_in_place
+def _refresh_groups(run: Run, items: Any, scratch: Scratch) -> None:
+    for first in range(0, len(items), _GROUPED):
+        refresh(run, items[first : first + _GROUPED], scratch)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.ledger import DROPPED
-from dpp_greedy.exact.refresh import Run, new_scratch, refresh
-from submodular.compiling import jit, jitable_in_place
+from dpp_greedy.exact.refresh import Run, Scratch, refresh
+from submodular.compiling import jit_in_place, jitable_in_place
 
 # What the routines here return, unless it is the item that shows the kernel to be indefinite.
 REACHED, SPENT = -1, -2
@@ -22,17 +22,12 @@ class Pool(NamedTuple):
     rival_priority: int
 
 
-@jit
-def pick_from_pool(run: Run, pool: Pool, stop: int) -> int:
+@jit_in_place
+def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
     """Pick until `stop` picks are made (REACHED) or the rival might be the best item (SPENT)."""
     ledger, scoring, allowance, _, factor = run
     members, size = pool.members, len(pool.members)
-    scratch = new_scratch(size)
-    priorities, places, due = (
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-    )
+    priorities, places, due = scratch.lists[1, :size], scratch.lists[2], scratch.lists[3]
     for place in range(size):
         priorities[place] = ledger.priority[members[place]]
     confirmed, residual, tries, to_beat = -1, 0.0, 0, pool.rival_priority
@@ -50,12 +45,13 @@ def pick_from_pool(run: Run, pool: Pool, stop: int) -> int:
             # it go at once, which is far quicker for each.
             places[0], due[0], count = top, item, 1
             tries += 1
-            if tries > 1 + factor.update_length(ledger) // 32:
+            if tries > 1 + factor.cached_length(ledger) // 128:
                 count, bar = 0, min(max(to_beat, DROPPED + 1), priorities[top])
                 for place in range(size):
-                    if priorities[place] >= bar:
-                        places[count], due[count] = place, members[place]
-                        count += 1
+                    places[np.uint64(count)] = place
+                    count += priorities[place] >= bar
+                for i in range(count):
+                    due[i] = members[places[i]]
             refresh(run, due[:count], scratch)
             for i in range(count):
                 priorities[places[i]] = ledger.priority[due[i]]
@@ -75,10 +71,9 @@ def pick_from_pool(run: Run, pool: Pool, stop: int) -> int:
     return REACHED
 
 
-@jit
-def condition_on(run: Run, given: Any) -> int:
+@jit_in_place
+def condition_on(run: Run, given: Any, scratch: Scratch) -> int:
     """Make these picks, whatever their gains."""
-    scratch = new_scratch(1)
     for position in range(len(given)):
         refresh(run, given[position : position + 1], scratch)
         residual = run.factor.confirm(run.ledger, run.scoring, given[position])

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.ledger import Scoring
+from submodular.arrays import read_only
 from submodular.constraints import Constraints
 from submodular.kernels import Kernel
 from submodular.kernels.features import FeatureKernel
+from submodular.kernels.rows import DenseRows, Rows
 
 NO_FLOATS = np.empty(0)
 NO_INTEGERS = np.empty(0, np.int64)
+_NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
 
 
 class Problem(NamedTuple):
@@ -48,6 +51,14 @@ class Problem(NamedTuple):
             raise ValueError("a budget needs ridge > 0, since gains are measured from log(ridge)")
         lowest = float(self.bonus.min()) if self.bonus.size else 0.0
         return self._replace(baseline=lowest + math.log(self.kernel.ridge))
+
+    def watched_rows(self) -> tuple[Rows, int]:
+        """Return the rows in which to look for repeats, and their number: 0 not to look."""
+        if not isinstance(self.kernel, FeatureKernel):
+            return _NO_ROWS, 0
+        # Without a ridge, a repeat has no residual, so it is never chosen anyway.
+        is_needed = self.repeats_last and (self.kernel.ridge > 0 or self.window is not None)
+        return self.kernel.rows, self.kernel.n if is_needed else 0
 
     def gains(self, picks: "Picks") -> NDArray[np.float64]:
         gains = np.log(picks.pivots)

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.directions import BLOCK, Directions
-from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring
+from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, priority_from
 from dpp_greedy.exact.repeats import Repeats
 from dpp_greedy.exact.triangular import Triangular
-from submodular.compiling import jitable, jitable_in_place
+from submodular.compiling import inlined, jitable, jitable_in_place
 from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
 
 _BATCH = 128
+_CACHED = 56_000  # numbers that stay in the second-level cache
 _BUCKETS = 512
+LISTS = 4
 
 
 class Run(NamedTuple):
@@ -31,9 +33,9 @@ class Run(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    buffer: NDArray[np.float64]
-    ordered: NDArray[np.int64]
-    bucket_ends: NDArray[np.int64]
+    buffer: NDArray[np.float64]  # a factor's `catch_up` may overwrite all of it
+    lists: NDArray[np.int64]  # (LISTS, items); `refresh` takes the first
+    tallies: NDArray[np.int64]  # for buckets, and then for a batch
 
 
 @jitable
@@ -41,7 +43,7 @@ def new_scratch(most_items: int) -> Scratch:
     return Scratch(
         # Not a multiple of 128 wide, or all of a column would share one cache set.
         pair_buffer(BLOCK + 2, min(most_items, _BATCH) + 8),
-        np.empty(most_items, np.int64),
+        np.empty((LISTS, most_items), np.int64),
         np.empty(_BUCKETS + 1, np.int64),
     )
 
@@ -49,56 +51,93 @@ def new_scratch(most_items: int) -> Scratch:
 @jitable_in_place
 def open_items(ledger: Ledger, scoring: Scoring, start: int, stop: int) -> None:
     """Enter items that have seen no pick."""
-    priority, known = DROPPED, np.nan
-    alike = scoring.bonus.size == 0 and scoring.per_cost.size == 0
-    for item in range(start, stop):
-        variance = ledger.variance[item]
-        if not (alike and variance == known):
-            priority, known = scoring.priority_of(item, variance, variance), variance
-        ledger.residual[item], ledger.priority[item], ledger.seen[item] = variance, priority, 0
+    variance, priority = ledger.variance[start:stop], ledger.priority[start:stop]
+    residual, seen = ledger.residual[start:stop], ledger.seen[start:stop]
+    # The residuals' place holds the bonuses for a moment.
+    for i in range(len(variance)):
+        residual[i], seen[i] = scoring.bonus[start + i] if scoring.bonus.size else 0.0, 0
+    if scoring.per_cost.size:
+        for i in range(len(variance)):
+            priority[i] = scoring.priority_of(start + i, variance[i], variance[i])
+    else:
+        for i in range(len(variance)):
+            priority[i] = priority_from(scoring, variance[i], variance[i], residual[i], 1.0)
+    for i in range(len(variance)):
+        residual[i] = variance[i]
 
 
-@jitable_in_place
+@inlined
 def refresh(run: Run, items: Any, scratch: Scratch) -> None:
-    """Update the items' residuals and priorities."""
-    ledger, scoring, _, repeats, factor = run
-    made, error = ledger.made[0], factor.screening_error()
-    if len(items) > 1:
-        items = scratch.ordered[: _order_by_lag(ledger, items, scratch)]
-    start = 0
+    """Update the residuals and priorities of those items that are behind."""
+    ledger = run.ledger
+    if len(items) != 1 or ledger.seen[items[0]] == ledger.made[0]:
+        items = scratch.lists[0, : _order_by_lag(ledger, items, scratch)]
+    start, batch = 0, min(_BATCH, 8 + _CACHED // (1 + run.factor.cached_length(ledger)) & ~7)
     while start < len(items):
-        seen, stop = ledger.seen[items[start]], start + 1
-        while stop < min(len(items), start + _BATCH) and ledger.seen[items[stop]] == seen:
-            stop += 1
-        factor.catch_up(ledger, items[start:stop], seen, scratch.buffer)
-        for item in items[start:stop]:
-            residual, variance = ledger.residual[item], ledger.variance[item]
-            margin = error * math.sqrt(variance * (variance - residual)) if error else 0.0
-            # A pick's twin is left with at most twice the ridge.
-            is_small = residual - margin <= 2 * scoring.ridge + 1e-10 * variance
-            if is_small and repeats.repeats_a_pick(item):
-                ledger.priority[item] = DROPPED
-            else:
-                ledger.priority[item] = scoring.priority_of(item, residual + margin, variance)
-            ledger.seen[item] = made
+        seen, stop = ledger.seen[items[start]], min(len(items), start + batch)
+        for position in range(start + 1, stop):
+            if ledger.seen[items[position]] != seen:
+                stop = position
+                break
+        run.factor.catch_up(ledger, items[start:stop], seen, scratch.buffer)
+        _rank(run, items[start:stop], scratch)
         start = stop
+
+
+@inlined
+def _rank(run: Run, items: Any, scratch: Scratch) -> None:
+    """Set the priorities of items that have just caught up. Each loop is simple, to vectorise."""
+    ledger, scoring, _, repeats, factor = run
+    made, error, count = ledger.made[0], factor.screening_error(), len(items)
+    buffer = scratch.buffer
+    bound, variance, bonus, per_cost = buffer[0], buffer[1], buffer[2], buffer[3]
+    priority = scratch.tallies
+    for i in range(count):
+        item = np.uint64(items[i])
+        bound[i], variance[i], ledger.seen[item] = (
+            ledger.residual[item],
+            ledger.variance[item],
+            made,
+        )
+        bonus[i] = scoring.bonus[item] if scoring.bonus.size else 0.0
+        per_cost[i] = scoring.per_cost[item] if scoring.per_cost.size else 1.0
+    for i in range(count if error else 0):
+        bound[i] += error * math.sqrt(variance[i] * (variance[i] - bound[i]))
+    # A pick's twin is left with at most twice the ridge.
+    twin_limit, doubt, small = 2 * scoring.ridge, 2 * error + 1e-10, 0
+    for i in range(count):
+        priority[i] = priority_from(scoring, bound[i], variance[i], bonus[i], per_cost[i])
+        small += bound[i] <= twin_limit + doubt * variance[i]
+    for i in range(count if small else 0):
+        if bound[i] <= twin_limit + doubt * variance[i] and repeats.repeats_a_pick(items[i]):
+            priority[i] = DROPPED
+    for i in range(count):
+        ledger.priority[np.uint64(items[i])] = priority[i]
 
 
 @jitable_in_place
 def _order_by_lag(ledger: Ledger, items: Any, scratch: Scratch) -> int:
-    """Group the items that are behind by how far, in `scratch.ordered`, and return their number."""
-    made, ends = ledger.made[0], scratch.bucket_ends
-    buckets = min(made, _BUCKETS)
+    """Group the items that are behind by how far, in `scratch.lists[0]`; return their number."""
+    made, ends, ordered = ledger.made[0], scratch.tallies, scratch.lists[0]
+    count, least, most = 0, made, 0
+    for item in items:
+        seen = ledger.seen[np.uint64(item)]
+        if seen < made:
+            ordered[np.uint64(count)] = item
+            count, least, most = count + 1, min(least, seen), max(most, seen)
+    if least >= most:
+        return count
+    buckets = min(most - least + 1, _BUCKETS)
     for bucket in range(buckets + 1):
         ends[bucket] = 0
-    for item in items:
-        if ledger.seen[item] < made:
-            ends[1 + ledger.seen[item] % _BUCKETS] += 1
+    for item in ordered[:count]:
+        ends[1 + ((ledger.seen[np.uint64(item)] - least) & (_BUCKETS - 1))] += 1
     for bucket in range(buckets):
         ends[bucket + 1] += ends[bucket]
     for item in items:
-        if ledger.seen[item] < made:
-            bucket = ledger.seen[item] % _BUCKETS
-            scratch.ordered[ends[bucket]] = item
+        seen = ledger.seen[np.uint64(item)]
+        if seen < made:
+            bucket = (seen - least) & (_BUCKETS - 1)
+            ordered[np.uint64(ends[bucket])] = item
             ends[bucket] += 1
-    return ends[buckets]
+    return count

@@ -7,10 +7,10 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.directions import RANK_FLOOR, new_directions
+from dpp_greedy.exact.directions import RANK_FLOOR, can_screen, new_directions
 from dpp_greedy.exact.ledger import DROPPED, Scoring, new_ledger
 from dpp_greedy.exact.pool import REACHED, Pool, pick_from_pool
-from dpp_greedy.exact.refresh import Run, open_items
+from dpp_greedy.exact.refresh import Run, new_scratch, open_items
 from dpp_greedy.exact.repeats import new_repeats
 from submodular.compiling import jit
 from submodular.constraints import Allowance
@@ -28,9 +28,10 @@ def solve_small(
 
     Bad or extreme values, zero rows, and k rows that are not distinct are all left to `solve`.
     """
-    if type(X) is not np.ndarray or not 0 < k <= _MOST_PICKS or not k <= len(X) <= _MOST_ITEMS:
-        return None
-    if X.size > _MOST_NUMBERS:
+    is_dense = type(X) is np.ndarray
+    if not (
+        is_dense and k <= _MOST_PICKS and k <= len(X) <= _MOST_ITEMS and X.size <= _MOST_NUMBERS
+    ):
         return None
     indices, gains = np.empty(k, np.int64), np.empty(k)
     value = _solve(compiled_view(X), ridge, bonus, scale, indices, gains)
@@ -61,10 +62,10 @@ def _solve(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, gai
         Scoring(relative, 1 + ridge, ridge, RANK_FLOOR, np.inf, 0.0, False, no_floats, no_integers),
         Allowance(free, no_integers, no_integers, no_floats, no_floats, np.inf),
         new_repeats(rows, n, k),
-        new_directions(rows, row_scale, d, k, table.itemsize <= 4),
+        new_directions(rows, row_scale, d, k, can_screen(table, d)),
     )
     open_items(run.ledger, run.scoring, 0, n)
-    if pick_from_pool(run, Pool(members, int64(0), int64(DROPPED)), k) != REACHED:
+    if pick_from_pool(run, Pool(members, int64(0), int64(DROPPED)), k, new_scratch(n)) != REACHED:
         return np.nan
     value = 0.0
     for step in range(k):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dpp_greedy.exact.bounds import upper_bound
+from dpp_greedy.exact.columns import pick_by_columns
 from dpp_greedy.exact.driver import run_rounds
 from dpp_greedy.exact.memory import InMemory
 from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
@@ -65,6 +66,9 @@ def _one_run(problem: Problem, by_cost: bool, bar: Progress) -> Picks:
         return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
     if problem.window is not None and problem.window < len(problem.constraints.given) + count:
         return pick_in_window(problem, problem.window, by_cost, bar)
+    if (picks := pick_by_columns(problem)) is not None:
+        bar.update(count)
+        return picks
     items = InMemory(problem, by_cost)
     run_rounds(items, count - len(problem.forced), bar)
     return items.finish()

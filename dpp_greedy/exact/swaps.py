@@ -54,7 +54,8 @@ def swap_until_stable(problem: Problem, picks: Picks) -> NDArray[np.int64]:
     """Return the picks after swaps. An item that enters takes the place of the one that leaves."""
     kernel, given = problem.kernel, len(picks.given)
     chosen = np.concatenate([picks.given, picks.indices])
-    twin = first_equal_rows(kernel.rows, kernel.n) if problem.repeats_last else NO_INTEGERS  # type: ignore[attr-defined]
+    rows, watched = problem.watched_rows()
+    twin = first_equal_rows(rows, watched) if watched else NO_INTEGERS
     free = problem.constraints.start().free
     best, best_value = chosen, -np.inf
     while len(chosen) > given:

@@ -11,7 +11,7 @@ from submodular.compiling import compiled_methods
 from submodular.kernels import CallableKernel, Kernel, MatrixKernel
 from submodular.kernels.checks import check_rows
 from submodular.kernels.entries import StoredEntries
-from submodular.kernels.pairs import products
+from submodular.kernels.pairs import aligned_empty, products, subtract_rows
 from submodular.memory import require_memory
 
 # Columns are formed in blocks that start at multiples of this. An entry's rounding then does
@@ -30,8 +30,8 @@ class Triangular(NamedTuple):
     inverse_roots: NDArray[np.float64]  # (capacity,), 1 / √pivot, or 0 for a dependent pick
     weights: NDArray[np.float64]  # (capacity,), scratch
 
-    def update_length(self, ledger: Ledger) -> int:
-        """Return how many numbers one pick's update of one item reads."""
+    def cached_length(self, ledger: Ledger) -> int:
+        """Return how much of an item's row `catch_up` reads again and again."""
         return ledger.made[0]
 
     def screening_error(self) -> float:
@@ -57,11 +57,8 @@ class Triangular(NamedTuple):
                 for j in range(first):
                     buffer[j, i] = row[j]
             for j in range(first, stop):
-                column, pick_row = buffer[j], lower[picks[j - first], base:]
-                for earlier in range(j):
-                    weight = pick_row[earlier]
-                    for i in range(count):
-                        column[i] -= weight * buffer[earlier, i]
+                column = buffer[j, :count]
+                subtract_rows(lower[picks[j - first], base : base + j], buffer, 0, column)
                 scale = self.inverse_roots[base + j]
                 for i in range(count):
                     entry = column[i] * scale
@@ -149,17 +146,16 @@ class TriangularStore:
         require_memory(
             8.0 * n * capacity * (1 + keeps_rows),
             f"the {n:,} × {capacity:,} Cholesky factor",
-            "lower k, choose from a sample, or use a linear or cosine kernel, which needs none",
+            "lower k, or use what needs no factor: a linear or cosine kernel, "
+            "or greedy_map with method='partitioned'",
         )
         # Rows start on cache lines, an odd number of them apart so that they share no cache sets.
         width = capacity if capacity <= BLOCK else 8 * ((capacity + 7) // 8 | 1)
-        memory = np.empty(n * width + 8)
-        start = -memory.ctypes.data % 64 // 8 if capacity > BLOCK else 0
         return Triangular(
             StoredEntries(np.empty((capacity, n)), np.full(n, -1))
             if keeps_rows
             else kernel.entries(),
-            memory[start : start + n * width].reshape(n, width),
+            aligned_empty(n, width, np.float64),
             np.empty(capacity),
             np.empty(capacity),
         )
@@ -169,4 +165,4 @@ def entry_rank_floor(kernel: Kernel) -> float:
     """Return the relative rounding that the kernel's entries leave in a residual."""
     if kernel.precision > 1e-4:  # Float16 is a storage format: each entry was rounded just once.
         return kernel.precision
-    return max(4 * kernel.precision, 4e-15)
+    return 32 * kernel.precision  # A Gram matrix sums many products.

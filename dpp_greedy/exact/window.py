@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.exact.columns import form_column
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, new_ledger
 from dpp_greedy.exact.problem import NO_INTEGERS, Picks, Problem
@@ -43,7 +44,7 @@ def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) 
     ledger = new_ledger(kernel.base_diagonal + kernel.ridge, most)
     scoring = problem.scoring(RANK_FLOOR, by_cost)
     allowance = problem.constraints.start()
-    repeats = new_repeats(kernel.rows, n if problem.repeats_last else 0, most)  # type: ignore[attr-defined]
+    repeats = new_repeats(*problem.watched_rows(), most)
     _open(ledger, scoring)
     ranking = ledger.priority.copy()
     ranking[given] = np.iinfo(np.int64).max
@@ -134,17 +135,9 @@ def _join(state: Window, ledger: Ledger, picks: Any) -> None:
 
 @jitable_in_place
 def _form_column(state: Window, step: int, pick: Any, start: int, stop: int) -> None:
-    scratch = state.columns[len(state.triangle) :]
+    columns, scratch = state.columns, state.columns[len(state.triangle) :]
     state.entries.fill_block(state.order[start:stop], pick, scratch)
-    entry, column = scratch[0], state.columns[step, start:stop]
-    for earlier in range(step):
-        weight, other = state.triangle[step, earlier], state.columns[earlier, start:stop]
-        for i in range(stop - start):
-            entry[i] -= weight * other[i]
-    scale, leftover = 1 / state.triangle[step, step], state.leftover[start:stop]
-    for i in range(stop - start):
-        column[i] = scale * entry[i]
-        leftover[i] -= column[i] * column[i]
+    form_column(scratch[0], state.triangle[step], columns, step, start, state.leftover[start:stop])
 
 
 @jitable_in_place

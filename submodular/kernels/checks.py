@@ -82,6 +82,13 @@ def refuse_entry(
     )
 
 
+def refuse_negative_variance(kernel: object, item: int, others: int) -> NoReturn:
+    raise ValueError(
+        f"{getattr(kernel, 'name', 'L')} is not positive semidefinite: "
+        f"row {item} has a negative variance given {others} other rows"
+    )
+
+
 def _slack(kernel: Any) -> float:
     # A float64 matrix has often been computed in float32.
     return max(1e-4, 8 * kernel.precision)

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import compiled_methods, jitable_in_place
-from submodular.kernels.rows import Rows, SparseRows
-from submodular.simd import float_from_bits, widen
-
-_EXP2_SERIES = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
-_LOG2_E = 1 / math.log(2)
+from submodular.compiling import compiled_methods
+from submodular.elementary import decay
+from submodular.kernels.rows import Rows, SparseRows, find_sorted
+from submodular.simd import widen
 
 
 @compiled_methods
@@ -37,16 +35,11 @@ class SparseEntries(NamedTuple):
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
         nonzeros, column_of, row_start = self.rows
         for j in range(len(others)):
-            stop = row_start[others[j] + 1]
+            start = row_start[others[j]]
+            columns = column_of[start : row_start[others[j] + 1]]
             for i in range(len(items)):
-                low, high = row_start[others[j]], stop
-                while low < high:
-                    middle = (low + high) >> 1
-                    if column_of[middle] < items[i]:
-                        low = middle + 1
-                    else:
-                        high = middle
-                out[j, i] = nonzeros[low] if low < stop and column_of[low] == items[i] else 0.0
+                entry = find_sorted(columns, items[i])
+                out[j, i] = nonzeros[start + entry] if entry >= 0 else 0.0
 
 
 @compiled_methods
@@ -76,23 +69,11 @@ class DistanceEntries(NamedTuple):
             row = out[j]
             if nu == np.inf:
                 for i in range(len(items)):
-                    row[i] = _decay(0.5 * scale * row[i])
+                    row[i] = decay(0.5 * scale * row[i])
             else:
                 for i in range(len(items)):
                     r = min(math.sqrt(2 * nu * scale * row[i]), 1e3)
-                    row[i] = (1 + r * (linear + r * quadratic)) * _decay(r)
+                    row[i] = (1 + r * (linear + r * quadratic)) * decay(r)
 
 
 Entries = StoredEntries | SparseEntries | ProductEntries | DistanceEntries
-
-
-@jitable_in_place
-def _decay(x: float) -> float:
-    """Return exp(−x) for x ≥ 0. Unlike a call to the C library, this vectorises."""
-    exponent = max(-x * _LOG2_E, -1023.0)
-    whole = np.rint(exponent)
-    fraction = exponent - whole
-    series = 0.0
-    for coefficient in _EXP2_SERIES:
-        series = series * fraction + coefficient
-    return series * float_from_bits((np.int32(whole) + 1023) << 52)

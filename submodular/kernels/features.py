@@ -125,12 +125,11 @@ class CosineKernel(ProductKernel):
         self, X: Any, *, quality: ArrayLike | None = None, ridge: float = 0.0, name: str = "X"
     ) -> None:
         super().__init__(X, quality, ridge, name)
-        self.row_scale = self.base_diagonal / np.sqrt(
-            np.maximum(self.squared_norms, SMALLEST_SQUARE)
-        )
+        lengths = np.sqrt(self.squared_norms)
+        self.row_scale = np.divide(1, lengths, out=lengths, where=lengths.all() or lengths > 0)
 
     def _base_diagonal(self) -> NDArray[np.float64]:
-        return np.sign(self.squared_norms)
+        return (self.squared_norms > 0).astype(np.float64)
 
     def _handle_extremes(self, name: str) -> None:
         """Rescale rows whose squares leave float64's range. Their cosines do not change."""

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from submodular.arrays import read_only
 from submodular.compiling import compiled_methods, jit_in_place, jitable_in_place
 from submodular.kernels.pairs import float32_products, products, squared_distances
-from submodular.simd import READS_FLOAT16, widen
+from submodular.simd import READS_FLOAT16, STACK_SLOTS, stack_memory, widen
 from submodular.threads import map_ranges
 
 # What reading one number from memory costs, in the multiply-adds that `map_ranges` counts.
 READ_COST = 8
+_UNMARKED, _SHARED = -1, -2
 
 
 @compiled_methods
@@ -81,34 +82,66 @@ class SparseRows(NamedTuple):
         return largest
 
     def are_equal(self, item: int, other: int) -> bool:
-        return _merge(self, item, other)[2] == 0
+        return _differences(self, item, other)[1] == 0
 
     def copy_row(self, item: int, scale: float, target: Any) -> None:
-        """Copy into `target`, which must hold zeros."""
+        for column in range(len(target)):
+            target[column] = 0.0
         for entry in range(self.row_start[item], self.row_start[item + 1]):
             target[self.column_of[entry]] = scale * self.nonzeros[entry]
 
     def project(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
-        for j in range(len(others)):
-            vector = vectors[others[j]]
+        # Four vectors share each pass over a row. The last is repeated to fill the four.
+        for j in range(0, len(others), 4):
+            last = len(others) - 1
+            t, u = vectors[others[j]], vectors[others[min(j + 1, last)]]
+            v, w = vectors[others[min(j + 2, last)]], vectors[others[min(j + 3, last)]]
             for i in range(len(items)):
-                total = 0.0
-                for entry in range(self.row_start[items[i]], self.row_start[items[i] + 1]):
-                    total += self.nonzeros[entry] * vector[self.column_of[entry]]
-                out[j, i] = total
+                values, columns = _row(self, items[i])
+                a = b = c = d = 0.0
+                for entry in range(len(values)):
+                    x, column = values[entry], np.uint64(columns[entry])
+                    a, b, c, d = (
+                        a + x * t[column],
+                        b + x * u[column],
+                        c + x * v[column],
+                        d + x * w[column],
+                    )
+                out[j, i], out[j + 1, i], out[j + 2, i], out[j + 3, i] = a, b, c, d
 
     def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
         self.project(items, vectors, others, out)
 
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
-        for j in range(len(others)):
-            for i in range(len(items)):
-                out[j, i] = _merge(self, items[i], others[j])[0]
+        """Marking one side's columns in a table spares the other side a merge."""
+        by_item = len(items) < len(others)
+        few, many = (items, others) if by_item else (others, items)
+        marks = stack_memory()
+        for slot in range(STACK_SLOTS):
+            marks[slot] = _UNMARKED
+        for p in range(len(few)):
+            values, columns = _row(self, few[p])
+            for entry in range(len(columns)):
+                slot = columns[entry] & (STACK_SLOTS - 1)
+                marks[slot] = entry if marks[slot] == _UNMARKED else _SHARED
+            for q in range(len(many)):
+                their_values, their_columns = _row(self, many[q])
+                total = 0.0
+                for theirs in range(len(their_columns)):
+                    column = their_columns[theirs]
+                    entry = marks[column & (STACK_SLOTS - 1)]
+                    if entry != _UNMARKED:
+                        entry = find_sorted(columns, column) if entry == _SHARED else entry
+                        if entry >= 0 and columns[entry] == column:
+                            total += values[entry] * their_values[theirs]
+                out[(q, p) if by_item else (p, q)] = total
+            for column in columns:
+                marks[column & (STACK_SLOTS - 1)] = _UNMARKED
 
     def distances_squared(self, items: Any, others: Any, out: Any) -> None:
         for j in range(len(others)):
             for i in range(len(items)):
-                out[j, i] = _merge(self, items[i], others[j])[1]
+                out[j, i] = _differences(self, items[i], others[j])[0]
 
 
 Rows = DenseRows | SparseRows
@@ -157,15 +190,34 @@ def _fill_norms(rows: Rows, norms: NDArray[np.float64], start: int, stop: int) -
 
 @jitable_in_place
 def _scramble(column: int) -> float:
-    return 1.0 + ((column + 1) * (column + 77) * 2654435761 & 0xFFFFFFFF) * 2.0**-32
+    return 3.0 + np.int32(column * 2654435761) * 2.0**-30
 
 
 @jitable_in_place
-def _merge(rows: SparseRows, item: int, other: int) -> tuple[float, float, float]:
-    """Return two sparse rows' inner product, squared distance and largest difference."""
+def find_sorted(values: Any, wanted: int) -> int:
+    """Return the position of `wanted`, or −1."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(values) and values[low] == wanted else -1
+
+
+@jitable_in_place
+def _row(rows: SparseRows, item: int) -> tuple[Any, Any]:
+    start, stop = rows.row_start[item], rows.row_start[item + 1]
+    return rows.nonzeros[start:stop], rows.column_of[start:stop]
+
+
+@jitable_in_place
+def _differences(rows: SparseRows, item: int, other: int) -> tuple[float, float]:
+    """Return two sparse rows' squared distance and largest difference."""
     p, p_stop = rows.row_start[item], rows.row_start[item + 1]
     q, q_stop = rows.row_start[other], rows.row_start[other + 1]
-    product = distance = largest = 0.0
+    distance = largest = 0.0
     while p < p_stop or q < q_stop:
         left = rows.column_of[p] if p < p_stop else 2**62
         right = rows.column_of[q] if q < q_stop else 2**62
@@ -173,7 +225,6 @@ def _merge(rows: SparseRows, item: int, other: int) -> tuple[float, float, float
         y = rows.nonzeros[q] if right <= left else 0.0
         p += left <= right
         q += right <= left
-        product += x * y
         distance += (x - y) ** 2
         largest = max(largest, abs(x - y))
-    return product, distance, largest
+    return distance, largest

@@ -228,6 +228,14 @@ def test_greedy_map_stops_at_the_rank(dtype, n, spread):
     assert_greedy(dg.select(X, 10), select_matrix(X))
 
 
+@pytest.mark.parametrize("d", [80, 1000])
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_in_long_float32_sums_is_not_rank(seed, d):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(700, 3)) @ rng.normal(size=(3, d))).astype(np.float32)
+    assert len(dg.greedy_map(X @ X.T, 70)) == 3
+
+
 def test_an_all_ones_kernel_has_rank_one():
     result = dg.greedy_map(np.ones((6, 6), int), 4)
     assert (result.indices.tolist(), result.stop_reason) == ([0], "rank")

@@ -62,7 +62,9 @@ def test_greedy_map_makes_greedy_picks(wrap, seed, n):
     X = clustered(seed, n, 12)
     K = X @ X.T
     K = np.round(K * similarity(X, "rbf", 2.0) + np.eye(n), 3).astype(np.float32).astype(float)
-    assert_greedy(dg.greedy_map(wrap(K), 20), K)
+    by_columns, by_sweeps = dg.greedy_map(wrap(K), 20), dg.greedy_map(wrap(K), 70)
+    assert_greedy(by_columns, K)
+    assert_greedy_by_elimination(by_sweeps, K)
 
 
 def test_a_float16_matrix_is_read_as_its_values():
@@ -150,6 +152,14 @@ def test_exact_ties_go_to_the_lowest_index(n):
 def test_of_equal_rows_the_first_is_chosen(kernel):
     X = np.tile(clustered(7, 300, 6).astype(np.float32), (8, 1))
     assert dg.select(X, 200, kernel=kernel).indices.max() < 300
+
+
+@pytest.mark.parametrize("period", [8, 24, 200])
+def test_data_that_repeats_with_a_period(period):
+    rows = clustered(7, period, 12).astype(np.float32)
+    result = dg.select(np.tile(rows, (30_000 // period, 1)), 70)
+    assert result.indices[:period].tolist() == dg.select(rows, 70).indices.tolist()
+    assert len(set(result.indices)) == 70
 
 
 def test_symmetric_points_tie_although_their_rounding_differs():
