@@ -1,10 +1,12 @@
 """`select`: the rows that are most unlike each other."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from dpp_greedy.exact.checkpoint import Checkpoint
 from dpp_greedy.exact.problem import NO_FLOATS, Problem
 from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
@@ -33,6 +35,7 @@ def select(
     certify: bool = False,
     device: str | None = None,
     progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Selection:
     """Choose the k rows that are most unlike each other. For typical rows use `cover`.
 
@@ -74,6 +77,8 @@ def select(
         Where to run.
     progress : bool, optional
         By default, a bar appears on a terminal or in a notebook after two seconds.
+    checkpoint : path, optional
+        A file to which the picks are saved after each round, and from which a run resumes.
 
     Examples
     --------
@@ -84,7 +89,7 @@ def select(
     X, ridge = as_matrix(X, "X"), as_ridge(ridge)
     k = as_size(k, budget)
     options = given, exclude, groups, max_per_group, costs, budget
-    is_plain = are_defaults(refine, certify, progress, length_scale, quality, *options)
+    is_plain = are_defaults(refine, certify, progress, length_scale, quality, checkpoint, *options)
     if k and is_plain and isinstance(kernel, str) and kernel == "cosine":
         selection = solve_small(X, k, ridge, NO_FLOATS, 1.0)
         if selection is not None:
@@ -95,7 +100,13 @@ def select(
     if kernel == "linear" and similarity.n:
         similarity.ridge *= float(similarity.base_diagonal.mean()) or 1.0
     problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
-    return solve(problem.with_lowest_baseline(), refine=refine, certify=certify, progress=progress)
+    problem, saved = problem.with_lowest_baseline(), None
+    if checkpoint is not None:
+        length = length_scale and float(length_scale)
+        job = kernel, length, similarity.quality, ridge, k, constraints.budget
+        arrays = constraints.given, constraints.exclude, constraints.group, constraints.room
+        saved = Checkpoint(checkpoint, X, (*job, *arrays, constraints.costs))
+    return solve(problem, refine=refine, certify=certify, progress=progress, checkpoint=saved)
 
 
 def as_size(k: object, budget: object) -> int | None:

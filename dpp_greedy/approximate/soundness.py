@@ -1,6 +1,5 @@
 """Refuse a bad kernel in the exact solver's words, without holding its rows."""
 
-
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.exact.driver import run_rounds
+from dpp_greedy.exact.driver import rounds
 from dpp_greedy.exact.ledger import SUSPECT
 from dpp_greedy.exact.memory import InMemory
 from dpp_greedy.exact.problem import Problem
@@ -67,7 +67,8 @@ def pivoted_cholesky(
     constraints = problem.constraints
     with Progress(k, progress) as bar:
         items = InMemory(problem, by_cost=False, needs_factor=True)
-        run_rounds(items, constraints.most_picks, bar)
+        for _ in rounds(items, len(constraints.given) + constraints.most_picks):
+            bar.update(len(items.new_picks))
     picks, ledger = items.finish(), items.run.ledger
     chosen = ledger.picks[: items.made]
     others = np.delete(np.arange(kernel.n), chosen)

@@ -73,7 +73,7 @@ def _best_item(scoring: Scoring, diagonal: Any, residual: Any) -> int:
     """Return −1 if the best residual might be rounding, or any is negative. Picks hold NaN."""
     largest, negatives = 0, 0
     for item in range(len(residual)):  # Positive floats order as their bits do, which vectorises.
-        bits = np.float64(residual[item]).view(np.int64)
+        bits: Any = np.float64(residual[item]).view(np.int64)
         largest = max(largest, bits if residual[item] > 0 else 0)
         negatives += residual[item] < -scoring.negative_floor * diagonal[item]
     most = np.int64(largest).view(np.float64)

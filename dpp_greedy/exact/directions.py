@@ -16,6 +16,7 @@ from submodular.kernels.features import ProductKernel
 from submodular.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
 from submodular.kernels.rows import Rows
 from submodular.memory import require_memory
+from submodular.objectives.vectors import dot
 from submodular.simd import VECTOR_BYTES
 
 BLOCK = 64
@@ -85,9 +86,9 @@ class Directions(NamedTuple):
         if scoring.ridge == 0 and residual < variance / 2:
             # A second pass restores the orthogonality that cancellation has cost.
             for row in range(held):
-                self.overlaps[row, 0] = _dot(self.basis[row], draft)
+                self.overlaps[row, 0] = dot(self.basis[row], draft)
             subtract_rows(self.overlaps[:held, 0], self.basis, 0, draft)
-            residual = _dot(draft, draft)
+            residual = dot(draft, draft)
 
         self.tally[_CONFIRMATIONS] += 1
         wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
@@ -178,11 +179,3 @@ def can_screen(values: Any, d: int) -> bool:
 def _start_over(ledger: Ledger, seen: int) -> None:
     for item in range(len(ledger.seen)):
         ledger.residual[item], ledger.seen[item] = ledger.variance[item], seen
-
-
-@jitable_in_place
-def _dot(left: Any, right: Any) -> float:
-    total = 0.0
-    for column in range(len(left)):
-        total += left[column] * right[column]
-    return total

@@ -1,9 +1,9 @@
 """The rounds of pool and sweep, wherever the items live."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 from dpp_greedy.exact.pool import Pool
-from submodular.progress import Progress
 
 
 class Items(Protocol):
@@ -23,14 +23,13 @@ class Items(Protocol):
         """Make rows that equal a pick ordinary items, and say whether they were not already."""
 
 
-def run_rounds(items: Items, count: int, progress: Progress) -> None:
-    """Make `count` more picks, or as many as there are."""
-    first = items.made
-    while items.made < first + count:
+def rounds(items: Items, total: int) -> Iterator[None]:
+    """Pick until `total` picks are made or no item is left, and yield after each step."""
+    while items.made < total:
         pool = items.sweep()
         if pool is None and not items.admit_repeats():
             return
-        while pool is not None and items.made < first + count:
+        while pool is not None and items.made < total:
             if not items.pick(pool):
                 pool = None
-            progress.update(items.made - first)
+            yield

@@ -66,6 +66,10 @@ class InMemory:
     def made(self) -> int:
         return int(self.run.ledger.made[0])
 
+    @property
+    def new_picks(self) -> NDArray[np.int64]:
+        return self.run.ledger.picks[len(self._problem.constraints.given) : self.made]
+
     def sweep(self) -> Pool | None:
         """Update the items that might belong in the next pool, and return that pool."""
         n, everything = len(self._everything), Pool(self._everything, 0, DROPPED)
@@ -108,7 +112,7 @@ class InMemory:
         picks, pivots = self.run.ledger.picks[: self.made], self.run.ledger.pivots[: self.made]
         self._store.check(picks)
         given = len(self._problem.constraints.given)
-        return Picks(picks[given:].copy(), pivots[given:], picks[:given][pivots[:given] > 0])
+        return Picks(self.new_picks.copy(), pivots[given:], picks[:given][pivots[:given] > 0])
 
     def update(self, items: NDArray[np.int64]) -> None:
         """Bring these items up to date with every pick."""

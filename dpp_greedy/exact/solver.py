@@ -3,8 +3,9 @@
 import numpy as np
 
 from dpp_greedy.exact.bounds import upper_bound
+from dpp_greedy.exact.checkpoint import Checkpoint
 from dpp_greedy.exact.columns import pick_by_columns
-from dpp_greedy.exact.driver import run_rounds
+from dpp_greedy.exact.driver import rounds
 from dpp_greedy.exact.memory import InMemory
 from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
 from dpp_greedy.exact.swaps import swap_until_stable
@@ -22,13 +23,14 @@ def solve(
     certify: bool = False,
     progress: bool | None = None,
     scale: float = 1.0,
+    checkpoint: Checkpoint | None = None,
 ) -> Selection:
     """Solve the problem. Gains, the value and the bound are multiplied by `scale`."""
     refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
     if problem.window is not None and (refine or certify):
         raise ValueError("refine and certify need a set function, so they cannot go with window")
     with Progress(problem.constraints.k, progress) as bar:
-        picks = greedy_picks(problem, bar)
+        picks = greedy_picks(problem, bar, checkpoint)
         if refine:
             picks = refined_picks(problem, picks, bar)
     return as_selection(problem, picks, scale, upper_bound(problem, picks) if certify else None)
@@ -46,19 +48,21 @@ def as_selection(
     )
 
 
-def greedy_picks(problem: Problem, bar: Progress) -> Picks:
-    plain = _one_run(problem, False, bar)
+def greedy_picks(problem: Problem, bar: Progress, checkpoint: Checkpoint | None = None) -> Picks:
+    plain = _one_run(problem, False, bar, checkpoint)
     if problem.constraints.budget is None:
         return plain
     # Gain per cost alone can spend the budget on crumbs. The plain run opens with the best
     # single item, so the better of the two is safe from that.
-    runs = [plain, _one_run(problem, True, bar)]
+    runs = [plain, _one_run(problem, True, bar, checkpoint)]
     gains = [problem.gains(picks) for picks in runs]
     baseline = np.concatenate(gains).min(initial=problem.baseline)
     return runs[int(np.argmax([np.sum(each - baseline) for each in gains]))]
 
 
-def _one_run(problem: Problem, by_cost: bool, bar: Progress) -> Picks:
+def _one_run(
+    problem: Problem, by_cost: bool, bar: Progress, checkpoint: Checkpoint | None
+) -> Picks:
     count = problem.constraints.most_picks
     if count == 0:
         if isinstance(problem.kernel, MatrixKernel):
@@ -66,11 +70,16 @@ def _one_run(problem: Problem, by_cost: bool, bar: Progress) -> Picks:
         return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
     if problem.window is not None and problem.window < len(problem.constraints.given) + count:
         return pick_in_window(problem, problem.window, by_cost, bar)
-    if (picks := pick_by_columns(problem)) is not None:
+    if checkpoint is not None:
+        problem = problem._replace(forced=checkpoint.picks(by_cost))
+    elif (picks := pick_by_columns(problem)) is not None:
         bar.update(count)
         return picks
     items = InMemory(problem, by_cost)
-    run_rounds(items, count - len(problem.forced), bar)
+    for _ in rounds(items, len(problem.constraints.given) + count):
+        bar.update(len(items.new_picks))
+        if checkpoint is not None:
+            checkpoint.save(by_cost, items.new_picks)
     return items.finish()
 
 

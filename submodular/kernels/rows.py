@@ -17,6 +17,8 @@ from submodular.threads import map_ranges
 
 # What reading one number from memory costs, in the multiply-adds that `map_ranges` counts.
 READ_COST = 8
+# Each dtype has code of its own, which takes seconds to compile. A small array is not worth that.
+_CHEAP_TO_WIDEN = 2**15
 _UNMARKED, _SHARED = -1, -2
 
 
@@ -166,7 +168,9 @@ def sparse_rows(matrix: Any) -> SparseRows:
 def compiled_view(array: NDArray[Any]) -> NDArray[Any]:
     """Return a real array as compiled code takes it, to be read through `simd.widen`."""
     code = array.dtype.char
-    if code == "?":
+    if code not in "fd" and array.size <= _CHEAP_TO_WIDEN:
+        array = array.astype(np.float64, order="C")
+    elif code == "?":
         array = array.view(np.uint8)
     elif code == "e" and READS_FLOAT16:
         array = array.view(np.uint16)

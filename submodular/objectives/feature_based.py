@@ -8,14 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_choice
 from submodular.arrays import as_matrix, read_only
-from submodular.compiling import compiled_methods, jitable_in_place
+from submodular.compiling import compiled_methods, inlined
+from submodular.elementary import log
 from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
 from submodular.objectives.vectors import dot
-from submodular.simd import float_from_bits
-
-_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
-_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_LOG_2 = math.log(2)
 
 
 @compiled_methods
@@ -107,16 +103,8 @@ class FeatureBased(ColumnObjective):
         return rule(read_only(self.weights), np.zeros(self.columns), np.zeros(self.columns))
 
 
-@jitable_in_place
+@inlined
 def _log_of_ratio(rise: float, base: float) -> float:
-    """Return log(1 + rise / base). Unlike a call to the C library, this vectorises."""
+    """Return log(1 + rise / base)."""
     small = rise / base
-    bits = np.float64(1 + small).view(np.int64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    # 1 + small = 2^exponent · (1 + rest), with 1 + rest between √½ and √2.
-    rest = float_from_bits(bits - (exponent << 52)) - 1 if exponent else small
-    ratio = rest / (2 + rest)
-    square, series = ratio * ratio, 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * square + coefficient
-    return np.int32(exponent) * _LOG_2 + series * ratio
+    return log(1 + small, small)

@@ -67,10 +67,10 @@ def multiply(a, b, out):
     pairs.products(a, np.arange(9), b, np.arange(7), 531, out[0])
     pairs.float32_products(a, np.arange(9), b, np.arange(7), 531, out[1])
 
-a = np.random.default_rng(0).integers(-9, 9, (9, 531)).astype(np.float16)
+a = np.random.default_rng(0).integers(-9, 9, (99, 531)).astype(np.float16)
 b, out = a[:7].astype(np.float32), np.empty((2, 10, 16))
 multiply(rows.compiled_view(a), b, out)
-print((out[:, :7, :9] == b @ a.T).all())
+print((out[:, :7, :9] == b @ a[:9].T).all())
 """
     options = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     assert run(program, tmp_path, **options) == ["True"]

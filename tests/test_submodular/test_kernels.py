@@ -35,7 +35,7 @@ def test_blocks_and_products_match_the_definition(name, form, shape):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i1", "u1", "u2", "i8", "?"])
 def test_every_dtype_is_read_as_its_values(dtype):
-    X = np.random.default_rng(1).uniform(-100, 100, (9, 21))
+    X = np.random.default_rng(1).uniform(-100, 100, (9, 4001))
     X = (X > 0 if dtype == "?" else X + 100 if dtype[0] == "u" else X).astype(dtype)
     np.testing.assert_allclose(CosineKernel(X).block(), similarity(X), atol=1e-14)
 
