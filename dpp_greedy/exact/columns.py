@@ -16,7 +16,7 @@ from submodular.compiling import jit, jitable_in_place
 from submodular.kernels import CallableKernel, MatrixKernel
 from submodular.kernels.pairs import pair_buffer, subtract_rows
 
-_MOST_PICKS, _MOST_ENTRIES, _MOST_ENTRY_COST = 64, 2**22, 64
+_MOST_PICKS, _MOST_ENTRIES, _MOST_ENTRY_COST = 64, 2**21, 64
 _CHUNK = 512
 
 
