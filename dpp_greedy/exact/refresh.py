@@ -10,7 +10,7 @@ from dpp_greedy.exact.directions import BLOCK, Directions
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, priority_from
 from dpp_greedy.exact.repeats import Repeats
 from dpp_greedy.exact.triangular import Triangular
-from submodular.compiling import inlined, jitable, jitable_in_place
+from submodular.compiling import jitable, jitable_in_place
 from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
 
@@ -66,10 +66,10 @@ def open_items(ledger: Ledger, scoring: Scoring, start: int, stop: int) -> None:
         residual[i] = variance[i]
 
 
-@inlined
+@jitable_in_place
 def refresh(run: Run, items: Any, scratch: Scratch) -> None:
     """Update the residuals and priorities of those items that are behind."""
-    ledger = run.ledger
+    ledger, error = run.ledger, run.factor.screening_error()
     if len(items) != 1 or ledger.seen[items[0]] == ledger.made[0]:
         items = scratch.lists[0, : _order_by_lag(ledger, items, scratch)]
     start, batch = 0, min(_BATCH, 8 + _CACHED // (1 + run.factor.cached_length(ledger)) & ~7)
@@ -80,15 +80,14 @@ def refresh(run: Run, items: Any, scratch: Scratch) -> None:
                 stop = position
                 break
         run.factor.catch_up(ledger, items[start:stop], seen, scratch.buffer)
-        _rank(run, items[start:stop], scratch)
+        _rank(ledger, run.scoring, run.repeats, error, items[start:stop], scratch)
         start = stop
 
 
-@inlined
-def _rank(run: Run, items: Any, scratch: Scratch) -> None:
+@jitable_in_place
+def _rank(ledger: Ledger, scoring: Scoring, repeats: Repeats, error: float, items: Any, scratch: Scratch) -> None:
     """Set the priorities of items that have just caught up. Each loop is simple, to vectorise."""
-    ledger, scoring, _, repeats, factor = run
-    made, error, count = ledger.made[0], factor.screening_error(), len(items)
+    made, count = ledger.made[0], len(items)
     buffer = scratch.buffer
     bound, variance, bonus, per_cost = buffer[0], buffer[1], buffer[2], buffer[3]
     priority = scratch.tallies
