@@ -123,8 +123,12 @@ class _Entry:
         value = self.fields.get(key) if isinstance(self.fields, dict) else None
         if value is None and default is None:
             raise self.error(f'"{key}" is missing')
+        if isinstance(value, float) and value.is_integer():  # as data frames write whole numbers
+            value = int(value)
         if value is not None and not isinstance(value, kind):
-            raise self.error(f'"{key}" cannot be {value!r}')
+            raise self.error(
+                f'"{key}" must be of type {getattr(kind, "__name__", kind)}, got {value!r}'
+            )
         return default if value is None else value
 
     def new_id(self, taken: dict[Any, Any]) -> Any:
@@ -134,7 +138,7 @@ class _Entry:
         return value
 
     def look_up(self, key: str, known: dict[Any, Any]) -> Any:
-        value = self.get(key, int | float | str)
+        value = self.get(key, int | str)
         if value not in known:
             raise self.error(f'"{key}" is {value!r}, but no {key.removesuffix("_id")} has that id')
         return known[value]
@@ -152,7 +156,7 @@ def _sample(entry: _Entry, folder: Path) -> Sample:
         raise FileNotFoundError(f"{entry.place}: there is no file {path}")
     with require("PIL.Image", "evaluate").open(path) as file:
         width, height = file.size
-        stated = entry.get("width", int | float, width), entry.get("height", int | float, height)
+        stated = entry.get("width", int, width), entry.get("height", int, height)
         if file.mode in ("I", "F"):
             raise entry.error(f"{path} has 32-bit pixels of unknown range; save it in 8 or 16 bits")
         if stated != file.size:

@@ -146,7 +146,7 @@ def test_options_that_cannot_be_honoured_are_refused(coco, options, cause):
         ("images", {"width": 96}, "boxes are for 96 x 32 pixels"),
         ("images", {"file_name": "gone.png"}, "no file .*gone.png"),
         ("images", {"file_name": "instances.json"}, "cannot identify image file"),
-        ("categories", {"name": 5}, '"name" cannot be 5'),
+        ("categories", {"name": 5}, '"name" must be of type str, got 5'),
     ],
 )
 def test_malformed_annotations_name_the_cause(coco, key, change, cause):
@@ -159,6 +159,11 @@ def test_malformed_annotations_name_the_cause(coco, key, change, cause):
 def test_annotations_saved_on_windows(coco, encoding):
     coco.write_text(coco.read_text(), encoding)
     assert garsdc.CocoDataset(coco.parent, coco).categories == {3: "dim", 7: "bright"}
+
+
+def test_whole_numbers_may_be_written_with_a_point(coco):
+    coco.write_text(json.dumps(json.loads(coco.read_text(), parse_int=float)))
+    assert evaluate(coco).clean.found == 6
 
 
 def test_every_kind_of_file_gives_the_same_pixels(coco):
