@@ -65,7 +65,9 @@ def _panel(title: str, truth: Truth, image: Image, output: Detections) -> Any:
     matching = truth.match(output)
     for box in truth.boxes[~matching.overlaps.any(axis=0)]:
         outline(box, _MISSED, 1)
-    for box, score, label, correct in zip(*matching.detections, matching.correct, strict=True):
+    rows = zip(*matching.detections, matching.correct, strict=True)
+    # The correct and the confident are drawn last, so that they stay legible.
+    for box, score, label, correct in sorted(rows, key=lambda row: (row[3], row[1])):
         colour = _CORRECT if correct else _WRONG
         left, top, _, _ = outline(box, colour, 2)
         text = f"{label} {score:.2f}"
