@@ -1,10 +1,16 @@
 """The result of every selection."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from submodular.arrays import is_sparse
+
+_PRINTED_PICKS = 10
 
 
 class StopReason(StrEnum):
@@ -25,6 +31,9 @@ class StopReason(StrEnum):
 @dataclass(frozen=True, eq=False)
 class Selection:
     """Chosen items, in pick order.
+
+    It stands for its indices: `X[selection]`, `frame.iloc[selection]`, `list(selection)` and
+    `given=selection` all work. `print` shows a table of the picks.
 
     Attributes
     ----------
@@ -48,3 +57,58 @@ class Selection:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.indices, dtype=dtype, copy=copy)
+
+    def __str__(self) -> str:
+        bound = (
+            "" if self.upper_bound is None else f", best possible at most {self.upper_bound:.6g}"
+        )
+        lines = [
+            f"{type(self).__name__} of {len(self)}: value {self.value:.6g}{bound}, "
+            f"stop reason '{self.stop_reason}'",
+            f"{'index':>10}{'gain':>14}",
+        ]
+        for index, gain in zip(self.indices[:_PRINTED_PICKS], self.gains, strict=False):
+            lines.append(f"{index:>10}{gain:>14.6g}")
+        if len(self) > _PRINTED_PICKS:
+            lines.append(f"  and {len(self) - _PRINTED_PICKS:,} more")
+        return "\n".join(lines)
+
+    def take(self, data: Any) -> Any:
+        """Return the chosen rows of `data`, by position and in pick order.
+
+        Frames, series, arrays and tensors keep their type. Sparse matrices come back as CSR, and
+        other sequences as lists.
+
+        Examples
+        --------
+        >>> Selection(np.array([2, 0]), np.ones(2), 2.0, StopReason.SIZE).take(["a", "b", "c"])
+        ['c', 'a']
+        """
+        if isinstance(data, Sequence):
+            return [data[index] for index in self]
+        if is_sparse(data):
+            return data.tocsr()[self.indices]
+        if hasattr(data, "iloc"):
+            return data.iloc[self.indices]
+        if hasattr(data, "num_rows") and hasattr(data, "take"):  # An Arrow table.
+            return data.take(self.indices)
+        if not hasattr(data, "shape"):
+            raise TypeError(
+                f"data must be an array, a frame or a sequence, got {type(data).__name__}"
+            )
+        return data[self.indices]
+
+    def labels(self, frame: Any) -> Any:
+        """Return the picks' labels in the index of a pandas frame or series."""
+        if not hasattr(frame, "iloc"):
+            raise TypeError(
+                f"frame must be a pandas frame or series, got {type(frame).__name__}; "
+                "for a column of labels use take(column)"
+            )
+        return frame.index[self.indices]
