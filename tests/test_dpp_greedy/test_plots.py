@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy.sparse import csr_array
+from sklearn.decomposition import PCA
+
+import dpp_greedy as dg
+
+X = np.random.default_rng(0).normal(size=(200, 30)) * 0.7 ** np.arange(30) + 5
+PICKS = dg.Selection(np.array([5, 2, 9]), np.array([4.0, 2, 1]), 7.0, dg.StopReason.SIZE, 8.0)
+
+
+def test_the_curves_show_the_gains_their_sum_and_the_bound():
+    gains, value = Figure().subplots(2)
+    assert dg.plot_gains(PICKS, ax=gains).lines[0].get_ydata().tolist() == [4, 2, 1]
+    total, bound = dg.plot_value(PICKS, ax=value).lines
+    assert total.get_xydata().tolist() == [[1, 4], [2, 6], [3, 7]]
+    assert bound.get_xydata().tolist() == [[3, 7], [3, 8]]
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_the_projection_is_the_principal_components(form):
+    rows, picks = dg.plot_picks(form(X), PICKS, kernel="rbf", ax=Figure().subplots()).collections
+    expected = PCA(2).fit(np.vstack([X[PICKS], X])).transform(X)
+    assert abs(rows.get_offsets().data) == pytest.approx(abs(expected), abs=1e-6)
+    assert picks.get_offsets().data == pytest.approx(rows.get_offsets().data[PICKS])
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_few_columns_are_drawn_as_they_are(columns):
+    picks = dg.plot_picks(X[:, :columns], PICKS, ax=Figure().subplots()).collections[1]
+    assert np.array_equal(picks.get_offsets()[:, -columns:], X[PICKS, :columns])
