@@ -1,0 +1,6 @@
+"""`python -m dpp_greedy` is the `dpp-greedy` command."""
+
+from dpp_greedy.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

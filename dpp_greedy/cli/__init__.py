@@ -1,0 +1,29 @@
+"""The `dpp-greedy` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from dpp_greedy.cli.commands import run_logdet, run_selection
+from dpp_greedy.cli.messages import say
+from dpp_greedy.cli.parser import build_parser
+
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    options = build_parser().parse_args(arguments)
+    try:
+        (run_logdet if options.command == "logdet" else run_selection)(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
+        say(f"error: {error}")
+        return 1
+    return 0

@@ -1,0 +1,187 @@
+"""CSV and TSV as people save them. The first lines give the layout, and Arrow reads the rest."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from dpp_greedy.cli.messages import say
+from dpp_greedy.cli.table import Table
+
+NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+
+# On a tie the earlier wins, since a comma may also be a decimal mark.
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 2**22
+_MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """What the user has said about a text file. None leaves it to be found."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    start: int  # In characters.
+    end: int
+
+
+def read_delimited(text: str, told: TextFormat) -> Table:
+    """Read every cell as typed, leaving out a title and blank rows."""
+    separators = (told.separator or _SEPARATORS).replace("\\t", "\t")
+    if told.separator is not None and len(separators) != 1:
+        raise ValueError(f"--separator must be one character, got {told.separator!r}")
+    samples = {separator: _first_rows(text, separator) for separator in separators}
+    separator = max(samples, key=lambda each: _agreement(samples[each]))
+    if not samples[separator]:
+        return Table({})
+    width = _usual_width(samples[separator])
+    if width == 1 and told.separator is None:
+        separator = ","
+    rows = samples[separator]
+    titles = _count_titles(rows, width, told.header)
+    first, body = rows[titles], [row.cells for row in rows[titles + 1 :]]
+    has_header = _is_header(first.cells, body, titles) if told.header is None else told.header
+    if titles:
+        say(f"skipped the title: {text[: first.start].strip()[:80]!r}")
+    if not has_header:
+        say("there is no header, so the columns are named 0, 1 and so on")
+    names = first.cells if has_header else list(map(str, range(width)))
+    decimal = {"point": ".", "comma": ","}.get(told.decimal or "") or _decimal_mark(
+        body if has_header else [first.cells, *body], separator
+    )
+    columns = _read_cells(text[first.end if has_header else first.start :], separator, len(names))
+    return Table(_named(names, columns), separator, decimal)
+
+
+def _first_rows(text: str, separator: str) -> list[_Row]:
+    stream, rows, start = io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), [], 0
+    csv.field_size_limit(_SAMPLE_CHARACTERS)
+    for cells in islice(csv.reader(stream, delimiter=separator), _SAMPLE_ROWS):
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            rows.append(_Row(cells, start, stream.tell()))
+        start = stream.tell()
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=1)
+
+
+def _agreement(rows: list[_Row]) -> int:
+    """Count the rows that a separator splits into the same several cells."""
+    width = _usual_width(rows)
+    return sum(len(row.cells) == width > 1 for row in rows)
+
+
+def _count_titles(rows: list[_Row], width: int, header: bool | None) -> int:
+    """A title has a different width from the table, or leaves half of its columns empty."""
+    filled = max(sum(map(bool, row.cells)) for row in rows if len(row.cells) == width)
+    for position, (cells, _, _) in enumerate(rows):
+        is_thin = bool(cells[0]) and 2 * sum(map(bool, cells)) <= filled
+        if (len(cells) == width and not is_thin) or (header is False and _is_number(cells[0])):
+            return position
+    return 0
+
+
+def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool:
+    """Say whether the first row names the columns. Where it could be data as well, ask."""
+    numbers = [cell for cell in cells if _is_number(cell)]
+    below = body[0] if body else []
+    if not numbers:
+        return True
+    if any(_is_number(b) and not _is_number(a) for a, b in zip(cells, below, strict=False)):
+        if not any(re.search(r"[.,]", number) for number in numbers):
+            return True
+    elif numbers == list(map(str, range(len(numbers)))) and len(numbers) > 1:
+        # pandas names the columns of an array 0, 1, 2 and so on.
+        if len(numbers) > 3 or not all(cell.isdigit() for row in body for cell in row):
+            return True
+    elif len(numbers) == sum(map(bool, cells)) and not titles:
+        return False
+    raise ValueError(
+        f"cannot tell whether the row {', '.join(cells)[:60]!r} is the header or data; "
+        "pass --header or --no-header"
+    )
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str:
+    numbers = [cell for row in rows for cell in row if _is_number(cell)]
+    doubtful = set(filter(re.compile(_MAYBE_THOUSANDS).fullmatch, numbers))
+    marks = Counter(mark for n in numbers if n not in doubtful for mark in ".," if mark in n)
+    if doubtful and not marks and separator == ";":
+        raise ValueError(
+            f"cannot tell whether {min(doubtful)} has decimals or thousands; "
+            "pass --decimal point or --decimal comma"
+        )
+    return "," if marks[","] > marks["."] else "."
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell) is not None
+
+
+def _read_cells(text: str, separator: str, width: int) -> list[Any]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
+    misfits = []
+
+    def skip_if_blank(row: Any) -> str:
+        if not row.text.replace(separator, "").strip():
+            return "skip"
+        misfits.append(f"the row {row.text[:60]!r} has {row.actual_columns} cells, not {width}")
+        return "error"
+
+    # A last row of our own shows up a quote that is never closed, which would swallow the rest.
+    last = separator.join(["end"] * width)
+    keys = list(map(str, range(width)))
+    try:
+        data = read_csv(
+            io.BytesIO(f"{text}\n{last}\n".encode()),
+            ReadOptions(column_names=keys, block_size=2**24),
+            ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+            ),
+            ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise ValueError(misfits[0] if misfits else str(error)) from None
+    if data[-1][-1].as_py() != "end":
+        raise ValueError(f"row {len(data) - 1} opens a quote that is never closed")
+    data = data[:-1]
+    is_filled = pa.repeat(False, len(data))
+    for column in data.columns:
+        is_filled = pc.or_(is_filled, _has_text(column))
+        if pc.all(is_filled).as_py():
+            return data.columns
+    return data.filter(is_filled).columns
+
+
+def _has_text(column: Any) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(column, r"\S")
+
+
+def _named(names: list[str], columns: list[Any]) -> dict[str, Any]:
+    """Give each column its name, and drop those with neither a name nor contents."""
+    named = {}
+    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if name in named:
+            raise ValueError(f"two columns are named {name!r}")
+        if name or _has_text(column).to_numpy().any():
+            named[name or f"Unnamed: {position}"] = column
+    return named

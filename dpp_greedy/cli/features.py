@@ -1,0 +1,82 @@
+"""Decide which columns are the features, and make the matrix of them."""
+
+import re
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.cli.columns import as_labels, as_numbers, as_vectors, kind_of
+from dpp_greedy.cli.messages import listed, say
+from dpp_greedy.cli.table import Table
+from dpp_greedy.extras import needing_extra
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(ids?|uuid)|id[\W_].*|idx|index|key|#|row[\W_]?(id|nr|num|number|index|names?)?"
+    r"|unnamed: \d+(\.\d+)?|level_\d+|__index_level_\d+__)|.*[a-z]I[dD]"
+)
+_FEWEST_COUNTED_ROWS = 5
+
+
+def feature_names(table: Table, asked: str | None, taken: Collection[str]) -> list[str]:
+    """Return the columns in `--columns`; without it, choose them and say which they are."""
+    if asked is not None:
+        names = [table.find(name) for name in asked.split(",")]
+        if len(set(names)) < len(names):
+            raise ValueError("--columns names a column twice")
+        return names
+    kinds = {
+        name: kind_of(table, name)
+        for name in table.columns
+        if name not in taken and not is_id(table, name)
+    }
+    names = [name for name, kind in kinds.items() if kind == "vectors"]
+    if len(names) > 1:
+        raise ValueError(f"several columns hold vectors ({listed(names)}); choose with --columns")
+    names = names or [name for name, kind in kinds.items() if kind == "numbers"]
+    if not names:
+        raise ValueError(
+            f"none of the columns ({listed(table.columns)}) is a numeric feature; "
+            "name some with --columns, or embed one with --text-column"
+        )
+    if len(names) > 1 and names[0] == next(iter(table.columns)) and _counts_rows(table, names[0]):
+        del names[0]
+    used = {*names, *taken}
+    rest = [name for name in table.columns if name not in used]
+    say(f"using columns: {listed(names)}" + (f"; left out: {listed(rest)}" if rest else ""))
+    return names
+
+
+def is_id(table: Table, name: str) -> bool:
+    return name in table.saved_index or _ID_NAME.fullmatch(name) is not None
+
+
+def _counts_rows(table: Table, name: str) -> bool:
+    numbers = as_numbers(table, name)
+    is_counting = numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return is_counting and table.n >= _FEWEST_COUNTED_ROWS
+
+
+def feature_matrix(table: Table, names: list[str]) -> Any:
+    """Put the columns side by side. A lone array is not copied."""
+    parts = [
+        as_vectors(table, name)
+        if kind_of(table, name) == "vectors"
+        else as_numbers(table, name)[:, None]
+        for name in names
+    ]
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def embed(table: Table, name: str, model: str, progress: bool | None) -> Any:
+    """Embed a column of text. Equal texts are embedded once, so that their rows are equal."""
+    texts = as_labels(table, name)
+    with needing_extra("text", "--text-column"):
+        from sentence_transformers import SentenceTransformer
+
+    positions = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+    say(f"embedding {len(positions):,} texts with {model}")
+    show = sys.stderr.isatty() if progress is None else progress
+    vectors = SentenceTransformer(model).encode(list(positions), show_progress_bar=show)
+    return vectors[[positions[text] for text in texts]]

@@ -1,0 +1,210 @@
+"""Open the input: one file or a folder of shards, in any of the formats."""
+
+import dataclasses
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.cli.delimited import TextFormat, read_delimited
+from dpp_greedy.cli.messages import listed, say
+from dpp_greedy.cli.table import Table, is_arrow
+from dpp_greedy.extras import needing_extra
+from submodular.arrays import is_sparse
+
+ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
+PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
+SUFFIXES = ARRAYS + DELIMITED + PARQUET + JSON_LINES
+
+
+def read_table(path: Path, text_format: TextFormat) -> Table:
+    """Read a file, or a folder's shards in the order of their names."""
+    paths = _shards(path) if path.is_dir() else [path]
+    tables = [table for each in paths if (table := _read_file(each, text_format)).n]
+    if not tables:
+        raise ValueError(f"{path} has no rows")
+    return tables[0] if len(tables) == 1 else _joined(tables)
+
+
+def read_matrix(path: Path) -> Any:
+    """Read the one matrix in a Matrix Market or NumPy file."""
+    with _naming(path):
+        if path.suffix.lower() in ARRAYS:
+            arrays = _read_arrays(path)
+            matrices = [array for array in arrays.values() if array.ndim == 2]
+            if len(matrices) != 1:
+                raise ValueError(f"it must hold one matrix, but holds {len(matrices)}")
+            return matrices[0]
+        if not path.name.lower().endswith((".mtx", ".mm", ".mtx.gz", ".mtx.bz2")):
+            raise ValueError("logdet reads .mtx, .mtx.gz, .npy and .npz files")
+        from scipy.io import mmread
+
+        return mmread(path)
+
+
+def require_arrow(path: Path) -> None:
+    with needing_extra("tables", f"a {path.suffix} file"):
+        import pyarrow  # noqa: F401
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of whatever goes wrong in reading it."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path}: {error}; pass its --encoding, such as cp1252 or utf-16"
+        ) from None
+    except (EOFError, LookupError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_file(path: Path, text_format: TextFormat) -> Table:
+    suffix = path.suffix.lower()
+    with _naming(path):
+        if suffix not in SUFFIXES:
+            raise ValueError(f"the name must end in one of {listed(SUFFIXES)}")
+        for option, value in vars(text_format).items():
+            applies = DELIMITED + JSON_LINES if option == "encoding" else DELIMITED
+            if value is not None and suffix not in applies:
+                raise ValueError(f"--{option} does not apply to a {suffix} file")
+        if suffix in ARRAYS:
+            return _table_of_arrays(_read_arrays(path))
+        require_arrow(path)
+        if suffix in PARQUET:
+            return _read_parquet(path)
+        text = path.read_bytes().decode(text_format.encoding or "utf-8").removeprefix("\ufeff")
+        if "\0" in text:
+            raise UnicodeError("it holds NUL characters")
+        return _read_json_lines(text) if suffix in JSON_LINES else read_delimited(text, text_format)
+
+
+def _read_arrays(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() == ".npy":
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        return {name: array[name] for name in array.dtype.names or ()} or {"X": array}
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if not {"format", "shape", "data"} <= set(archive):
+            return dict(archive)
+    from scipy.sparse import csr_array, load_npz
+
+    return {"X": csr_array(load_npz(path))}
+
+
+def _table_of_arrays(arrays: dict[str, Any]) -> Table:
+    """Keep the arrays that have a row for each row of the largest."""
+    largest = max(arrays.values(), key=lambda array: array.size, default=np.empty(0))
+    if largest.ndim not in (1, 2):
+        raise ValueError(f"it must have one row for each item, but has shape {largest.shape}")
+    columns = {name: a for name, a in arrays.items() if a.shape[:1] == largest.shape[:1]}
+    if len(columns) < len(arrays):
+        say(f"left out, for their length: {listed(sorted(arrays.keys() - columns.keys()))}")
+    return Table(columns)
+
+
+def _read_parquet(path: Path) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        data = file.read()
+    index = (data.schema.pandas_metadata or {}).get("index_columns", ())
+    return Table(_columns(data), saved_index=tuple(n for n in index if isinstance(n, str)))
+
+
+def _read_json_lines(text: str) -> Table:
+    import pyarrow as pa
+    from pyarrow.json import ParseOptions, read_json
+
+    lines = [line for part in text.split("\n") if (line := part.strip())]
+    if not lines:
+        return Table({})
+    # Arrow is the faster, but it reads long integers as floats and text as dates, so it is told
+    # the first record's types. Where they do not hold throughout, each record is read alone.
+    types = {str: pa.string(), int: pa.int64()}
+    first = _record(lines[0], 0)
+    schema = pa.schema([(key, types[type(v)]) for key, v in first.items() if type(v) in types])
+    try:
+        data = read_json(io.BytesIO(text.encode()), None, ParseOptions(explicit_schema=schema))
+        if data.num_rows == len(lines) and set(data.column_names) == set(first):
+            return Table({key: data[key] for key in first}, lines=lines)
+    except pa.ArrowException:
+        pass
+    records = [_record(line, row) for row, line in enumerate(lines)]
+    keys = dict.fromkeys(key for record in records for key in record)
+    return Table({key: _json_column([r.get(key) for r in records]) for key in keys}, lines=lines)
+
+
+def _record(line: str, row: int) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"row {row} is not one line of JSON: {error}") from None
+    if not isinstance(record, dict | list):
+        raise ValueError(f"row {row} must be a JSON object or a list of numbers")
+    return record if isinstance(record, dict) else {"X": record}
+
+
+def _json_column(values: list[Any]) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.chunked_array([pa.array(values)])
+    except (pa.ArrowException, OverflowError):
+        texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+        return pa.chunked_array([texts], pa.string())
+
+
+def _columns(data: Any) -> dict[str, Any]:
+    return dict(zip(data.column_names, data.columns, strict=True))
+
+
+def _shards(folder: Path) -> list[Path]:
+    """List a folder's data files, with part-2 before part-10."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
+    if inner := [path.name for path in paths if path.is_dir()]:
+        raise ValueError(f"{folder} must hold its shards directly, but has a folder {inner[0]}")
+    paths = [path for path in paths if path.suffix.lower() in set(SUFFIXES) - {".txt"}]
+    kinds = sorted({path.suffix.lower() for path in paths})
+    if len(kinds) != 1:
+        raise ValueError(f"{folder} must hold shards of one format, got {listed(kinds) or 'none'}")
+    paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
+    say(f"shards, in order: {listed(path.name for path in paths)}")
+    return paths
+
+
+def _joined(tables: list[Table]) -> Table:
+    first = tables[0]
+    for table in tables:
+        if odd := table.columns.keys() ^ first.columns.keys():
+            raise ValueError(f"the shards differ in their columns: {listed(sorted(odd))}")
+    return dataclasses.replace(
+        first,
+        columns={name: _stacked([t.columns[name] for t in tables]) for name in first.columns},
+        decimal="," if any(table.decimal == "," for table in tables) else ".",
+        lines=first.lines and [line for table in tables for line in table.lines or ()],
+    )
+
+
+def _stacked(parts: list[Any]) -> Any:
+    if is_arrow(parts[0]):
+        import pyarrow as pa
+
+        pieces = [pa.table({"column": part}) for part in parts]
+        return pa.concat_tables(pieces, promote_options="permissive")[0]
+    if len(widths := {part.shape[1:] for part in parts}) > 1:
+        raise ValueError(f"the shards differ in the shape of a row: {listed(map(str, widths))}")
+    if is_sparse(parts[0]):
+        from scipy.sparse import vstack
+
+        return vstack(parts, format="csr")
+    return np.concatenate(parts)

@@ -1,0 +1,175 @@
+"""Write results. A file appears whole or not at all."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from dpp_greedy.cli.columns import as_numbers, as_vectors, kind_of
+from dpp_greedy.cli.delimited import NUMBER
+from dpp_greedy.cli.features import is_id
+from dpp_greedy.cli.messages import listed
+from dpp_greedy.cli.reading import ARRAYS, DELIMITED, PARQUET, SUFFIXES, require_arrow
+from dpp_greedy.cli.table import Table, is_arrow
+from dpp_greedy.extras import needing_extra
+from submodular.arrays import is_sparse
+from submodular.selection import Selection
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg")
+
+
+def check_destinations(source: Path, output: Path | None, plot: Path | None) -> None:
+    """Refuse an output that cannot be written, or that would change the input."""
+    for path, suffixes in (output, SUFFIXES), (plot, _PICTURES):
+        if path is None:
+            continue
+        if path.suffix.lower() not in suffixes:
+            raise ValueError(f"the name {path} must end in one of {listed(suffixes)}")
+        if not path.parent.is_dir() or path.is_dir():
+            raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+        if path is output and source.is_dir() and path.parent.samefile(source):
+            raise ValueError(f"{path} is among the input's shards; write it to another folder")
+        inputs = source.iterdir() if source.is_dir() else [source]
+        if path is output and path.exists() and any(map(path.samefile, inputs)):
+            raise ValueError(f"{path} is the input; write to another file")
+    if output is not None and output.suffix.lower() in PARQUET:
+        require_arrow(output)
+    if plot is not None:
+        with needing_extra("plot", "--plot"):
+            import matplotlib
+
+        matplotlib.use("agg")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write, which takes the place of `path` if the `with` block ends well."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".dpp-greedy-", dir=path.parent) as folder:
+        draft = Path(folder, "draft" + path.suffix.lower())
+        yield draft
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+
+
+def write_rows(path: Path, table: Table, X: Any, picks: Selection, id_name: str | None) -> None:
+    """Write the chosen rows in the format that the path names. A .npy holds their features."""
+    suffix = path.suffix.lower()
+    with replacing(path) as draft:
+        if suffix == ".npz" and is_sparse(X):
+            from scipy.sparse import save_npz
+
+            save_npz(draft, picks.take(X))
+        elif suffix == ".npy":
+            np.save(draft, picks.take(X).toarray() if is_sparse(X) else picks.take(X))
+        elif suffix in ARRAYS:
+            _write_archive(draft, _typed(table, picks, id_name))
+        elif suffix in PARQUET:
+            import pyarrow as pa
+            from pyarrow.parquet import write_table
+
+            chosen = _typed(table, picks, id_name)
+            write_table(pa.table({name: _as_arrow(chosen, name) for name in chosen.columns}), draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as stream:
+                if suffix in DELIMITED:
+                    _write_delimited(stream, table, picks, suffix)
+                else:
+                    stream.writelines(f"{line}\n" for line in _json_lines(table, picks, id_name))
+
+
+def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: str = ",") -> None:
+    """Write named columns, with no text that a spreadsheet would run as a formula."""
+    for row in zip(*([name, *cells] for name, cells in columns), strict=True):
+        line = io.StringIO()  # The writer quotes a lone CR only if its own line ending has one.
+        csv.writer(line, delimiter=separator).writerow(map(_as_cell, row))
+        stream.write(line.getvalue().removesuffix("\r\n") + "\n")
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return _as_json(value)
+    if not isinstance(value, str) or re.fullmatch(NUMBER, value.strip()):
+        return value
+    return f"'{value}" if re.match(r"[\t\r]|\s*[=+\-@]", value) else value
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _write_delimited(stream: TextIO, table: Table, picks: Selection, suffix: str) -> None:
+    columns = [(name, table.cells(name, picks.indices)) for name in table.columns]
+    [first, *others] = table.columns.values()
+    if not others and not is_arrow(first) and first.ndim == 2:  # A matrix: a cell for each number.
+        columns = [(f"x{j}", [row[j] for row in columns[0][1]]) for j in range(first.shape[1])]
+    usual = ";" if table.separator == ";" else ","
+    write_csv(stream, columns, "\t" if suffix == ".tsv" else usual)
+
+
+def _json_lines(table: Table, picks: Selection, id_name: str | None) -> list[str]:
+    if table.lines is not None:
+        return picks.take(table.lines)
+    chosen = _typed(table, picks, id_name)
+    rows = zip(*(chosen.cells(name, np.arange(chosen.n)) for name in chosen.columns), strict=True)
+    return [_as_json(dict(zip(chosen.columns, row, strict=True))) for row in rows]
+
+
+def _write_archive(draft: Path, chosen: Table) -> None:
+    arrays: dict[str, Any] = {}
+    for name, column in chosen.columns.items():
+        array = np.array(column.to_pylist(), object) if is_arrow(column) else column
+        if array.dtype == object:
+            with contextlib.suppress(ValueError):  # Lists of several lengths.
+                array = np.array(array.tolist())
+        if array.dtype == object:  # NumPy would pickle it.
+            cells = chosen.cells(name, np.arange(chosen.n))
+            array = np.array(["" if cell is None else str(cell) for cell in cells])
+        arrays[name] = array
+    np.savez(draft, **arrays)
+
+
+def _typed(table: Table, picks: Selection, id_name: str | None) -> Table:
+    """Take the chosen rows. A text file's numbers become numbers, and its ids stay text."""
+    columns = {}
+    for name, column in table.columns.items():
+        if table.separator and name != id_name and not is_id(table, name):
+            column = _parsed(table, name)
+        columns[name] = column.take(picks.indices) if is_arrow(column) else picks.take(column)
+    return Table(columns)
+
+
+def _parsed(table: Table, name: str) -> Any:
+    """Return a column of text as numbers, if that loses nothing."""
+    column, kind = table.columns[name], kind_of(table, name)
+    with contextlib.suppress(ValueError):
+        if kind == "vectors":
+            return as_vectors(table, name)
+        if kind == "numbers":
+            with contextlib.suppress(ValueError):
+                return column.cast("int64")
+            numbers = as_numbers(table, name)
+            has_long_digits = any(re.fullmatch(r"\d{16,}", cell) for cell in column.to_pylist())
+            return column if has_long_digits else numbers
+    return column
+
+
+def _as_arrow(table: Table, name: str) -> Any:
+    import pyarrow as pa
+
+    column = table.columns[name]
+    if is_arrow(column):
+        return column
+    column = column.toarray() if is_sparse(column) else column
+    column = column.astype(column.dtype.newbyteorder("="))
+    if column.ndim > 2:
+        return pa.array(column.tolist())
+    return pa.array(list(column) if column.ndim == 2 else column)

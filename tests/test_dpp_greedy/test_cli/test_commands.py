@@ -1,0 +1,157 @@
+import csv
+import json
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import io, sparse
+
+import dpp_greedy as dg
+from dpp_greedy.cli import writing
+from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
+
+
+def test_special_columns_reach_the_solver_and_are_not_features(run):
+    quality, costs, groups = np.linspace(1, 9, 12), np.arange(12) % 4 + 1, np.arange(12) % 3
+    frame = pd.DataFrame(X, columns=NAMES).assign(q=quality, price=costs, g=groups, sku=costs * 99)
+    frame.to_csv("in.csv", index=False)
+    result = run(
+        "select in.csv --kernel rbf --length-scale 2 --quality-column Q --id-column sku "
+        "--group-column g --max-per-group 2 --cost-column price --budget 9 --given 3 --exclude 11,9"
+    )
+    limits = {"groups": groups, "max_per_group": 2, "costs": costs, "budget": 9}
+    expected = dg.select(
+        X, None, kernel="rbf", length_scale=2, quality=quality, given=[3], exclude=[11, 9], **limits
+    )
+    assert result.rows[0] == ["index", "sku", "gain"]
+    assert result.indices == list(expected)
+    assert result.gains == pytest.approx(expected.gains)
+
+
+def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
+    np.save("in.npy", X)
+    for _ in range(2):
+        assert run("select in.npy -k 12 --checkpoint saved").indices == list(BEST)
+        assert Path("saved").exists()
+    assert "in.npy" in run("select in.npy -k 12 --checkpoint in.npy").error
+    assert np.array_equal(np.load("in.npy"), X)
+
+
+def test_cover_certifies_and_plots(run):
+    save(lines())
+    result, expected = run("cover in.csv -k 3 --certify --plot p.png"), dg.cover(X, 3, certify=True)
+    assert result.indices == list(expected)
+    assert f"at most {expected.upper_bound:.6g}" in result.err
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+READERS = {
+    ".csv": lambda path: pd.read_csv(path, sep=";", decimal=",", keep_default_na=False),
+    ".tsv": lambda path: pd.read_csv(path, sep="\t", decimal=",", keep_default_na=False),
+    ".parquet": pd.read_parquet,
+    ".jsonl": lambda path: pd.DataFrame(map(json.loads, Path(path).read_bytes().splitlines())),
+    ".npz": lambda path: pd.DataFrame(dict(np.load(path))),
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_the_chosen_rows_are_written_whole(run, suffix):
+    save(lines(";", ","))
+    result = run(f"select in.csv -k 12 --columns a,c --id-column name -o out{suffix}")
+    written = READERS[suffix](f"out{suffix}")
+    assert written["name"].tolist() == [IDS[index] for index in result.indices]
+    assert written[NAMES].to_numpy() == pytest.approx(X[result.indices])
+
+
+def test_json_records_are_written_as_they_were(run):
+    records = [json.dumps({"v": row, "more": {f"k{i}": i}}) for i, row in enumerate(X.tolist())]
+    save(records, "in.jsonl")
+    run("select in.jsonl -k 12 -o out.jsonl")
+    assert Path("out.jsonl").read_text().splitlines() == BEST.take(records)
+
+
+def test_text_never_becomes_a_formula(run):
+    texts = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1.5", "a\r=1"]
+    pd.DataFrame({"=name": texts, "v": X[:8].tolist()}).to_parquet("in.parquet")
+    result = run("select in.parquet -k 8 --id-column =name -o out.csv")
+    safe = ["'=name", *(texts[i] if i > 5 else f"'{texts[i]}" for i in result.indices)]
+    assert [row[1] for row in result.rows] == safe
+    with open("out.csv", newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == safe
+
+
+@pytest.mark.parametrize("output", ["in.csv", "./in.csv", "link.csv"])
+def test_the_input_is_never_replaced(run, output):
+    save(lines())
+    Path("link.csv").symlink_to("in.csv")
+    assert "is the input" in run(f"select in.csv -k 2 -o {output}").error
+    assert Path("in.csv").read_text(encoding="utf-8").splitlines() == lines()
+
+
+def test_an_interrupted_write_leaves_the_old_file(run, monkeypatch):
+    def interrupt(stream, *_):
+        stream.write("half")
+        raise KeyboardInterrupt
+
+    save(lines())
+    Path("out.csv").write_text("old")
+    monkeypatch.setattr(writing, "write_csv", interrupt)
+    assert run("select in.csv -k 2 -o out.csv").status == 130
+    assert Path("out.csv").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "-k"),
+        ("-k -1", "-k must be at least 0"),
+        ("-k 2.5", "invalid int"),
+        ("-k 2 --kernel round", "invalid choice"),
+        ("-k 2 --length-scale 2", "length_scale applies to"),
+        ("-k 2 --columns a,z", "no column named 'z'; the columns are name, a, b, c, d"),
+        ("-k 2 --columns a,A", "twice"),
+        ("-k 2 --columns a,name", "column 'name'"),
+        ("-k 2 --group-column name", "--group-column needs --max-per-group"),
+        ("-k 2 --model m", "--model needs --text-column"),
+        ("-k 2 --device cuda", "no GPU"),
+        ("-k 2 -o out.xlsx", "must end in one of"),
+        ("-k 2 -o nowhere/out.csv", "folder that exists"),
+    ],
+)
+def test_a_bad_option_is_one_line(run, arguments, cause):
+    save(lines())
+    assert cause in run(f"select in.csv {arguments}").error
+
+
+def test_text_is_embedded_by_the_named_model(run, monkeypatch):
+    save(lines())
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert "dpp-greedy[text]" in run("select in.csv -k 12 --text-column name").error
+    encoder = SimpleNamespace(encode=lambda texts, **_: X[[IDS.index(text) for text in texts]])
+    library = SimpleNamespace(SentenceTransformer={"mine": encoder}.get)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    assert run("select in.csv -k 12 --text-column name --model mine").indices == list(BEST)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("A.npy", np.save),
+        ("A.npz", np.savez),
+        ("A.npz", lambda path, A: sparse.save_npz(path, sparse.csc_array(A))),
+        ("A.mtx", lambda path, A: io.mmwrite(path, sparse.coo_array(A), symmetry="symmetric")),
+    ],
+)
+def test_logdet_reads_each_format(run, name, write):
+    write(name, X.T @ X)
+    assert float(run(f"logdet {name}").out) == pytest.approx(np.linalg.slogdet(X.T @ X)[1])
+
+
+def test_logdet_names_a_bad_matrix(run):
+    np.save("A.npy", [[1.0, 2.0], [2.0, 1.0]])
+    assert "indefinite" in run("logdet A.npy").error
+    assert "there is no file B.npy" in run("logdet B.npy").error

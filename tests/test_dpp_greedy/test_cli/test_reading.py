@@ -1,0 +1,177 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from dpp_greedy.cli import commands
+from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
+
+CLEAN = lines()
+SAVED = {
+    "clean": {"rows": CLEAN},
+    "byte-order mark": {"rows": CLEAN, "encoding": "utf-8-sig"},
+    "CRLF": {"rows": CLEAN, "ending": "\r\n"},
+    "CR": {"rows": CLEAN, "ending": "\r"},
+    "semicolons and decimal commas": {"rows": lines(";", ",")},
+    "semicolons": {"rows": lines(";")},
+    "tabs": {"rows": lines("\t")},
+    "tabs and decimal commas": {"rows": lines("\t", ",")},
+    "title": {"rows": ["Survey of 2024", "made by us, in May", "", *CLEAN]},
+    "padded title": {"rows": ["Survey;;;;", "Year:;2024;;;", ";;;;", *lines(";", ",")]},
+    "title that starts with a number": {"rows": ["2024,,,,", *CLEAN]},
+    "blank rows": {"rows": ["", *CLEAN[:3], "", ",,,,", "  ", *CLEAN[3:], ",,,,", ""]},
+    "upper case": {"rows": [CLEAN[0].upper(), *CLEAN[1:]]},
+    "trailing separators": {"rows": [row + "," for row in CLEAN]},
+    "spaces": {"rows": [row.replace(";", " ; ").replace('" ', '"') for row in lines(";")]},
+    "saved index": {"rows": [f"{i * i or ''},{row}" for i, row in enumerate(CLEAN)]},
+    "row numbers": {"rows": [f"{i or 'n'},{row}" for i, row in enumerate(CLEAN)]},
+    "numeric id": {"rows": [f"{row},{i * 7 or 'User_ID'}" for i, row in enumerate(CLEAN)]},
+    "codes": {"rows": [f"{row},{f'{i * i:03}' if i else 'zip'}" for i, row in enumerate(CLEAN)]},
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("columns", ["", "--columns a,b,c,d"])
+def test_a_table_as_people_save_it_gives_the_clean_picks_and_ids(run, form, columns):
+    save(**SAVED[form])
+    result = run(f"select in.csv -k 12 --id-column name {columns}")
+    assert result.indices == list(BEST)
+    assert result.gains == pytest.approx(BEST.gains)
+    assert [row[1] for row in result.rows[1:]] == BEST.take(IDS)
+    assert columns or "using columns: a, b, c, d" in result.err.lower()
+
+
+def _frame():
+    return pd.DataFrame(X, columns=NAMES, index=pd.Index(np.arange(12) ** 2, name="when"))
+
+
+def _vectors():
+    return pd.DataFrame({"size": np.arange(12.0) ** 3, "vector": X.tolist()})
+
+
+FORMATS = {
+    "in.npy": lambda path: np.save(path, X),
+    "big-endian.npy": lambda path: np.save(path, np.asfortranarray(X.astype(">f8"))),
+    "fields.npy": lambda path: np.save(path, _frame().to_records(index=False)),
+    "in.npz": lambda path: np.savez(path, y=np.arange(12) % 3, data=X, classes=np.arange(3)),
+    "bare.csv": lambda path: np.savetxt(path, X, delimiter=","),
+    "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c,d"),
+    "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path, index=False),
+    "indexed.csv": lambda path: pd.DataFrame(X).to_csv(path),
+    "in[1].parquet": lambda path: _frame().to_parquet(path),
+    "in.jsonl": lambda path: _frame().to_json(path, orient="records", lines=True),
+    "lists.jsonl": lambda path: save(map(json.dumps, X.tolist()), path),
+    "vectors.parquet": lambda path: _vectors().to_parquet(path),
+    "vectors.jsonl": lambda path: _vectors().to_json(path, orient="records", lines=True),
+    "vectors.csv": lambda path: _vectors().to_csv(path),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_gains(run, name):
+    FORMATS[name](name)
+    result = run(f"select {name} -k 12")
+    assert result.rows[0] == ["index", "gain"]
+    assert result.indices == list(BEST)
+    assert result.gains == pytest.approx(BEST.gains)
+
+
+def test_a_sparse_file_stays_sparse(run, monkeypatch):
+    seen = []
+    monkeypatch.setattr(commands, "select", lambda X, k, **_: seen.append(X) or BEST)
+    sparse.save_npz("in.npz", sparse.coo_matrix(X))
+    assert run("select in.npz -k 12 -o out.npz").status == 0
+    assert np.array_equal(seen[0].toarray(), X)
+    assert np.array_equal(sparse.load_npz("out.npz").toarray(), X[BEST])
+
+
+@pytest.mark.parametrize("ids", [IDS, ["2020-01-01"] * 12, [2**70 + i for i in range(12)]])
+def test_json_ids_stay_as_typed(run, ids):
+    records = [{"id": name, "v": row} for name, row in zip(ids, X.tolist(), strict=True)]
+    save(map(json.dumps, records), "in.jsonl", "\r\n\r\n", "utf-8-sig")
+    rows = run("select in.jsonl -k 12 --id-column id").rows
+    assert [row[1] for row in rows[1:]] == [str(name) for name in BEST.take(ids)]
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".parquet", ".csv"])
+def test_shards_are_read_in_the_order_of_their_numbers(run, suffix):
+    Path("shards").mkdir()
+    Path("shards/_SUCCESS").touch()
+    for number, part in zip([1, 2, 3, 10], np.split(X, [5, 5, 8]), strict=True):
+        frame, path = pd.DataFrame(part, columns=NAMES), f"shards/part-{number}{suffix}"
+        np.save(path, part) if suffix == ".npy" else getattr(frame, f"to_{suffix[1:]}")(path)
+    assert run("select shards -k 12 -o out.npy").indices == list(BEST)
+    assert np.array_equal(np.load("out.npy"), X[BEST])
+    assert "among the input's shards" in run(f"select shards -k 2 -o shards/out{suffix}").error
+
+
+@pytest.mark.parametrize("cell", ["", "oops", "NA", "nan", "inf", "$5", '"1,5"', "1e999"])
+@pytest.mark.parametrize("row", [0, 7])
+def test_a_bad_cell_is_named(run, cell, row):
+    rows = lines()
+    rows[row + 1] = f"x,1,{cell},3,4"
+    save(rows)
+    assert f"row {row} (from 0), column 'b'" in run("select in.csv -k 2").error
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "cause"),
+    [
+        ("in.csv", [], "has no rows"),
+        ("in.csv", ["a,b"], "has no rows"),
+        ("in.csv", ["a,a", "1,2"], "two columns are named 'a'"),
+        ("in.csv", [*CLEAN, "x,1,2"], "'x,1,2' has 3 cells, not 5"),
+        ("in.csv", [*CLEAN, "x,1,2,3,4,5"], "has 6 cells, not 5"),
+        ("in.csv", ["a,b", '1,"x', "2,y", "3,z"], "never closed"),
+        ("in.csv", ["a;b", "1.234;2", "5.678;3"], "decimals or thousands"),
+        ("in.csv", ["a\tb", "1,234\t2", "5,678\t3"], "--decimal"),
+        ("in.csv", ["a;b", "1,5;2,5", "1.234;3,5"], "row 1 (from 0), column 'a'"),
+        ("in.csv", ["a,b", "$1,2", "$3,4"], "row 0 (from 0), column 'a'"),
+        ("in.csv", CLEAN[1:][4:], "--header or --no-header"),
+        ("in.csv", ["x", "1,5", "2,5"], "--header or --no-header"),
+        ("in.csv", ["id,city", "1,Rome"], "--text-column"),
+        ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1]}', '{"v": [3, 4]}'], "row 1 (from 0)"),
+        ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1, null]}'], "row 1 (from 0)"),
+        ("in.jsonl", ['{"a": 1}', '{"a": "x"}', '{"a": 2}'], "row 1 (from 0), column 'a'"),
+        ("in.jsonl", ['{"a": 1}', '{"a": '], "row 1 is not one line of JSON"),
+        ("in.jsonl", ['{"v": [1], "w": [2]}'], "choose with --columns"),
+        ("in.npy", ["junk"], "in.npy: "),
+        ("in.npz", ["junk"], "in.npz: "),
+        ("in.parquet", ["junk"], "in.parquet: "),
+        ("in.xlsx", ["junk"], "must end in one of"),
+    ],
+)
+def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(run, name, rows, cause):
+    save(rows, name)
+    assert cause in run(f"select {name} -k 2").error
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_named_by_the_user(run, encoding):
+    save(CLEAN, encoding=encoding)
+    assert "--encoding" in run("select in.csv -k 12").error
+    assert "Zoë" in run(f"select in.csv -k 12 --id-column name --encoding {encoding}").out
+
+
+def test_options_settle_an_ambiguous_file(run):
+    save(["p;1,234;2", "q;5,678;3"])
+    assert run("select in.csv -k 2 --no-header --decimal comma -o out.npy").indices == [0, 1]
+    assert np.load("out.npy").tolist() == [[1.234, 2], [5.678, 3]]
+
+
+def test_pickles_are_never_loaded(run):
+    np.savez("in.npz", X=X.astype(object))
+    assert "pickle" in run("select in.npz -k 2").error
+
+
+def test_only_tables_need_the_extra(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    save(CLEAN)
+    np.save("in.npy", X)
+    assert "dpp-greedy[tables]" in run("select in.csv -k 2").error
+    assert run("select in.npy -k 12 -o out.csv").indices == list(BEST)
+    assert np.array_equal(np.loadtxt("out.csv", delimiter=",", skiprows=1), X[BEST])
