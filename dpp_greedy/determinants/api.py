@@ -43,8 +43,8 @@ def logdet(
         The Chebyshev degree, at half as many products per probe, or the number of Lanczos steps.
         With both `n_probes` and `degree` the work is fixed, and the tolerances are not enforced.
     bounds : (low, high), optional
-        A known interval around A's spectrum, which saves finding one. A is then neither scaled
-        nor preconditioned.
+        A known interval around A's spectrum, for the estimators. A is then neither scaled nor
+        preconditioned. Unless the work is fixed, A is still checked for being singular.
     max_matvecs : int, optional
         The work limit, checked between blocks of products. By default it is 20,000 products for
         each matrix, or more when they are cheap.

@@ -15,7 +15,7 @@ from dpp_greedy.determinants.preconditioning import can_precondition, preconditi
 from dpp_greedy.determinants.products import product_costs
 from dpp_greedy.determinants.sampling import Sampler
 from dpp_greedy.determinants.scaling import scaled_operator
-from dpp_greedy.determinants.spectrum import find_interval
+from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
 from submodular.kernels import CallableKernel
 from submodular.memory import fits_in_memory
@@ -137,9 +137,13 @@ class Job:
 
     def _has_interval(self, operator: Operator) -> bool:
         """Find an interval if there is none, or if Chebyshev would have to use a loose one."""
+        if operator.bounds is not None:
+            if not (operator.definite or self.options.fixes_work):
+                check_bounds(operator, self.rng, self.budget)
+            return True
         proven = operator.low > 0
         fits = self.options.method != "chebyshev" or _suits_chebyshev(operator)
-        if proven and (fits or operator.bounds is not None):
+        if proven and fits:
             return True
         return find_interval(operator, self.rng, self.budget) or proven
 

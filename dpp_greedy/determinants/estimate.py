@@ -40,7 +40,12 @@ class NotConvergedError(RuntimeError):
         return type(self), (str(self), self.estimate)
 
 
-def singular(name: str, evidence: str = "an eigenvalue is 0 to within rounding") -> ValueError:
+def singular(name: str, evidence: str | None = None) -> ValueError:
+    if evidence is None:
+        return ValueError(
+            f"{name} is singular to within rounding: an eigenvalue cannot be told from 0; "
+            "add a ridge or a larger one, or use float64 if its dtype is narrower"
+        )
     return ValueError(f"{name} is singular: {evidence}, so its log det is -inf; add a ridge")
 
 

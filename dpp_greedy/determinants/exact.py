@@ -123,15 +123,21 @@ def _through_features(kernel: ProductKernel, name: str) -> tuple[float, float]:
 
 def _sparse_plan(kernel: Any, name: str) -> Plan:
     """Judge both sparse factorisations by how far rows reach after a Cuthill–McKee ordering."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
+    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
     matrix, n = kernel.matrix, kernel.n
     position = np.empty(n, matrix.indices.dtype)
     position[reverse_cuthill_mckee(matrix, symmetric_mode=True)] = np.arange(n)
     reach = position - np.minimum.reduceat(position[matrix.indices], matrix.indptr[:-1])
     band = reach.max() + 1.0
-    # A level of the ordering separates the graph, and so fills in densely. A tree has no fill.
-    separator = min(math.sqrt(np.square(reach, dtype=float).mean()), abs(matrix.nnz - 3 * n) / 2)
+    # A level of the ordering separates the graph, and so fills in densely. Unlinked rows dilute
+    # the mean level, but not the largest s for which s rows reach as far as s.
+    reaching = np.bincount(reach)[::-1].cumsum()[::-1]
+    widest = np.count_nonzero(reaching > np.arange(len(reaching)))
+    level = max(math.sqrt(np.square(reach, dtype=float).mean()), 0.7 * widest)
+    # Only cycles fill in.
+    parts = connected_components(matrix, connection="strong", return_labels=False)
+    separator = min(level, max((matrix.nnz - 3 * n) / 2 + parts, 0))
 
     def run(factorise: Callable[..., Factored], *ordering: Any) -> tuple[float, float]:
         scale, scaled = 1 / np.sqrt(kernel.base_diagonal), matrix.tocoo()

@@ -31,9 +31,10 @@ class BlackBox:
         )
 
     def __matmul__(self, block: Block) -> Block:
+        # It gets copies, since a solver may be set to overwrite its argument.
         with np.errstate(invalid="ignore"):  # Callers raise a clearer error for what is not finite.
             if self._takes_blocks:
-                image = self._operator.matmat(block)
+                image = self._operator.matmat(block.copy())
             else:  # Copied at once, since an operator may return the same buffer every time.
                 image = np.array([np.array(self._operator.matvec(v)) for v in block.T.copy()]).T
         image = as_real_array(image, f"a product with {self.name}")

@@ -37,6 +37,8 @@ class Operator:
         An interval around B's spectrum. While `low` is 0, B may be singular or indefinite.
     bounds : tuple or None
         The caller's interval for A, if that is where they come from.
+    definite : bool
+        Whether A's form proves it positive definite, whatever `bounds` claims.
     traces : tuple
         As many of tr B and tr B² as are known.
     radius : float
@@ -53,6 +55,7 @@ class Operator:
 
     low, high, radius = 0.0, math.inf, math.inf
     bounds: tuple[float, float] | None = None
+    definite = False
     traces: tuple[float, ...] = ()
     offset, offset_error, gain = 0.0, 0.0, 1.0
     noise = precision = EPS

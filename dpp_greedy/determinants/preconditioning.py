@@ -61,14 +61,17 @@ def _greedy(
     while True:
         with saying_indefinite():
             cholesky = pivoted_cholesky(_bare(kernel), rank, progress=False)
+        budget.cost += _COST_PER_RANK_SQUARED * n * rank**2
+        later = cholesky.factor[:, rank // 2 :]
+        falls_slowly = np.einsum("ij,ij", later, later) < cholesky.variances.sum()
         operator = _whitened(kernel, name, cholesky.factor, cholesky.variances)
         last = len(cholesky.indices) < rank or 2 * rank > most
         if last or operator.radius <= tolerance(operator.offset):
             return operator, cholesky.indices
-        if rank > _FIRST_RANK:  # The spectrum falls slowly, so the full cost is now likely.
+        if falls_slowly or rank > _FIRST_RANK:  # The full cost is now likely.
             budget.weigh(2 * products_cost)
         rank = min(_GROWTH * rank, most)
-        del operator, cholesky  # This factor must go before the next is made.
+        del operator, cholesky, later  # This factor must go before the next is made.
 
 
 def _at_pivots(kernel: Kernel, pivots: Any) -> tuple[Block, Block]:

@@ -12,10 +12,12 @@ from dpp_greedy.determinants.chebyshev import sign_probes
 from dpp_greedy.determinants.estimate import indefinite, outside_bounds, singular
 from dpp_greedy.determinants.inputs import BlackBox, Source, sparse_matrix
 from dpp_greedy.determinants.operators import EPS, LANES, Operator, SparseOperator
+from dpp_greedy.determinants.preconditioning import can_precondition
 from dpp_greedy.determinants.products import product_costs, product_with
 from submodular.arrays import require_finite
 from submodular.compiling import jit_in_place
 from submodular.kernels import CallableKernel, Kernel
+from submodular.kernels.features import FeatureKernel
 from submodular.kernels.rows import READ_COST, SparseRows, sparse_rows
 from submodular.threads import map_ranges
 
@@ -58,6 +60,7 @@ def scaled_operator(
         if isinstance(source, BlackBox | CallableKernel):
             _check_symmetry(operator, seed, budget)
         operator.traces = (source.n,)
+        operator.definite = isinstance(source, FeatureKernel) and can_precondition(source)
     if probed:
         operator.traces = ()
     logs = np.log(divisor)
@@ -112,16 +115,18 @@ def _sparse_operator(source: Any, name: str, scale: Any, unit_diagonal: bool) ->
     task = partial(_measure_rows, rows, scale, spreads, squares)
     map_ranges(task, n, READ_COST * len(rows.nonzeros))
     operator.traces = n, squares.sum()
+    rounding = 8 * source.precision
     if unit_diagonal:
         widest = spreads.max()
         operator.high = 1.001 * widest
-        rounding = 8 * source.precision
         if widest < 2 - 1000 * rounding:
             operator.low = 0.99 * (2 - widest)
         elif widest <= 2 + rounding:
             _use_weak_dominance(
                 operator, source.matrix, source.base_diagonal, 2 - spreads, rounding
             )
+    else:
+        operator.definite = (spreads / scale**2 / source.base_diagonal).max() < 2 - 1000 * rounding
     return operator
 
 

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import dpp_greedy as dg
+from dpp_greedy.determinants import preconditioning
 from submodular.kernels import MatrixKernel
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
@@ -55,6 +56,19 @@ def test_a_smooth_kernel_needs_no_products():
     estimate = dg.logdet(kernel)
     assert (estimate.method, estimate.matvecs) == ("lanczos", 0)
     assert covers(estimate, dg.logdet(kernel, method="exact").value)
+
+
+def test_a_flat_spectrum_is_factorised_after_one_small_trial(monkeypatch):
+    ranks = []
+
+    def recorded(kernel, rank, **options):
+        ranks.append(rank)
+        return dg.pivoted_cholesky(kernel, rank, **options)
+
+    monkeypatch.setattr(preconditioning, "pivoted_cholesky", recorded)
+    kernel = dg.RBFKernel(np.random.default_rng(1).standard_normal((3000, 384)), ridge=0.01)
+    assert dg.logdet(kernel, rng=0).method == "exact"
+    assert ranks == [128]
 
 
 @pytest.mark.parametrize("scales", [(0.05, 0.0500001), (0.05, 2), (1, 2)])

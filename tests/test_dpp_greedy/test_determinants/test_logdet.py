@@ -151,6 +151,18 @@ def test_auto_takes_the_cheaper_way():
     assert estimate.matvecs > 3000  # It tried to estimate first.
 
 
+@pytest.mark.parametrize(("linked", "edges", "n"), [(10**5, 10**5, 10**5), (4000, 80_000, 400_000)])
+def test_unlinked_rows_do_not_hide_the_fill_of_a_random_graph(monkeypatch, linked, edges, n):
+    """The first has as many entries as a tree, and the second a short mean reach."""
+    ends = np.random.default_rng(0).integers(linked, size=(2, edges))
+    links = sp.coo_array((np.ones(edges), tuple(ends)), shape=(n, n))
+    monkeypatch.setattr(memory, "available_memory", lambda: 4e8)
+    for name in "sparse_lu", "banded_cholesky":
+        monkeypatch.setattr(exact, name, lambda *_: pytest.fail("it began to factorise"))
+    with pytest.raises(MemoryError, match="lanczos"):
+        dg.logdet(links + links.T + 100 * sp.eye_array(n), method="exact")
+
+
 def test_what_cannot_be_factorised_in_memory_is_estimated_or_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 10**7)
     operator = aslinearoperator(grid(50)[0])
@@ -224,6 +236,35 @@ def test_true_bounds_are_used_and_false_ones_noticed(form, method):
     for bounds in (3 * low, high), (low, 0.9 * high), (100, 200):
         with pytest.raises(ValueError, match="leaves the interval"):
             dg.logdet(form(GRID), method=method, bounds=bounds, rng=0)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("shift", [0, -0.01])
+def test_bounds_do_not_hide_one_eigenvalue_at_or_below_zero(form, method, shift):
+    triangle = (3 + shift) * np.eye(3) - 1
+    matrix = sp.block_diag([grid(150)[0], triangle], format="csr")
+    with pytest.raises(ValueError, match="leaves the interval"):
+        dg.logdet(form(matrix), method=method, bounds=(0.1, 13), rtol=0.05, rng=0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_operator_may_overwrite_its_argument(method):
+    diagonal = np.linspace(1, 5, 50)
+
+    def scale(block):
+        block *= diagonal[:, None]
+        return block
+
+    operator = LinearOperator((50, 50), None, matmat=scale, dtype=float)
+    assert covers(dg.logdet(operator, method=method, rng=0), np.log(diagonal).sum())
+
+
+def test_a_matrix_that_is_singular_only_in_float32_is_told_to_widen():
+    line = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(40_000, 40_000))
+    with pytest.raises(ValueError, match=r"singular to within rounding.*float64"):
+        dg.logdet(line.astype(np.float32))
+    assert covers(dg.logdet(line), np.log(40_001))
 
 
 @pytest.mark.parametrize("method", ESTIMATORS)
