@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Cursor
-from submodular.optimisers.run import ROUNDING
+from submodular.optimisers.run import ROUNDING, best_within_caps
 from submodular.selection import Selection
 
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
@@ -59,13 +59,7 @@ def most_in_total(
     constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
 ) -> float:
     """Bound the sum of an allowed set's gains, by k with the caps and by the budget."""
-    order = np.argsort(-gains)
-    if constraints.group.size:
-        order = order[np.argsort(constraints.group[items[order]], kind="stable")]
-        group = constraints.group[items[order]]
-        place_in_group = np.arange(len(order)) - np.searchsorted(group, group)
-        order = order[place_in_group < constraints.room[group]]
-    total = np.sort(gains[order])[::-1][: constraints.most_picks].sum()
+    total = gains[best_within_caps(constraints, items, gains)[: constraints.most_picks]].sum()
     if constraints.budget is not None:
         costs = constraints.costs[items]
         paid = np.flatnonzero(costs > 0)

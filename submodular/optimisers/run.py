@@ -119,6 +119,33 @@ def leave_one_out(
     return visit(0, len(items))
 
 
+def best_within_caps(
+    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """Return positions in `items` by falling gain, leaving out those beyond their group's cap."""
+    order = np.argsort(-gains, kind="stable")
+    if not constraints.group.size:
+        return order
+    by_group = np.argsort(constraints.group[items[order]], kind="stable")
+    group = constraints.group[items[order[by_group]]]
+    place_in_group = np.arange(len(order)) - np.searchsorted(group, group)
+    return order[np.sort(by_group[place_in_group < constraints.room[group]])]
+
+
+def while_allowed(
+    constraints: Constraints, taken: NDArray[np.int64], offered: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Return `taken`, followed by each offered item that the constraints still allow."""
+    allowance, items, limit = constraints.after(taken), taken.tolist(), constraints.most_picks
+    for item in offered.tolist():
+        if len(items) >= limit:
+            break
+        if allowance.allows(item):
+            allowance.take(item)
+            items.append(item)
+    return np.array(items, np.int64)
+
+
 def rankings(constraints: Constraints) -> tuple[bool, ...]:
     """Return `per_cost` for each run that greedy makes.
 

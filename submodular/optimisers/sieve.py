@@ -21,7 +21,7 @@ from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
 from submodular.objectives.states import NO_ITEMS, Cursor, State
 from submodular.optimisers.greedy import greedy_selection
-from submodular.optimisers.run import best_of, replay
+from submodular.optimisers.run import best_of, best_within_caps, replay, while_allowed
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 from submodular.threads import map_tasks
@@ -207,12 +207,16 @@ class SieveStreaming:
         # A row that takes more than its share of the budget must gain more in proportion.
         shares = np.maximum(1.0, k * rows.costs / (self._budget or 1))
         new = items[positions[items] >= self._sifted]
+        may_exceed_caps = constraints.group.size and (self._given >= self._sifted).any()
 
         def fill(exponent: int) -> tuple[NDArray[np.int64], float]:
             old = np.searchsorted(positions, self._sieves.get(exponent, NO_ITEMS))
+            if may_exceed_caps:  # A given row that has just come takes a place in its group.
+                old = while_allowed(constraints, NO_ITEMS, old)
             needed = math.exp(exponent * self._step) * shares
-            cursor = Cursor(f, k - len(old), np.append(constraints.given, old))
-            hopeful, taken = new[alone[new] >= needed[new]], np.empty(k - len(old), np.int64)
+            hopeful = new[alone[new] >= needed[new]]
+            taken = np.empty(min(k - len(old), len(hopeful)), np.int64)
+            cursor = Cursor(f, len(taken), np.append(constraints.given, old))
             count = cursor.call(_fill_sieve, constraints.after(old), hopeful, needed, taken)
             return positions[np.append(old, taken[:count])], cursor.value() - start.value()
 
@@ -229,8 +233,11 @@ class SieveStreaming:
             if exponent in useful
         }
         # The best single rows are kept too, so that k can be returned when gains run out.
-        best_alone = items[np.argsort(-alone[items], kind="stable")[:k]]
-        wanted = np.concatenate([self._given, positions[best_alone], *self._sieves.values()])
+        # Each given row that is still to come may push one of them over its cap.
+        count = k + int(np.count_nonzero(self._given >= self.rows_seen))
+        singles = positions[items[best_within_caps(constraints, items, alone[items])[:count]]]
+        # The first row stays in any case, since an objective may need at least one.
+        wanted = np.concatenate([positions[:1], self._given, singles, *self._sieves.values()])
         self._kept, self._waiting = [rows[np.flatnonzero(np.isin(positions, wanted))]], []
         self._sifted = self.rows_seen
         return f, constraints

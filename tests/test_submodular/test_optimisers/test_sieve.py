@@ -94,3 +94,32 @@ def test_a_bad_row_is_named_by_its_place_in_the_batch():
 @pytest.mark.parametrize(("n", "k"), [(0, 3), (2, 3), (5, 0)])
 def test_edge_sizes(n, k):
     assert len(stream(np.zeros((n, 2)), 1, k=k).result()) == min(n, k)
+
+
+@pytest.mark.parametrize("rows_after", [0, 1])
+def test_a_given_row_that_comes_late_still_counts_toward_its_cap(rows_after):
+    rows, groups = np.zeros((4097 + rows_after, 3)), np.ones(4097 + rows_after, int)
+    rows[0, 0], rows[1, 1], rows[4097:, 2] = 100, 1, 36
+    groups[[0, 4096]] = 0
+    sieve = sm.SieveStreaming(sm.FeatureBased, 1, given=[4096], max_per_group=1)
+    result = sieve.update(rows, groups=groups).result()
+    assert result.indices.tolist() == [4097 if rows_after else 1]
+
+
+def test_one_strong_group_does_not_crowd_out_the_others():
+    groups = np.arange(4096) % 8
+    rows = X[:4096] * np.where(groups == 0, 1e6, 1)[:, None]
+    sieve = sm.SieveStreaming(sm.FeatureBased, 5, max_per_group=1)
+    result = sieve.update(rows, groups=groups).result()
+    assert (len(set(groups[result.indices])), result.stop_reason) == (5, "size")
+
+
+@pytest.mark.parametrize(("k", "reason"), [(0, "size"), (3, "budget")])
+def test_a_whole_chunk_from_which_nothing_can_be_chosen(k, reason):
+    sieve = sm.SieveStreaming(sm.FeatureBased, k, budget=1)
+    result = sieve.update(X[:4096], costs=np.full(4096, 2)).result()
+    assert (len(result), result.stop_reason) == (0, reason)
+
+
+def test_a_huge_k_allocates_only_for_the_rows_that_came():
+    assert len(stream(X[:5], 5, k=10**12).result()) == 5
