@@ -95,6 +95,10 @@ class Objective(ABC):
         """Whether `upper_bound` returns a bound."""
         return type(self).upper_bound is not Objective.upper_bound
 
+    def adding_cost(self, count: int) -> float:
+        """Return roughly how many multiply-adds it takes to add so many items to a state."""
+        return count * self.gain_cost
+
     def gamma_floor(self) -> float:
         """Return a proven lower bound on the submodularity ratio γ of a monotone function."""
         return 1.0 if self.submodular else 0.0

@@ -120,6 +120,9 @@ class Sum(Objective):
         ]
         return reduce(SumState, states)
 
+    def adding_cost(self, count: int) -> float:
+        return sum(term.adding_cost(count) for term in self.terms)
+
     def gamma_floor(self) -> float:
         return min(term.gamma_floor() if term.monotone else 0.0 for term in self.terms)
 
@@ -152,6 +155,9 @@ class _Wrapper(Objective):
     @property
     def bounds_itself(self) -> bool:
         return self.inner.bounds_itself
+
+    def adding_cost(self, count: int) -> float:
+        return self.inner.adding_cost(count)
 
     def gamma_floor(self) -> float:
         return self.inner.gamma_floor()
@@ -226,6 +232,9 @@ class MutualInformation(Objective):
         informed = Cursor(self.inner, capacity, self.query).state
         both = InformationState(self.inner.start(capacity), informed)
         return ConditionedState(both, _mask(self.query, self.n), self._offset)
+
+    def adding_cost(self, count: int) -> float:
+        return 2 * self.inner.adding_cost(count)
 
 
 @jitable_in_place

@@ -137,6 +137,9 @@ class AOptimalDesign(Objective):
             np.zeros(1),
         )
 
+    def adding_cost(self, count: int) -> float:
+        return count * (self.gain_cost + 3 * self.experiments.shape[1] ** 2)
+
     def gamma_floor(self) -> float:
         # f is concave in the rows' weights, and each slope is the gain times 1 + xᵀCx.
         return 1 / (1 + self._squares.max(initial=0.0))

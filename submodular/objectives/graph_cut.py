@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from submodular.arguments import as_number
 from submodular.arrays import is_sparse, read_only
 from submodular.compiling import compiled_methods
-from submodular.kernels.rows import compiled_view
+from submodular.kernels.rows import READ_COST, compiled_view
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import checked_sums, column_state
 from submodular.objectives.similarities import similarity_matrix
@@ -140,6 +140,9 @@ class GraphCut(Objective):
             incoming = _row_tally(self._transpose)
         outgoing = _row_tally(self.matrix)
         return CutState(read_only(self._alone), self.penalty, outgoing, incoming, np.zeros(1))
+
+    def adding_cost(self, count: int) -> float:
+        return count * (self.gain_cost + READ_COST * self.matrix.size / max(self.n, 1))
 
 
 def _row_tally(matrix: Any) -> LinksFromMembers:

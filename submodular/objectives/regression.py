@@ -129,6 +129,10 @@ class RegressionR2(Objective):
             np.zeros(1),
         )
 
+    def adding_cost(self, count: int) -> float:
+        length = len(self.response)
+        return count * (self.gain_cost + min(count, length) * length)
+
     def gamma_floor(self) -> float:
         from submodular.ratios import spectral_gamma_bound
 

@@ -23,6 +23,7 @@ from submodular.optimisers.run import (
     best_of,
     rankings,
     wants_all_k,
+    while_allowed,
 )
 from submodular.optimisers.sampled import best_of_samples
 from submodular.progress import Progress
@@ -70,7 +71,7 @@ def pareto_search(
     if n and k:
         length = math.ceil(2 * math.e * min(k, n) ** 2 * n)
         if max_evaluations is None:
-            affordable = int(_DEFAULT_WORK / _evaluation_cost(f, k))
+            affordable = int(_DEFAULT_WORK / _evaluation_cost(runs[0].cursor, k))
             total = min((restarts or _RESTARTS) * length, affordable)
         else:
             total = max(0, max_evaluations - spent - k)  # The winner's gains need up to k more.
@@ -89,7 +90,7 @@ def pareto_search(
             if set(indices.tolist()) != set(best.indices.tolist()):
                 described = _describe(f, constraints, indices, start, value)
                 best = best_of(f, constraints, [best, described])
-                spent += max(0, len(indices) - 1)
+                spent += len(described) - (len(indices) > 0)
     reason = best.stop_reason
     if reason in (StopReason.RANK, StopReason.NO_GAIN) and spent + 1 >= (max_evaluations or np.inf):
         reason = StopReason.BUDGET
@@ -159,9 +160,9 @@ class _Search:
         """Do a fraction of a second's work, or one batch of a Python objective."""
         f, archive, given = self.f, self.archive, self.constraints.given
         if f.compiled:
-            batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(f, archive.limit))
-            count = min(self.left, self.batch_size * math.ceil(batches))
             cursor = Cursor(f, archive.sets.shape[1], given)
+            batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(cursor, archive.limit))
+            count = min(self.left, self.batch_size * math.ceil(batches))
             cursor.call(_evolve, cursor.checkpoint(), archive, count)
         else:
             count = min(self.left, self.batch_size)
@@ -213,16 +214,26 @@ def _complete(
 def _describe(
     f: Objective, constraints: Constraints, indices: NDArray[np.int64], start: float, value: float
 ) -> Selection:
-    """Find the gains of a set whose value is known, at one evaluation for each shorter prefix."""
+    """Find the gains of a set whose value is known, at one evaluation for each other prefix.
+
+    The search favours small sets, so where more items cannot hurt they are added up to k.
+    """
+    known = len(indices)
+    if f.monotone and constraints.k is not None:
+        indices = while_allowed(constraints, indices, open_items(constraints.after(indices)))
     cursor, values = Cursor(f, len(indices), constraints.given), [start]
-    for size in range(1, len(indices)):
+    for size in range(1, len(indices) + 1):
         cursor.add(indices[size - 1 : size])
-        values.append(cursor.value())
-    return as_selection(f, constraints, indices, np.diff([*values, value])[: len(indices)], start)
+        values.append(value if size == known else cursor.value())
+    return as_selection(f, constraints, indices, np.diff(values), start)
 
 
-def _evaluation_cost(f: Objective, k: int) -> float:
-    return f.gain_cost * k + 1000 if f.compiled else f.gain_cost
+def _evaluation_cost(cursor: Cursor, k: int) -> float:
+    """Return the multiply-adds in one value, with going back to the starting set."""
+    f = cursor.objective
+    if not f.compiled:
+        return f.gain_cost
+    return 1000 + f.adding_cost(k) + sum(map(len, cursor.checkpoint().live)) / 4
 
 
 @jit_in_place

@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import submodular as sm
 from tests.reference import log_det
@@ -144,3 +145,38 @@ def test_two_rounds_follow_their_definition():
     answers = [definitions.plain_greedy(value, part, 4)[0] for part in result.parts]
     answers.append(definitions.plain_greedy(value, np.concatenate(answers), 4)[0])
     assert result.indices.tolist() == max(answers, key=value)
+
+
+@pytest.mark.parametrize("options", SEARCHES)
+def test_a_search_goes_on_to_k_through_gains_of_zero(options):
+    for seed in range(20):
+        X = np.random.default_rng(seed).random((8, 30))
+        X[5:] = 0
+        result = sm.maximize(sm.FeatureBased(X), 7, rng=0, max_evaluations=2000, **options)
+        assert (len(result), result.stop_reason) == (7, "size")
+        assert result.value == pytest.approx(np.sqrt(X.sum(axis=0)).sum())
+
+
+def test_a_better_and_smaller_set_is_filled_up_and_counted():
+    f, calls = sm.SetCover([{1, 2, 3, 4}, {1, 2, 5}, {3, 4, 6}, set()]), []
+    # Greedy spends the budget on the first set, and then has to leave a topic out.
+    counted = sm.SetFunction(lambda A: calls.append(A) or f(A), 4, monotone=True)
+    options = {"costs": [1, 1, 1, 0], "budget": 2, "max_evaluations": 300}
+    result = sm.maximize(counted, 3, method="pareto", rng=0, **options)
+    assert (sorted(result.indices), result.value) == ([1, 2, 3], 6)
+    assert result.evaluations == len(calls) <= 300
+
+
+@pytest.mark.parametrize(
+    ("build", "least_work"),
+    [
+        (lambda: sm.GraphCut(np.ones((600, 600)), "precomputed"), 5 * 600),
+        (lambda: 2 * sm.AOptimalDesign(np.eye(100)), 5 * 100**2),
+        (lambda: sm.FeatureBased(csr_array(np.eye(50, 40_000))), 40_000),
+    ],
+)
+def test_the_default_effort_allows_for_all_the_work_in_a_value(build, least_work, monkeypatch):
+    monkeypatch.setattr("submodular.optimisers.pareto._DEFAULT_WORK", 1e8)
+    f = build()
+    searched = sm.maximize(f, 5, method="pareto", rng=0).evaluations - 5 * (f.n + 2)
+    assert 0 < searched <= 1e8 / least_work
