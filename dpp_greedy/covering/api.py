@@ -81,6 +81,8 @@ def cover(
     given, exclude : lists of indices, optional
         Rows that are chosen already, and rows that are never chosen. Both still have to be
         covered. Given rows are not returned or counted in `k`, and `value` is the increase.
+        Five picks and then five more equal ten at once only on the exact route, since the
+        sampled one places its k picks together. Above 8,000 rows, pass `route="exact"` for that.
     groups, max_per_group : (n,) labels, and an int or a mapping from label to int, optional
         Take at most so many rows of each group, given ones included.
     costs, budget : (n,) array and float, optional
