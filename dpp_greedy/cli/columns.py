@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from dpp_greedy.cli.table import Table, is_arrow, length
 from submodular.arrays import as_real_array, is_sparse
 
-_VOTERS = 200
+_VOTERS = 40
 _MISSING = re.compile(r"|\[\]|-+|\?|n/?a|nan|null|none|[-+]?inf(inity)?|#.*[!?A]", re.IGNORECASE)
 # Wider than what is read as a number, so that "$1,200" is an error and not a column of text.
 _NUMBER_LIKE = re.compile(
-    r"[-+−(]?[$€£]?\s?-?(\d{1,3}([,.'’\s]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?\s?[%€)]?"
+    r"[-+−(]?[$€£]?\s?-?(\d{1,3}([,.'’\s]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?\s?[-%€)]?"
 )
 _VECTOR_LIKE = re.compile(r"\[\s*[-+.\d][^\[\]]*\]")
 

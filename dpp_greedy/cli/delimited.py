@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from dpp_greedy.cli.messages import say
@@ -15,7 +15,7 @@ NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
 # On a tie the earlier wins, since a comma may also be a decimal mark.
 _SEPARATORS = "\t;|,"
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 2**22
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _SAMPLE_NUMBERS = 200, 2**22, 10_000
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -117,7 +117,7 @@ def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool:
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> str:
-    numbers = [cell for row in rows for cell in row if _is_number(cell)]
+    numbers = list(islice(filter(_is_number, chain.from_iterable(rows)), _SAMPLE_NUMBERS))
     doubtful = set(filter(re.compile(_MAYBE_THOUSANDS).fullmatch, numbers))
     marks = Counter(mark for n in numbers if n not in doubtful for mark in ".," if mark in n)
     if doubtful and not marks and separator == ";":

@@ -16,6 +16,7 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(ids?|uuid)|id[\W_].*|idx|index|key|#|row[\W_]?(id|nr|num|number|index|names?)?"
     r"|unnamed: \d+(\.\d+)?|level_\d+|__index_level_\d+__)|.*[a-z]I[dD]"
 )
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\b", re.IGNORECASE)
 _FEWEST_COUNTED_ROWS = 5
 
 
@@ -66,7 +67,18 @@ def feature_matrix(table: Table, names: list[str]) -> Any:
         else as_numbers(table, name)[:, None]
         for name in names
     ]
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+    X = parts[0] if len(parts) == 1 else np.hstack(parts)
+    if table.separator and _ends_with_totals(table, X):
+        raise ValueError(f"the last row, {table.n - 1} (from 0), holds totals; delete it")
+    return X
+
+
+def _ends_with_totals(table: Table, X: Any) -> bool:
+    """Spot a spreadsheet's row of totals, which would pass for the most unusual item."""
+    last = [table.cells(name, np.array([table.n - 1]))[0] for name in table.columns]
+    if table.n < 3 or not any(map(_TOTAL.match, last)):
+        return False
+    return bool((np.isclose(X[-1], X[:-1].sum(axis=0), rtol=1e-3, atol=0) & (X[-1] != 0)).any())
 
 
 def embed(table: Table, name: str, model: str, progress: bool | None) -> Any:
