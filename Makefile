@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench test-detectors bench-detectors
+.PHONY: demo test lint docs test-install bench test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
@@ -15,6 +15,12 @@ lint: $(VENV)/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/with-docs
+	$(BIN)/mkdocs build
+
+test-install:
+	tests/install/check.sh 3.11 3.13
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection
