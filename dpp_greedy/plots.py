@@ -14,6 +14,7 @@ from submodular.selection import Selection
 _MOST_DRAWN_ROWS = 10_000
 _MOST_NUMBERED_PICKS = 20
 _MOST_MARKED_PICKS = 50
+_WIDEST_LINEAR_RANGE = 30
 _PICK_COLOUR, _LINE_COLOUR = "tab:red", "tab:blue"
 
 
@@ -30,6 +31,9 @@ def plot_gains(selection: Selection, *, ax: Any = None) -> Any:
     """Draw each pick's gain on `ax` or on new axes, and return them. A knee suggests a k."""
     ax = _curve(selection.gains, ax)
     ax.set(title="Gain of each pick", ylabel="gain")
+    gains = selection.gains
+    if len(gains) and 0 < _WIDEST_LINEAR_RANGE * gains.min() < gains.max():
+        ax.set_yscale("log")  # The first pick of `cover` would flatten the rest.
     return ax
 
 
