@@ -1,0 +1,1 @@
+"""Runnable comparisons with the usual alternatives. docs/examples.md has the outcomes."""
