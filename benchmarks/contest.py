@@ -73,10 +73,14 @@ def contest(case: Case, seconds: float, pause: float = 0.2) -> Outcome:
 
 
 def _agreement(case, ours, others):
-    """Rounding breaks near-ties differently, after which two greedy runs part for good."""
-    if all(np.array_equal(other.result, ours.result) for other in others):
-        return "same picks"
-    gap = max(abs(case.value(other.result) - case.value(ours.result)) for other in others) / case.k
-    if not gap < 0.05:
-        raise AssertionError(f"{case.name}: the values differ by {gap:.3g} nats a pick")
-    return f"within {gap:.0e} nats a pick"
+    """A baseline may part from us only at a tie, as far as its own precision can tell."""
+    tolerance = 1e-8 if case.X.dtype == np.float64 else 1e-3
+    first = case.k
+    for other in others:
+        if (differences := np.flatnonzero(other.result != ours.result)).size:
+            step = differences[0]
+            lead = case.value(ours.result[: step + 1]) - case.value(other.result[: step + 1])
+            if not -1e-8 < lead < tolerance:
+                raise AssertionError(f"{case.name}: gains differ by {lead:.3g} at pick {step + 1}")
+            first = min(first, step)
+    return "same picks" if first == case.k else f"part at a tie, pick {first + 1}"

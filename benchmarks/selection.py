@@ -61,7 +61,7 @@ def floors():
     for case in headline_cases():
         seconds = best_time(case.ours).seconds
         read, flops = _count_work(case)
-        data = case.X if case.kernel == "cosine" else np.ones((len(case.X), case.k // 2))
+        data = case.X if case.kernel == "cosine" else np.ones((len(case.X), case.k))
         ones = np.ones(data.shape[1], data.dtype)
         passes = read / data.size
         reading = passes * best_time(lambda data=data, ones=ones: data @ ones, 0.2).seconds

@@ -42,9 +42,9 @@ class Directions(NamedTuple):
     candidate: NDArray[np.int64]  # (1,), that item
     tally: NDArray[np.int64]
 
-    def cached_length(self, ledger: Ledger) -> int:
-        """Return how much of an item's row `catch_up` reads again and again."""
-        return 0
+    def single_tries(self, ledger: Ledger) -> int:
+        """Return how many items the pool should update singly before it updates a batch."""
+        return 1
 
     def screening_error(self) -> float:
         """Bound a residual's error, relative to √(variance · the part of it explained)."""

@@ -86,8 +86,10 @@ class InMemory:
             has_plenty = pool[1:] != contenders[1:]
             if has_plenty or len(pool.members) >= size // 8 or pool.rival_priority == DROPPED:
                 break
-            self._reach, growth = min(n, self._reach * growth), min(16, 2 * growth)
-        self._reach = max(size, min(n, int(self._reach * (0.75 if has_plenty else 1.2))))
+            # Ever faster, but a large input is worth several tries, which may spare a part of it.
+            self._reach = min(n, self._reach * growth, self._reach + max(n // 5, 50_000))
+            growth = min(16, 2 * growth)
+        self._reach = max(size, min(n, int(self._reach * (0.7 if has_plenty else 1.1))))
         return self._in_tie_order(pool)
 
     def pick(self, pool: Pool) -> bool:
@@ -177,7 +179,7 @@ def _first_pool_size(n: int, work: float) -> int:
     """A small job is one compiled call. A pool is one thread's work, so others keep it short."""
     if n <= 128 or (n <= 1024 and work < 3e8):
         return n
-    return max(128, min(384, n // 4), n // 64)
+    return max(128, min(256 if work > 1e10 else 384, n // 4), n // 64)
 
 
 def _suits_directions(X: Any, most_picks: int) -> bool:

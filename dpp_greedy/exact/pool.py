@@ -45,7 +45,7 @@ def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
             # it go at once, which is far quicker for each.
             places[0], due[0], count = top, item, 1
             tries += 1
-            if tries > 1 + factor.cached_length(ledger) // 128:
+            if tries > factor.single_tries(ledger):
                 count, bar = 0, min(max(to_beat, DROPPED + 1), priorities[top])
                 for place in range(size):
                     places[np.uint64(count)] = place

@@ -15,7 +15,6 @@ from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
 
 _BATCH = 128
-_CACHED = 56_000  # numbers that stay in the second-level cache
 _BUCKETS = 512
 LISTS = 4
 
@@ -72,9 +71,9 @@ def refresh(run: Run, items: Any, scratch: Scratch) -> None:
     ledger, error = run.ledger, run.factor.screening_error()
     if len(items) != 1 or ledger.seen[items[0]] == ledger.made[0]:
         items = scratch.lists[0, : _order_by_lag(ledger, items, scratch)]
-    start, batch = 0, min(_BATCH, 8 + _CACHED // (1 + run.factor.cached_length(ledger)) & ~7)
+    start = 0
     while start < len(items):
-        seen, stop = ledger.seen[items[start]], min(len(items), start + batch)
+        seen, stop = ledger.seen[items[start]], min(len(items), start + _BATCH)
         for position in range(start + 1, stop):
             if ledger.seen[items[position]] != seen:
                 stop = position

@@ -30,9 +30,9 @@ class Triangular(NamedTuple):
     inverse_roots: NDArray[np.float64]  # (capacity,), 1 / √pivot, or 0 for a dependent pick
     weights: NDArray[np.float64]  # (capacity,), scratch
 
-    def cached_length(self, ledger: Ledger) -> int:
-        """Return how much of an item's row `catch_up` reads again and again."""
-        return ledger.made[0]
+    def single_tries(self, ledger: Ledger) -> int:
+        """Long rows make a needless update dear."""
+        return 1 + ledger.made[0] // 128
 
     def screening_error(self) -> float:
         return 0.0

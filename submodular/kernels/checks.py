@@ -121,7 +121,9 @@ def _first_bad_stored(
     # In strips, so that both an entry and its mirror image come from the cache.
     for first in range(start, stop, _STRIP):
         strip = items[first : min(first + _STRIP, stop)]
-        for other in items[: first + len(strip)]:
+        # Each strip takes the half of the items that follow it in a circle, which evens the work.
+        for place in range(first, first + min(len(items), len(strip) + len(items) // 2)):
+            other = items[place if place < len(items) else place - len(items)]
             row, limit = table[row_of[other]], slack * roots[other]
             for item in strip:
                 gap = widen(row[item]) - widen(table[row_of[item], other])
