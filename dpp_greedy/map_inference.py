@@ -71,7 +71,7 @@ def greedy_map(
     constraints = parse_constraints(
         kernel.n, k, given, exclude, groups, max_per_group, costs, budget
     )
-    problem = Problem.for_kernel(kernel, constraints)._replace(stops_at_baseline=k is None)
+    problem = Problem.for_map(kernel, constraints)
     if approximate is None:
         return solve(problem, refine=refine, certify=certify, progress=progress)
     return solve_approximately(

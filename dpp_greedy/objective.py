@@ -78,25 +78,24 @@ class LogDet(Objective):
         return state if self.compiled else _CallbackState(state, kernel)
 
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection:
-        problem = self._problem(constraints)
+        problem = Problem.for_map(self.kernel, constraints)
         return as_selection(problem, greedy_picks(problem, progress))
 
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection:
-        problem, quiet = self._problem(constraints), Progress(None, False)
+        problem, quiet = Problem.for_map(self.kernel, constraints), Progress(None, False)
         picks = greedy_picks(problem._replace(forced=selection.indices), quiet)
         return as_selection(problem, refined_picks(problem, picks, quiet))
 
     def upper_bound(self, selection: Selection, constraints: Constraints) -> float:
-        problem = self._problem(constraints)
+        problem = Problem.for_map(self.kernel, constraints)
         replay = problem._replace(
             constraints=problem.constraints._replace(k=len(selection)), forced=selection.indices
         )
         picks = greedy_picks(replay, Progress(None, False))
         return max(selection.value, bounds.upper_bound(problem, picks))
 
-    def _problem(self, constraints: Constraints) -> Problem:
-        problem = Problem.for_kernel(self.kernel, constraints)
-        return problem._replace(stops_at_baseline=constraints.k is None)
+    def adding_cost(self, count: int) -> float:
+        return count * (self.gain_cost + count * (self.kernel.entry_cost + count / 3) / 2)
 
 
 @compiled_methods

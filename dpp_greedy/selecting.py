@@ -72,7 +72,7 @@ def select(
     refine : bool
         Improve the greedy set by swaps until none helps.
     certify : bool
-        Fill in `upper_bound`, which no allowed set of the same size exceeds.
+        Fill in `upper_bound`, which no allowed set with as many items exceeds.
     device : {"cpu"}, optional
         Where to run.
     progress : bool, optional

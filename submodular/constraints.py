@@ -1,6 +1,8 @@
 """Which sets are allowed: a size, given and excluded items, group caps and a cost budget."""
 
+import copy
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -199,14 +201,34 @@ def _number_groups(
         names = list(numbers)
     else:
         distinct, group = np.unique(labels, return_inverse=True)
+        if distinct.dtype.kind in "Mm":  # Nanoseconds would become plain integers.
+            distinct = distinct.astype(distinct.dtype.str.replace("ns", "us"))
         names = distinct.tolist()
     missing = [number for number, name in enumerate(names) if _is_missing(name)]
     if missing:
         raise ValueError(f"groups has a missing label in row {np.isin(group, missing).argmax()}")
     if not isinstance(max_per_group, Mapping):
         return group, np.full(len(names), min(n, as_count(max_per_group, "max_per_group")))
-    caps = {name: as_count(cap, f"max_per_group[{name!r}]") for name, cap in max_per_group.items()}
-    return group, np.array([min(n, caps.get(name, n)) for name in names], np.int64)
+    return group, np.array([min(n, cap) for cap in _caps(max_per_group, names, n)], np.int64)
+
+
+def _caps(mapping: Mapping[Any, int], names: list[Any], unlimited: int) -> list[int]:
+    caps = {name: as_count(cap, f"max_per_group[{name!r}]") for name, cap in mapping.items()}
+    if hasattr(mapping, "__missing__"):
+        with_default = copy.copy(mapping)  # Looking a label up would add it to the caller's.
+        return [as_count(with_default[name], f"max_per_group[{name!r}]") for name in names]
+    if caps and names and {_kind(name) for name in names}.isdisjoint(map(_kind, caps)):
+        raise TypeError(
+            f"max_per_group has keys like {next(iter(caps))!r}, "
+            f"which cannot match labels like {names[0]!r}"
+        )
+    return [caps.get(name, unlimited) for name in names]
+
+
+def _kind(label: Any) -> type:
+    if isinstance(label, np.bool_ | np.timedelta64):  # NumPy files these under the wrong kinds.
+        return Number if isinstance(label, np.bool_) else object
+    return next((kind for kind in (str, bytes, Number) if isinstance(label, kind)), object)
 
 
 def _is_missing(label: Any) -> bool:

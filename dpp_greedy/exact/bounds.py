@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from dpp_greedy.exact.conditioning import Conditioned
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.triangular import entry_rank_floor
+from submodular.kernels import MatrixKernel
 
 _LEVELS = 12
 _MOST_FOR_DENSE_BOUNDS = 512
@@ -13,7 +14,7 @@ _ROUNDING_PER_PICK = 1e-9
 
 
 def upper_bound(problem: Problem, picks: Picks) -> float:
-    """Bound the value of any allowed set as large as `picks`, or of any size if k is free."""
+    """Bound the value of any allowed set with as many items as `picks` or more."""
     eligible = np.flatnonzero(problem.constraints.start().free)
     if not eligible.size or not (picks.indices.size or problem.stops_at_baseline):
         return 0.0
@@ -54,14 +55,15 @@ def _shrunken_hadamard(
 def _spectral_and_exchange(
     problem: Problem, picks: Picks, eligible: NDArray[np.int64], bonus: NDArray[np.float64]
 ) -> list[float]:
+    if isinstance(problem.kernel, MatrixKernel):
+        problem.kernel.check()
     state = Conditioned(problem.kernel, picks.given)
     factor = state.solve(state.kernel.block(state.chosen, eligible))
     matrix = state.kernel.block(eligible, eligible)
     rounding = len(eligible) * entry_rank_floor(problem.kernel) * matrix.diagonal().max() + 1e-300
     values, vectors = np.linalg.eigh(matrix - factor.T @ factor)
     logs = np.log(np.maximum(values, 0) + rounding)[::-1]
-    totals = np.cumsum(np.append(0, logs + np.sort(bonus[eligible])[::-1]))
-    bounds = [float(totals.max() if problem.stops_at_baseline else totals[len(picks.indices)])]
+    bounds = [_best_prefix(problem, picks, logs + np.sort(bonus[eligible])[::-1])]
     if values[0] > 1e9 * rounding:
         # Adding an item gains at most its present gain. Dropping one loses at least its gain
         # given every other item.
@@ -86,6 +88,11 @@ def _best_total(
         group = constraints.group[items[order]]
         place = np.arange(len(group)) - np.searchsorted(group, group)
         terms = terms[order[place < constraints.room[group]]]
-    if problem.stops_at_baseline:
-        return float(terms[terms > 0].sum())
-    return float(np.sort(terms)[len(terms) - len(picks.indices) :].sum())
+    return _best_prefix(problem, picks, np.sort(terms)[::-1])
+
+
+def _best_prefix(problem: Problem, picks: Picks, terms: NDArray[np.float64]) -> float:
+    """A budget or a cap can stop greedy short of a size that another set reaches."""
+    fewest = 0 if problem.stops_at_baseline else len(picks.indices)
+    totals = np.append(0, np.cumsum(terms[: problem.constraints.most_picks]))
+    return float(totals[fewest:].max())

@@ -43,6 +43,18 @@ class Problem(NamedTuple):
         bonus = 2 * np.log(np.where(worthless, kernel.quality.max(initial=0) or 1, kernel.quality))
         return cls(kernel, constraints.without(np.flatnonzero(worthless)), bonus)
 
+    @classmethod
+    def for_map(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
+        """Return the problem of `greedy_map`, which without k stops when no gain is positive."""
+        problem = cls.for_kernel(kernel, constraints)
+        if constraints.k is None or constraints.budget is None:
+            return problem._replace(stops_at_baseline=constraints.k is None)
+        # With a k the kernel's units must not matter, so the baseline follows its diagonal.
+        variance = kernel.base_diagonal + kernel.ridge
+        least = variance.min(where=variance > 0, initial=variance.max(initial=0)) or 1.0
+        lowest = float(problem.bonus.min()) if problem.bonus.size else 0.0
+        return problem._replace(baseline=lowest + math.log(least) + math.log(1e-3))
+
     def with_lowest_baseline(self) -> "Problem":
         """Put the baseline where no gain can fall below it."""
         if self.constraints.budget is None:

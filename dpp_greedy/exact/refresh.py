@@ -84,7 +84,9 @@ def refresh(run: Run, items: Any, scratch: Scratch) -> None:
 
 
 @jitable_in_place
-def _rank(ledger: Ledger, scoring: Scoring, repeats: Repeats, error: float, items: Any, scratch: Scratch) -> None:
+def _rank(
+    ledger: Ledger, scoring: Scoring, repeats: Repeats, error: float, items: Any, scratch: Scratch
+) -> None:
     """Set the priorities of items that have just caught up. Each loop is simple, to vectorise."""
     made, count = ledger.made[0], len(items)
     buffer = scratch.buffer

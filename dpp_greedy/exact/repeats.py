@@ -27,8 +27,7 @@ class Repeats(NamedTuple):
     def find_slot(self, item: int) -> int:
         """Return the slot of the pick that equals this item, or else a vacant one."""
         if self.hashes[item] == 0:
-            bits = np.float64(self.rows.fingerprint(item)).view(np.int64)
-            self.hashes[item] = (bits ^ bits >> 29) * 0x2545F4914F6CDD1D | 1
+            self.hashes[item] = self.rows.fingerprint(item) * 0x2545F4914F6CDD1D | 1
         mask = self.slots.size - 1
         slot = self.hashes[item] >> 32 & mask
         while self.slots[slot] != _VACANT:

@@ -57,7 +57,8 @@ def greedy_picks(problem: Problem, bar: Progress, checkpoint: Checkpoint | None 
     runs = [plain, _one_run(problem, True, bar, checkpoint)]
     gains = [problem.gains(picks) for picks in runs]
     baseline = np.concatenate(gains).min(initial=problem.baseline)
-    return runs[int(np.argmax([np.sum(each - baseline) for each in gains]))]
+    by_gain, by_cost = (np.sum(each - baseline) for each in gains)
+    return runs[1] if by_cost > by_gain + 1e-9 else plain  # Rounding must not settle a tie.
 
 
 def _one_run(

@@ -86,7 +86,8 @@ class Triangular(NamedTuple):
             size += weight * weight * ledger.variance[pick]
             for earlier in range(step):
                 weights[earlier] -= weight * self.lower[pick, earlier]
-        if residual < -scoring.negative_floor * size:
+        # An item whose variance is itself rounding has errors on the scale of the whole kernel.
+        if residual < -scoring.negative_floor * size - scoring.rank_floor * scoring.unit:
             return np.nan
         return residual if residual > scoring.rank_floor * size else 0.0
 

@@ -53,7 +53,7 @@ def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) 
     state = Window(
         kernel.entries(),
         order,
-        pair_buffer(window, n),
+        pair_buffer(window + 1, n),  # The row after the columns takes kernel entries.
         np.empty((window, window)),
         np.empty(n),
         np.zeros(1, np.int64),

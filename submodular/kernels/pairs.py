@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from submodular.compiling import jitable, jitable_in_place
 from submodular.simd import TILE_ITEMS, TILE_OTHERS, tile_routine
 
-# Columns per pass: a tile's rows then stay in the first-level cache.
+# The most columns in one pass over the items.
 SEGMENT = 512
+# Longer rows are cut finer, so that 16 of the others stay in the first-level cache throughout.
+_SEGMENT_BYTES = 1536
 _CACHE_LINE = 64
 
 
@@ -43,10 +45,11 @@ def _pair_routine(*, distance: bool, narrow: bool) -> Any:
     def routine(a: Any, items: Any, b: Any, others: Any, length: int, out: Any) -> None:
         """Set `out[j, i]` from the first `length` columns of `a[items[i]]` and `b[others[j]]`."""
         tiles_are_few = len(others) < TILE_ITEMS * TILE_OTHERS
-        for i in range(0, len(items), TILE_ITEMS):
-            ahead = i + 2 * TILE_ITEMS
-            for start in range(0, max(length, 1), SEGMENT):
-                stop = min(start + SEGMENT, length)
+        step = SEGMENT if length <= SEGMENT else min(SEGMENT, _SEGMENT_BYTES // b.itemsize)
+        for start in range(0, max(length, 1), step):
+            stop = min(start + step, length)
+            for i in range(0, len(items), TILE_ITEMS):
+                ahead = i + TILE_ITEMS * (2 if step == SEGMENT else 1)
                 if i + 1 == len(items):
                     for j in range(0, len(others), 4):
                         one_item(a, items, i, b, others, j, start, stop, out, ahead)

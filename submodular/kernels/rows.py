@@ -33,11 +33,11 @@ class DenseRows(NamedTuple):
             total += value * value
         return total
 
-    def fingerprint(self, item: int) -> float:
+    def fingerprint(self, item: int) -> int:
         """Return a number that equal rows share, and unequal ones seldom do."""
-        total = 0.0
+        total = 0
         for column in range(self.table.shape[1]):
-            total += widen(self.table[item, column]) * _scramble(column)
+            total += _scramble(column, widen(self.table[item, column]))
         return total
 
     def are_equal(self, item: int, other: int) -> bool:
@@ -76,12 +76,11 @@ class SparseRows(NamedTuple):
             total += self.nonzeros[entry] ** 2
         return total
 
-    def fingerprint(self, item: int) -> float:
-        # A maximum, because a sum's rounding would depend on where zeros are stored.
-        largest = 0.0
+    def fingerprint(self, item: int) -> int:
+        total = 0
         for entry in range(self.row_start[item], self.row_start[item + 1]):
-            largest = max(largest, abs(self.nonzeros[entry]) * _scramble(self.column_of[entry]))
-        return largest
+            total += _scramble(self.column_of[entry], self.nonzeros[entry])
+        return total
 
     def are_equal(self, item: int, other: int) -> bool:
         return _differences(self, item, other)[1] == 0
@@ -193,8 +192,11 @@ def _fill_norms(rows: Rows, norms: NDArray[np.float64], start: int, stop: int) -
 
 
 @jitable_in_place
-def _scramble(column: int) -> float:
-    return 3.0 + np.int32(column * 2654435761) * 2.0**-30
+def _scramble(column: int, value: float) -> int:
+    """Hash one entry. Zeros give 0, whatever their sign and whether or not they are stored."""
+    bits: Any = np.float64(value).view(np.int64)
+    mixed = ((bits ^ bits >> 32) + column * 0x1E3779B97F4A7C15) * 0x2545F4914F6CDD1D
+    return (mixed ^ mixed >> 29) if value != 0 else 0
 
 
 @jitable_in_place

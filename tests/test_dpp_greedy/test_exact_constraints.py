@@ -1,8 +1,10 @@
 """Group caps, budgets, swaps and certificates for log det."""
 
+from collections import defaultdict
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -179,3 +181,36 @@ def test_the_certificate_of_rerank_is_in_its_own_units(diversity):
     )
     bound = dg.rerank(X, scores, 3, diversity=diversity, certify=True).upper_bound
     assert best <= bound <= (1 - diversity) * np.sort(z)[-3:].sum() + 0.01
+
+
+@pytest.mark.usefixtures("dense_bounds")
+def test_the_certificate_covers_k_items_when_greedy_stops_short():
+    result = dg.greedy_map(np.diag(np.exp([12, 7, 7])), 2, costs=[6, 5, 5], budget=10, certify=True)
+    assert result.upper_bound >= 14
+    L = [[101, 0, 101], [0, 100, 0], [101, 0, 101]]
+    result = dg.greedy_map(L, 2, groups=list("aab"), max_per_group=1, certify=True)
+    assert result.upper_bound >= np.log(100 * 101)
+
+
+@given(seeds, st.sampled_from([1e-30, 1e30]))
+def test_with_k_and_a_budget_the_kernels_units_do_not_matter(seed, factor):
+    L, options = instance(seed, 12, "rbf")[2], {"costs": 1 + np.arange(12) % 4, "budget": 7}
+    expected = dg.greedy_map(L, 5, **options).indices
+    assert dg.greedy_map(factor * L, 5, **options).indices.tolist() == expected.tolist()
+
+
+DAYS = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-02"] * 2)).astype("datetime64[ns]")
+
+
+@pytest.mark.parametrize(
+    ("groups", "caps"), [(DAYS, dict.fromkeys(DAYS, 1)), (list("abab"), defaultdict(lambda: 1))]
+)
+def test_caps_apply_to_dates_and_through_a_default(groups, caps):
+    before = dict(caps)
+    assert dg.select(np.eye(4), 4, groups=groups, max_per_group=caps).indices.tolist() == [0, 1]
+    assert caps == before
+
+
+def test_caps_that_can_match_no_label_are_refused():
+    with pytest.raises(TypeError, match="keys like '1', which cannot match labels like 1"):
+        dg.select(np.eye(2), 2, groups=[1, 2], max_per_group={"1": 1})

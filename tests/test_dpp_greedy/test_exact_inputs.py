@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -378,3 +379,16 @@ def test_cosine_selection_neither_copies_the_data_nor_stores_a_factor(dtype):
 def test_a_factor_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(MemoryError, match=r"1,000,000 × 900,000 .* 7,200.0 GB.*lower k"):
         dg.select(np.arange(1e6)[:, None], 900_000, kernel="rbf")
+
+
+def test_a_posterior_covariance_with_rounding_at_its_observed_points_is_valid():
+    result = dg.pivoted_cholesky([[1, 1e-17], [1e-17, 0]], 1)
+    assert result.variances.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_one_hot_rows_get_distinct_fingerprints(form):
+    codes = np.unique(np.random.default_rng(15).integers(5, size=(3000, 10)), axis=0)
+    rows = dg.LinearKernel(form(np.eye(5)[codes].reshape(len(codes), -1))).rows
+    fingerprint = numba.njit(lambda rows, item: rows.fingerprint(item))
+    assert len({fingerprint(rows, item) for item in range(len(codes))}) == len(codes)

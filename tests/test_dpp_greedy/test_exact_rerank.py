@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dpp_greedy as dg
+from submodular.kernels.pairs import pair_buffer
 from tests.reference import log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
@@ -170,3 +171,18 @@ def test_an_error_names_its_query():
         dg.rerank_many([np.eye(2)] * 2, [[1, 2], [np.nan, 1]], 1)
     with pytest.raises(ValueError, match="scores must have one entry for each of the 2 queries"):
         dg.rerank_many([np.eye(2)] * 2, [[1, 2]], 1)
+
+
+@pytest.mark.parametrize("n", [21, 25, 101])
+def test_a_window_writes_only_inside_its_buffer(n, monkeypatch):
+    guards = []
+
+    def guarded(others, items):
+        rows, width = pair_buffer(others, items).shape
+        memory = np.full((rows + 1, width), 7.0)
+        guards.append(memory[-1])
+        return memory[:-1]
+
+    monkeypatch.setattr("dpp_greedy.exact.window.pair_buffer", guarded)
+    dg.rerank(*candidates(9, n), 10, window=3, diversity=1)
+    assert set(guards[0]) == {7.0}
