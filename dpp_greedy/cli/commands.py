@@ -33,7 +33,7 @@ def run_logdet(options: Namespace) -> None:
     settings = _given(options, "method", "rtol", "atol", "max_matvecs", "rng")
     estimate = logdet(read_matrix(options.file), **settings)
     print(estimate.value)
-    say(f"error at most {estimate.error:.2g} (95%), method {estimate.method}")
+    say(f"within {estimate.error:.2g} at 95% confidence; method {estimate.method}")
 
 
 def run_selection(options: Namespace) -> None:

@@ -33,6 +33,7 @@ class _Row(NamedTuple):
     cells: list[str]
     start: int  # In characters.
     end: int
+    is_spaced: bool  # Whether a space follows a separator, as in a sentence.
 
 
 def read_delimited(text: str, told: TextFormat) -> Table:
@@ -67,9 +68,10 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
     stream, rows, start = io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), [], 0
     csv.field_size_limit(_SAMPLE_CHARACTERS)
     for cells in islice(csv.reader(stream, delimiter=separator), _SAMPLE_ROWS):
+        is_spaced = any(cell.startswith(" ") for cell in cells[1:])
         cells = [cell.strip() for cell in cells]
         if any(cells):
-            rows.append(_Row(cells, start, stream.tell()))
+            rows.append(_Row(cells, start, stream.tell(), is_spaced))
         start = stream.tell()
     return rows
 
@@ -86,13 +88,23 @@ def _agreement(rows: list[_Row]) -> int:
 
 
 def _count_titles(rows: list[_Row], width: int, header: bool | None) -> int:
-    """A title has a different width from the table, or leaves half of its columns empty."""
+    """A title differs from the table in width, leaves half of it empty, or is a sentence."""
     filled = max(sum(map(bool, row.cells)) for row in rows if len(row.cells) == width)
-    for position, (cells, _, _) in enumerate(rows):
+    for position, (cells, *_) in enumerate(rows):
+        if header is not False and _is_sentence_above_header(rows[position : position + 3]):
+            continue
         is_thin = bool(cells[0]) and 2 * sum(map(bool, cells)) <= filled
         if (len(cells) == width and not is_thin) or (header is False and _is_number(cells[0])):
             return position
     return 0
+
+
+def _is_sentence_above_header(rows: list[_Row]) -> bool:
+    if len(rows) < 3 or not rows[0].is_spaced or rows[1].is_spaced:
+        return False
+    names, below = rows[1].cells, rows[2].cells
+    are_names = len(set(names)) == len(names) > 1 and not any(map(_is_number, names))
+    return are_names and any(map(_is_number, below))
 
 
 def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool:

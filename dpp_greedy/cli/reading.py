@@ -102,8 +102,8 @@ def _read_arrays(path: Path) -> dict[str, Any]:
 
 
 def _table_of_arrays(arrays: dict[str, Any]) -> Table:
-    """Keep the arrays that have a row for each row of the largest."""
-    largest = max(arrays.values(), key=lambda array: array.size, default=np.empty(0))
+    """Keep the arrays that have a row for each row of the largest matrix."""
+    largest = max(arrays.values(), key=lambda a: (a.ndim == 2, a.size), default=np.empty(0))
     if largest.ndim not in (1, 2):
         raise ValueError(f"it must have one row for each item, but has shape {largest.shape}")
     columns = {name: a for name, a in arrays.items() if a.shape[:1] == largest.shape[:1]}

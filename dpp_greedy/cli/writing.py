@@ -6,6 +6,7 @@ import io
 import json
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -124,17 +125,21 @@ def _json_lines(table: Table, picks: Selection, id_name: str | None) -> list[str
 
 
 def _write_archive(draft: Path, chosen: Table) -> None:
-    arrays: dict[str, Any] = {}
-    for name, column in chosen.columns.items():
-        array = np.array(column.to_pylist(), object) if is_arrow(column) else column
-        if array.dtype == object:
-            with contextlib.suppress(ValueError):  # Lists of several lengths.
-                array = np.array(array.tolist())
-        if array.dtype == object:  # NumPy would pickle it.
-            cells = chosen.cells(name, np.arange(chosen.n))
-            array = np.array(["" if cell is None else str(cell) for cell in cells])
-        arrays[name] = array
-    np.savez(draft, **arrays)
+    with zipfile.ZipFile(draft, "w") as archive:  # np.savez refuses a column named "file".
+        for name in chosen.columns:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _as_array(chosen, name), allow_pickle=False)
+
+
+def _as_array(table: Table, name: str) -> Any:
+    """Return a column as an array; as one of text, if NumPy has no type for its cells."""
+    if not is_arrow(table.columns[name]):
+        return table.columns[name]
+    cells = table.columns[name].to_pylist()
+    with contextlib.suppress(ValueError):  # Lists of several lengths.
+        if (array := np.array(cells)).dtype != object:
+            return array
+    return np.array(["" if cell is None else str(cell) for cell in cells])
 
 
 def _typed(table: Table, picks: Selection, id_name: str | None) -> Table:

@@ -66,6 +66,22 @@ def test_the_chosen_rows_are_written_whole(run, suffix):
     assert written[NAMES].to_numpy() == pytest.approx(X[result.indices])
 
 
+@pytest.mark.parametrize("suffix", [*READERS, ".npy"])
+def test_no_picks_still_make_a_file(run, suffix):
+    save(lines())
+    assert run(f"select in.csv -k 0 -o out{suffix}").indices == []
+    assert Path(f"out{suffix}").exists()
+
+
+def test_an_archive_takes_any_column(run):
+    frame = pd.DataFrame({"file": [*IDS[:11], None], "v": X.tolist()})
+    frame.to_parquet("in.parquet")
+    assert run("select in.parquet -k 12 -o out.npz").status == 0
+    with np.load("out.npz") as archive:
+        assert archive["file"].tolist() == BEST.take([*IDS[:11], ""])
+        assert np.array_equal(archive["v"], X[BEST])
+
+
 def test_json_records_are_written_as_they_were(run):
     records = [json.dumps({"v": row, "more": {f"k{i}": i}}) for i, row in enumerate(X.tolist())]
     save(records, "in.jsonl")

@@ -21,6 +21,7 @@ SAVED = {
     "tabs": {"rows": lines("\t")},
     "tabs and decimal commas": {"rows": lines("\t", ",")},
     "title": {"rows": ["Survey of 2024", "made by us, in May", "", *CLEAN]},
+    "title as wide as the table": {"rows": ["Rome, Oslo, Bern, Riga, 2024", *CLEAN]},
     "padded title": {"rows": ["Survey;;;;", "Year:;2024;;;", ";;;;", *lines(";", ",")]},
     "title that starts with a number": {"rows": ["2024,,,,", *CLEAN]},
     "blank rows": {"rows": ["", *CLEAN[:3], "", ",,,,", "  ", *CLEAN[3:], ",,,,", ""]},
@@ -57,7 +58,9 @@ FORMATS = {
     "in.npy": lambda path: np.save(path, X),
     "big-endian.npy": lambda path: np.save(path, np.asfortranarray(X.astype(">f8"))),
     "fields.npy": lambda path: np.save(path, _frame().to_records(index=False)),
-    "in.npz": lambda path: np.savez(path, y=np.arange(12) % 3, data=X, classes=np.arange(3)),
+    "in.npz": lambda path: np.savez(
+        path, y=np.arange(12) % 3, data=X, image=np.ones((12, 5, 5)), n=[3]
+    ),
     "bare.csv": lambda path: np.savetxt(path, X, delimiter=","),
     "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c,d"),
     "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path, index=False),
