@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -180,9 +181,8 @@ def certificates():
         ),
     ):
         greedy = dg.select(X, k, **options)
-        start = time.perf_counter()
-        best = dg.select(X, k, refine=True, certify=True, **options)
-        seconds = format_seconds(time.perf_counter() - start)
+        timing = best_time(partial(dg.select, X, k, refine=True, certify=True, **options), 0)
+        best, seconds = timing.result, format_seconds(timing.seconds)
         values = (f"{value:.2f}" for value in (greedy.value, best.value, best.upper_bound))
         print_row([name, *values, f"{math.exp((best.upper_bound - best.value) / k):.2f}", seconds])
 

@@ -63,7 +63,7 @@ def cases():
 if __name__ == "__main__":
     words = sys.argv[1:] or [""]
     chosen = (case for case in cases() if any(word in case.name for word in words))
-    outcomes = [contest(case, seconds=0.05, pause=0.15) for case in chosen]
+    outcomes = [contest(case, seconds=0.25, pause=0.15) for case in chosen]
     print_header(*COLUMNS)
     for outcome in sorted(outcomes):
         print_row(outcome.cells)

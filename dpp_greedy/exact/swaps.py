@@ -12,7 +12,7 @@ from dpp_greedy.exact.conditioning import Conditioned
 from dpp_greedy.exact.problem import NO_INTEGERS, Picks, Problem
 from dpp_greedy.exact.repeats import first_equal_rows
 
-_CANDIDATES = 256
+_CANDIDATES = 512
 _LEAST_GAIN = 1e-9
 
 
@@ -81,8 +81,11 @@ def _promising(swaps: _Swaps, state: Conditioned, items: Any, precision: Any) ->
     for some, factor, residual in state.blocks(items):
         weights = state.solve(factor, transposed=True)[swaps.given :]
         best[some] = swaps.gains(some, weights, residual, precision).max(axis=0)
-    helpful = np.flatnonzero(best > _LEAST_GAIN)
-    return helpful[np.argsort(-best[helpful], kind="stable")[:_CANDIDATES]]
+    if not best.max() > _LEAST_GAIN:
+        return NO_INTEGERS
+    # Near misses come too: one swap often makes another worth while, and passes are dear.
+    leading = np.argsort(-best, kind="stable")[:_CANDIDATES]
+    return leading[best[leading] > -np.inf]
 
 
 def _swap_among(swaps: _Swaps, state: Conditioned, inverse: Any, candidates: Any) -> Any:
