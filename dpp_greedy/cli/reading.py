@@ -18,15 +18,22 @@ from dpp_greedy.cli.messages import listed, say
 from dpp_greedy.cli.table import Table, is_arrow
 from dpp_greedy.extras import needing_extra
 from submodular.arrays import is_sparse
+from submodular.memory import require_memory
 
 ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
 PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
 SUFFIXES = ARRAYS + DELIMITED + PARQUET + JSON_LINES
 
+# Text is held as bytes, as a string, as cells and as numbers.
+_COPIES_OF_TEXT = 5
+# Each mapping keeps its file open, which a folder of many small shards cannot afford.
+_LEAST_MAPPED_BYTES = 2**26
+
 
 def read_table(path: Path, text_format: TextFormat) -> Table:
     """Read a file, or a folder's shards in the order of their names."""
     paths = _shards(path) if path.is_dir() else [path]
+    require_memory(_memory_needed(paths), f"reading {path}", "save the vectors as one .npy file")
     tables = [table for each in paths if (table := _read_file(each, text_format)).n]
     if not tables:
         raise ValueError(f"{path} has no rows")
@@ -69,6 +76,15 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
+def _memory_needed(paths: list[Path]) -> int:
+    """Estimate it from the files' sizes. One .npy file is only mapped."""
+    suffix = paths[0].suffix.lower()
+    size = sum(path.stat().st_size for path in paths if path.is_file())
+    if suffix in DELIMITED + JSON_LINES:
+        return _COPIES_OF_TEXT * size
+    return 0 if suffix == ".npy" and len(paths) == 1 else 2 * size
+
+
 def _read_file(path: Path, text_format: TextFormat) -> Table:
     suffix = path.suffix.lower()
     with _naming(path):
@@ -92,6 +108,7 @@ def _read_file(path: Path, text_format: TextFormat) -> Table:
 def _read_arrays(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".npy":
         array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        array = array.copy() if array.nbytes < _LEAST_MAPPED_BYTES else array
         return {name: array[name] for name in array.dtype.names or ()} or {"X": array}
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if not {"format", "shape", "data"} <= set(archive):

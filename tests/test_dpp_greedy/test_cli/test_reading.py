@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from dpp_greedy.cli import commands
+from submodular import memory
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
 CLEAN = lines()
@@ -166,6 +167,13 @@ def test_options_settle_an_ambiguous_file(run):
     save(["p;1,234;2", "q;5,678;3"])
     assert run("select in.csv -k 2 --no-header --decimal comma -o out.npy").indices == [0, 1]
     assert np.load("out.npy").tolist() == [[1.234, 2], [5.678, 3]]
+
+
+def test_a_file_that_cannot_fit_is_refused_unread(run, monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
+    with open("in.csv", "wb") as file:
+        file.truncate(10**8)
+    assert "needs 0.5 GB of memory" in run("select in.csv -k 2").error
 
 
 def test_pickles_are_never_loaded(run):
