@@ -128,7 +128,7 @@ def _first_bad_stored(
             for item in strip:
                 gap = widen(row[item]) - widen(table[row_of[item], other])
                 if not abs(gap) <= limit * roots[item]:
-                    return other, item
+                    return min(other, item), max(other, item)
     return -1, -1
 
 
