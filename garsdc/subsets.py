@@ -110,6 +110,7 @@ def _bounds(
         gamma = least_gamma = f.gamma_floor() if f.monotone else alpha
     parts = len(found.parts)
     # Eq. 9 holds for Pareto search only on average, but always for the greedy run that seeds it.
+    # This budget gives each part twice what greedy needs; with less, its steps may be sampled.
     starts_from_greedy = max_evaluations is None or max_evaluations >= 3 * k * (f.n + parts)
     guarantee = 0.0
     if f.monotone and starts_from_greedy:

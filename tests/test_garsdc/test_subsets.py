@@ -69,6 +69,21 @@ def test_the_bounds_hold_against_brute_force(seed, k, parts):
     assert measured.partition_bound <= best_in_a_part / best + 1e-9
 
 
+@given(n=st.integers(1, 13), k=st.integers(1, 5), parts=st.integers(1, 5), seed=st.integers(0, 99))
+def test_the_least_budget_with_a_guarantee_runs_greedy_on_every_part(n, k, parts, seed):
+    value, seen = root_of_sum(n).func, []
+    f = sm.SetFunction(lambda x: seen.append(set(x)) or value(x), n, monotone=True, submodular=True)
+    budget = 3 * k * (n + min(parts, n))
+    result = garsdc.select_subset(f, k, parts=parts, max_evaluations=budget, rng=seed)
+    assert result.guarantee > 0
+    for part in result.parts:
+        picks = []
+        for _ in range(min(k, len(part))):
+            picks.append(max((value([*picks, x]), x) for x in part if x not in picks)[1])
+        assert set(picks) in seen
+        assert result.value >= value(picks) - 1e-9
+
+
 def test_a_guarantee_is_claimed_only_under_its_conditions():
     def guarantee(f, budget=400):
         return garsdc.select_subset(f, 3, parts=2, max_evaluations=budget, rng=0).guarantee
