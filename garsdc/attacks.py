@@ -241,7 +241,7 @@ def _as_truth(boxes: Any, labels: Any, score_threshold: float, height: int, widt
 
 
 def _as_priors(init: Any, shape: tuple[int, ...], rng: np.random.Generator) -> list[Signs]:
-    if init is None:
+    if init is None or (isinstance(init, list | tuple) and not init):
         return []
     if isinstance(init, list | tuple):
         init = [as_floats(prior, "init") for prior in init]

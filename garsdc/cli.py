@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nStopped. Finished images are kept: the same command resumes.", file=sys.stderr)
         return _INTERRUPTED
-    except (ImportError, OSError, RuntimeError, ValueError) as error:
+    except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
         print(f"garsdc: error: {error}", file=sys.stderr)
         return 1
     print(f"{report}\nThe report is in {options.output}")
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _evaluate(options: argparse.Namespace) -> Report:
     dataset = CocoDataset(options.images, options.annotations)
-    if options.model in options.surrogate:
+    if Path(options.model).resolve() in [Path(name).resolve() for name in options.surrogate]:
         raise ValueError("--surrogate must be another model than --model")
     placement = {"device": options.device, "dtype": options.dtype}
     if options.size is not None:
@@ -105,7 +105,7 @@ def fraction(text: str) -> float:
     """Read "0.05" or "8/255"."""
     try:
         return float(Fraction(text))
-    except ZeroDivisionError as error:
+    except ArithmeticError as error:
         raise ValueError(text) from error
 
 

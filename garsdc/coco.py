@@ -1,8 +1,9 @@
 """Data sets in COCO's format: an annotation file and a folder of images."""
 
 import json
-import math
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -61,7 +62,7 @@ class Sample:
 
 
 class CocoDataset:
-    """Images and their true objects. Everything is checked here, before any query is spent.
+    """Images and their true objects. The annotations and the files' headers are checked here.
 
     Parameters
     ----------
@@ -99,14 +100,22 @@ class CocoDataset:
 
 def read_image(path: Path) -> Image:
     """Read a picture as 8-bit RGB. Alpha is dropped, and so is EXIF rotation, as in COCO."""
-    with require("PIL.Image", "evaluate").open(path) as file:
-        try:
-            if file.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
-                grey = to_levels(np.asarray(file, np.float32) / 65535)
-                return from_levels(np.dstack([grey] * 3))
-            return from_levels(np.asarray(file.convert("RGBA"))[..., :3])
-        except OSError as error:
-            raise OSError(f"{path} cannot be read: {error}") from error
+    with _opened(path) as file:
+        if file.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
+            grey = to_levels(np.asarray(file, np.float32) / 65535)
+            return from_levels(np.dstack([grey] * 3))
+        return from_levels(np.asarray(file.convert("RGBA"))[..., :3])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Open a picture, and name it in any of the errors that Pillow has for a bad file."""
+    pillow = require("PIL.Image", "evaluate")
+    try:
+        with pillow.open(path) as file:
+            yield file
+    except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
+        raise OSError(f"{path} cannot be read: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -154,23 +163,25 @@ def _sample(entry: _Entry, folder: Path) -> Sample:
     path = folder / entry.get("file_name", str).replace("\\", "/")
     if not path.is_file():
         raise FileNotFoundError(f"{entry.place}: there is no file {path}")
-    with require("PIL.Image", "evaluate").open(path) as file:
-        width, height = file.size
-        stated = entry.get("width", int, width), entry.get("height", int, height)
-        if file.mode in ("I", "F"):
-            raise entry.error(f"{path} has 32-bit pixels of unknown range; save it in 8 or 16 bits")
-        if stated != file.size:
+    with _opened(path) as file:
+        (width, height), mode = file.size, file.mode
+    if mode in ("I", "F"):
+        raise entry.error(f"{path} has 32-bit pixels of unknown range; save it in 8 or 16 bits")
+    stated = entry.get("width", int, width), entry.get("height", int, height)
+    if stated != (width, height):
+        with _opened(path) as file:
             turned = file.getexif().get(_EXIF_ORIENTATION, 1) != 1
-            raise entry.error(
-                f"the boxes are for {stated[0]} x {stated[1]} pixels, but {path} is {width} x "
-                f"{height}" + ("; save it with its EXIF rotation applied" if turned else "")
-            )
+        raise entry.error(
+            f"the boxes are for {stated[0]} x {stated[1]} pixels, but {path} is {width} x "
+            f"{height}" + ("; save it with its EXIF rotation applied" if turned else "")
+        )
     return Sample(entry.get("id", int | str), path, (width, height))
 
 
 def _annotation(entry: _Entry, name: str, size: tuple[int, int]) -> Annotation:
     bbox = entry.get("bbox", list)
-    if len(bbox) != 4 or not all(type(x) in (int, float) and math.isfinite(x) for x in bbox):
+    finite = (type(x) in (int, float) and abs(x) <= sys.float_info.max for x in bbox)
+    if len(bbox) != 4 or not all(finite):
         raise entry.error(f'"bbox" must be four numbers, [x, y, width, height]; got {bbox}')
     if min(bbox[2:]) < 0:
         raise entry.error(f'"bbox" has a negative width or height: {bbox}')

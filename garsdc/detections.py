@@ -65,7 +65,7 @@ class Truth:
             nearest = available.argmax()
             if available[nearest] > 0:
                 correct[row], free[nearest] = True, 0
-        return Matching(counted, correct, overlaps, self.score_threshold)
+        return Matching(counted, correct, overlaps, free > 0, self.score_threshold)
 
 
 class Matching(NamedTuple):
@@ -79,12 +79,15 @@ class Matching(NamedTuple):
         Which of them are true positives.
     overlaps : (m, objects) array
         Intersection over union where it is 0.5 or more and the labels agree, otherwise 0.
+    missed : (objects,) boolean array
+        Which objects have no detection of their own.
     score_threshold : float
     """
 
     detections: Detections
     correct: NDArray[np.bool_]
     overlaps: NDArray[np.float64]
+    missed: NDArray[np.bool_]
     score_threshold: float
 
     @property

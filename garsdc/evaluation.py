@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -93,7 +94,7 @@ def evaluate(
         image, boxes = sample.read(), sample.boxes
         rng = np.random.default_rng([seed, *hashlib.sha256(str(sample.id).encode()).digest()])
         init = [p(image, boxes, epsilon=settings.epsilon, rng=rng) for p in priors if len(boxes)]
-        return Run(image, boxes, sample.names, settings, init or None, rng)
+        return Run(image, boxes, sample.names, settings, init, rng)
 
     budget = settings.max_queries
     with Progress(len(dataset.samples) * budget, progress, unit="query") as bar:
@@ -101,6 +102,9 @@ def evaluate(
         def show(under_way: int) -> None:
             bar.update(len(records) * budget + under_way)
 
+        for sample in waiting:  # A damaged file must not end the run hours from now.
+            sample.read()
+            show(0)
         for sample, result in _attack_all(named, waiting, start, show):
             records[sample.id] = _record(named, sample, result, settings.score_threshold, folder)
         show(0)
@@ -118,12 +122,11 @@ class _NamingDetector:
         if batch_size > 1 and not hasattr(detector, "batch"):
             raise TypeError("batch_size above 1 needs a detector with a method batch(images)")
         self._detector, self.batch_size = detector, batch_size
-        self._names: Any = getattr(detector, "class_names", None)
-        if self._names is None:
-            self._names = dataset.categories
+        self._names: dict[Any, str] = dataset.categories
+        classes = getattr(detector, "class_names", None)
+        if classes is None:
             return
-        if isinstance(self._names, Sequence):
-            self._names = dict(enumerate(self._names))
+        self._names = dict(classes if isinstance(classes, Mapping) else enumerate(classes))
         annotated = {name for sample in dataset.samples for name in sample.names.tolist()}
         if unknown := sorted(annotated - set(self._names.values())):
             raise ValueError(
@@ -145,7 +148,8 @@ class _NamingDetector:
 
     def _named(self, output: Any) -> Detections:
         boxes, scores, labels = as_detections(output)
-        names = [self._names.get(label, label) for label in labels.tolist()]
+        # A mapping that was read from JSON has its numbers as text.
+        names = [self._names.get(x, self._names.get(str(x), x)) for x in labels.tolist()]
         return Detections(boxes, scores, np.array(names, str))
 
 
@@ -197,6 +201,12 @@ def _finished(
 ) -> dict[int | str, Record]:
     """Load an earlier run's records, once the detector has repeated its answers for one."""
     records = [record for record in map(folder.load, dataset.samples) if record is not None]
+    if not records and folder.has_records():
+        # With no image in common, nothing shows that the detector is the same.
+        raise ValueError(
+            f"{folder.path} holds results, but none that is complete for these images and "
+            "annotations; choose another folder"
+        )
     if records:
         probe = max(records, key=lambda record: record.clean.scores.sum())
         attacked_file = folder.file("attacked", probe.sample)
@@ -221,6 +231,12 @@ def _agree(first: Detections, second: Detections) -> bool:
 
 
 def _name(function: Any) -> str:
-    """Describe a callable in a way that is the same in the next process."""
+    """Describe an object in a way that is the same in the next process."""
     own = getattr(function, "description", None) or getattr(function, "__qualname__", None)
+    if own is None and isinstance(function, partial):
+        arguments = [*enumerate(function.args), *sorted(function.keywords.items())]
+        own = _name(function.func) + "".join(
+            f" {key}={value if isinstance(value, str | int | float) else _name(value)}"
+            for key, value in arguments
+        )
     return str(own or type(function).__qualname__)

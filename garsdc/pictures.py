@@ -10,7 +10,7 @@ from garsdc.detections import Detections, Image, Truth
 from garsdc.pixels import to_levels
 
 _CORRECT, _WRONG, _MISSED = "#35e06b", "#ff6b6b", "#ffd633"
-_NARROWEST_PANEL, _WIDEST_PANEL = 480, 1000
+_NARROWEST_PANEL, _WIDEST_PANEL, _TALLEST_PANEL = 480, 1000, 2000
 _CAPTION_HEIGHT, _GAP = 26, 8
 
 
@@ -52,9 +52,10 @@ def _panel(title: str, truth: Truth, image: Image, output: Detections) -> Any:
     from PIL import ImageDraw, ImageFont, ImageOps
 
     height, width = image.shape[:2]
-    scale = min(max(width, _NARROWEST_PANEL), _WIDEST_PANEL) / width
-    picture = _as_picture(image).resize((round(width * scale), max(1, round(height * scale))))
-    panel = ImageOps.expand(picture, (0, _CAPTION_HEIGHT, 0, 0))
+    scale = min(max(1, _NARROWEST_PANEL / width), _WIDEST_PANEL / width, _TALLEST_PANEL / height)
+    picture = _as_picture(image).resize([max(1, round(side * scale)) for side in (width, height)])
+    room_for_caption = max(0, _NARROWEST_PANEL - picture.width)
+    panel = ImageOps.expand(picture, (0, _CAPTION_HEIGHT, room_for_caption, 0))
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(13)
 
     def outline(box: NDArray[np.float64], colour: str, thickness: int) -> list[float]:
@@ -63,7 +64,7 @@ def _panel(title: str, truth: Truth, image: Image, output: Detections) -> Any:
         return corners.tolist()
 
     matching = truth.match(output)
-    for box in truth.boxes[~matching.overlaps.any(axis=0)]:
+    for box in truth.boxes[matching.missed]:
         outline(box, _MISSED, 1)
     rows = zip(*matching.detections, matching.correct, strict=True)
     # The correct and the confident are drawn last, so that they stay legible.

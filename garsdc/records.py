@@ -62,6 +62,10 @@ class ReportFolder:
         suffix = ".json" if kind == "records" else ".png"
         return self.path / kind / (self._stems[sample.id] + suffix)
 
+    def has_records(self) -> bool:
+        """Say whether any image, of whatever data set, has been finished here."""
+        return any((self.path / "records").glob("*.json"))
+
     def save(self, record: Record) -> None:
         """Mark an image as finished."""
         content = {
@@ -95,7 +99,7 @@ class ReportFolder:
         if earlier.keys() != self._settings.keys():
             raise FileExistsError(f"{file} does not belong to a report; choose another folder")
         changed = [name for name, value in self._settings.items() if earlier[name] != value]
-        if changed and any((self.path / "records").glob("*.json")):
+        if changed and self.has_records():
             name = changed[0]
             raise ValueError(
                 f"{self.path} holds a run with {name}={earlier[name]!r}, not "

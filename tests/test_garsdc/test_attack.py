@@ -222,3 +222,12 @@ def test_the_search_imports_no_optional_library():
         "assert not {'torch', 'PIL', 'matplotlib', 'pycocotools'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_empty_list_of_priors_is_none():
+    def detector(image):
+        return [[0, 0, 8, 8]], [0.5 + image.mean() / 2], [1]
+
+    arguments = detector, np.full((8, 8, 3), 0.5), [[0, 0, 8, 8]], [1]
+    empty, none = (garsdc.attack(*arguments, max_queries=5, init=x, rng=0) for x in ([], None))
+    assert np.array_equal(empty.image, none.image)

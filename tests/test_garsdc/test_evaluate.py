@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,8 +78,10 @@ def test_crowds_are_not_objects(coco):
 def test_labels_may_be_names_or_the_models_own_numbers(coco):
     assert evaluate(coco, BrightnessDetector(["dim", "bright"])).clean.recall == 1
     detector = BrightnessDetector([1, 0])
-    detector.class_names = {0: "bright", 1: "dim"}
-    assert evaluate(coco, detector).clean.recall == 1
+    names = {0: "bright", 1: "dim"}
+    for form in names, json.loads(json.dumps(names)), np.array(["bright", "dim"]):
+        detector.class_names = form
+        assert evaluate(coco, detector).clean.recall == 1
     detector.class_names = ["bright", "dull"]
     with pytest.raises(ValueError, match=r"no class for the annotated categories \['dim'\]"):
         evaluate(coco, detector)
@@ -115,6 +118,75 @@ def test_a_folder_never_mixes_runs(coco):
     assert evaluate(coco, output=folder).recall_curve[-1] == pytest.approx(2 / 6)
 
 
+def test_a_folder_is_not_taken_over_by_another_data_set(coco):
+    first, second = (garsdc.CocoDataset(coco.parent, coco) for _ in range(2))
+    del first.samples[2:], second.samples[:2]
+    folder = coco.parent / "report"
+    garsdc.evaluate(BrightnessDetector(), first, folder, max_queries=1)
+    with pytest.raises(ValueError, match="none that is complete for these images"):
+        garsdc.evaluate(lambda image: ([], [], []), second, folder, max_queries=1)
+    assert json.loads((folder / "summary.json").read_text())["clean"]["found"] == 4
+
+
+def test_resuming_tells_partial_functions_apart(coco):
+    def shift(image, boxes, *, by, model, **_):
+        return np.full_like(image, by)
+
+    def run(by):
+        priors = [partial(shift, by=by, model=object())]
+        return evaluate(coco, output=coco.parent / "report", priors=priors, max_queries=1)
+
+    assert run(-1).attacked == run(-1).attacked
+    with pytest.raises(ValueError, match=r"by=-1.*not.*by=1"):
+        run(1)
+
+
+def test_annotations_cannot_write_outside_the_report(coco):
+    def change(content):
+        content["images"][0]["file_name"] = f"../{coco.parent.name}/RGB.png"
+        content["images"][1]["file_name"] = str(coco.parent / "L.png")
+        content["images"][3]["id"] = "../../id"
+
+    edit(coco, change)
+    before, folder = set(coco.parent.iterdir()), coco.parent / "report"
+    evaluate(coco, output=folder, max_queries=1)
+    assert set(coco.parent.iterdir()) == before | {folder}
+    for kind in "attacked", "pictures", "records":
+        assert [file.is_file() for file in (folder / kind).iterdir()] == [True] * 4
+
+
+def test_a_picture_marks_an_object_whose_detection_went_to_its_neighbour(coco):
+    def change(content):
+        content["annotations"] = [
+            {"image_id": 0, "category_id": 3, "bbox": [x, 4, 16, 16]} for x in (4, 6)
+        ]
+
+    edit(coco, change)
+    folder = coco.parent / "report"
+    assert evaluate(coco, output=folder, max_queries=1).clean.found == 1
+    (file,) = folder.glob("pictures/RGB-*.png")
+    # The image is drawn ten times its size, and the second box ends at x = 22.
+    assert np.rint(255 * read_image(file)[150, 220]).tolist() == [255, 214, 51]
+
+
+def test_a_narrow_image_gets_a_picture_of_ordinary_size(coco):
+    import PIL.Image
+
+    PIL.Image.new("RGB", (48, 600)).save(coco.parent / "empty.png")
+    edit(coco, lambda content: content["images"][3].update(height=600))
+    evaluate(coco, lambda image: ([], [], []), coco.parent / "report", max_queries=1)
+    (file,) = coco.parent.glob("report/pictures/empty-*.png")
+    assert max(read_image(file).shape) < 2100
+
+
+def test_a_cut_off_image_is_named_before_any_query(coco):
+    file, detector = coco.parent / "RGBA.png", BrightnessDetector()
+    file.write_bytes(file.read_bytes()[:60])
+    with pytest.raises(OSError, match=r"RGBA.png cannot be read"):
+        evaluate(coco, detector)
+    assert detector.calls == 0
+
+
 @pytest.mark.parametrize("name", ["summary.json", "settings.json"])
 def test_someone_elses_files_are_not_overwritten(coco, name):
     (coco.parent / name).write_text("mine")
@@ -138,6 +210,7 @@ def test_options_that_cannot_be_honoured_are_refused(coco, options, cause):
         ("annotations", {"bbox": None}, r'annotations\[1\]: "bbox" is missing'),
         ("annotations", {"bbox": [1, 2, 3]}, "four numbers"),
         ("annotations", {"bbox": [1, 2, 3, float("nan")]}, "four numbers"),
+        ("annotations", {"bbox": [1, 2, 3, 10**400]}, "four numbers"),
         ("annotations", {"bbox": [9, 9, -3, 3]}, "negative width"),
         ("annotations", {"bbox": [90, 9, 3, 3]}, "outside its 48 x 32 image"),
         ("annotations", {"image_id": 99}, "no image has that id"),
@@ -201,3 +274,31 @@ def test_the_command_reports_errors_in_one_line(coco, capsys, text, cause):
     coco.write_text(text)
     assert command(coco) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_the_command_names_an_image_that_is_too_large(coco, monkeypatch, capsys):
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 100)
+    assert command(coco) == 1
+    assert "RGB.png cannot be read" in capsys.readouterr().err
+
+
+def test_the_command_names_malformed_detector_output(coco, monkeypatch, capsys):
+    def detector(image):
+        return None
+
+    detector.class_names = {0: "dim", 1: "bright"}
+    monkeypatch.setattr(cli, "HuggingFaceDetector", lambda name, **options: detector)
+    assert command(coco) == 1
+    assert "must return (boxes, scores, labels)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["1/0", "1e999"])
+def test_the_command_refuses_an_epsilon_that_is_no_number(coco, capsys, text):
+    with pytest.raises(SystemExit):
+        command(coco, "--epsilon", text)
+    assert "invalid fraction" in capsys.readouterr().err
+
+
+def test_the_model_is_not_its_own_surrogate_under_another_spelling(coco, capsys):
+    assert command(coco, "--surrogate", "./lamps/") == 1
+    assert "another model" in capsys.readouterr().err
