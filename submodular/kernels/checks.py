@@ -1,6 +1,7 @@
 """Checks that entries supplied by the caller could belong to a positive semidefinite matrix."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from submodular.arrays import require_finite
 from submodular.compiling import jit, jit_in_place
 from submodular.kernels.entries import StoredEntries
-from submodular.kernels.rows import READ_COST, SparseRows
+from submodular.kernels.rows import READ_COST, SparseRows, entry_hash
 from submodular.simd import widen
 from submodular.threads import map_ranges
 
@@ -56,7 +57,12 @@ def check_rows(
 
 def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
     """Check every entry of a sparse matrix."""
-    row, column = _first_bad_sparse(rows, _roots(kernel), _slack(kernel))
+    roots, slack = _roots(kernel), _slack(kernel)
+    parts = map_ranges(partial(_screen_sparse, rows, roots, slack), kernel.n, 32 * rows[0].size)
+    oversized, imbalance = map(sum, zip(*parts, strict=True))
+    if not oversized and imbalance % 2**64 == 0:
+        return
+    row, column = _first_bad_sparse(rows, roots, slack)
     if row >= 0:
         refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
 
@@ -130,6 +136,24 @@ def _first_bad_stored(
                 if not abs(gap) <= limit * roots[item]:
                     return min(other, item), max(other, item)
     return -1, -1
+
+
+@jit_in_place
+def _screen_sparse(rows: SparseRows, roots: Any, slack: float, start: int, stop: int) -> Any:
+    """Count oversized entries, and sum hashes that cancel if the matrix is exactly symmetric.
+
+    This reads the rows in order, which is far quicker than finding each entry's mirror image.
+    """
+    nonzeros, column_of, row_start = rows
+    oversized = imbalance = 0
+    for row in range(start, stop):
+        limit = (1 + slack) * roots[row]
+        for entry in range(row_start[row], row_start[row + 1]):
+            column, value = int(column_of[entry]), nonzeros[entry]
+            oversized += not abs(value) <= limit * roots[column]
+            pair = min(row, column) * len(roots) + max(row, column)
+            imbalance += ((column > row) - (column < row)) * entry_hash(pair, value)
+    return oversized, imbalance
 
 
 @jit

@@ -37,7 +37,7 @@ class DenseRows(NamedTuple):
         """Return a number that equal rows share, and unequal ones seldom do."""
         total = 0
         for column in range(self.table.shape[1]):
-            total += _scramble(column, widen(self.table[item, column]))
+            total += entry_hash(column, widen(self.table[item, column]))
         return total
 
     def are_equal(self, item: int, other: int) -> bool:
@@ -79,7 +79,7 @@ class SparseRows(NamedTuple):
     def fingerprint(self, item: int) -> int:
         total = 0
         for entry in range(self.row_start[item], self.row_start[item + 1]):
-            total += _scramble(self.column_of[entry], self.nonzeros[entry])
+            total += entry_hash(self.column_of[entry], self.nonzeros[entry])
         return total
 
     def are_equal(self, item: int, other: int) -> bool:
@@ -192,10 +192,10 @@ def _fill_norms(rows: Rows, norms: NDArray[np.float64], start: int, stop: int) -
 
 
 @jitable_in_place
-def _scramble(column: int, value: float) -> int:
+def entry_hash(position: int, value: float) -> int:
     """Hash one entry. Zeros give 0, whatever their sign and whether or not they are stored."""
     bits: Any = np.float64(value).view(np.int64)
-    mixed = ((bits ^ bits >> 32) + column * 0x1E3779B97F4A7C15) * 0x2545F4914F6CDD1D
+    mixed = ((bits ^ bits >> 32) + position * 0x1E3779B97F4A7C15) * 0x2545F4914F6CDD1D
     return (mixed ^ mixed >> 29) if value != 0 else 0
 
 

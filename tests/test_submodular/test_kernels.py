@@ -93,3 +93,22 @@ def test_other_kernels_refuse_lengths_that_float64_cannot_square(scale, message)
 def test_a_block_refuses_indices_out_of_range():
     with pytest.raises(ValueError, match="columns holds an index that is out of range"):
         CosineKernel(np.eye(3)).block([0], [3])
+
+
+@pytest.mark.parametrize("error", [0, 1e-12, 0.01])
+def test_one_entry_of_a_large_sparse_matrix_can_make_it_asymmetric(error):
+    n = 100_000
+    K = sparse.diags_array(
+        [-np.ones(n - 1), np.full(n, 3.0), -np.ones(n - 1)], offsets=[-1, 0, 1]
+    ).tocsr()
+    K[70_000, 69_999] += error
+    if error < 1e-6:
+        assert MatrixKernel(K).n == n
+    else:
+        with pytest.raises(ValueError, match="not symmetric: row 69999, column 70000"):
+            MatrixKernel(K)
+
+
+def test_a_sparse_matrix_whose_triangles_hold_the_same_values_elsewhere_is_asymmetric():
+    with pytest.raises(ValueError, match="not symmetric"):
+        MatrixKernel(sparse.csr_array([[9.0, 1, 2], [2, 9, 0], [1, 0, 9]]))
