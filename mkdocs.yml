@@ -39,6 +39,7 @@ nav:
       - garsdc.md
   - Speed and size:
       - performance.md
+      - scaling.md
       - gpu.md
   - API reference:
       - api/dpp_greedy.md
