@@ -1,6 +1,7 @@
 """Read a column as numbers, vectors or labels. A bad cell's error names its row and column."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ _NUMBER_LIKE = re.compile(
     r"[-+−(]?[$€£]?\s?-?(\d{1,3}([,.'’\s]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?\s?[-%€)]?"
 )
 _VECTOR_LIKE = re.compile(r"\[\s*[-+.\d][^\[\]]*\]")
+# A telephone number, a code, or more digits than a float holds.
+_NOT_A_FLOAT = r"^(\+\d+|-?0\d+|-?\d{16,})$"
 
 
 def kind_of(table: Table, name: str) -> str:
@@ -25,22 +28,33 @@ def kind_of(table: Table, name: str) -> str:
         kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}
         return kinds.get(column.ndim, "other")
     rows = np.unique(np.linspace(0, length(column) - 1, _VOTERS).astype(np.int64))
-    votes = list(filter(None, map(_kind_of_cell, table.cells(name, rows))))
+    cells = table.cells(name, rows)
+    votes = list(filter(None, map(kind_of_cell, cells)))
     if not votes:
-        votes = list(filter(None, map(_kind_of_cell, column.to_pylist())))
-    if "codes" in votes:
-        return "codes"
-    return max(("numbers", "vectors", "other"), key=votes.count) if votes else "other"
+        votes = list(filter(None, map(kind_of_cell, column.to_pylist())))
+    kind = max(("numbers", "vectors", "other"), key=votes.count) if votes else "other"
+    texts = [cell.strip() for cell in cells if isinstance(cell, str) and kind_of_cell(cell)]
+    are_digits = kind == "numbers" and texts and all(map(str.isdigit, texts))
+    return "codes" if are_digits and _holds_codes(table, column) else kind
 
 
-def _kind_of_cell(cell: Any) -> str | None:
+def _holds_codes(table: Table, column: Any) -> bool:
+    """Digits are codes if any has a leading zero, or if a file with types holds them as text."""
+    import pyarrow.compute as pc
+
+    text = column.cast("large_string")
+    if not table.separator and pc.all(pc.utf8_is_digit(text)).as_py():
+        return True
+    return pc.any(pc.match_substring_regex(text, r"^\s*0\d+\s*$")).as_py()
+
+
+def kind_of_cell(cell: Any) -> str | None:
+    """Return "numbers", "vectors" or "other", or None for a missing value."""
     if isinstance(cell, list) and cell:
         return "vectors" if isinstance(cell[0], int | float) else "other"
     text = str(cell).strip()
     if _MISSING.fullmatch(text):
         return None
-    if re.fullmatch(r"0\d+", text):
-        return "codes"
     if _NUMBER_LIKE.fullmatch(text):
         return "numbers"
     return "vectors" if _VECTOR_LIKE.fullmatch(text) else "other"
@@ -66,6 +80,7 @@ def as_vectors(table: Table, name: str) -> Any:
 
     if "list" not in str(column.type):
         inside = pc.utf8_trim(column, "[] \t\r\n")
+        inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.
         column = pc.utf8_split_whitespace(pc.replace_substring(inside, ",", " "))
     sizes = pc.list_value_length(column).fill_null(0).to_numpy()
     size = max(1, int(np.bincount(sizes).argmax()))
@@ -81,6 +96,27 @@ def as_labels(table: Table, name: str) -> list[str]:
     labels = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
     _require(np.array([bool(label) for label in labels]), table, name, "text")
     return labels
+
+
+def with_types(table: Table, name: str) -> Any:
+    """Return a column of text as numbers or vectors, if that loses nothing."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column, kind = table.columns[name], kind_of(table, name)
+    with suppress(ValueError):
+        if kind == "vectors":
+            return as_vectors(table, name)
+        if kind == "numbers":
+            text = pc.utf8_trim_whitespace(column)
+            text = pc.if_else(pc.equal(text, ""), None, text)
+            if pc.all(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)$")).as_py():
+                return text.cast("int64")
+            numbers, is_empty = _parse(text, table.decimal), text.is_null().to_numpy()
+            is_lossy = pc.any(pc.match_substring_regex(text, _NOT_A_FLOAT)).as_py()
+            if not is_lossy and (np.isfinite(numbers) | is_empty).all():
+                return pa.chunked_array([pa.array(numbers, mask=is_empty)])
+    return column
 
 
 def _parse(cells: Any, decimal: str) -> NDArray[Any]:

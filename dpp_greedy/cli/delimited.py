@@ -1,13 +1,20 @@
 """CSV and TSV as people save them. The first lines give the layout, and Arrow reads the rest."""
 
+# Arrow finds no layout, and DuckDB 2.0's sniffer misreads these without an error:
+# - "a;b" above rows such as "1,5;2,5": it splits at the commas and drops the header;
+# - a last row with one cell too many: it skips every row above as a title;
+# - a title that a spreadsheet padded ("Survey;;;;"): it becomes the header;
+# - pandas' header "0,1": it becomes data, which shifts every index.
+
 import csv
 import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
+from dpp_greedy.cli.columns import kind_of_cell
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.table import Table
 
@@ -52,6 +59,8 @@ def read_delimited(text: str, told: TextFormat) -> Table:
     titles = _count_titles(rows, width, told.header)
     first, body = rows[titles], [row.cells for row in rows[titles + 1 :]]
     has_header = _is_header(first.cells, body, titles) if told.header is None else told.header
+    if has_header is None:
+        raise ValueError(_header_question(first.cells, rows[titles - 1].cells if titles else []))
     if titles:
         say(f"skipped the title: {text[: first.start].strip()[:80]!r}")
     if not has_header:
@@ -107,25 +116,40 @@ def _is_sentence_above_header(rows: list[_Row]) -> bool:
     return are_names and any(map(_is_number, below))
 
 
-def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool:
-    """Say whether the first row names the columns. Where it could be data as well, ask."""
-    numbers = [cell for cell in cells if _is_number(cell)]
-    below = body[0] if body else []
-    if not numbers:
+def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool | None:
+    """Say whether the first row names the columns, or None if it could be data as well."""
+    values = list(filter(_is_value, cells))
+    if not values:
         return True
-    if any(_is_number(b) and not _is_number(a) for a, b in zip(cells, below, strict=False)):
-        if not any(re.search(r"[.,]", number) for number in numbers):
-            return True
-    elif numbers == list(map(str, range(len(numbers)))) and len(numbers) > 1:
-        # pandas names the columns of an array 0, 1, 2 and so on.
-        if len(numbers) > 3 or not all(cell.isdigit() for row in body for cell in row):
-            return True
-    elif len(numbers) == sum(map(bool, cells)) and not titles:
+    if len(values) > 1 and values == list(map(str, range(len(values)))):
+        # pandas names the columns of an array 0, 1, 2 and so on, and its index not at all.
+        are_whole = all(cell.lstrip("-").isdigit() for cell in filter(_is_value, chain(*body)))
+        return True if len(values) > 3 or not cells[0] or not are_whole else None
+    # As in "id,2020,2021". A word after a number may be a bad cell, and so may "NA".
+    leading = zip(cells[: cells.index(values[0])], body[0] if body else [], strict=False)
+    if any(kind_of_cell(name) == "other" and _is_value(below) for name, below in leading):
+        return True if all(map(str.isdigit, values)) else None
+    if titles or len(values) < sum(map(bool, cells)) or not cells[0]:
+        return None
+    return None if _is_series(values) and body and not any(map(_is_series, body)) else False
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Spot whole numbers that rise in equal steps, as years or wavelengths in a header do."""
+    if not all(map(str.isdecimal, cells)):
         return False
-    raise ValueError(
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    return len(steps) == 1 and min(steps) > 0
+
+
+def _header_question(cells: list[str], above: list[str]) -> str:
+    question = (
         f"cannot tell whether the row {', '.join(cells)[:60]!r} is the header or data; "
         "pass --header or --no-header"
     )
+    if len(above) in (0, len(cells)):
+        return question
+    return f"{question}. If the row above is the header, give it {len(cells)} cells"
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> str:
@@ -142,6 +166,10 @@ def _decimal_mark(rows: list[list[str]], separator: str) -> str:
 
 def _is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell) is not None
+
+
+def _is_value(cell: str) -> bool:
+    return _is_number(cell) or kind_of_cell(cell) == "vectors"
 
 
 def _read_cells(text: str, separator: str, width: int) -> list[Any]:

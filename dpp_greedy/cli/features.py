@@ -13,9 +13,13 @@ from dpp_greedy.cli.table import Table
 from dpp_greedy.extras import needing_extra
 
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(ids?|uuid)|id[\W_].*|idx|index|key|#|row[\W_]?(id|nr|num|number|index|names?)?"
+    r"(?i:(.*[\W_])?(ids?|uuid|guid)[\W_]?\d*|id[\W_].*|idx|index|key|#|sku|isbn"
+    r"|(customer|doc|geo|item|movie|object|order|patient|product|record|sample|subject|user)id"
+    r"|(zip|post|postal)[\W_]?code|zip|row[\W_]?(id|nr|num|number|index|names?)?"
     r"|unnamed: \d+(\.\d+)?|level_\d+|__index_level_\d+__)|.*[a-z]I[dD]"
 )
+# These may also be measurements ("acid", "NO", "wavenumber"), so the values decide.
+_MAYBE_ID_NAME = re.compile(r".*(id|index|idx|key|code|number|num|nr|no)\.?", re.IGNORECASE)
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\b", re.IGNORECASE)
 _FEWEST_COUNTED_ROWS = 5
 
@@ -37,12 +41,14 @@ def feature_names(table: Table, asked: str | None, taken: Collection[str]) -> li
         raise ValueError(f"several columns hold vectors ({listed(names)}); choose with --columns")
     names = names or [name for name, kind in kinds.items() if kind == "numbers"]
     if not names:
+        is_unsplit = table.separator and len(table.columns) == 1
         raise ValueError(
             f"none of the columns ({listed(table.columns)}) is a numeric feature; "
-            "name some with --columns, or embed one with --text-column"
+            f"{'pass the --separator' if is_unsplit else 'name some with --columns'}, "
+            "or embed one with --text-column"
         )
-    if len(names) > 1 and names[0] == next(iter(table.columns)) and _counts_rows(table, names[0]):
-        del names[0]
+    if len(names) > 1:
+        names = [name for name in names if not _numbers_the_rows(table, name)] or names
     used = {*names, *taken}
     rest = [name for name in table.columns if name not in used]
     say(f"using columns: {listed(names)}" + (f"; left out: {listed(rest)}" if rest else ""))
@@ -53,10 +59,18 @@ def is_id(table: Table, name: str) -> bool:
     return name in table.saved_index or _ID_NAME.fullmatch(name) is not None
 
 
-def _counts_rows(table: Table, name: str) -> bool:
+def _numbers_the_rows(table: Table, name: str) -> bool:
+    """Spot a row counter, or distinct whole numbers under a name such as "OrderNumber"."""
+    if table.n < _FEWEST_COUNTED_ROWS:
+        return False
+    head = table.cells(name, np.arange(_FEWEST_COUNTED_ROWS))
+    if not all(re.fullmatch(r"\s*\d+([.,]0+)?\s*", str(cell)) for cell in head):
+        return False
     numbers = as_numbers(table, name)
-    is_counting = numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-    return is_counting and table.n >= _FEWEST_COUNTED_ROWS
+    if _MAYBE_ID_NAME.fullmatch(name):
+        return bool((numbers % 1 == 0).all()) and len(np.unique(numbers)) == table.n
+    may_count = numbers[0] in (0, 1) or name == next(iter(table.columns))
+    return may_count and bool((np.diff(numbers) == 1).all())
 
 
 def feature_matrix(table: Table, names: list[str]) -> Any:

@@ -99,9 +99,8 @@ def _read_file(path: Path, text_format: TextFormat) -> Table:
         require_arrow(path)
         if suffix in PARQUET:
             return _read_parquet(path)
+        # "utf-8-sig" would leave the byte-order mark in under --encoding utf-8 or utf-16-le.
         text = path.read_bytes().decode(text_format.encoding or "utf-8").removeprefix("\ufeff")
-        if "\0" in text:
-            raise UnicodeError("it holds NUL characters")
         return _read_json_lines(text) if suffix in JSON_LINES else read_delimited(text, text_format)
 
 
@@ -130,12 +129,24 @@ def _table_of_arrays(arrays: dict[str, Any]) -> Table:
 
 
 def _read_parquet(path: Path) -> Table:
+    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path) as file:
         data = file.read()
-    index = (data.schema.pandas_metadata or {}).get("index_columns", ())
-    return Table(_columns(data), saved_index=tuple(n for n in index if isinstance(n, str)))
+    columns = dict(zip(data.column_names, data.columns, strict=True))
+    if len(columns) < data.num_columns:
+        raise ValueError(f"two columns are named {max(columns, key=data.column_names.count)!r}")
+    saved_index = []
+    for index in (data.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, str):
+            saved_index.append(index)
+        elif index["name"] is not None:  # pandas saves evenly spaced labels as a range alone.
+            name, labels = str(index["name"]), range(index["start"], index["stop"], index["step"])
+            if name not in columns and len(labels) == data.num_rows:
+                columns[name] = pa.chunked_array([labels], pa.int64())
+                saved_index.append(name)
+    return Table(columns, saved_index=tuple(saved_index))
 
 
 def _read_json_lines(text: str) -> Table:
@@ -152,7 +163,8 @@ def _read_json_lines(text: str) -> Table:
     schema = pa.schema([(key, types[type(v)]) for key, v in first.items() if type(v) in types])
     try:
         data = read_json(io.BytesIO(text.encode()), None, ParseOptions(explicit_schema=schema))
-        if data.num_rows == len(lines) and set(data.column_names) == set(first):
+        has_dates = any("timestamp[" in str(kind) for kind in data.schema.types)
+        if data.num_rows == len(lines) and set(data.column_names) == set(first) and not has_dates:
             return Table({key: data[key] for key in first}, lines=lines)
     except pa.ArrowException:
         pass
@@ -181,10 +193,6 @@ def _json_column(values: list[Any]) -> Any:
         return pa.chunked_array([texts], pa.string())
 
 
-def _columns(data: Any) -> dict[str, Any]:
-    return dict(zip(data.column_names, data.columns, strict=True))
-
-
 def _shards(folder: Path) -> list[Path]:
     """List a folder's data files, with part-2 before part-10."""
     paths = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
@@ -201,7 +209,11 @@ def _shards(folder: Path) -> list[Path]:
 
 def _joined(tables: list[Table]) -> Table:
     first = tables[0]
+    own_names = {name.casefold(): name for name in first.columns}
     for table in tables:
+        respelled = {own_names.get(name.casefold(), name): c for name, c in table.columns.items()}
+        if len(respelled) == len(table.columns):
+            table.columns = respelled
         if odd := table.columns.keys() ^ first.columns.keys():
             raise ValueError(f"the shards differ in their columns: {listed(sorted(odd))}")
     return dataclasses.replace(

@@ -55,7 +55,10 @@ class Table:
         if is_arrow(column):
             return column.take(rows).to_pylist()
         chosen = column[rows].toarray() if is_sparse(column) else column[rows]
-        return (np.char.decode(chosen) if chosen.dtype.kind == "S" else chosen).tolist()
+        if chosen.dtype.kind == "S":
+            return np.char.decode(chosen, "utf-8", "backslashreplace").tolist()
+        # `tolist` would turn times in nanoseconds into integers.
+        return (chosen.astype(str) if chosen.dtype.kind in "mM" else chosen).tolist()
 
 
 def is_arrow(column: Any) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import math
 import re
 import tempfile
 import zipfile
@@ -13,7 +14,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from dpp_greedy.cli.columns import as_numbers, as_vectors, kind_of
+from dpp_greedy.cli.columns import with_types
 from dpp_greedy.cli.delimited import NUMBER
 from dpp_greedy.cli.features import is_id
 from dpp_greedy.cli.messages import listed
@@ -96,15 +97,28 @@ def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: s
 
 
 def _as_cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return _as_json(value)
-    if not isinstance(value, str) or re.fullmatch(NUMBER, value.strip()):
+    if value is None or isinstance(value, int | float):
         return value
-    return f"'{value}" if re.match(r"[\t\r]|\s*[=+\-@]", value) else value
+    text = _as_text(value)
+    is_number = re.fullmatch(rf"{NUMBER}|[-+][\d.,]+%?", text.strip())
+    return f"'{text}" if not is_number and re.match(r"[\t\r]|\s*[=+\-@]", text) else text
+
+
+def _as_text(value: Any) -> str:
+    return _as_json(value) if isinstance(value, list | dict) else str(value)
 
 
 def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(_without_nan(value), ensure_ascii=False, default=str)
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, and strict readers refuse the word. It writes a missing value as null."""
+    if isinstance(value, dict):
+        return {key: _without_nan(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_nan, value))
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _write_delimited(stream: TextIO, table: Table, picks: Selection, suffix: str) -> None:
@@ -139,7 +153,7 @@ def _as_array(table: Table, name: str) -> Any:
     with contextlib.suppress(ValueError):  # Lists of several lengths.
         if (array := np.array(cells)).dtype != object:
             return array
-    return np.array(["" if cell is None else str(cell) for cell in cells])
+    return np.array(["" if cell is None else _as_text(cell) for cell in cells])
 
 
 def _typed(table: Table, picks: Selection, id_name: str | None) -> Table:
@@ -147,24 +161,9 @@ def _typed(table: Table, picks: Selection, id_name: str | None) -> Table:
     columns = {}
     for name, column in table.columns.items():
         if table.separator and name != id_name and not is_id(table, name):
-            column = _parsed(table, name)
+            column = with_types(table, name)
         columns[name] = column.take(picks.indices) if is_arrow(column) else picks.take(column)
     return Table(columns)
-
-
-def _parsed(table: Table, name: str) -> Any:
-    """Return a column of text as numbers, if that loses nothing."""
-    column, kind = table.columns[name], kind_of(table, name)
-    with contextlib.suppress(ValueError):
-        if kind == "vectors":
-            return as_vectors(table, name)
-        if kind == "numbers":
-            with contextlib.suppress(ValueError):
-                return column.cast("int64")
-            numbers = as_numbers(table, name)
-            has_long_digits = any(re.fullmatch(r"\d{16,}", cell) for cell in column.to_pylist())
-            return column if has_long_digits else numbers
-    return column
 
 
 def _as_arrow(table: Table, name: str) -> Any:

@@ -73,6 +73,43 @@ def test_no_picks_still_make_a_file(run, suffix):
     assert Path(f"out{suffix}").exists()
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["+4412", "+4413"], ["+4412", "+4413"]),
+        (["0x10", "5"], ["0x10", "5"]),
+        (["-12345678901234567890", "5"], ["-12345678901234567890", "5"]),
+        (["9007199254740993", ""], [9007199254740993, None]),
+        (["1.5", ""], [1.5, None]),
+        (["1.5", "NA"], ["1.5", "NA"]),
+    ],
+)
+def test_a_column_becomes_numbers_only_if_nothing_is_lost(run, cells, expected):
+    save(["w,x,y", f"{cells[0]},1,0", f"{cells[1]},0,1"])
+    assert run("select in.csv -k 2 --columns x,y -o out.jsonl").indices == [0, 1]
+    written = Path("out.jsonl").read_text().splitlines()
+    assert [json.loads(line)["w"] for line in written] == expected
+
+
+def test_times_stay_times_and_json_holds_no_nan(run):
+    np.savez("in.npz", X=np.eye(1), when=np.array(["2020-01-02"], "M8[ns]"), w=[np.nan])
+    assert run("select in.npz -k 1 -o out.jsonl").status == 0
+    expected = {"X": [1.0], "when": "2020-01-02T00:00:00.000000000", "w": None}
+    assert json.loads(Path("out.jsonl").read_text()) == expected
+
+
+def test_json_text_that_looks_like_a_date_stays_as_typed(run):
+    save(['{"id": null, "v": [1, 0]}', '{"id": "2020-01-01", "v": [0, 1]}'], "in.jsonl")
+    assert run("select in.jsonl -k 2 --id-column id").rows[2][1] == "2020-01-01"
+
+
+def test_negative_amounts_are_written_as_typed(run):
+    rows = ["change,x,y", "-5%,1,0", '"-1,234.5",0,1']
+    save(rows)
+    assert run("select in.csv -k 2 --columns x,y -o out.csv").status == 0
+    assert Path("out.csv").read_text().splitlines() == rows
+
+
 def test_an_archive_takes_any_column(run):
     frame = pd.DataFrame({"file": [*IDS[:11], None], "v": X.tolist()})
     frame.to_parquet("in.parquet")

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from scipy import sparse
 
 from dpp_greedy.cli import commands
@@ -32,6 +34,12 @@ SAVED = {
     "saved index": {"rows": [f"{i * i or ''},{row}" for i, row in enumerate(CLEAN)]},
     "row numbers": {"rows": [f"{i or 'n'},{row}" for i, row in enumerate(CLEAN)]},
     "numeric id": {"rows": [f"{row},{i * 7 or 'User_ID'}" for i, row in enumerate(CLEAN)]},
+    "counter last": {"rows": [f"{row},{i or 'n'}" for i, row in enumerate(CLEAN)]},
+    "counter from 101": {"rows": [f"{i + 100 if i else 'n'},{r}" for i, r in enumerate(CLEAN)]},
+    **{
+        name: {"rows": [f"{row},{i * 7 or name}" for i, row in enumerate(CLEAN)]}
+        for name in ["userid", "ID2", "SKU", "No.", "OrderNumber"]
+    },
     "codes": {"rows": [f"{row},{f'{i * i:03}' if i else 'zip'}" for i, row in enumerate(CLEAN)]},
 }
 
@@ -71,6 +79,8 @@ FORMATS = {
     "lists.jsonl": lambda path: save(map(json.dumps, X.tolist()), path),
     "vectors.parquet": lambda path: _vectors().to_parquet(path),
     "vectors.jsonl": lambda path: _vectors().to_json(path, orient="records", lines=True),
+    "bare-vectors.csv": lambda path: _vectors()["vector"].to_csv(path, index=False, header=False),
+    "text-codes.parquet": lambda path: _frame().assign(shop=["12", "7"] * 6).to_parquet(path),
     "vectors.csv": lambda path: _vectors().to_csv(path),
 }
 
@@ -82,6 +92,30 @@ def test_every_format_gives_the_same_gains(run, name):
     assert result.rows[0] == ["index", "gain"]
     assert result.indices == list(BEST)
     assert result.gains == pytest.approx(BEST.gains)
+
+
+def test_one_leading_zero_anywhere_makes_codes_but_measurements_stay(run):
+    rows = [f"{'02134' if i == 1 else 10001 + i % 7},{i * i}.5,{i % 3}" for i in range(200)]
+    save(["area,acid,NO", *rows])
+    assert "using columns: acid, NO; left out: area" in run("select in.csv -k 2").err
+
+
+def test_a_named_range_index_is_a_column_but_no_feature(run):
+    _frame().set_axis(pd.RangeIndex(100, 124, 2, name="when")).to_parquet("in.parquet")
+    assert run("select in.parquet -k 12 -o out.parquet").indices == list(BEST)
+    assert pd.read_parquet("out.parquet")["when"].tolist() == [100 + 2 * i for i in BEST]
+
+
+def test_parquet_columns_of_one_name_are_refused(run):
+    parquet.write_table(pa.table(list(X.T), names=["a", "b", "b", "c"]), "in.parquet")
+    assert "two columns are named 'b'" in run("select in.parquet -k 2").error
+
+
+def test_shards_may_spell_their_columns_in_another_case(run):
+    Path("shards").mkdir()
+    save(CLEAN[:6], "shards/1.csv")
+    save([CLEAN[0].upper(), *CLEAN[6:]], "shards/2.csv")
+    assert run("select shards -k 12").indices == list(BEST)
 
 
 def test_a_sparse_file_stays_sparse(run, monkeypatch):
@@ -139,6 +173,14 @@ def test_a_bad_cell_is_named(run, cell, row):
         ("in.csv", ["id,a,b", "x,1,2", "y,3,4", "Total,4,6"], "holds totals"),
         ("in.csv", CLEAN[5:], "--header or --no-header"),
         ("in.csv", ["x", "1,5", "2,5"], "--header or --no-header"),
+        ("in.csv", ["1,NA,3", "2,1,2", "3,4,5"], "--header or --no-header"),
+        ("in.csv", ["p,0,1", "q,-2,3", "r,4,1"], "--header or --no-header"),
+        ("in.csv", ["1,oops,3", "2,1,2", "3,4,5"], "--header or --no-header"),
+        ("in.csv", ["1,,7", "2,1,2", "3,4,5"], "row 0 (from 0), column '1'"),
+        ("in.csv", ["2020,2021,2022", "5,1,2", "3,9,5"], "--header or --no-header"),
+        ("in.csv", ["a,b", "x,1,2", "y,3,4"], "the header, give it 3 cells"),
+        ("in.csv", ["v", '"[1,2]"', '"[3,,4]"', '"[5,6]"'], "row 1 (from 0), column 'v'"),
+        ("in.txt", ["1.5 2.5", "3.5 4.5"], "--separator"),
         ("in.csv", ["id,city", "1,Rome"], "--text-column"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1]}', '{"v": [3, 4]}'], "row 1 (from 0)"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1, null]}'], "row 1 (from 0)"),
