@@ -8,7 +8,7 @@ import pytest
 import garsdc
 from garsdc import cli
 from garsdc.pixels import to_levels
-from tests.test_garsdc.detectors import any_detected, random_image
+from tests.test_garsdc.detectors import random_image
 
 torch = pytest.importorskip(
     "torch", reason="run `make test-detectors` for the tests that need torch"
@@ -85,10 +85,17 @@ def test_a_detector_prior_follows_the_gradient():
 
 
 def test_gradients_pass_through_a_hugging_face_detector(detr, cats):
-    image = cats.read()
-    change = garsdc.DetectorPrior(detr, steps=4)(image, cats.boxes, rng=0)
-    assert any_detected(detr(image), cats.boxes, [17, 17], 0.9)
-    assert not any_detected(detr((image + change).clip(0, 1)), cats.boxes, [17, 17], 0.9)
+    """One run's score swings with rounding, so compare a mean with the same changes shuffled."""
+    image, prior = cats.read(), garsdc.DetectorPrior(detr, steps=4)
+
+    def score_of_both_cats(change):
+        output = detr((image + change).clip(0, 1))
+        return np.sort(output.scores[output.labels == 17])[-2:].sum() / 2
+
+    changes = [prior(image, cats.boxes, rng=seed) for seed in range(3)]
+    shuffled = [np.random.default_rng(0).permuted(change) for change in changes]
+    assert min(map(score_of_both_cats, shuffled)) > 0.95
+    assert np.mean([score_of_both_cats(change) for change in changes]) < 0.9
 
 
 @pytest.mark.parametrize(
