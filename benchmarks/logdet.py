@@ -94,7 +94,10 @@ def coverage():
     truths = json.loads((folder / "reference.json").read_text())
     print_header("matrix", "solver", "RMS error", "stated", "covered")
     for path in sorted(folder.glob("*.mtx")):
-        matrix, truth = sp.csr_matrix(mmread(path)), truths[path.name]["logdet_cholesky"]
+        matrix, truth = (
+            sp.csr_matrix(mmread(path, spmatrix=False)),
+            truths[path.name]["logdet_cholesky"],
+        )
         for name, run, given, options in [
             ("defaults", ours, matrix, {}),
             ("chebyshev", ours, matrix, {"method": "chebyshev"}),

@@ -53,7 +53,7 @@ def read_matrix(path: Path) -> Any:
             raise ValueError("logdet reads .mtx, .mtx.gz, .npy and .npz files")
         from scipy.io import mmread
 
-        return mmread(path)
+        return mmread(path, spmatrix=False)
 
 
 def require_arrow(path: Path) -> None:

@@ -31,7 +31,7 @@ def can_precondition(source: Source) -> bool:
     return (
         isinstance(source, Kernel)
         and sparse_matrix(source) is None
-        and source.ridge > 4 * source.precision * source.base_diagonal.sum()
+        and source.ridge > 4 * source.precision * float(source.base_diagonal.sum())
     )
 
 

@@ -99,7 +99,7 @@ class Sampler:
         agree = ((gaps > samples.rounding.mean() / 8).sum(axis=1) < 4).any()
         count = samples.values.shape[1]
         free = self.options.n_probes is None and count < _ENOUGH_TO_AGREE
-        return agree and free and self._can_afford(_ENOUGH_TO_AGREE - count)
+        return bool(agree) and free and self._can_afford(_ENOUGH_TO_AGREE - count)
 
     def _sum_diagonal(self, rough: Summary) -> Summary:
         """Take all n coordinate vectors as probes, which leaves no noise."""

@@ -40,7 +40,7 @@ def scaled_operator(
     """
     if probed:
         diagonal = _probed_diagonal(source, name, seed, budget)
-        uniform = bounds is not None or diagonal.max() < _WORTH_SCALING * diagonal.min()
+        uniform = bounds is not None or bool(diagonal.max() < _WORTH_SCALING * diagonal.min())
     else:
         assert isinstance(source, Kernel)
         diagonal, uniform = source.diagonal(), bounds is not None

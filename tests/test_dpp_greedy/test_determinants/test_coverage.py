@@ -34,7 +34,7 @@ estimators = pytest.mark.parametrize("method", ESTIMATORS)
 def real_matrix(request, real_data):
     folder, name = real_data / "matrices", f"{request.param}.mtx"
     truth = json.loads((folder / "reference.json").read_text())[name]["logdet_cholesky"]
-    return sp.csr_array(mmread(folder / name)), truth
+    return sp.csr_array(mmread(folder / name, spmatrix=False)), truth
 
 
 @forms
@@ -103,7 +103,7 @@ def test_a_false_lower_bound_that_goes_unnoticed_is_still_covered(method):
 
 
 def test_a_high_degree_on_a_clustered_spectrum():
-    matrix = sp.block_diag([[[2.0, 1], [1, 2]]] * 100)
+    matrix = sp.block_diag([sp.coo_array([[2.0, 1], [1, 2]])] * 100)
     for bounds in None, (1, 3):
         estimate = dg.logdet(
             matrix, method="chebyshev", n_probes=16, degree=3000, bounds=bounds, rng=0

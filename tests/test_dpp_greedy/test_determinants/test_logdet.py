@@ -145,7 +145,9 @@ def test_auto_takes_the_cheaper_way():
     estimate = dg.logdet(large, rng=0)
     assert (dg.logdet(GRID).method, estimate.method) == ("exact", "chebyshev")
     assert covers(estimate, truth)
-    wide = aslinearoperator(sp.block_diag([with_spectrum(np.logspace(-9, 0, 30))] * 100))
+    wide = aslinearoperator(
+        sp.block_diag([sp.coo_array(with_spectrum(np.logspace(-9, 0, 30)))] * 100)
+    )
     estimate = dg.logdet(wide, rng=0)
     assert estimate.method == "exact"
     assert estimate.matvecs > 3000  # It tried to estimate first.
