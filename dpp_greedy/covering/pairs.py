@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from submodular.compiling import compiled_methods, jit, jitable_in_place
 from submodular.kernels.entries import DistanceEntries
 from submodular.kernels.pairs import (
-    _pair_routine,
     float32_products,
+    float32_squared_distances,
     products,
     squared_distances,
 )
@@ -21,8 +21,6 @@ from submodular.kernels.rows import SparseRows
 
 # So many rows of a block stay in the second-level cache while all the points go by.
 _ROWS_PER_PASS = 128
-
-_float32_squared_distances = _pair_routine(distance=True, narrow=True)
 
 
 @compiled_methods
@@ -34,7 +32,7 @@ class NarrowPairs(NamedTuple):
         float32_products(self.points, items, self.block, others, self.block.shape[1], out)
 
     def distances_squared(self, items: Any, others: Any, out: Any) -> None:
-        _float32_squared_distances(self.points, items, self.block, others, self.block.shape[1], out)
+        float32_squared_distances(self.points, items, self.block, others, self.block.shape[1], out)
 
 
 @compiled_methods

@@ -10,6 +10,7 @@ from dpp_greedy.exact.ledger import Scoring
 from submodular.arrays import read_only
 from submodular.constraints import Constraints
 from submodular.kernels import Kernel
+from submodular.kernels.checks import entry_slack
 from submodular.kernels.features import FeatureKernel
 from submodular.kernels.rows import DenseRows, Rows
 
@@ -52,8 +53,11 @@ class Problem(NamedTuple):
         # With a k the kernel's units must not matter, so the baseline follows its diagonal.
         variance = kernel.base_diagonal + kernel.ridge
         least = variance.min(where=variance > 0, initial=variance.max(initial=0)) or 1.0
-        lowest = float(problem.bonus.min()) if problem.bonus.size else 0.0
-        return problem._replace(baseline=lowest + math.log(least) + math.log(1e-3))
+        return problem._replace(baseline=problem.lowest_bonus + math.log(least) + math.log(1e-3))
+
+    @property
+    def lowest_bonus(self) -> float:
+        return float(self.bonus.min()) if self.bonus.size else 0.0
 
     def with_lowest_baseline(self) -> "Problem":
         """Put the baseline where no gain can fall below it."""
@@ -61,8 +65,7 @@ class Problem(NamedTuple):
             return self
         if self.kernel.ridge == 0:
             raise ValueError("a budget needs ridge > 0, since gains are measured from log(ridge)")
-        lowest = float(self.bonus.min()) if self.bonus.size else 0.0
-        return self._replace(baseline=lowest + math.log(self.kernel.ridge))
+        return self._replace(baseline=self.lowest_bonus + math.log(self.kernel.ridge))
 
     def watched_rows(self) -> tuple[Rows, int]:
         """Return the rows in which to look for repeats, and their number: 0 not to look."""
@@ -83,15 +86,14 @@ class Problem(NamedTuple):
         per_cost = NO_FLOATS
         if by_cost:  # Free items come first, in the order of their gains.
             per_cost = 1 / np.maximum(costs / (costs.max() or 1), 1e-60)
-        # Only entries that the caller supplied can be indefinite. Float64 ones have often been
-        # computed in float32.
+        # Only entries that the caller supplied can be indefinite.
         is_sound = isinstance(kernel, FeatureKernel)
         return Scoring(
             self.bonus - top,
             unit,
             kernel.ridge,
             rank_floor,
-            math.inf if is_sound else max(1e-4, 8 * kernel.precision),
+            math.inf if is_sound else entry_slack(kernel),
             self.baseline - top - math.log(unit),
             self.stops_at_baseline,
             per_cost,

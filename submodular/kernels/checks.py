@@ -42,7 +42,7 @@ def check_rows(
 ) -> None:
     """Check the stored rows of `items`, and that the block between them is symmetric."""
     items = np.sort(items)
-    roots, slack = _roots(kernel), _slack(kernel)
+    roots, slack = _roots(kernel), entry_slack(kernel)
     table, row_of = entries
     for row, column in map_ranges(
         lambda start, stop: _first_bad_stored(table, row_of, items, start, stop, roots, slack),
@@ -57,7 +57,7 @@ def check_rows(
 
 def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
     """Check every entry of a sparse matrix."""
-    roots, slack = _roots(kernel), _slack(kernel)
+    roots, slack = _roots(kernel), entry_slack(kernel)
     parts = map_ranges(partial(_screen_sparse, rows, roots, slack), kernel.n, 32 * rows[0].size)
     oversized, imbalance = map(sum, zip(*parts, strict=True))
     if not oversized and imbalance % 2**64 == 0:
@@ -77,7 +77,7 @@ def refuse_entry(
         if matrix is not None:
             require_finite(matrix, name)
         raise ValueError(f"{name} has a NaN or infinite value in row {row}, column {column}")
-    if abs(value - mirror) > _slack(kernel) * roots[row] * roots[column]:
+    if abs(value - mirror) > entry_slack(kernel) * roots[row] * roots[column]:
         raise ValueError(
             f"{name} is not symmetric: row {row}, column {column} and its mirror image "
             f"hold {value:g} and {mirror:g}"
@@ -95,8 +95,8 @@ def refuse_negative_variance(kernel: object, item: int, others: int) -> NoReturn
     )
 
 
-def _slack(kernel: Any) -> float:
-    # A float64 matrix has often been computed in float32.
+def entry_slack(kernel: Any) -> float:
+    """Return the relative error allowed in supplied entries. Float64 often came from float32."""
     return max(1e-4, 8 * kernel.precision)
 
 
