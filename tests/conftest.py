@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,3 +24,21 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are absent; set DPP_GREEDY_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def cluster_client():
+    """The current Dask client, on two single-threaded worker processes bound to loopback."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        mock.patch.dict(os.environ),  # Dask sets its workers' thread limits in our environment.
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
