@@ -24,7 +24,7 @@ test-install:
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection
-	$(BIN)/python -m benchmarks.shapes
+	$(BIN)/python -m benchmarks.corners
 	$(BIN)/python -m benchmarks.objectives
 	$(BIN)/python -m benchmarks.optimisers
 	$(BIN)/python -m benchmarks.approximate

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 import dpp_greedy as dg
-from benchmarks.contest import COLUMNS, Case, contest
+from benchmarks.contest import LOOPS, LOOPS_AND_LAPACK, Case
 from benchmarks.harness import (
     best_time,
     data_folder,
@@ -34,17 +34,26 @@ def airports():
 
 
 def headline_cases():
-    yield Case("1,000,000 × 384 float32, k = 100", noisy_mixtures(1_000_000), "cosine", 100)
-    yield Case("CLINC150, 23,700 × 384 float32, k = 300", real_embeddings(), "cosine", 300)
-    yield Case("airports, RBF of length 5°, k = 1,000", airports(), "rbf", 1000, length_scale=5.0)
-    yield Case("airports, RBF of length 60°, k = 1,000", airports(), "rbf", 1000, length_scale=60.0)
-    yield Case("Han et al.'s kernel, n = 10,000, k = 3,000", han_kernel(10_000), "matrix", 3000)
+    yield "1,000,000 × 384 float32, k = 100", Case(noisy_mixtures(1_000_000), 100)
+    yield "CLINC150, 23,700 × 384 float32, k = 300", Case(real_embeddings(), 300)
+    yield "airports, RBF of length 5°, k = 1,000", Case(airports(), 1000, "rbf", 5.0)
+    yield "airports, RBF of length 60°, k = 1,000", Case(airports(), 1000, "rbf", 60.0)
+    yield "Han et al.'s kernel, n = 10,000, k = 3,000", Case(han_kernel(10_000), 3000, "matrix")
 
 
 def headline():
-    print_header(*COLUMNS)
-    for case in headline_cases():
-        print_row(contest(case, seconds=0.5).cells)
+    print_header("input", "ours", *LOOPS_AND_LAPACK, "ratio", "answers")
+    for name, case in headline_cases():
+        ours = best_time(case.ours, 0.5)
+        rivals = LOOPS_AND_LAPACK if case.kernel == "matrix" else LOOPS
+        others = [best_time(partial(rival, case), 0.5, 0) for rival in rivals.values()]
+        if not all(case.agrees(ours.result, other.result) for other in others):
+            sys.exit(f"The answers disagree on {name}")
+        times = [format_seconds(timing.seconds) for timing in (ours, *others)]
+        ratio = min(other.seconds for other in others) / ours.seconds
+        is_same = all(np.array_equal(ours.result, other.result) for other in others)
+        answers = "same picks" if is_same else "part at a tie"
+        print_row([name, *times, *["–"] * (4 - len(times)), f"{ratio:.1f}×", answers])
 
 
 def floors():
@@ -59,7 +68,7 @@ def floors():
         "ours ÷ floor",
         "extra memory",
     )
-    for case in headline_cases():
+    for name, case in headline_cases():
         seconds = best_time(case.ours).seconds
         read, flops = _count_work(case)
         data = case.X if case.kernel == "cosine" else np.ones((len(case.X), case.k))
@@ -74,7 +83,7 @@ def floors():
         tracemalloc.stop()
         print_row(
             [
-                case.name,
+                name,
                 format_seconds(seconds),
                 f"{passes:.1f}",
                 format_seconds(reading),
@@ -107,7 +116,7 @@ def peers():
     import pyversity
     from submodlib import LogDeterminantFunction
 
-    case = Case("", real_embeddings()[::8].copy(), "cosine", 100)
+    case = Case(real_embeddings()[::8].copy(), 100)
     X, k, n = case.X, case.k, len(case.X)
 
     def submodlib():
