@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.exact.problem import NO_INTEGERS, Problem
+from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults, as_ridge, as_size
 from submodular.arguments import as_count, as_number, check_device
-from submodular.arrays import as_matrix, as_vector
+from submodular.arrays import NO_INTEGERS, as_matrix, as_vector
 from submodular.compiling import jit_in_place
 from submodular.constraints import parse_constraints
 from submodular.kernels import CosineKernel

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 from submodular.threads import map_ranges
 
+# Compiled code cannot take None for an array, so an empty one stands for "not in use".
+NO_FLOATS: NDArray[np.float64] = np.empty(0)
+NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
+
 
 def is_sparse(data: object) -> bool:
     """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""

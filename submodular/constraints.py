@@ -9,12 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.arguments import as_count, as_number
-from submodular.arrays import as_indices, as_weights
+from submodular.arrays import NO_FLOATS, NO_INTEGERS, as_indices, as_weights
 from submodular.compiling import compiled_methods
 from submodular.selection import StopReason
-
-_NO_INTEGERS = np.empty(0, np.int64)
-_NO_COSTS = np.empty(0)
 
 
 @compiled_methods
@@ -67,11 +64,11 @@ class Constraints(NamedTuple):
 
     n: int
     k: int | None
-    given: NDArray[np.int64] = _NO_INTEGERS
-    exclude: NDArray[np.int64] = _NO_INTEGERS
-    group: NDArray[np.int64] = _NO_INTEGERS
-    room: NDArray[np.int64] = _NO_INTEGERS  # each group's cap, less its given items
-    costs: NDArray[np.float64] = _NO_COSTS
+    given: NDArray[np.int64] = NO_INTEGERS
+    exclude: NDArray[np.int64] = NO_INTEGERS
+    group: NDArray[np.int64] = NO_INTEGERS
+    room: NDArray[np.int64] = NO_INTEGERS  # each group's cap, less its given items
+    costs: NDArray[np.float64] = NO_FLOATS
     budget: float | None = None
 
     @property
@@ -164,8 +161,8 @@ def parse_constraints(
         raise ValueError("groups and max_per_group must be passed together")
     if (costs is None) != (budget is None):
         raise ValueError("costs and budget must be passed together")
-    given = _NO_INTEGERS if given is None else as_indices(given, "given", n)
-    group = room = _NO_INTEGERS
+    given = NO_INTEGERS if given is None else as_indices(given, "given", n)
+    group = room = NO_INTEGERS
     if max_per_group is not None:
         group, caps = _number_groups(groups, max_per_group, n)
         room = np.maximum(caps - np.bincount(group[given], minlength=len(caps)), 0)
@@ -173,10 +170,10 @@ def parse_constraints(
         n,
         None if k is None else as_count(k, "k"),
         given,
-        _NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", n),
+        NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", n),
         group,
         room,
-        _NO_COSTS if costs is None else as_weights(costs, "costs", n).copy(),
+        NO_FLOATS if costs is None else as_weights(costs, "costs", n).copy(),
         None if budget is None else as_number(budget, "budget", minimum=0),
     )
 

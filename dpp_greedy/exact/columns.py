@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.exact.ledger import Scoring
-from dpp_greedy.exact.problem import NO_INTEGERS, Picks, Problem
+from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.repeats import new_repeats
 from dpp_greedy.exact.triangular import entry_rank_floor
+from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit, jitable_in_place
 from submodular.kernels import CallableKernel, MatrixKernel
 from submodular.kernels.pairs import pair_buffer, subtract_rows

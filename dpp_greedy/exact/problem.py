@@ -7,15 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.ledger import Scoring
-from submodular.arrays import read_only
+from submodular.arrays import NO_FLOATS, NO_INTEGERS, read_only
 from submodular.constraints import Constraints
 from submodular.kernels import Kernel
 from submodular.kernels.checks import entry_slack
 from submodular.kernels.features import FeatureKernel
 from submodular.kernels.rows import DenseRows, Rows
 
-NO_FLOATS = np.empty(0)
-NO_INTEGERS = np.empty(0, np.int64)
 _NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.conditioning import Conditioned
-from dpp_greedy.exact.problem import NO_INTEGERS, Picks, Problem
+from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.repeats import first_equal_rows
+from submodular.arrays import NO_INTEGERS
 
 _CANDIDATES = 512
 _LEAST_GAIN = 1e-9

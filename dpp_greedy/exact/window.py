@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from dpp_greedy.exact.columns import form_column
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, new_ledger
-from dpp_greedy.exact.problem import NO_INTEGERS, Picks, Problem
+from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.refresh import open_items
 from dpp_greedy.exact.repeats import Repeats, new_repeats
+from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
