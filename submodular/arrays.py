@@ -89,8 +89,11 @@ def as_indices(data: Any, name: str, n: int) -> NDArray[np.int64]:
     return indices[np.sort(np.unique(indices, return_index=True)[1])].astype(np.int64)
 
 
-def require_finite(matrix: Any, name: str) -> None:
-    """Raise `ValueError` naming the first row of an array or CSR array with a NaN or infinity."""
+def require_finite(matrix: Any, name: str, first_row: int = 0) -> None:
+    """Raise `ValueError` naming the first row of an array or CSR array with a NaN or infinity.
+
+    Rows are counted from `first_row`, for a block of a larger matrix.
+    """
     sparse = is_sparse(matrix)
     values = matrix.data if sparse else matrix
     step = max(1, 2**20 * len(values) // max(1, values.size))
@@ -100,7 +103,7 @@ def require_finite(matrix: Any, name: str) -> None:
             row = start + int(np.argwhere(~finite)[0, 0])
             if sparse:
                 row = int(np.searchsorted(matrix.indptr, row, side="right")) - 1
-            raise ValueError(f"{name} has a NaN or infinite value in row {row}")
+            raise ValueError(f"{name} has a NaN or infinite value in row {first_row + row}")
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -169,24 +169,11 @@ class DistanceKernel(FeatureKernel):
         return DistanceEntries(self.rows, self.length_scale**-2, self.nu)
 
     def _median_distance(self) -> float:
-        """Return the median distance between unequal rows, from a fixed sample of a large input."""
-        sample = np.arange(min(self.n, _MEDIAN_SAMPLE))
-        if self.n > _MEDIAN_SAMPLE:  # These steps spread evenly, and follow no period in the data.
-            sample = np.unique((sample * _GOLDEN_RATIO % 1 * self.n).astype(np.int64))
-        squares = self._squared_distances(sample, sample)
+        sample = median_sample(self.n)
+        squares = squared_distances(self.rows, sample, sample)
         if not squares.any():
-            squares = self._squared_distances(sample[:1], np.arange(self.n))
-        squares = squares[squares > SMALLEST_SQUARE]
-        if not squares.size:
-            return 1.0
-        # Each pair stands twice, so the middle two are those of the distinct pairs.
-        squares.sort()
-        return float(np.sqrt(squares[[(len(squares) - 1) // 2, len(squares) // 2]]).mean())
-
-    def _squared_distances(self, others: Any, items: Any) -> NDArray[np.float64]:
-        out = pair_buffer(len(others), len(items))
-        _fill_distances(self.rows, items, others, out)
-        return out[: len(others), : len(items)]
+            squares = squared_distances(self.rows, sample[:1], np.arange(self.n))
+        return median_distance(squares)
 
 
 class RBFKernel(DistanceKernel):
@@ -235,6 +222,31 @@ def kernel_by_name(
     if length_scale is not None:
         raise ValueError(f"length_scale applies to 'rbf' and Matérn kernels, not to {kernel!r}")
     return (CosineKernel if kernel == "cosine" else LinearKernel)(X, quality=quality)
+
+
+def median_sample(n: int) -> NDArray[np.int64]:
+    """Return the fixed sample of rows that the default length scale comes from."""
+    sample = np.arange(min(n, _MEDIAN_SAMPLE))
+    if n > _MEDIAN_SAMPLE:  # These steps spread evenly, and follow no period in the data.
+        sample = np.unique((sample * _GOLDEN_RATIO % 1 * n).astype(np.int64))
+    return sample
+
+
+def median_distance(squares: NDArray[np.float64]) -> float:
+    """Return the median distance between unequal rows, given squared distances."""
+    squares = squares[squares > SMALLEST_SQUARE]
+    if not squares.size:
+        return 1.0
+    # If each pair stands twice, the middle two are still those of the distinct pairs.
+    squares.sort()
+    return float(np.sqrt(squares[[(len(squares) - 1) // 2, len(squares) // 2]]).mean())
+
+
+def squared_distances(rows: Rows, others: Any, items: Any) -> NDArray[np.float64]:
+    """Return an (others, items) array."""
+    out = pair_buffer(len(others), len(items))
+    _fill_distances(rows, items, others, out)
+    return out[: len(others), : len(items)]
 
 
 @jitable_in_place

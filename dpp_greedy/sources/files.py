@@ -1,0 +1,58 @@
+"""Find the files to read, and name the one that is at fault."""
+
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARQUET = (".parquet", ".pq")
+
+_DAMAGE = (EOFError, LookupError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of whatever goes wrong in reading it."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(f"{path}: {error}") from None
+    except OSError as error:  # Arrow reports damaged pages so, without the name.
+        if error.filename is not None:
+            raise
+        raise (OSError if error.errno else ValueError)(f"{path}: {error}") from None
+
+
+class Stamp:
+    """Tells whether a file is still as it was. Passes over different data would be meaningless."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._first = self._now()
+
+    def check(self) -> None:
+        if self._now() != self._first:
+            raise ValueError(f"{self.path} changed while it was being read")
+
+    def _now(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+
+def shard_paths(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """List a folder's data files, with part-2 before part-10."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
+    if inner := [path.name for path in paths if path.is_dir()]:
+        raise ValueError(f"{folder} must hold its shards directly, but has a folder {inner[0]}")
+    paths = [path for path in paths if path.suffix.lower() in suffixes]
+    kinds = sorted({path.suffix.lower() for path in paths})
+    if len(kinds) != 1:
+        found = ", ".join(kinds) or f"none of {', '.join(suffixes)}"
+        raise ValueError(f"{folder} must hold shards of one format, got {found}")
+    paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
+    return paths

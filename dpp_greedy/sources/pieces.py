@@ -1,0 +1,69 @@
+"""Read ranges of rows on threads, ahead of whoever uses them."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+BLOCK_BYTES = 2**23
+MOST_READERS = 4
+
+Arrays = Generator[NDArray[Any], None, None]
+Blocks = Generator[tuple[int, NDArray[Any]], None, None]
+
+
+class Piece(NamedTuple):
+    """Rows that can be read apart from the others. `read()` yields them in non-empty blocks."""
+
+    start: int
+    stop: int
+    read: Callable[[], Arrays]
+
+
+def even_spans(start: int, stop: int, most: int) -> list[tuple[int, int]]:
+    """Cut a range into the fewest equal spans of at most `most`."""
+    count = -(-(stop - start) // max(most, 1))
+    return list(pairwise(start + (stop - start) * i // max(count, 1) for i in range(count + 1)))
+
+
+def joined_spans(edges: Iterable[int], most: int) -> list[tuple[int, int]]:
+    """Join the spans between rising edges, as long as they stay within `most`."""
+    spans: list[tuple[int, int]] = []
+    for start, stop in pairwise(edges):
+        if spans and stop - spans[-1][0] <= most:
+            spans[-1] = spans[-1][0], stop
+        elif stop > start:
+            spans.append((start, stop))
+    return spans
+
+
+def read_ahead(pieces: Iterable[Piece], readers: int) -> Blocks:
+    """Yield the pieces' blocks in order, while the next block of `readers` pieces is read."""
+    waiting = iter(pieces)
+    started: deque[tuple[int, int, Arrays, Future[NDArray[Any]]]] = deque()
+    pool = ThreadPoolExecutor(readers, thread_name_prefix="dpp-greedy-read")
+
+    def start_more() -> None:
+        for start, stop, read in islice(waiting, readers - len(started)):
+            arrays = read()
+            started.append((start, stop, arrays, pool.submit(next, arrays)))
+
+    try:
+        start_more()
+        while started:
+            first, stop, arrays, future = started[0]
+            block = future.result()
+            if first + len(block) < stop:
+                started[0] = first + len(block), stop, arrays, pool.submit(next, arrays)
+            else:
+                started.popleft()
+                arrays.close()
+                start_more()
+            yield first, block
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for _, _, arrays, _ in started:
+            arrays.close()
