@@ -11,11 +11,11 @@ from dpp_greedy.covering.certificate import upper_bound
 from dpp_greedy.covering.sampled import sampled_selection
 from dpp_greedy.covering.space import Space
 from submodular.arguments import as_choice, as_flag, check_device
+from submodular.arrays import NO_INTEGERS
 from submodular.constraints import Constraints, parse_constraints
 from submodular.kernels.features import LinearKernel, kernel_by_name
 from submodular.memory import fits_in_memory, require_memory
 from submodular.objectives.facility_location import FacilityLocation
-from submodular.objectives.states import NO_ITEMS
 from submodular.optimisers import certificates
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.swaps import refine_by_swaps
@@ -122,10 +122,10 @@ def cover(
     if not constraints.most_picks:
         with Progress(0, progress):
             found = Selection(
-                NO_ITEMS.copy(),
+                NO_INTEGERS.copy(),
                 np.empty(0),
                 0.0,
-                constraints.stop_reason(NO_ITEMS, StopReason.NO_GAIN),
+                constraints.stop_reason(NO_INTEGERS, StopReason.NO_GAIN),
             )
     elif route == "exact":
         found = _exact_selection(space, constraints, refine, certify, progress)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import as_indices, read_only
+from submodular.arrays import NO_INTEGERS, as_indices, read_only
 from submodular.compiling import jit_in_place
 from submodular.constraints import Constraints
-from submodular.objectives.states import NO_ITEMS, Checkpoint, Cursor, State, value_with
+from submodular.objectives.states import Checkpoint, Cursor, State, value_with
 from submodular.progress import Progress
 from submodular.selection import Selection
 from submodular.threads import map_ranges
@@ -55,7 +55,7 @@ class Objective(ABC):
     concurrent_gains = True
     gain_cost = 100.0
     first_gains: NDArray[np.float64] | None = None
-    reserved: NDArray[np.int64] = NO_ITEMS
+    reserved: NDArray[np.int64] = NO_INTEGERS
 
     @abstractmethod
     def start(self, capacity: int) -> State:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_positive
-from submodular.arrays import as_indices, read_only
+from submodular.arrays import NO_INTEGERS, as_indices, read_only
 from submodular.compiling import compiled_methods, jitable_in_place
 from submodular.constraints import Constraints
 from submodular.objectives.base import Objective, require_objective
-from submodular.objectives.states import NO_ITEMS, Cursor, State, add_items, fill_gains, read_value
+from submodular.objectives.states import Cursor, State, add_items, fill_gains, read_value
 from submodular.progress import Progress
 from submodular.selection import Selection
 
@@ -174,7 +174,7 @@ class Scaled(_Wrapper):
     """What `factor * f` returns."""
 
     def __init__(self, f: Objective, factor: float) -> None:
-        super().__init__(f, as_positive(factor, "an objective's factor"), NO_ITEMS)
+        super().__init__(f, as_positive(factor, "an objective's factor"), NO_INTEGERS)
         self.first_gains = None if f.first_gains is None else self.factor * f.first_gains
 
     def start(self, capacity: int) -> ScaledState:

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.arrays import NO_INTEGERS
 from submodular.compiling import compiled_methods, jit_in_place, jitable_in_place
 from submodular.threads import map_ranges
 
 if TYPE_CHECKING:
     from submodular.objectives.base import Objective
 
-NO_ITEMS = np.empty(0, np.int64)
 # About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
 WORK_PER_CALL = 5e8
 
@@ -62,7 +62,7 @@ class Cursor:
     """
 
     def __init__(
-        self, objective: "Objective", capacity: int, given: NDArray[np.int64] = NO_ITEMS
+        self, objective: "Objective", capacity: int, given: NDArray[np.int64] = NO_INTEGERS
     ) -> None:
         self.objective = objective
         self.state = objective.start(capacity + len(given))

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_count, as_number
-from submodular.arrays import as_indices, as_matrix, as_weights, require_finite
+from submodular.arrays import NO_INTEGERS, as_indices, as_matrix, as_weights, require_finite
 from submodular.compiling import jit_in_place
 from submodular.constraints import Allowance, Constraints, open_items, parse_constraints
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
-from submodular.objectives.states import NO_ITEMS, Cursor, State
+from submodular.objectives.states import Cursor, State
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import best_of, best_within_caps, replay, while_allowed
 from submodular.progress import Progress
@@ -101,8 +101,8 @@ class SieveStreaming:
             )
         self._objective, self._k = objective, as_count(k, "k")
         self._step = math.log1p(as_number(epsilon, "epsilon", minimum=1e-3, maximum=0.5))
-        self._given = NO_ITEMS if given is None else as_indices(given, "given", 2**63)
-        self._exclude = NO_ITEMS if exclude is None else as_indices(exclude, "exclude", 2**63)
+        self._given = NO_INTEGERS if given is None else as_indices(given, "given", 2**63)
+        self._exclude = NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", 2**63)
         self._max_per_group = max_per_group
         self._budget = None if budget is None else as_number(budget, "budget", minimum=0)
         self._sieves: dict[int, NDArray[np.int64]] = {}  # by the threshold's exponent
@@ -149,8 +149,10 @@ class SieveStreaming:
                 f"given holds index {self._given.max()}, but only {self.rows_seen} rows came"
             )
         if not self.rows_seen:
-            reason = Constraints(0, self._k).stop_reason(NO_ITEMS, StopReason.EXHAUSTED)
-            return StreamSelection(NO_ITEMS.copy(), np.empty(0), 0.0, reason, rows=np.empty((0, 0)))
+            reason = Constraints(0, self._k).stop_reason(NO_INTEGERS, StopReason.EXHAUSTED)
+            return StreamSelection(
+                NO_INTEGERS.copy(), np.empty(0), 0.0, reason, rows=np.empty((0, 0))
+            )
         final = copy.copy(self)
         rows = _stack(self._kept + self._waiting)
         f, constraints = final._sift(rows)
@@ -210,9 +212,9 @@ class SieveStreaming:
         may_exceed_caps = constraints.group.size and (self._given >= self._sifted).any()
 
         def fill(exponent: int) -> tuple[NDArray[np.int64], float]:
-            old = np.searchsorted(positions, self._sieves.get(exponent, NO_ITEMS))
+            old = np.searchsorted(positions, self._sieves.get(exponent, NO_INTEGERS))
             if may_exceed_caps:  # A given row that has just come takes a place in its group.
-                old = while_allowed(constraints, NO_ITEMS, old)
+                old = while_allowed(constraints, NO_INTEGERS, old)
             needed = math.exp(exponent * self._step) * shares
             hopeful = new[alone[new] >= needed[new]]
             taken = np.empty(min(k - len(old), len(hopeful)), np.int64)
