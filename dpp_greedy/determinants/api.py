@@ -30,7 +30,7 @@ def logdet(
 
     Parameters
     ----------
-    A : (n, n) array, sparse matrix, LinearOperator or kernel object
+    A : (n, n) array, sparse matrix, Dask array, LinearOperator or kernel object
     method : {"auto", "exact", "chebyshev", "lanczos"}
         "auto" factorises whenever that is the cheaper way. The two estimators need only products
         with A, and O(n) memory beyond a kernel's preconditioner.

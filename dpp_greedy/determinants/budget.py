@@ -21,10 +21,11 @@ class Budget:
         self.limit = limit
         self.matvecs, self.cost = 0, 0.0
 
-    def set_default_limit(self, operators: list[Operator]) -> None:
+    def set_default_limit(self, operators: list[Operator], cost_is_unknown: bool) -> None:
         if self.limit is None:
             dearest = max(operator.cost(operator.width) / operator.width for operator in operators)
-            self.limit = len(operators) * max(_LEAST_MATVECS, int(_DEFAULT_COST / dearest))
+            affordable = 0 if cost_is_unknown else int(_DEFAULT_COST / dearest)
+            self.limit = len(operators) * max(_LEAST_MATVECS, affordable)
 
     def weigh(self, cost: float) -> None:
         """Raise `FactoriseInstead` if that is cheaper than going on at this cost."""

@@ -18,7 +18,6 @@ from dpp_greedy.determinants.scaling import scaled_operator
 from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
 from submodular.kernels import CallableKernel
-from submodular.memory import fits_in_memory
 
 # In the rough nanoseconds of `operators`. Nobody would trade exactness to save the first, and
 # "auto" does not start a factorisation that takes longer than the second.
@@ -68,7 +67,7 @@ class Job:
             sum(exact.least_cost for exact in self.exact) <= cost
             and sum(exact.plan.cost for exact in self.exact) <= cost
             and (limit is None or sum(e.matvecs for e in self.exact) <= limit - self.budget.matvecs)
-            and fits_in_memory(max(exact.plan.memory for exact in self.exact))
+            and all(exact.is_practical() for exact in self.exact)
         )
 
     def _factorise(self) -> list[Estimate]:
@@ -85,7 +84,7 @@ class Job:
     def _estimate(self) -> list[Estimate]:
         options, budget = self.options, self.budget
         operators = self._operators()
-        budget.set_default_limit(operators)
+        budget.set_default_limit(operators, self._may_be_remote())
 
         offsets, radii = np.array([(each.offset, each.radius) for each in operators]).T
         if options.method == "auto" and not (options.n_probes or options.degree):
@@ -109,6 +108,9 @@ class Job:
             tolerance = options.tolerance(summary.value, self.n, summary.scale)
             _require(estimates, tolerance, sampler.obstacle)
         return estimates
+
+    def _may_be_remote(self) -> bool:
+        return any(isinstance(s, BlackBox) and s.may_be_remote for s in self.sources.values())
 
     def _operators(self) -> list[Operator]:
         """Treat every matrix alike, or close ones would no longer share their noise."""

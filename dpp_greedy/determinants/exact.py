@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.determinants.bands import DaskKernel, workers_memory
 from dpp_greedy.determinants.estimate import indefinite, singular
 from dpp_greedy.determinants.factorisations import (
     Factored,
@@ -17,11 +18,12 @@ from dpp_greedy.determinants.factorisations import (
 )
 from dpp_greedy.determinants.inputs import BlackBox, Source, read_matrix, sparse_matrix
 from dpp_greedy.determinants.operators import EPS
-from dpp_greedy.determinants.products import product_costs
+from dpp_greedy.determinants.products import ROUND_TRIP_COST, product_costs
+from dpp_greedy.determinants.tiles import tiled_cholesky
 from submodular.arrays import is_sparse
 from submodular.kernels import CallableKernel, Kernel, MatrixKernel
 from submodular.kernels.features import ProductKernel
-from submodular.memory import require_memory
+from submodular.memory import fits_in_memory, require_memory
 
 _PROBES = 6
 _COLUMNS_PER_PRODUCT = 256
@@ -47,15 +49,36 @@ class Exact:
         self.least_cost = self.plan.cost if matrix is None else 500.0 * source.n + 40 * matrix.nnz
 
     def run(self) -> tuple[float, float]:
-        what = f"factorising {self.name}"
-        require_memory(self.plan.memory, what, "use method='auto' or 'lanczos' to estimate")
+        what, remedy = f"factorising {self.name}", "use method='auto' or 'lanczos' to estimate"
+        if not isinstance(self.source, DaskKernel):
+            require_memory(self.plan.memory, what, remedy)
+        elif not self.is_practical():
+            raise MemoryError(
+                f"{what} needs {self.plan.memory / 1e9:,.1f} GB of memory, but the workers have "
+                f"only {workers_memory() / 1e9:,.1f} GB; {remedy}"
+            )
         return self.plan.run()
+
+    def is_practical(self) -> bool:
+        """Say whether the factor fits, without bringing a matrix here from a cluster."""
+        if isinstance(self.source, DaskKernel):
+            return self.plan.memory <= workers_memory()
+        if isinstance(self.source, BlackBox) and self.source.may_be_remote:
+            return False
+        return fits_in_memory(self.plan.memory)
 
     @functools.cached_property
     def plan(self) -> Plan:
         source, n = self.source, self.source.n
         if sparse_matrix(source) is not None and n > _SMALL_SPARSE:
             return _sparse_plan(source, self.name)
+        if isinstance(source, DaskKernel):
+            factorise = functools.partial(tiled_cholesky, source)
+            return Plan(
+                2 * _dense_cost(n) + 40.0 * n * n + 4 * ROUND_TRIP_COST,
+                8.0 * (source.stored + 2 * n * n),  # Dask keeps to 60% of its memory.
+                lambda: _judge(factorise, source.base_diagonal, self.name, source.precision, n),
+            )
         if isinstance(source, ProductKernel) and (d := source.X.shape[1]) < n:
             cost = n * d * (1 + d / 100) + _dense_cost(d)
             return Plan(cost, 24.0 * d * d, lambda: _through_features(source, self.name))

@@ -7,15 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.estimate import singular
 from submodular.arrays import as_real_array, is_sparse
+from submodular.cluster import current_client, is_dask_array
 from submodular.kernels import Kernel, MatrixKernel
 from submodular.kernels.features import ProductKernel
+from submodular.kernels.matrices import as_kernel
 
 
 class BlackBox:
-    """A SciPy `LinearOperator`, known only through its products."""
+    """A SciPy `LinearOperator`, known only through its products.
+
+    Attributes
+    ----------
+    may_be_remote : bool
+        A Dask client is current, so each product may be a round trip to a matrix that it holds.
+    """
 
     def __init__(self, operator: Any, name: str) -> None:
         from scipy.sparse.linalg import LinearOperator
@@ -25,6 +34,7 @@ class BlackBox:
             raise ValueError(f"{name} must hold real numbers, got dtype {dtype}")
         self.name, self.n, self._operator = name, int(operator.shape[0]), operator
         self.precision = float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+        self.may_be_remote = current_client() is not None
         # SciPy's fallback would pass (n, 1) columns, which `lambda v: d * v` makes n × n.
         self._takes_blocks = type(operator)._matmat is not LinearOperator._matmat and (
             getattr(operator, "_CustomLinearOperator__matmat_impl", True) is not None
@@ -35,12 +45,23 @@ class BlackBox:
         with np.errstate(invalid="ignore"):  # Callers raise a clearer error for what is not finite.
             if self._takes_blocks:
                 image = self._operator.matmat(block.copy())
-            else:  # Copied at once, since an operator may return the same buffer every time.
-                image = np.array([np.array(self._operator.matvec(v)) for v in block.T.copy()]).T
+            else:
+                image = self._by_columns(block)
         image = as_real_array(image, f"a product with {self.name}")
         if image.shape != block.shape:
             raise ValueError(f"{self.name} maps shape {block.shape} to shape {image.shape}")
         return image.astype(np.float64, copy=False)
+
+    def _by_columns(self, block: Block) -> Block:
+        # The public method would compute each lazy Dask result in a round trip of its own.
+        matvec = self._operator._matvec if self.may_be_remote else self._operator.matvec
+        # Copied at once, since an operator may return the same buffer every time.
+        images = [v if is_dask_array(v) else np.array(v) for v in map(matvec, block.T.copy())]
+        if self.may_be_remote:
+            import dask
+
+            images = [np.ravel(image) for image in dask.compute(*images)]
+        return np.array(images).T
 
 
 Source = Kernel | BlackBox
@@ -53,18 +74,23 @@ def read_matrix(data: Any, name: str) -> Source:
     """
     linalg = sys.modules.get("scipy.sparse.linalg")
     is_operator = linalg is not None and isinstance(data, linalg.LinearOperator)
-    if not (is_operator or is_sparse(data) or isinstance(data, Kernel)):
+    if is_dask_array(data) and np.isnan(data.size):
+        data = data.copy().compute_chunk_sizes()
+    on_dask = is_dask_array(data) and data.size > 0
+    if not (is_operator or on_dask or is_sparse(data) or isinstance(data, Kernel)):
         data = as_real_array(data, name)
     if len(data.shape) != 2 or data.shape[0] != data.shape[1]:
         raise ValueError(f"{name} must be a square matrix, got shape {data.shape}")
     if is_operator:
         return BlackBox(data, name)
     with saying_indefinite():
-        kernel = data if isinstance(data, Kernel) else MatrixKernel(data, name=name)
+        kernel = DaskKernel(data, name) if on_dask else as_kernel(data, name)
         if isinstance(kernel, MatrixKernel) and not is_sparse(kernel.matrix):
             kernel.check()
-    if kernel.n and not (diagonal := kernel.diagonal()).all():
-        raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+        if kernel.n and not (diagonal := kernel.diagonal()).all():
+            raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+        if isinstance(kernel, DaskKernel):
+            kernel.check()
     if isinstance(kernel, ProductKernel) and not kernel.ridge and kernel.X.shape[1] < kernel.n:
         raise singular(name, f"it has {kernel.n} items but only {kernel.X.shape[1]} features")
     if sparse_matrix(kernel) is not None and (kernel.ridge or kernel.quality is not None):

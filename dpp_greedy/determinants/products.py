@@ -4,28 +4,27 @@ Dense matrices and distance kernels avoid BLAS, whose rounding depends on its nu
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.inputs import BlackBox, Source
+from dpp_greedy.determinants.stored import add_product, stored_product
 from submodular.arrays import is_sparse, read_only
-from submodular.compiling import jit
 from submodular.kernels import CallableKernel, Kernel, MatrixKernel
 from submodular.kernels.features import DistanceKernel, ProductKernel
-from submodular.kernels.pairs import pair_buffer, products
-from submodular.kernels.rows import READ_COST
 from submodular.threads import map_ranges
 
 # A patch of a kernel is computed and used while it is in the cache.
 _PATCH_ROWS, _PATCH_COLUMNS = 256, 1024
+ROUND_TRIP_COST = 2e7
 
 
 def product_with(source: Source) -> Product:
     """Return the function that multiplies a block by a matrix that is not sparse."""
     if isinstance(source, MatrixKernel) and source.quality is None and not source.ridge:
-        return partial(_stored_product, source.entries()[0])
+        return partial(stored_product, source.entries()[0])
     if isinstance(source, MatrixKernel | DistanceKernel):
         return partial(_patchwise_product, source)
     return source.__matmul__
@@ -36,6 +35,9 @@ def product_costs(source: Source) -> tuple[float, float]:
     n = source.n
     if isinstance(source, BlackBox):
         return 0.0, 4.0 * n
+    if isinstance(source, DaskKernel):
+        per_entry = 0.015 if source.stored == n * n else 0.5
+        return ROUND_TRIP_COST + 0.25 * source.stored, per_entry * source.stored + 50 * n
     if isinstance(source, ProductKernel):
         size = source.X.nnz if is_sparse(source.X) else source.X.size
         return 2.0 * size, (1.0 if is_sparse(source.X) else 0.05) * size + 10 * n
@@ -44,15 +46,6 @@ def product_costs(source: Source) -> tuple[float, float]:
     else:
         entry = 0.25 if isinstance(source, MatrixKernel) else 0.3 + 0.008 * source.entry_cost
     return entry * n * n, 0.015 * n * n + 10 * n
-
-
-def _stored_product(table: Any, block: Block) -> Block:
-    vectors, image = read_only(block.T), np.zeros(block.shape)
-    work = table.size * (READ_COST + block.shape[1])
-    map_ranges(
-        lambda start, stop: _add(table[start:stop], vectors, image[start:stop]), len(table), work
-    )
-    return image
 
 
 def _patchwise_product(kernel: Kernel, block: Block) -> Block:
@@ -64,18 +57,7 @@ def _patchwise_product(kernel: Kernel, block: Block) -> Block:
         for top in range(start, stop, _PATCH_ROWS):
             rows = slice(top, min(top + _PATCH_ROWS, stop))
             for span, part in zip(spans, vectors, strict=True):
-                _add(read_only(kernel.block(items[rows], items[span])), part, image[rows])
+                add_product(read_only(kernel.block(items[rows], items[span])), part, image[rows])
 
     map_ranges(add_rows, kernel.n, kernel.n**2 * (kernel.entry_cost + block.shape[1]))
     return image
-
-
-@jit
-def _add(table: Any, vectors: Any, image: Any) -> None:
-    """Add `table @ vectors.T` to `image`."""
-    rows, count = image.shape
-    sums = pair_buffer(count, rows)
-    products(table, np.arange(rows), vectors, np.arange(count), table.shape[1], sums)
-    for row in range(rows):
-        for column in range(count):
-            image[row, column] += sums[column, row]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.chebyshev import sign_probes
 from dpp_greedy.determinants.estimate import indefinite, outside_bounds, singular
@@ -61,6 +62,9 @@ def scaled_operator(
             _check_symmetry(operator, seed, budget)
         operator.traces = (source.n,)
         operator.definite = isinstance(source, FeatureKernel) and can_precondition(source)
+        if isinstance(source, DaskKernel):
+            _use_dominance(operator, source, source.spreads, not (probed or uniform))
+            operator.traces += () if uniform else (source.squares.sum(),)
     if probed:
         operator.traces = ()
     logs = np.log(divisor)
@@ -108,26 +112,29 @@ def _probed_diagonal(source: Source, name: str, seed: int, budget: Budget) -> ND
 
 
 def _sparse_operator(source: Any, name: str, scale: Any, unit_diagonal: bool) -> Operator:
-    """Build the operator with Gershgorin's interval for D⁻¹A, which has B's eigenvalues."""
     rows, n = sparse_rows(source.matrix), source.n
     operator = SparseOperator(name, rows, scale)
     spreads, squares = np.empty(n), np.empty(n)
     task = partial(_measure_rows, rows, scale, spreads, squares)
     map_ranges(task, n, READ_COST * len(rows.nonzeros))
     operator.traces = n, squares.sum()
-    rounding = 8 * source.precision
-    if unit_diagonal:
-        widest = spreads.max()
-        operator.high = 1.001 * widest
-        if widest < 2 - 1000 * rounding:
-            operator.low = 0.99 * (2 - widest)
-        elif widest <= 2 + rounding:
-            _use_weak_dominance(
-                operator, source.matrix, source.base_diagonal, 2 - spreads, rounding
-            )
-    else:
-        operator.definite = (spreads / scale**2 / source.base_diagonal).max() < 2 - 1000 * rounding
+    if not unit_diagonal:
+        spreads /= scale**2 * source.base_diagonal
+    _use_dominance(operator, source, spreads, unit_diagonal)
     return operator
+
+
+def _use_dominance(operator: Operator, source: Any, spreads: Any, unit_diagonal: bool) -> None:
+    """Apply Gershgorin's interval for D⁻¹A, given each row's Σ |A_ij| / A_ii."""
+    widest, rounding = spreads.max(), 8 * source.precision
+    operator.definite = widest < 2 - 1000 * rounding
+    if not unit_diagonal:
+        return
+    operator.high = 1.001 * widest
+    if operator.definite:
+        operator.low = 0.99 * (2 - widest)
+    elif widest <= 2 + rounding and sparse_matrix(source) is not None:
+        _use_weak_dominance(operator, source.matrix, source.base_diagonal, 2 - spreads, rounding)
 
 
 def _use_weak_dominance(

@@ -15,6 +15,7 @@ from submodular.constraints import Constraints, parse_constraints
 from submodular.objectives.base import Objective, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
 from submodular.optimisers.double import double_greedy
+from submodular.optimisers.executors import sharing
 from submodular.optimisers.greedy import greedy_selection, plain_greedy
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.pareto import pareto_search
@@ -209,6 +210,8 @@ def _solve(
     rng = np.random.default_rng(rng)
     if method in ("pareto", "two_round"):
         search: Any = pareto_search if method == "pareto" else two_round
+        if "executor" in options:
+            options = {**options, "executor": sharing(f, options["executor"])}
         return search(f, constraints, rng, progress=progress, **options)
     if method == "double":
         selection = double_greedy(f, constraints, rng, progress)
