@@ -1,7 +1,7 @@
 """Recognise Dask's objects without importing it."""
 
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 
@@ -21,6 +21,8 @@ def current_client() -> Any:
 
 def data_in_graphs() -> AbstractContextManager[Any]:
     """Silence Dask's advice to scatter large inputs: scattered data dies with its worker."""
+    if "distributed" not in sys.modules:  # Leaving the block would erase the defaults it loads.
+        return nullcontext()
     import dask
 
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})

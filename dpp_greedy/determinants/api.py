@@ -1,10 +1,12 @@
 """The public calls."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.dispatch import Job
 from dpp_greedy.determinants.estimate import Estimate
 from dpp_greedy.determinants.inputs import read_matrix
@@ -145,12 +147,17 @@ def logdet_many(
 
 
 def _run(matrices: dict[str, Any], signs: Any, options: Options, rng: Any) -> list[Estimate]:
-    sources = {name: read_matrix(matrix, name) for name, matrix in matrices.items()}
-    (first, reference), *others = sources.items()
-    for name, source in others:
-        if source.n != reference.n:
-            raise ValueError(
-                f"shared probes need matrices of one size, but {first} has {reference.n} rows "
-                f"and {name} has {source.n}"
-            )
-    return Job(sources, signs, options, rng).run()
+    rng = np.random.default_rng(rng)
+    with contextlib.ExitStack() as stack:
+        sources = {name: read_matrix(matrix, name) for name, matrix in matrices.items()}
+        for source in sources.values():
+            if isinstance(source, DaskKernel):  # A traceback would keep the workers' memory.
+                stack.callback(source.bands.clear)
+        (first, reference), *others = sources.items()
+        for name, source in others:
+            if source.n != reference.n:
+                raise ValueError(
+                    f"shared probes need matrices of one size, but {first} has {reference.n} rows "
+                    f"and {name} has {source.n}"
+                )
+        return Job(sources, signs, options, rng).run()

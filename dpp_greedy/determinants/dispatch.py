@@ -1,6 +1,5 @@
 """Choose between factorising and the two estimators, and run the choice."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -30,11 +29,15 @@ class Job:
     """One call's matrices, and the results `signs @ [log det of each]` that it asks for."""
 
     def __init__(
-        self, sources: dict[str, Source], signs: NDArray[np.float64], options: Options, rng: Any
+        self,
+        sources: dict[str, Source],
+        signs: NDArray[np.float64],
+        options: Options,
+        rng: np.random.Generator,
     ) -> None:
         self.sources, self.signs, self.options = sources, signs, options
         self.n = next(iter(sources.values())).n
-        self.rng = np.random.default_rng(rng)
+        self.rng = rng
         self.budget = Budget(options.max_matvecs)
         self.exact = [Exact(source, name) for name, source in sources.items()]
 
@@ -48,8 +51,12 @@ class Job:
             return self._estimate()
         if not self._factorising_beats(self._least_cost_of_estimating()):
             self.budget.factorising_beats = self._factorising_beats
-            with contextlib.suppress(FactoriseInstead):
+            try:
                 return self._estimate()
+            except FactoriseInstead:
+                pass
+            finally:  # A cycle would keep the matrices until the next garbage collection.
+                self.budget.factorising_beats = None
         return self._factorise()
 
     def _least_cost_of_estimating(self) -> float:

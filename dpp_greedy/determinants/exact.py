@@ -69,25 +69,25 @@ class Exact:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        source, n = self.source, self.source.n
+        source, name, n = self.source, self.name, self.source.n
         if sparse_matrix(source) is not None and n > _SMALL_SPARSE:
-            return _sparse_plan(source, self.name)
+            return _sparse_plan(source, name)
         if isinstance(source, DaskKernel):
             factorise = functools.partial(tiled_cholesky, source)
             return Plan(
                 2 * _dense_cost(n) + 40.0 * n * n + 4 * ROUND_TRIP_COST,
                 8.0 * (source.stored + 2 * n * n),  # Dask keeps to 60% of its memory.
-                lambda: _judge(factorise, source.base_diagonal, self.name, source.precision, n),
+                lambda: _judge(factorise, source.base_diagonal, name, source.precision, n),
             )
         if isinstance(source, ProductKernel) and (d := source.X.shape[1]) < n:
             cost = n * d * (1 + d / 100) + _dense_cost(d)
-            return Plan(cost, 24.0 * d * d, lambda: _through_features(source, self.name))
+            return Plan(cost, 24.0 * d * d, lambda: _through_features(source, name))
         block_cost, vector_cost = product_costs(source)
         if isinstance(source, BlackBox | CallableKernel):
             cost = _dense_cost(n) + block_cost + self.matvecs * vector_cost
-            return Plan(cost, 13.0 * n * n, lambda: _dense(_written_out(source), self.name))
+            return Plan(cost, 13.0 * n * n, lambda: _dense(_written_out(source), name))
         cost = _dense_cost(n) + 0.015 * source.entry_cost * n * n
-        return Plan(cost, 4.0 * n * (n + 4096), lambda: _dense(source, self.name))
+        return Plan(cost, 4.0 * n * (n + 4096), lambda: _dense(source, name))
 
 
 def _dense_cost(n: int) -> float:

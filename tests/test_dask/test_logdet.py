@@ -1,5 +1,6 @@
-import gc
 import os
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -95,8 +96,9 @@ def test_the_graph_and_the_workers_data_do_not_grow(cluster_client, round_trips)
         held.append(tasks_held())
     assert len({tasks for tasks, _ in round_trips[1:]}) == 1
     assert min(held[-5:]) <= min(held[:5])
-    del kernel
-    gc.collect()
+    kernel.bands.clear()
+    with pytest.raises(dg.NotConvergedError) as _kept_with_its_traceback:
+        dg.logdet(chunked(A, 100), n_probes=2, rtol=1e-9, max_matvecs=60, rng=0)
     deadline = time.monotonic() + 20
     while tasks_held() and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -162,12 +164,14 @@ def test_an_operator_on_a_dask_array_is_not_written_out(products, round_trips):
     assert estimate.value == pytest.approx(dg.logdet(local, **QUICK).value, rel=1e-10)
 
 
-def test_without_a_client_dask_runs_it_here(monkeypatch):
-    dask = pytest.importorskip("dask")
-    monkeypatch.setattr(bands, "current_client", lambda: None)
-    monkeypatch.setattr(bands, "available_memory", lambda: 1e6)  # Too little to keep the bands.
-    with dask.config.set(scheduler="threads"):
-        assert covers(dg.logdet(chunked(A, 200), **QUICK), TRUTH)
+@pytest.mark.parametrize("room", [1e9, 1e3])
+def test_without_a_client_dask_runs_it_here(room):
+    script = f"""
+import dask.array as da, dpp_greedy as dg
+dg.determinants.bands.available_memory = lambda: {room}
+print(dg.logdet(da.eye(99, chunks=40) + 1).value)"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert float(printed) == pytest.approx(np.log(100))
 
 
 def test_a_killed_worker_does_not_change_the_value(cluster_client, monkeypatch):
