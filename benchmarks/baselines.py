@@ -28,16 +28,24 @@ def _prepare(X, kernel, ridge):
     return (norms if kernel == "matrix" else np.ones_like(norms)) + X.dtype.type(ridge), norms
 
 
-def one_row_per_pick(X, kernel, k, ridge=0.0, length_scale=None, quality=None):
-    """Chen, Zhang and Zhou (2018): one Cholesky row for each pick, through BLAS."""
+def one_row_per_pick(
+    X, kernel, k, ridge=0.0, length_scale=None, quality=None, choose=None, *, with_factor=False
+):
+    """Chen, Zhang and Zhou (2018): one Cholesky row for each pick, through BLAS.
+
+    `choose(step, weighted residuals)` may replace the argmax, and ends the run with None.
+    """
     residual, norms = _prepare(X, kernel, ridge)
     scale = norms**-0.5 if kernel == "cosine" else None
     weight = None if quality is None else (quality**2).astype(X.dtype)
     factor, picks = np.empty((k, len(residual)), X.dtype), []
     for step in range(k):
-        pick = int((residual if weight is None else residual * weight).argmax())
+        merit = residual if weight is None else residual * weight
+        pick = int(merit.argmax()) if choose is None else choose(step, merit)
+        if pick is None:
+            break
         picks.append(pick)
-        if step == k - 1:
+        if step == k - 1 and not with_factor:
             break
         row = factor[step]
         source = X[[pick]].toarray()[0] if sparse.issparse(X) else X[pick]
@@ -55,7 +63,7 @@ def one_row_per_pick(X, kernel, k, ridge=0.0, length_scale=None, quality=None):
         row *= 1 / math.sqrt(residual[pick])
         residual -= row * row
         residual[pick] = -np.inf
-    return np.array(picks)
+    return (np.array(picks), factor, residual) if with_factor else np.array(picks)
 
 
 @njit(**INLINED)
