@@ -54,9 +54,14 @@ def han_kernel(n: int, seed: int = 0) -> np.ndarray:
 def best_time(run: Callable[[], Any], seconds: float = 1.0, pause: float = 0.2) -> Timing:
     """Return the fastest of the calls that fit in `seconds`, and of two at least.
 
-    The first call may compile. The pause lets the last contestant's BLAS threads stop spinning.
+    The first call may compile. The last contestant's BLAS threads get up to `pause` seconds to
+    stop spinning.
     """
-    time.sleep(pause)
+    for _ in range(round(pause / 0.01)):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            break
     times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < seconds:
         start = time.perf_counter()

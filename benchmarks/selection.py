@@ -46,7 +46,7 @@ def headline():
     for name, case in headline_cases():
         ours = best_time(case.ours, 0.5)
         rivals = LOOPS_AND_LAPACK if case.kernel == "matrix" else LOOPS
-        others = [best_time(partial(rival, case), 0.5, 0) for rival in rivals.values()]
+        others = [best_time(partial(rival, case), 0.5) for rival in rivals.values()]
         if not all(case.agrees(ours.result, other.result) for other in others):
             sys.exit(f"The answers disagree on {name}")
         times = [format_seconds(timing.seconds) for timing in (ours, *others)]

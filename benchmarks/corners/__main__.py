@@ -25,10 +25,9 @@ def chosen_corners(words: list[str]) -> Iterator[tuple[str, Corner]]:
 def race(corner: Corner, seconds: float) -> tuple[float, list[str], bool]:
     """Return the fastest rival's time over ours, the row's cells, and whether all agree."""
     data = corner.build()
-    ours = best_time(partial(corner.ours, data), seconds, pause=0.12)
+    ours = best_time(partial(corner.ours, data), seconds)
     rivals = {
-        name: best_time(partial(rival, data), seconds, pause=0)
-        for name, rival in corner.rivals.items()
+        name: best_time(partial(rival, data), seconds) for name, rival in corner.rivals.items()
     }
     agrees = all(corner.check(data, ours.result, rival.result) for rival in rivals.values())
     times = sorted((rival.seconds, name) for name, rival in rivals.items())
