@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_greedy.exact.checkpoint import Checkpoint
 from dpp_greedy.exact.problem import NO_FLOATS, Problem
+from dpp_greedy.exact.sharded.gathered import Gathered
+from dpp_greedy.exact.sharded.opening import locate, open_kernel
 from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
-from submodular.arguments import as_count, as_number, check_device
+from submodular.arguments import as_count, as_flag, as_number, check_device
 from submodular.arrays import as_matrix
 from submodular.constraints import parse_constraints
 from submodular.kernels.features import kernel_by_name
@@ -45,12 +50,15 @@ def select(
     nothing else is left.
 
     Linear and cosine kernels take O(n · k · d) time and O(n + min(k, d) · d) extra memory. The
-    others take O(n · k · (k + d)) time and O(n · k) memory.
+    others take O(n · k · (k + d)) time and O(n · k) memory or, where that cannot fit and for data
+    in files or on a cluster, O(n + k²) memory and more time.
 
     Parameters
     ----------
-    X : (n, d) array, data frame, tensor or sparse matrix
-        One row per item. It is never changed, and a C-ordered array is not copied.
+    X : (n, d) array, data frame, tensor, sparse matrix, files or Dask array
+        One row per item. It is never changed, and a C-ordered array is not copied. A memory map,
+        paths of .npy or Parquet shards, and arrays such as Zarr's are read in blocks. A Dask array
+        stays on the current client's workers. The result then counts the `passes`.
     k : int or None
         How many to choose. With a budget it may be None.
     kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
@@ -86,8 +94,13 @@ def select(
     array([0, 2])
     """
     check_device(device)
-    X, ridge = as_matrix(X, "X"), as_ridge(ridge)
-    k = as_size(k, budget)
+    k, ridge, shards = as_size(k, budget), as_ridge(ridge), None
+    if type(X) is not np.ndarray:
+        X, shards = locate(
+            X, needs_all_rows=as_flag(refine, "refine") | as_flag(certify, "certify")
+        )
+    if shards is None:
+        X = as_matrix(X, "X")
     options = given, exclude, groups, max_per_group, costs, budget
     is_plain = are_defaults(refine, certify, progress, length_scale, quality, checkpoint, *options)
     if k and is_plain and isinstance(kernel, str) and kernel == "cosine":
@@ -95,18 +108,25 @@ def select(
         if selection is not None:
             return selection
     constraints = parse_constraints(X.shape[0], k, *options)
-    similarity = kernel_by_name(X, kernel, length_scale, quality)
-    similarity.ridge = ridge
-    if kernel == "linear" and similarity.n:
-        similarity.ridge *= float(similarity.base_diagonal.mean()) or 1.0
+    if shards is None:
+        similarity = kernel_by_name(X, kernel, length_scale, quality)
+        mean = float(similarity.base_diagonal.mean()) if kernel == "linear" and similarity.n else 1
+    else:
+        similarity, mean = open_kernel(shards, kernel, length_scale, quality, constraints)
+    similarity.ridge = ridge * (mean or 1) if kernel == "linear" else ridge
     problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
     problem, saved = problem.with_lowest_baseline(), None
     if checkpoint is not None:
         length = length_scale and float(length_scale)
         job = kernel, length, similarity.quality, ridge, k, constraints.budget
         arrays = constraints.given, constraints.exclude, constraints.group, constraints.room
-        saved = Checkpoint(checkpoint, X, (*job, *arrays, constraints.costs))
-    return solve(problem, refine=refine, certify=certify, progress=progress, checkpoint=saved)
+        data = X if shards is None else shards.identity()
+        saved = Checkpoint(checkpoint, data, (*job, *arrays, constraints.costs))
+    if shards is None:
+        return solve(problem, refine=refine, certify=certify, progress=progress, checkpoint=saved)
+    start = partial(Gathered, shards, kernel)
+    selection = solve(problem, progress=progress, checkpoint=saved, start=start)
+    return replace(selection, passes=shards.passes)
 
 
 def as_size(k: object, budget: object) -> int | None:

@@ -1,7 +1,7 @@
 """The result of every selection."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -47,6 +47,8 @@ class Selection:
         Why no more items were chosen.
     upper_bound : float or None
         With `certify=True`, a proven bound on the best possible value.
+    passes : int or None
+        For data in files or on a cluster, how many passes were made over it.
     """
 
     indices: NDArray[np.int64]
@@ -54,6 +56,7 @@ class Selection:
     value: float
     stop_reason: StopReason
     upper_bound: float | None = None
+    passes: int | None = field(default=None, kw_only=True, repr=False)
 
     def __len__(self) -> int:
         return len(self.indices)

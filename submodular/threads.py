@@ -5,8 +5,8 @@ Numba's own `parallel=True` is unsafe after a fork, or when two threads enter it
 
 import functools
 import os
-from collections import deque
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ import numba
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+_NOTHING: Any = object()
 
 # Work is counted in multiply-adds. Below this, waking a thread costs more than it saves.
 _LEAST_SHARED_WORK = 5_000_000
@@ -48,20 +49,31 @@ def map_ranges(task: Callable[[int, int], T], size: int, work: float) -> list[T]
 def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
     """Return `[task(i) for i in range(count)]`, computed on the pool and the calling thread."""
     results: list[Any] = [None] * count
-    waiting = deque(range(count))
+
+    def run(index: int) -> None:
+        results[index] = task(index)
+
+    for_each(run, iter(range(count)), min(count, thread_count()))
+    return results
+
+
+def for_each(task: Callable[[T], None], inputs: Iterator[T], threads: int) -> None:
+    """Call `task` on each input. The threads, this one among them, take turns to fetch one."""
+    turn, is_over = threading.Lock(), False
 
     def drain() -> None:
+        nonlocal is_over
         try:
-            while True:
-                try:
-                    index = waiting.popleft()
-                except IndexError:
+            while not is_over:
+                with turn:
+                    one = next(inputs, _NOTHING)
+                if one is _NOTHING:
                     return
-                results[index] = task(index)
+                task(one)
         finally:
-            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+            is_over = True  # After an error or Ctrl-C, the other threads stop too.
 
-    helpers = [_pool().submit(drain) for _ in range(min(count, thread_count()) - 1)]
+    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
     try:
         drain()
     finally:
@@ -70,7 +82,6 @@ def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
         wait(started)
     for helper in started:
         helper.result()
-    return results
 
 
 @functools.cache

@@ -6,13 +6,14 @@ Everything else follows from the picks, in one sweep. docs/selection.md describe
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.sources import RowSource
 from submodular.arrays import is_sparse
 
 _FORMAT, _VERSION = "dpp-greedy checkpoint", 1
@@ -92,11 +93,17 @@ def _digest(values: Iterable[Any]) -> str:
     """Hash arrays and JSON values. Stored checkpoints depend on this staying as it is."""
     digest = hashlib.sha256()
     for value in values:
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray | RowSource):
             digest.update(json.dumps([value]).encode())
             continue
         digest.update(json.dumps([value.dtype.str, value.shape]).encode())
-        step = max(1, _BYTES_PER_BLOCK * len(value) // max(1, value.nbytes))
-        for start in range(0, len(value), step):
-            digest.update(value[start : start + step].tobytes())
+        for block in _blocks(value):
+            digest.update(block.tobytes())
     return digest.hexdigest()
+
+
+def _blocks(data: NDArray[Any] | RowSource) -> Iterator[NDArray[Any]]:
+    if isinstance(data, RowSource):
+        return (block for _, block in data.blocks())
+    step = max(1, _BYTES_PER_BLOCK * len(data) // max(1, data.nbytes))
+    return (data[start : start + step] for start in range(0, len(data), step))

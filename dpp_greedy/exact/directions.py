@@ -25,7 +25,7 @@ RANK_FLOOR = 1e-13
 _LEAST_CAPACITY = 256
 
 # The entries of `Directions.tally`.
-_FOLDED, _CONFIRMATIONS, _SCREENS = range(3)
+FOLDED, _CONFIRMATIONS, SCREENS = range(3)
 _FLOAT32_EPSILON = 2.0**-23
 
 
@@ -46,10 +46,14 @@ class Directions(NamedTuple):
         """Return how many items the pool should update singly before it updates a batch."""
         return 1
 
+    def buffer_width(self) -> int:
+        """Return how many columns `catch_up` needs, beyond one for each item."""
+        return 0
+
     def screening_error(self) -> float:
         """Bound a residual's error, relative to √(variance · the part of it explained)."""
         additions = min(self.basis.shape[1], SEGMENT) / (VECTOR_BYTES // 4)
-        return self.tally[_SCREENS] * _FLOAT32_EPSILON * (8 + additions)
+        return self.tally[SCREENS] * _FLOAT32_EPSILON * (8 + additions)
 
     def catch_up(self, ledger: Ledger, items: Any, seen: int, buffer: Any) -> None:
         """Take the picks from `seen` on out of the items' residuals."""
@@ -57,10 +61,10 @@ class Directions(NamedTuple):
         for i in range(len(items)):
             item = np.uint64(items[i])
             residual[i], scale[i] = ledger.residual[item], self.row_scale[item]
-        stop = ledger.made[0] - self.tally[_FOLDED]
-        for first in range(seen - self.tally[_FOLDED], stop, BLOCK):
+        stop = ledger.made[0] - self.tally[FOLDED]
+        for first in range(seen - self.tally[FOLDED], stop, BLOCK):
             block = self.numbers[first : min(first + BLOCK, stop)]
-            if self.tally[_SCREENS]:
+            if self.tally[SCREENS]:
                 self.rows.project_in_float32(items, self.basis32, block, buffer)
             else:
                 self.rows.project(items, self.basis, block, buffer)
@@ -73,7 +77,7 @@ class Directions(NamedTuple):
 
     def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
         """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
-        held = ledger.made[0] - self.tally[_FOLDED]
+        held = ledger.made[0] - self.tally[FOLDED]
         draft, scale = self.basis[held], self.row_scale[item]
         self.rows.copy_row(item, scale, draft)
         self.candidate[0] = item
@@ -92,20 +96,20 @@ class Directions(NamedTuple):
 
         self.tally[_CONFIRMATIONS] += 1
         wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
-        if self.tally[_SCREENS] and wasted > 16 + min(len(self.row_scale) // 8, 4 * ledger.made[0]):
+        if self.tally[SCREENS] and wasted > 16 + min(len(self.row_scale) // 8, 4 * ledger.made[0]):
             # Float32 no longer tells the leaders apart, as happens past the rank.
-            self.tally[_SCREENS] = 0
-            _start_over(ledger, self.tally[_FOLDED])
+            self.tally[SCREENS] = 0
+            _start_over(ledger, self.tally[FOLDED])
         return residual if residual > scoring.rank_floor * variance else 0.0
 
     def append_pick(self, ledger: Ledger, item: int, residual: float) -> None:
         """Add the item that was confirmed last."""
-        held = ledger.made[0] - self.tally[_FOLDED]
+        held = ledger.made[0] - self.tally[FOLDED]
         scale = 1 / math.sqrt(residual) if residual > 0 else 0.0
         direction = self.basis[held]
         for column in range(len(direction)):
             direction[column] *= scale
-        if self.tally[_SCREENS]:
+        if self.tally[SCREENS]:
             for column in range(len(direction)):
                 self.basis32[held, column] = direction[column]
 
@@ -118,7 +122,7 @@ def new_directions(
     for number in range(capacity):
         numbers[number] = number
     tally = np.zeros(3, np.int64)
-    tally[_SCREENS] = screens
+    tally[SCREENS] = screens
     return Directions(
         rows,
         row_scale,
@@ -151,16 +155,16 @@ class DirectionStore:
         """Fold a full basis into d rows with the same UᵀU. Return how many more picks fit."""
         basis, tally, made = self.factor.basis, self.factor.tally, int(ledger.made[0])
         capacity, d = basis.shape
-        if made - tally[_FOLDED] == capacity:
+        if made - tally[FOLDED] == capacity:
             basis[:d] = np.linalg.qr(basis, mode="r")
-            if tally[_SCREENS]:
+            if tally[SCREENS]:
                 self.factor.basis32[:d] = basis[:d]
-            tally[_FOLDED] = made - d
+            tally[FOLDED] = made - d
             self.start_over(ledger)
-        return capacity - made + int(tally[_FOLDED])
+        return capacity - made + int(tally[FOLDED])
 
     def start_over(self, ledger: Ledger) -> None:
-        ledger.residual[:], ledger.seen[:] = ledger.variance, self.factor.tally[_FOLDED]
+        ledger.residual[:], ledger.seen[:] = ledger.variance, self.factor.tally[FOLDED]
 
     def note_picks(self, ledger: Ledger) -> None:
         """The rows are all at hand."""

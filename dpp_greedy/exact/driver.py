@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dpp_greedy.exact.pool import Pool
+from dpp_greedy.exact.problem import Picks
 
 
 class Items(Protocol):
@@ -13,6 +17,10 @@ class Items(Protocol):
     def made(self) -> int:
         """The number of picks so far, given items included."""
 
+    @property
+    def new_picks(self) -> NDArray[np.int64]:
+        """Those picks that were not given."""
+
     def sweep(self) -> Pool | None:
         """Return the leading items with up-to-date gains, or None if no item is left."""
 
@@ -21,6 +29,9 @@ class Items(Protocol):
 
     def admit_repeats(self) -> bool:
         """Make rows that equal a pick ordinary items, and say whether they were not already."""
+
+    def finish(self) -> Picks:
+        """Return the picks."""
 
 
 def rounds(items: Items, total: int) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Bring items up to date with the picks, in batches that fill a matrix-product tile."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,17 @@ from numpy.typing import NDArray
 
 from dpp_greedy.exact.directions import BLOCK, Directions
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, priority_from
+from dpp_greedy.exact.recomputed import Recomputed
 from dpp_greedy.exact.repeats import Repeats
 from dpp_greedy.exact.triangular import Triangular
-from submodular.compiling import jitable, jitable_in_place
+from submodular.compiling import jit_in_place, jitable, jitable_in_place
 from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
+from submodular.threads import map_ranges
 
 _BATCH = 128
+# Items are grouped by lag this many at a time, so that short rows are read in one pass.
+_GROUPED = 16384
 _BUCKETS = 512
 LISTS = 4
 
@@ -26,7 +31,7 @@ class Run(NamedTuple):
     scoring: Scoring
     allowance: Allowance
     repeats: Repeats
-    factor: Directions | Triangular
+    factor: Directions | Triangular | Recomputed
 
 
 class Scratch(NamedTuple):
@@ -38,13 +43,35 @@ class Scratch(NamedTuple):
 
 
 @jitable
-def new_scratch(most_items: int) -> Scratch:
+def new_scratch(most_items: int, least_width: int = 0) -> Scratch:
     return Scratch(
         # Not a multiple of 128 wide, or all of a column would share one cache set.
-        pair_buffer(BLOCK + 2, min(most_items, _BATCH) + 8),
+        pair_buffer(BLOCK + 2, max(min(most_items, _BATCH), least_width) + 8),
         np.empty((LISTS, most_items), np.int64),
         np.empty(_BUCKETS + 1, np.int64),
     )
+
+
+def open_all(ledger: Ledger, scoring: Scoring) -> None:
+    """Call `open_items` for every item, on all threads."""
+    n = len(ledger.variance)
+    map_ranges(partial(_open_range, ledger, scoring), n, 100 * n)
+
+
+def refresh_many(run: Run, items: NDArray[np.int64]) -> None:
+    """Call `refresh` for any number of items, on this thread."""
+    _refresh_groups(run, items, new_scratch(min(len(items), _GROUPED), run.factor.buffer_width()))
+
+
+@jit_in_place
+def _open_range(ledger: Ledger, scoring: Scoring, start: int, stop: int) -> None:
+    open_items(ledger, scoring, start, stop)
+
+
+@jit_in_place
+def _refresh_groups(run: Run, items: Any, scratch: Scratch) -> None:
+    for first in range(0, len(items), _GROUPED):
+        refresh(run, items[first : first + _GROUPED], scratch)
 
 
 @jitable_in_place

@@ -1,11 +1,11 @@
 """Recognise rows that equal a pick, which `select` and `rerank` leave until last."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import compiled_methods, jit, jitable
+from submodular.compiling import compiled_methods, jit, jit_in_place, jitable, jitable_in_place
 from submodular.kernels.rows import Rows
 
 _VACANT = 0
@@ -27,15 +27,24 @@ class Repeats(NamedTuple):
     def find_slot(self, item: int) -> int:
         """Return the slot of the pick that equals this item, or else a vacant one."""
         if self.hashes[item] == 0:
-            self.hashes[item] = self.rows.fingerprint(item) * 0x2545F4914F6CDD1D | 1
+            self.hashes[item] = _row_hash(self.rows, item)
+        return self.find_slot_for(self.rows, item, self.hashes[item])
+
+    def find_slot_for(self, theirs: Rows, item: int, its_hash: int) -> int:
+        """Like `find_slot`, for a row of `theirs`."""
         mask = self.slots.size - 1
-        slot = self.hashes[item] >> 32 & mask
+        slot = its_hash >> 32 & mask
         while self.slots[slot] != _VACANT:
             pick = self.slots[slot] - 1
-            if self.hashes[pick] == self.hashes[item] and self.rows.are_equal(item, pick):
+            if self.hashes[pick] == its_hash and theirs.are_equal(item, self.rows, pick):
                 break
             slot = (slot + 1) & mask
         return slot
+
+
+@jitable_in_place
+def _row_hash(rows: Rows, item: int) -> int:
+    return rows.fingerprint(item) * 0x2545F4914F6CDD1D | 1
 
 
 @jitable
@@ -57,3 +66,17 @@ def first_equal_rows(rows: Rows, n: int) -> NDArray[np.int64]:
             repeats.slots[slot] = item + 1
         first[item] = repeats.slots[slot] - 1
     return first
+
+
+@jit_in_place
+def remember_picks(repeats: Repeats, start: int, stop: int) -> None:
+    for item in range(start, stop):
+        repeats.remember_pick(item)
+
+
+@jit_in_place
+def mark_repeats(repeats: Repeats, theirs: Rows, items: Any, out: Any) -> None:
+    """Say for each of these rows of `theirs` whether it equals a pick."""
+    for i in range(len(items)):
+        slot = repeats.find_slot_for(theirs, items[i], _row_hash(theirs, items[i]))
+        out[i] = repeats.slots[slot] != _VACANT

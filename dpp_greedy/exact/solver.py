@@ -1,11 +1,13 @@
 """From a `Problem` to a `Selection`: greedy, the budget's safeguard, swaps and a certificate."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dpp_greedy.exact.bounds import upper_bound
 from dpp_greedy.exact.checkpoint import Checkpoint
 from dpp_greedy.exact.columns import pick_by_columns
-from dpp_greedy.exact.driver import rounds
+from dpp_greedy.exact.driver import Items, rounds
 from dpp_greedy.exact.memory import InMemory
 from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
 from dpp_greedy.exact.swaps import swap_until_stable
@@ -14,6 +16,9 @@ from submodular.arguments import as_flag
 from submodular.kernels import MatrixKernel
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
+
+# Begins a run, by gain per cost or not, wherever the items live.
+Start = Callable[[Problem, bool], Items]
 
 
 def solve(
@@ -24,13 +29,14 @@ def solve(
     progress: bool | None = None,
     scale: float = 1.0,
     checkpoint: Checkpoint | None = None,
+    start: Start = InMemory,
 ) -> Selection:
     """Solve the problem. Gains, the value and the bound are multiplied by `scale`."""
     refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
     if problem.window is not None and (refine or certify):
         raise ValueError("refine and certify need a set function, so they cannot go with window")
     with Progress(problem.constraints.k, progress) as bar:
-        picks = greedy_picks(problem, bar, checkpoint)
+        picks = greedy_picks(problem, bar, checkpoint, start)
         if refine:
             picks = refined_picks(problem, picks, bar)
     return as_selection(problem, picks, scale, upper_bound(problem, picks) if certify else None)
@@ -48,13 +54,15 @@ def as_selection(
     )
 
 
-def greedy_picks(problem: Problem, bar: Progress, checkpoint: Checkpoint | None = None) -> Picks:
-    plain = _one_run(problem, False, bar, checkpoint)
+def greedy_picks(
+    problem: Problem, bar: Progress, checkpoint: Checkpoint | None = None, start: Start = InMemory
+) -> Picks:
+    plain = _one_run(problem, False, bar, checkpoint, start)
     if problem.constraints.budget is None:
         return plain
     # Gain per cost alone can spend the budget on crumbs. The plain run opens with the best
     # single item, so the better of the two is safe from that.
-    runs = [plain, _one_run(problem, True, bar, checkpoint)]
+    runs = [plain, _one_run(problem, True, bar, checkpoint, start)]
     gains = [problem.gains(picks) for picks in runs]
     baseline = np.concatenate(gains).min(initial=problem.baseline)
     by_gain, by_cost = (np.sum(each - baseline) for each in gains)
@@ -62,7 +70,7 @@ def greedy_picks(problem: Problem, bar: Progress, checkpoint: Checkpoint | None 
 
 
 def _one_run(
-    problem: Problem, by_cost: bool, bar: Progress, checkpoint: Checkpoint | None
+    problem: Problem, by_cost: bool, bar: Progress, checkpoint: Checkpoint | None, start: Start
 ) -> Picks:
     count = problem.constraints.most_picks
     if count == 0:
@@ -73,10 +81,10 @@ def _one_run(
         return pick_in_window(problem, problem.window, by_cost, bar)
     if checkpoint is not None:
         problem = problem._replace(forced=checkpoint.picks(by_cost))
-    elif (picks := pick_by_columns(problem)) is not None:
+    elif start is InMemory and (picks := pick_by_columns(problem)) is not None:
         bar.update(count)
         return picks
-    items = InMemory(problem, by_cost)
+    items = start(problem, by_cost)
     for _ in rounds(items, len(problem.constraints.given) + count):
         bar.update(len(items.new_picks))
         if checkpoint is not None:

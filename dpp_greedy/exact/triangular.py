@@ -19,7 +19,7 @@ from submodular.memory import require_memory
 BLOCK = 16
 _HALF = 32  # where the second of two blocks starts in the buffer
 # Products of entries this small would be subnormal, which some processors are slow at.
-_NEGLIGIBLE = 1e-150
+NEGLIGIBLE = 1e-150
 _FIRST_CAPACITY = 256
 
 
@@ -33,6 +33,9 @@ class Triangular(NamedTuple):
     def single_tries(self, ledger: Ledger) -> int:
         """Long rows make a needless update dear."""
         return 1 + ledger.made[0] // 128
+
+    def buffer_width(self) -> int:
+        return 0
 
     def screening_error(self) -> float:
         return 0.0
@@ -62,7 +65,7 @@ class Triangular(NamedTuple):
                 scale = self.inverse_roots[base + j]
                 for i in range(count):
                     entry = column[i] * scale
-                    column[i] = 0.0 if abs(entry) < _NEGLIGIBLE else entry
+                    column[i] = 0.0 if abs(entry) < NEGLIGIBLE else entry
                     residual[i] -= entry * entry
             for i in range(count):
                 row = lower[items[i], base:]

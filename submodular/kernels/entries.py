@@ -62,7 +62,11 @@ class DistanceEntries(NamedTuple):
     nu: float  # Matérn's smoothness; infinity gives the RBF kernel
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
-        self.rows.distances_squared(items, others, out)
+        self.fill_against(items, self.rows, others, out)
+
+    def fill_against(self, items: Any, theirs: Rows, others: Any, out: Any) -> None:
+        """Like `fill_block`, where `others` are rows of `theirs`."""
+        self.rows.distances_to(items, theirs, others, out)
         scale, nu = self.inverse_square_length, self.nu
         linear, quadratic = (1.0 if nu > 1 else 0.0), (1 / 3 if nu > 2 else 0.0)
         for j in range(len(others)):

@@ -1,6 +1,7 @@
 """The items' feature vectors, dense or sparse, behind the same compiled methods.
 
 Methods with an `out` write `out[j, i]` for `others[j]` and `items[i]`; see `pairs.pair_buffer`.
+`theirs` is another set of rows of the same class.
 """
 
 from functools import partial
@@ -40,10 +41,10 @@ class DenseRows(NamedTuple):
             total += entry_hash(column, widen(self.table[item, column]))
         return total
 
-    def are_equal(self, item: int, other: int) -> bool:
+    def are_equal(self, item: int, theirs: Any, other: int) -> bool:
         differences = 0
         for column in range(self.table.shape[1]):
-            differences += widen(self.table[item, column]) != widen(self.table[other, column])
+            differences += widen(self.table[item, column]) != widen(theirs.table[other, column])
         return differences == 0
 
     def copy_row(self, item: int, scale: float, target: Any) -> None:
@@ -61,7 +62,11 @@ class DenseRows(NamedTuple):
         products(self.table, items, self.table, others, self.table.shape[1], out)
 
     def distances_squared(self, items: Any, others: Any, out: Any) -> None:
-        squared_distances(self.table, items, self.table, others, self.table.shape[1], out)
+        self.distances_to(items, self, others, out)
+
+    def distances_to(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
+        """Like `distances_squared`, where `others` are rows of `theirs`."""
+        squared_distances(self.table, items, theirs.table, others, self.table.shape[1], out)
 
 
 @compiled_methods
@@ -82,8 +87,8 @@ class SparseRows(NamedTuple):
             total += entry_hash(self.column_of[entry], self.nonzeros[entry])
         return total
 
-    def are_equal(self, item: int, other: int) -> bool:
-        return _differences(self, item, other)[1] == 0
+    def are_equal(self, item: int, theirs: Any, other: int) -> bool:
+        return _differences(self, item, theirs, other)[1] == 0
 
     def copy_row(self, item: int, scale: float, target: Any) -> None:
         for column in range(len(target)):
@@ -140,9 +145,12 @@ class SparseRows(NamedTuple):
                 marks[column & (STACK_SLOTS - 1)] = _UNMARKED
 
     def distances_squared(self, items: Any, others: Any, out: Any) -> None:
+        self.distances_to(items, self, others, out)
+
+    def distances_to(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         for j in range(len(others)):
             for i in range(len(items)):
-                out[j, i] = _differences(self, items[i], others[j])[0]
+                out[j, i] = _differences(self, items[i], theirs, others[j])[0]
 
 
 Rows = DenseRows | SparseRows
@@ -166,10 +174,15 @@ def sparse_rows(matrix: Any) -> SparseRows:
 
 def compiled_view(array: NDArray[Any]) -> NDArray[Any]:
     """Return a real array as compiled code takes it, to be read through `simd.widen`."""
-    code = array.dtype.char
-    if code not in "fd" and array.size <= _CHEAP_TO_WIDEN:
+    if array.dtype.char not in "fd" and array.size <= _CHEAP_TO_WIDEN:
         array = array.astype(np.float64, order="C")
-    elif code == "?":
+    return narrow_view(array)
+
+
+def narrow_view(array: NDArray[Any]) -> NDArray[Any]:
+    """Like `compiled_view`, in a dtype that does not depend on the array's size."""
+    code = array.dtype.char
+    if code == "?":
         array = array.view(np.uint8)
     elif code == "e" and READS_FLOAT16:
         array = array.view(np.uint16)
@@ -219,16 +232,18 @@ def _row(rows: SparseRows, item: int) -> tuple[Any, Any]:
 
 
 @jitable_in_place
-def _differences(rows: SparseRows, item: int, other: int) -> tuple[float, float]:
+def _differences(
+    rows: SparseRows, item: int, theirs: SparseRows, other: int
+) -> tuple[float, float]:
     """Return two sparse rows' squared distance and largest difference."""
     p, p_stop = rows.row_start[item], rows.row_start[item + 1]
-    q, q_stop = rows.row_start[other], rows.row_start[other + 1]
+    q, q_stop = theirs.row_start[other], theirs.row_start[other + 1]
     distance = largest = 0.0
     while p < p_stop or q < q_stop:
         left = rows.column_of[p] if p < p_stop else 2**62
-        right = rows.column_of[q] if q < q_stop else 2**62
+        right = theirs.column_of[q] if q < q_stop else 2**62
         x = rows.nonzeros[p] if left <= right else 0.0
-        y = rows.nonzeros[q] if right <= left else 0.0
+        y = theirs.nonzeros[q] if right <= left else 0.0
         p += left <= right
         q += right <= left
         distance += (x - y) ** 2

@@ -378,6 +378,8 @@ def test_cosine_selection_neither_copies_the_data_nor_stores_a_factor(dtype):
 
 def test_a_factor_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(MemoryError, match=r"1,000,000 × 900,000 .* 7,200.0 GB.*lower k"):
+        dg.pivoted_cholesky(dg.RBFKernel(np.arange(1e6)[:, None]), 900_000)
+    with pytest.raises(MemoryError, match=r"900,000 × 900,000 .* 12,960.0 GB.*lower k"):
         dg.select(np.arange(1e6)[:, None], 900_000, kernel="rbf")
 
 

@@ -1,0 +1,86 @@
+"""Decide whether data is swept where it lies, and prepare the driver's kernel if so."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.exact.sharded.files import FileShards
+from dpp_greedy.exact.sharded.gathered import Shards
+from dpp_greedy.exact.sharded.mirror import empty_table
+from dpp_greedy.sources import as_source, default_length_scale
+from submodular.arrays import as_weights
+from submodular.constraints import Constraints
+from submodular.kernels.features import DistanceKernel, FeatureKernel, kernel_by_name
+from submodular.kernels.rows import DenseRows, narrow_view
+from submodular.memory import require_memory
+
+# A sweep's own buffers are as large as this, so a smaller source is simply read.
+_READ_WHOLE = 2**25
+
+
+def locate(X: Any, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
+    """Return the shards of `X` and their source or, if it is best swept in memory, it and None."""
+    client = _client_of(X)
+    if client is not None and math.isnan(X.size):
+        X = client.persist(X).compute_chunk_sizes()
+    source = as_source(X)
+    if source is None:
+        return X, None
+    is_small = source.nbytes <= (_READ_WHOLE if client is None else 0)
+    if is_small or (needs_all_rows and (source.is_mapped or isinstance(X, np.memmap))):
+        return source.load(), None
+    if needs_all_rows:
+        raise ValueError(
+            "refine and certify need the rows in memory or in a memory-mapped .npy file; "
+            "load them, or leave these options out"
+        )
+    if client is None:
+        return source, FileShards(source)
+    from dpp_greedy.exact.sharded.cluster import ClusterShards
+
+    return source, ClusterShards(X, client)
+
+
+def open_kernel(
+    shards: Shards, name: str, length_scale: float | None, quality: Any, constraints: Constraints
+) -> tuple[FeatureKernel, float]:
+    """Return a kernel on the driver's empty table, and the mean of the whole data's diagonal.
+
+    Its qualities and its largest variance are those of the whole data.
+    """
+    source = shards.source
+    n, d = source.shape
+    kernel = kernel_by_name(np.ones((1, d)), name, length_scale)
+    quality = None if quality is None else as_weights(quality, "quality", n)
+    slots = 1 + len(constraints.given) + constraints.most_picks + shards.pool_size
+    require_memory(2.0 * slots * d * source.dtype.itemsize, f"a table of {slots:,} rows", "lower k")
+    shards.place()
+    if isinstance(kernel, DistanceKernel) and length_scale is None:
+        kernel.length_scale = length_scale = default_length_scale(shards.source)
+    sums, largest, fit_float32, faults = zip(*shards.open(name, length_scale), strict=True)
+    if any(faults):
+        raise min(filter(None, faults), key=lambda fault: fault[0])[1]
+    table = empty_table(slots, d, source.dtype)
+    vars(kernel).update(
+        X=table,
+        rows=DenseRows(narrow_view(table)),
+        n=slots,
+        row_scale=np.ones(slots),
+        base_diagonal=np.array(largest),
+        fits_float32=all(fit_float32),
+        quality=quality,
+    )
+    return kernel, sum(sums) / n
+
+
+def _client_of(X: Any) -> Any:
+    """Return the current client if `X` is a Dask array. Without one, it is read like a file."""
+    array, distributed = sys.modules.get("dask.array"), sys.modules.get("distributed")
+    if array is None or distributed is None or not isinstance(X, array.Array):
+        return None
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
