@@ -1,6 +1,6 @@
 """Some of the items: five numbers for each, and a sweep that reads their rows once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import takewhile
@@ -173,9 +173,7 @@ class Shard:
         return is_here, (indices - self._starts[span] + self._offsets[span])[is_here]
 
 
-def _pieces(
-    source: RowSource, is_wanted: Callable[[int, int], bool] | None, step: int
-) -> Blocks:
+def _pieces(source: RowSource, is_wanted: Callable[[int, int], bool] | None, step: int) -> Blocks:
     with closing(source.blocks(is_wanted)) as blocks:
         for start, block in blocks:
             for first in range(0, len(block), step):
