@@ -21,6 +21,7 @@ from dpp_greedy.objective import LogDet
 from dpp_greedy.plots import plot_gains, plot_picks, plot_selection, plot_value
 from dpp_greedy.reranking import rerank, rerank_many
 from dpp_greedy.selecting import select
+from dpp_greedy.sources import open_parquet
 from submodular.kernels import (
     CallableKernel,
     CosineKernel,
@@ -58,6 +59,7 @@ __all__ = [
     "logdet",
     "logdet_difference",
     "logdet_many",
+    "open_parquet",
     "pivoted_cholesky",
     "plot_gains",
     "plot_picks",

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.extras import needing_extra
+from dpp_greedy.sources import as_source
 from submodular.arguments import as_choice
 from submodular.arrays import as_indices, as_matrix, require_finite
 from submodular.kernels.features import KERNEL_NAMES
@@ -53,7 +54,7 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str = "cosine", ax: Any = No
 
     Parameters
     ----------
-    X : (n, d) array, data frame or sparse matrix
+    X : anything that `select` takes
         Up to two columns are drawn as they are, and more on their first two principal components.
         Beyond 10,000 rows, a fixed sample is drawn.
     picks : Selection, or a list of indices
@@ -62,13 +63,17 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str = "cosine", ax: Any = No
     ax : matplotlib axes, optional
     """
     as_choice(kernel, "kernel", KERNEL_NAMES)
-    X = as_matrix(X, "X")
-    require_finite(X, "X")
+    if source := as_source(X):
+        X = source
+    else:
+        require_finite(X := as_matrix(X, "X"), "X")
     n, d = X.shape
     indices = as_indices(picks, "picks", n)
     sample = np.sort(np.random.default_rng(0).choice(n, min(n, _MOST_DRAWN_ROWS), replace=False))
     drawn = np.append(indices, sample)
-    rows = X[drawn].astype(np.float64)
+    rows = (source.take(drawn) if source else X[drawn]).astype(np.float64)
+    if source and not np.isfinite(rows).all():
+        source.require_finite()
     if d > 2 and n:
         points, names = _project(rows, kernel == "cosine"), ("component 1", "component 2")
     elif d == 2:

@@ -5,14 +5,17 @@ from argparse import Namespace
 from typing import Any
 
 from dpp_greedy import cover, logdet, plot_selection, select
-from dpp_greedy.cli.columns import as_labels, as_numbers
 from dpp_greedy.cli.delimited import TextFormat
-from dpp_greedy.cli.features import embed, feature_matrix, feature_names
+from dpp_greedy.cli.embedding import embed
+from dpp_greedy.cli.inputs import Input, open_input
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import DEFAULT_MODEL
-from dpp_greedy.cli.reading import read_matrix, read_table
-from dpp_greedy.cli.table import Table
+from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, replacing, write_csv, write_rows
+from dpp_greedy.sources import RowSource, mapped_copy
+from dpp_greedy.tables.columns import as_labels, as_numbers
+from dpp_greedy.tables.features import found_features, named_features
+from dpp_greedy.tables.table import Table, listed
 from submodular.arguments import as_count, check_device
 from submodular.selection import Selection
 
@@ -39,28 +42,52 @@ def run_logdet(options: Namespace) -> None:
 def run_selection(options: Namespace) -> None:
     _check(options)
     text_format = TextFormat(options.encoding, options.separator, options.decimal, options.header)
-    table = read_table(options.file, text_format)
+    data = open_input(options.file, text_format)
     roles = {
-        role: table.find(name)
+        role: data.head.find(name)
         for role in ("id", "quality", "group", "cost", "text")
         if (name := getattr(options, f"{role}_column")) is not None
     }
-    settings = _given(options, *_SOLVER_OPTIONS) | _row_settings(table, roles)
-    if "text" in roles:
-        X = embed(table, roles["text"], options.model or DEFAULT_MODEL, options.progress)
-    else:
-        X = feature_matrix(table, feature_names(table, options.columns, roles.values()))
+    settings = _given(options, *_SOLVER_OPTIONS) | _row_settings(data, roles)
+    X = _features(data, roles, options)
     if options.kernel is None and X.shape[1] <= 3:
         say("the cosine kernel compares directions only; for coordinates pass --kernel rbf")
     selection = (select if options.command == "select" else cover)(X, options.k, **settings)
 
+    id_name, ids = roles.get("id"), []
+    if options.output or id_name is not None:
+        names = list(data.head.columns) if options.output else [roles["id"]]
+        table, rows = data.holding(selection.indices, names)
+        ids = [] if id_name is None else [(id_name, table.cells(id_name, rows))]
     if options.output:
-        write_rows(options.output, table, X, selection, roles.get("id"))
+        features = X.take(selection) if isinstance(X, RowSource) else selection.take(X)
+        write_rows(options.output, table, rows, features, id_name)
     if options.plot:
         figure = plot_selection(X, selection, **_given(options, "kernel"))
         with replacing(options.plot) as draft:
             figure.savefig(draft, dpi=120)
-    _report(selection, table, roles.get("id"))
+    _report(selection, X.shape[0], ids)
+
+
+def _features(data: Input, roles: dict[str, str], options: Namespace) -> Any:
+    if "text" in roles:
+        model = options.model or DEFAULT_MODEL
+        return embed(data.column(roles["text"]), roles["text"], model, options.progress)
+    X = data.features(_feature_names(data.head, options.columns, set(roles.values())))
+    if isinstance(X, RowSource) and options.command == "select":
+        return (X if X.is_one_array else mapped_copy(X)).load()
+    return X
+
+
+def _feature_names(table: Table, asked: str | None, taken: set[str]) -> list[str]:
+    """Return the columns in `--columns`; without it, choose them and say which they are."""
+    if asked is not None:
+        return named_features(table, asked.split(","), "--columns")
+    names = found_features(table, taken, "--columns")
+    used = taken.union(names)
+    rest = [name for name in table.columns if name not in used]
+    say(f"using columns: {listed(names)}" + (f"; left out: {listed(rest)}" if rest else ""))
+    return names
 
 
 def _check(options: Namespace) -> None:
@@ -83,21 +110,24 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def _row_settings(table: Table, roles: dict[str, str]) -> dict[str, Any]:
+def _row_settings(data: Input, roles: dict[str, str]) -> dict[str, Any]:
     readers = {
         "quality": ("quality", as_numbers),
         "costs": ("cost", as_numbers),
         "groups": ("group", as_labels),
     }
-    return {key: read(table, roles[role]) for key, (role, read) in readers.items() if role in roles}
+    return {
+        key: read(data.column(roles[role]), roles[role])
+        for key, (role, read) in readers.items()
+        if role in roles
+    }
 
 
-def _report(selection: Selection, table: Table, id_name: str | None) -> None:
-    ids = [] if id_name is None else [(id_name, table.cells(id_name, selection.indices))]
+def _report(selection: Selection, n: int, ids: list[tuple[str, list[Any]]]) -> None:
     write_csv(sys.stdout, [("index", list(selection)), *ids, ("gain", selection.gains.tolist())])
     bound = selection.upper_bound
     say(
-        f"chose {len(selection):,} of {table.n:,} rows; value {selection.value:.6g}"
+        f"chose {len(selection):,} of {n:,} rows; value {selection.value:.6g}"
         + ("" if bound is None else f"; best possible at most {bound:.6g}")
         + ("" if selection.stop_reason == "size" else f"; stop reason: {selection.stop_reason}")
     )

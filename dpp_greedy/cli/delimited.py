@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
-from dpp_greedy.cli.columns import kind_of_cell
 from dpp_greedy.cli.messages import say
-from dpp_greedy.cli.table import Table
+from dpp_greedy.tables.columns import kind_of_cell
+from dpp_greedy.tables.table import Table
 
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 

@@ -1,27 +1,21 @@
 """Open the input: one file or a folder of shards, in any of the formats."""
 
-import dataclasses
 import io
 import json
-import re
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dpp_greedy.cli.delimited import TextFormat, read_delimited
-from dpp_greedy.cli.messages import listed, say
-from dpp_greedy.cli.table import Table, is_arrow
-from dpp_greedy.extras import needing_extra
-from submodular.arrays import is_sparse
+from dpp_greedy.cli.messages import say
+from dpp_greedy.sources.files import PARQUET, naming, shard_paths
+from dpp_greedy.tables.parquet import ParquetTable, require_arrow
+from dpp_greedy.tables.table import Table, joined, listed
 from submodular.memory import require_memory
 
 ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
-PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
+JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = ARRAYS + DELIMITED + PARQUET + JSON_LINES
 
 # Text is held as bytes, as a string, as cells and as numbers.
@@ -30,19 +24,39 @@ _COPIES_OF_TEXT = 5
 _LEAST_MAPPED_BYTES = 2**26
 
 
-def read_table(path: Path, text_format: TextFormat) -> Table:
-    """Read a file, or a folder's shards in the order of their names."""
-    paths = _shards(path) if path.is_dir() else [path]
+def input_paths(path: Path) -> list[Path]:
+    """Return the one file, or a folder's shards in the order of their names."""
+    if not path.is_dir():
+        return [path]
+    paths = shard_paths(path, [suffix for suffix in SUFFIXES if suffix != ".txt"])
+    say(f"shards, in order: {listed(path.name for path in paths)}")
+    return paths
+
+
+def check_format(path: Path, text_format: TextFormat) -> None:
+    """Refuse a file of an unknown format, and options that do not apply to its format."""
+    suffix = path.suffix.lower()
+    with naming(path):
+        if suffix not in SUFFIXES:
+            raise ValueError(f"the name must end in one of {listed(SUFFIXES)}")
+        for option, value in vars(text_format).items():
+            applies = DELIMITED + JSON_LINES if option == "encoding" else DELIMITED
+            if value is not None and suffix not in applies:
+                raise ValueError(f"--{option} does not apply to a {suffix} file")
+
+
+def read_table(path: Path, paths: list[Path], text_format: TextFormat) -> Table:
+    """Read all of the files that `path` stands for."""
     require_memory(_memory_needed(paths), f"reading {path}", "save the vectors as one .npy file")
     tables = [table for each in paths if (table := _read_file(each, text_format)).n]
     if not tables:
         raise ValueError(f"{path} has no rows")
-    return tables[0] if len(tables) == 1 else _joined(tables)
+    return tables[0] if len(tables) == 1 else joined(tables)
 
 
 def read_matrix(path: Path) -> Any:
     """Read the one matrix in a Matrix Market or NumPy file."""
-    with _naming(path):
+    with naming(path):
         if path.suffix.lower() in ARRAYS:
             arrays = _read_arrays(path)
             matrices = [array for array in arrays.values() if array.ndim == 2]
@@ -56,26 +70,6 @@ def read_matrix(path: Path) -> Any:
         return mmread(path, spmatrix=False)
 
 
-def require_arrow(path: Path) -> None:
-    with needing_extra("tables", f"a {path.suffix} file"):
-        import pyarrow  # noqa: F401
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Put the file's name in front of whatever goes wrong in reading it."""
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no file {path}")
-    try:
-        yield
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path}: {error}; pass its --encoding, such as cp1252 or utf-16"
-        ) from None
-    except (EOFError, LookupError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 def _memory_needed(paths: list[Path]) -> int:
     """Estimate it from the files' sizes. One .npy file is only mapped."""
     suffix = paths[0].suffix.lower()
@@ -87,20 +81,18 @@ def _memory_needed(paths: list[Path]) -> int:
 
 def _read_file(path: Path, text_format: TextFormat) -> Table:
     suffix = path.suffix.lower()
-    with _naming(path):
-        if suffix not in SUFFIXES:
-            raise ValueError(f"the name must end in one of {listed(SUFFIXES)}")
-        for option, value in vars(text_format).items():
-            applies = DELIMITED + JSON_LINES if option == "encoding" else DELIMITED
-            if value is not None and suffix not in applies:
-                raise ValueError(f"--{option} does not apply to a {suffix} file")
+    with naming(path):
         if suffix in ARRAYS:
             return _table_of_arrays(_read_arrays(path))
         require_arrow(path)
         if suffix in PARQUET:
-            return _read_parquet(path)
+            return ParquetTable(path).read()
+        try:
+            text = path.read_bytes().decode(text_format.encoding or "utf-8")
+        except UnicodeError as error:
+            raise ValueError(f"{error}; pass its --encoding, such as cp1252 or utf-16") from None
         # "utf-8-sig" would leave the byte-order mark in under --encoding utf-8 or utf-16-le.
-        text = path.read_bytes().decode(text_format.encoding or "utf-8").removeprefix("\ufeff")
+        text = text.removeprefix("\ufeff")
         return _read_json_lines(text) if suffix in JSON_LINES else read_delimited(text, text_format)
 
 
@@ -126,27 +118,6 @@ def _table_of_arrays(arrays: dict[str, Any]) -> Table:
     if len(columns) < len(arrays):
         say(f"left out, for their length: {listed(sorted(arrays.keys() - columns.keys()))}")
     return Table(columns)
-
-
-def _read_parquet(path: Path) -> Table:
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
-
-    with ParquetFile(path) as file:
-        data = file.read()
-    columns = dict(zip(data.column_names, data.columns, strict=True))
-    if len(columns) < data.num_columns:
-        raise ValueError(f"two columns are named {max(columns, key=data.column_names.count)!r}")
-    saved_index = []
-    for index in (data.schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, str):
-            saved_index.append(index)
-        elif index["name"] is not None:  # pandas saves evenly spaced labels as a range alone.
-            name, labels = str(index["name"]), range(index["start"], index["stop"], index["step"])
-            if name not in columns and len(labels) == data.num_rows:
-                columns[name] = pa.chunked_array([labels], pa.int64())
-                saved_index.append(name)
-    return Table(columns, saved_index=tuple(saved_index))
 
 
 def _read_json_lines(text: str) -> Table:
@@ -191,49 +162,3 @@ def _json_column(values: list[Any]) -> Any:
     except (pa.ArrowException, OverflowError):
         texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
         return pa.chunked_array([texts], pa.string())
-
-
-def _shards(folder: Path) -> list[Path]:
-    """List a folder's data files, with part-2 before part-10."""
-    paths = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
-    if inner := [path.name for path in paths if path.is_dir()]:
-        raise ValueError(f"{folder} must hold its shards directly, but has a folder {inner[0]}")
-    paths = [path for path in paths if path.suffix.lower() in set(SUFFIXES) - {".txt"}]
-    kinds = sorted({path.suffix.lower() for path in paths})
-    if len(kinds) != 1:
-        raise ValueError(f"{folder} must hold shards of one format, got {listed(kinds) or 'none'}")
-    paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
-    say(f"shards, in order: {listed(path.name for path in paths)}")
-    return paths
-
-
-def _joined(tables: list[Table]) -> Table:
-    first = tables[0]
-    own_names = {name.casefold(): name for name in first.columns}
-    for table in tables:
-        respelled = {own_names.get(name.casefold(), name): c for name, c in table.columns.items()}
-        if len(respelled) == len(table.columns):
-            table.columns = respelled
-        if odd := table.columns.keys() ^ first.columns.keys():
-            raise ValueError(f"the shards differ in their columns: {listed(sorted(odd))}")
-    return dataclasses.replace(
-        first,
-        columns={name: _stacked([t.columns[name] for t in tables]) for name in first.columns},
-        decimal="," if any(table.decimal == "," for table in tables) else ".",
-        lines=first.lines and [line for table in tables for line in table.lines or ()],
-    )
-
-
-def _stacked(parts: list[Any]) -> Any:
-    if is_arrow(parts[0]):
-        import pyarrow as pa
-
-        pieces = [pa.table({"column": part}) for part in parts]
-        return pa.concat_tables(pieces, promote_options="permissive")[0]
-    if len(widths := {part.shape[1:] for part in parts}) > 1:
-        raise ValueError(f"the shards differ in the shape of a row: {listed(map(str, widths))}")
-    if is_sparse(parts[0]):
-        from scipy.sparse import vstack
-
-        return vstack(parts, format="csr")
-    return np.concatenate(parts)

@@ -13,16 +13,17 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dpp_greedy.cli.columns import with_types
 from dpp_greedy.cli.delimited import NUMBER
-from dpp_greedy.cli.features import is_id
-from dpp_greedy.cli.messages import listed
-from dpp_greedy.cli.reading import ARRAYS, DELIMITED, PARQUET, SUFFIXES, require_arrow
-from dpp_greedy.cli.table import Table, is_arrow
+from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
 from dpp_greedy.extras import needing_extra
+from dpp_greedy.sources.files import PARQUET
+from dpp_greedy.tables.columns import with_types
+from dpp_greedy.tables.features import is_id
+from dpp_greedy.tables.parquet import require_arrow
+from dpp_greedy.tables.table import Table, is_arrow, listed
 from submodular.arrays import is_sparse
-from submodular.selection import Selection
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
@@ -62,30 +63,33 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
-def write_rows(path: Path, table: Table, X: Any, picks: Selection, id_name: str | None) -> None:
-    """Write the chosen rows in the format that the path names. A .npy holds their features."""
+def write_rows(
+    path: Path, table: Table, rows: NDArray[np.int64], features: Any, id_name: str | None
+) -> None:
+    """Write a table's chosen rows in the format that the path names, or else their `features`."""
     suffix = path.suffix.lower()
     with replacing(path) as draft:
-        if suffix == ".npz" and is_sparse(X):
+        if suffix == ".npz" and is_sparse(features):
             from scipy.sparse import save_npz
 
-            save_npz(draft, picks.take(X))
+            save_npz(draft, features)
         elif suffix == ".npy":
-            np.save(draft, picks.take(X).toarray() if is_sparse(X) else picks.take(X))
+            np.save(draft, features.toarray() if is_sparse(features) else features)
         elif suffix in ARRAYS:
-            _write_archive(draft, _typed(table, picks, id_name))
+            _write_archive(draft, _typed(table, id_name).take(rows))
         elif suffix in PARQUET:
             import pyarrow as pa
             from pyarrow.parquet import write_table
 
-            chosen = _typed(table, picks, id_name)
+            chosen = _typed(table, id_name).take(rows)
             write_table(pa.table({name: _as_arrow(chosen, name) for name in chosen.columns}), draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as stream:
                 if suffix in DELIMITED:
-                    _write_delimited(stream, table, picks, suffix)
+                    _write_delimited(stream, table.take(rows), suffix)
                 else:
-                    stream.writelines(f"{line}\n" for line in _json_lines(table, picks, id_name))
+                    lines = _json_lines(_typed(table, id_name).take(rows))
+                    stream.writelines(f"{line}\n" for line in lines)
 
 
 def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: str = ",") -> None:
@@ -121,8 +125,8 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _write_delimited(stream: TextIO, table: Table, picks: Selection, suffix: str) -> None:
-    columns = [(name, table.cells(name, picks.indices)) for name in table.columns]
+def _write_delimited(stream: TextIO, table: Table, suffix: str) -> None:
+    columns = [(name, table.cells(name, np.arange(table.n))) for name in table.columns]
     [first, *others] = table.columns.values()
     if not others and not is_arrow(first) and first.ndim == 2:  # A matrix: a cell for each number.
         columns = [(f"x{j}", [row[j] for row in columns[0][1]]) for j in range(first.shape[1])]
@@ -130,10 +134,9 @@ def _write_delimited(stream: TextIO, table: Table, picks: Selection, suffix: str
     write_csv(stream, columns, "\t" if suffix == ".tsv" else usual)
 
 
-def _json_lines(table: Table, picks: Selection, id_name: str | None) -> list[str]:
-    if table.lines is not None:
-        return picks.take(table.lines)
-    chosen = _typed(table, picks, id_name)
+def _json_lines(chosen: Table) -> list[str]:
+    if chosen.lines is not None:
+        return chosen.lines
     rows = zip(*(chosen.cells(name, np.arange(chosen.n)) for name in chosen.columns), strict=True)
     return [_as_json(dict(zip(chosen.columns, row, strict=True))) for row in rows]
 
@@ -156,14 +159,16 @@ def _as_array(table: Table, name: str) -> Any:
     return np.array(["" if cell is None else _as_text(cell) for cell in cells])
 
 
-def _typed(table: Table, picks: Selection, id_name: str | None) -> Table:
-    """Take the chosen rows. A text file's numbers become numbers, and its ids stay text."""
-    columns = {}
-    for name, column in table.columns.items():
-        if table.separator and name != id_name and not is_id(table, name):
-            column = with_types(table, name)
-        columns[name] = column.take(picks.indices) if is_arrow(column) else picks.take(column)
-    return Table(columns)
+def _typed(table: Table, id_name: str | None) -> Table:
+    """Make a text file's numbers numbers. Its ids stay text."""
+    if not table.separator:
+        return table
+    return Table(
+        {
+            name: column if name == id_name or is_id(table, name) else with_types(table, name)
+            for name, column in table.columns.items()
+        }
+    )
 
 
 def _as_arrow(table: Table, name: str) -> Any:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_greedy.covering.certificate import upper_bound
+from dpp_greedy.covering.data import open_data
 from dpp_greedy.covering.sampled import sampled_selection
 from dpp_greedy.covering.space import Space
 from submodular.arguments import as_choice, as_flag, check_device
 from submodular.arrays import NO_INTEGERS
 from submodular.constraints import Constraints, parse_constraints
-from submodular.kernels.features import LinearKernel, kernel_by_name
+from submodular.kernels.features import LinearKernel
 from submodular.memory import fits_in_memory, require_memory
 from submodular.objectives.facility_location import FacilityLocation
 from submodular.optimisers import certificates
@@ -64,8 +65,9 @@ def cover(
 
     Parameters
     ----------
-    X : (n, d) array or sparse matrix
-        One row per item.
+    X : (n, d) array, data frame, sparse matrix, path, list of shards or sliceable array
+        One row per item. Mapped .npy files are read in place. Other stored data is read once,
+        and above 32 MB is kept in a temporary file meanwhile.
     k : int or None
         How many rows to choose. It may be None with a budget or group caps.
     kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
@@ -113,12 +115,12 @@ def cover(
     generator = np.random.default_rng(rng)
     if k is None and budget is None and max_per_group is None:
         raise TypeError("k must be an integer, unless a budget or max_per_group limits the picks")
-    similarity = kernel_by_name(X, kernel, length_scale)
-    n = similarity.n
+    data = open_data(X, kernel, length_scale)
+    n = data.shape[0]
     constraints = parse_constraints(n, k, given, exclude, groups, max_per_group, costs, budget)
     if route == "auto":
         route = "exact" if n <= _MOST_ROWS_FOR_EXACT and fits_in_memory(8 * n * n) else "sampled"
-    space = Space(similarity, wide=route == "exact")
+    space = Space(data, wide=route == "exact")
     if not constraints.most_picks:
         with Progress(0, progress):
             found = Selection(
@@ -145,7 +147,7 @@ def _exact_selection(
     require_memory(8 * n * n, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
     # Two rows that cover only each other gain the same. On a grid that is just coarse enough
     # for sums to be exact, such ties go to the lowest index instead of being left to rounding.
-    shift = 0.0 if isinstance(space.kernel, LinearKernel) else 2.0 ** n.bit_length()
+    shift = 0.0 if isinstance(space.data.kernel, LinearKernel) else 2.0 ** n.bit_length()
     with Progress(constraints.most_picks, show) as bar:
         matrix = space.matrix(
             rows,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.covering.data import Data, Indices
 from dpp_greedy.covering.integers import (
     INTEGERS_ARE_FAST,
     as_panels,
@@ -27,7 +28,7 @@ from dpp_greedy.covering.pairs import (
 from submodular.arrays import is_sparse
 from submodular.compiling import jit_in_place
 from submodular.kernels.entries import DistanceEntries
-from submodular.kernels.features import CosineKernel, DistanceKernel, FeatureKernel
+from submodular.kernels.features import CosineKernel, DistanceKernel
 from submodular.kernels.pairs import pair_buffer
 from submodular.kernels.rows import Rows, sparse_rows, squared_norms
 from submodular.memory import require_memory
@@ -35,7 +36,6 @@ from submodular.progress import Progress
 from submodular.threads import map_tasks
 
 LANES = 32
-Indices = NDArray[np.int64]
 Visit = Callable[[int, slice, NDArray[np.float64]], object]
 
 _ENTRIES_PER_BLOCK = 2**19
@@ -70,19 +70,20 @@ class Space:
         Whether products are taken in 16-bit integers, which is good to about four digits.
     """
 
-    def __init__(self, kernel: FeatureKernel, wide: bool = False) -> None:
-        self.kernel, self.n, self.unit = kernel, kernel.n, 1.0
+    def __init__(self, data: Data, wide: bool = False) -> None:
+        self.data, self.unit, kernel = data, 1.0, data.kernel
+        self.n, self._columns = data.shape
         self.by_distance = isinstance(kernel, DistanceKernel)
         if isinstance(kernel, CosineKernel):
-            self._scale = kernel.row_scale
+            self._scale = 1.0
         elif isinstance(kernel, DistanceKernel):
             length = _power_of_two(kernel.length_scale)
-            self._scale = np.broadcast_to(1 / length, self.n)
+            self._scale = 1 / length
             self._decay = (length / kernel.length_scale) ** 2, kernel.nu
         else:
-            length = _power_of_two(kernel.base_diagonal.max(initial=0) ** 0.5)
-            self._scale, self.unit = np.broadcast_to(1 / length, self.n), length**2
-        diagonal = kernel.base_diagonal / self.unit
+            length = _power_of_two(data.diagonal.max(initial=0) ** 0.5)
+            self._scale, self.unit = 1 / length, length**2
+        diagonal = data.diagonal / self.unit
         self.ceilings = np.sqrt(diagonal * diagonal.max(initial=0))
         X, self._sparse = kernel.X, None
         if is_sparse(X) and X.nnz < _DENSE_ENOUGH * self.n * X.shape[1]:
@@ -105,12 +106,11 @@ class Space:
     @property
     def rounding(self) -> float:
         """A bound on a similarity's error. In floats, it is a share of the row's ceiling."""
-        columns = self.kernel.X.shape[1]
         if self.in_integers:
-            return integer_rounding(columns)
+            return integer_rounding(self._columns)
         if self._sparse is not None:
             return _SPARSE_ROUNDING
-        return (columns + 4 * _FLOAT32_CONTRAST**-0.5) * float(np.finfo(self.dtype).eps)
+        return (self._columns + 4 * _FLOAT32_CONTRAST**-0.5) * float(np.finfo(self.dtype).eps)
 
     @contextmanager
     def showing_progress(self, planned_pairs: float, show: bool | None) -> Iterator[None]:
@@ -130,10 +130,14 @@ class Space:
 
     def points(self, rows: Indices) -> Any:
         """Return these rows as points: a padded array, or a CSR array."""
+        kernel, rows = self.data.holding(rows)
+        scale = np.full(len(rows), self._scale)
+        if isinstance(kernel, CosineKernel):
+            scale = kernel.row_scale[rows]
         if self._sparse is not None:
-            return _scale_rows(self._sparse[rows], self._scale[rows])
+            return _scale_rows(self._sparse[rows], scale)
         points = self._zeros(len(rows))
-        _copy_rows(self.kernel.rows, rows, self._scale[rows], points)
+        _copy_rows(kernel.rows, rows, scale, points)
         return points
 
     def centres(self, rows: Indices, cells: Any, weights: Any, count: int) -> Any:
@@ -214,14 +218,14 @@ class Space:
         return lambda block: SparsePairs(rows, columns, norms, sparse_rows(block))
 
     def _rows_per_block(self, points: int) -> int:
-        width = self.kernel.X.shape[1] if self._sparse is None else 0
+        width = self._columns if self._sparse is None else 0
         return max(_FEWEST_ROWS, _ENTRIES_PER_BLOCK // max(points, width // 2, 32) // 12 * 12)
 
     def _zeros(self, count: int) -> NDArray[Any]:
         """Allocate rows that each start a cache line, which makes products a fifth faster."""
-        size, columns = np.dtype(self.dtype).itemsize, self.kernel.X.shape[1]
+        size = np.dtype(self.dtype).itemsize
         line = _CACHE_LINE // size
-        width = -(-columns // line) * line
+        width = -(-self._columns // line) * line
         require_memory(count * width * size, f"a copy of {count:,} rows", "pass fewer columns")
         memory: NDArray[Any] = np.zeros(count * width + line, self.dtype)
         start = -memory.ctypes.data % _CACHE_LINE // size
@@ -229,12 +233,12 @@ class Space:
 
     def _contrast(self) -> float:
         """Return the squared distances that matter, as a share of the rows' squared lengths."""
-        columns = self.kernel.X.shape[1]
-        if not self.n or self._sparse is not None or columns < _FEWEST_NARROW_COLUMNS:
+        if not self.n or self._sparse is not None or self._columns < _FEWEST_NARROW_COLUMNS:
             return 0.0
         probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
         spread = float(np.median(((probe - np.roll(probe, 1, axis=0)) ** 2).sum(axis=1)))
-        longest = float((np.sqrt(self.kernel.squared_norms) * self._scale).max())
+        is_cosine = isinstance(self.data.kernel, CosineKernel)
+        longest = 1.0 if is_cosine else self.data.longest * self._scale
         return (min(spread, 1.0) ** 0.5 / max(longest, 1e-8)) ** 2
 
 

@@ -25,14 +25,15 @@ class Totals(NamedTuple):
 
 def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
     """Add up every row's gains, in one pass."""
-    items, rows, entries = np.append(given, picks), np.arange(space.n), space.kernel.entries()
+    items, rows = np.append(given, picks), np.arange(space.n)
+    entries_for = space.data.entries_with(items)
     gains, covered = np.zeros((LANES, len(items))), np.zeros(space.n)
     margin = 2 * space.rounding if space.in_integers else 0.0
     space.sweep(
         rows,
         space.points(items),
         lambda lane, span, scores: _add_gains(
-            entries, rows[span], items, scores, margin, gains[lane], covered[span]
+            *entries_for(rows[span]), scores, margin, gains[lane], covered[span]
         ),
     )
     return Totals(picks, gains.sum(axis=0)[len(given) :], covered)

@@ -2,6 +2,7 @@
 
 from dpp_greedy.sources.base import RowSource
 from dpp_greedy.sources.length_scale import default_length_scale
-from dpp_greedy.sources.opening import as_source
+from dpp_greedy.sources.opening import as_source, open_parquet
+from dpp_greedy.sources.spooling import mapped_copy
 
-__all__ = ["RowSource", "as_source", "default_length_scale"]
+__all__ = ["RowSource", "as_source", "default_length_scale", "mapped_copy", "open_parquet"]

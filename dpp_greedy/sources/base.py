@@ -23,11 +23,13 @@ class RowSource(ABC):
         As stored, so float16 and int8 stay narrow, but in native byte order.
     is_mapped : bool
         Whether blocks are views of mapped files, so that a pass is cheap.
+    is_one_array : bool
+        Whether `load` returns a view.
     name : str
         What errors call it.
     """
 
-    is_mapped = False
+    is_mapped = is_one_array = False
     readers = MOST_READERS
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARQUET = (".parquet", ".pq")
+# Some systems let a process open only 256 files.
+MOST_OPEN_FILES = 64
 
 _DAMAGE = (EOFError, LookupError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 

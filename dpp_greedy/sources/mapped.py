@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -26,10 +27,11 @@ class Mapped(RowSource):
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, name: str, by_rows: bool) -> None:
         super().__init__(shape, dtype, name)
-        self.is_mapped = by_rows and dtype == self.dtype
+        self.is_mapped = self.is_one_array = by_rows and dtype == self.dtype
 
+    @abstractmethod
     def array(self) -> NDArray[Any]:
-        raise NotImplementedError
+        """Return all the rows as they are stored."""
 
     def pieces(self) -> Iterator[Piece]:
         most = (_VIEW_BYTES if self.is_mapped else BLOCK_BYTES) // self.row_bytes

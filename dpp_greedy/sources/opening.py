@@ -1,22 +1,22 @@
 """Tell what kind of source the caller has passed."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dpp_greedy.sources.base import RowSource
-from dpp_greedy.sources.files import shard_paths
+from dpp_greedy.sources.files import MOST_OPEN_FILES, PARQUET, shard_paths
 from dpp_greedy.sources.mapped import MappedArray, NpyFile
+from dpp_greedy.sources.parquet import parquet_files
 from dpp_greedy.sources.shards import Shards
 from dpp_greedy.sources.sliced import Sliced
 from submodular.arrays import is_sparse
 
-SUFFIXES = (".npy",)
+SUFFIXES = (".npy", *PARQUET)
 
-# Some systems let a process open only 256 files.
-_MOST_OPEN_FILES = 64
 # Tensors, frames and arrays on a GPU, although they have a shape and can be sliced.
 _MARKS_OF_MEMORY = ("__dlpack__", "__cuda_array_interface__", "detach", "iloc")
 
@@ -27,16 +27,75 @@ def as_source(X: Any, name: str = "X") -> RowSource | None:
         return None
     if isinstance(X, RowSource):
         return X
-    if _is_path(X):
-        path = Path(X)
-        return _shards(shard_paths(path, SUFFIXES), name) if path.is_dir() else _file(path, True)
+    if isinstance(X, list | tuple) and not (X and (_is_path(X[0]) or _is_matrix(X[0]))):
+        return None
+    if paths := _paths(X, SUFFIXES):
+        return _joined(_files(paths), name)
     if isinstance(X, list | tuple):
-        return _shards(X, name) if X and (_is_path(X[0]) or _is_matrix(X[0])) else None
+        return _shards(X, name)
     if isinstance(X, np.ndarray):
         return MappedArray(X, name) if _is_map(X) and X.ndim == 2 else None
     if not _is_matrix(X) or any(hasattr(X, mark) for mark in _MARKS_OF_MEMORY):
         return None
     return Sliced(X, name)
+
+
+def open_parquet(paths: Any, columns: str | Sequence[str] | None = None) -> RowSource:
+    """Name the feature columns of Parquet files, for `select` or `cover`.
+
+    Parameters
+    ----------
+    paths : path, or list of paths
+        A file, a folder of shards, or shards in order.
+    columns : str or list of str, optional
+        Columns of numbers or of vectors, which are put side by side. By default, the one column
+        of vectors, or else the numeric columns that are not ids.
+
+    Examples
+    --------
+    >>> import pandas as pd, tempfile
+    >>> frame = pd.DataFrame({"x": [1.5, 2.0], "y": [0.5, 3.0], "label": [0, 1]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     frame.to_parquet(f"{folder}/part-0.parquet")
+    ...     open_parquet(folder, ["x", "y"]).shape
+    (2, 2)
+    """
+    found = _paths(paths, PARQUET)
+    if not found:
+        raise TypeError(f"paths must be a path or a list of paths, got {paths!r:.60}")
+    return _joined(parquet_files(found, [columns] if isinstance(columns, str) else columns), "X")
+
+
+def _paths(X: Any, suffixes: Sequence[str]) -> list[Path]:
+    """Return the files that a path or a list of paths stands for, and none for anything else."""
+    items = X if isinstance(X, list | tuple) else [X]
+    if not all(map(_is_path, items)):
+        return []
+    paths = []
+    for path in (Path(item).expanduser() for item in items):
+        if path.suffix.lower() in suffixes and not path.is_dir():
+            paths.append(path)
+        elif os.path.isdir(path):  # Unlike the method, it takes text of any length.
+            paths += shard_paths(path, suffixes)
+        else:
+            raise ValueError(
+                f"{str(path)!r:.200} is taken for a path, but is neither a folder nor the name of "
+                f"a {' or '.join(suffixes)} file"
+            )
+    return paths
+
+
+def _files(paths: list[Path]) -> Sequence[RowSource]:
+    kinds = {path.suffix.lower() in PARQUET: path for path in paths}
+    if len(kinds) > 1:
+        raise ValueError(f"the shards must have one format, got {kinds[False]} and {kinds[True]}")
+    if True in kinds:
+        return parquet_files(paths, None)
+    return [NpyFile(path, place < MOST_OPEN_FILES) for place, path in enumerate(paths)]
+
+
+def _joined(parts: Sequence[RowSource], name: str) -> RowSource:
+    return parts[0] if len(parts) == 1 else Shards(parts, name)
 
 
 def _is_path(X: object) -> bool:
@@ -54,27 +113,15 @@ def _is_matrix(X: Any) -> bool:
 
 
 def _shards(items: Any, name: str) -> RowSource | None:
-    """Plain arrays in a list are no shards: the list is a 3-D array, such as a batch of images."""
-    parts, is_in_memory = [], True
+    """Plain arrays alone are no shards: their list is a 3-D array, such as a batch of images."""
+    sources = [as_source(item, f"{name}[{place}]") for place, item in enumerate(items)]
+    if not any(sources):
+        return None
     for place, item in enumerate(items):
-        own_name = f"{name}[{place}]"
-        if _is_path(item) and not Path(item).is_dir():
-            part: RowSource | None = _file(Path(item), place < _MOST_OPEN_FILES)
-        else:
-            part = as_source(item, own_name)
-        is_in_memory &= part is None
-        if part is None and not isinstance(item, np.ndarray):
-            if is_in_memory:
-                return None
-            raise TypeError(f"{own_name} must be a path or a 2-D array, got {type(item).__name__}")
-        parts.append(part or Sliced(item, own_name))
-    return None if is_in_memory else Shards(parts, name)
-
-
-def _file(path: Path, stays_open: bool) -> RowSource:
-    if path.suffix.lower() != ".npy":
-        raise ValueError(
-            f"{str(path)[:200]!r} is taken for a path, but names neither a folder nor a file that "
-            f"ends in one of {', '.join(SUFFIXES)}"
-        )
-    return NpyFile(path, stays_open)
+        if not (sources[place] or isinstance(item, np.ndarray)):
+            raise TypeError(
+                f"{name}[{place}] must be a path or a 2-D array, got {type(item).__name__}"
+            )
+    return _joined(
+        [each or Sliced(items[i], f"{name}[{i}]") for i, each in enumerate(sources)], name
+    )

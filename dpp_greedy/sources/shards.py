@@ -31,6 +31,7 @@ class Shards(RowSource):
         self._starts = list(accumulate((part.shape[0] for part in self._parts), initial=0))
         super().__init__((self._starts[-1], first.shape[1]), first.dtype, name)
         self.is_mapped = all(part.is_mapped for part in self._parts)
+        self.is_one_array = len(self._parts) == 1 and first.is_one_array
         self.readers = min(part.readers for part in self._parts)
 
     def pieces(self) -> Iterator[Piece]:

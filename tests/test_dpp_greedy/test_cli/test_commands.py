@@ -31,6 +31,7 @@ def test_special_columns_reach_the_solver_and_are_not_features(run):
     assert result.gains == pytest.approx(expected.gains)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
     np.save("in.npy", X)
     for _ in range(2):
@@ -38,6 +39,28 @@ def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
         assert Path("saved").exists()
     assert "in.npy" in run("select in.npy -k 12 --checkpoint in.npy").error
     assert np.array_equal(np.load("in.npy"), X)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("command", ["select", "cover"])
+def test_parquet_shards_give_their_special_columns_and_whole_rows(run, command):
+    costs, groups = np.arange(12) % 4 + 1, list("pqr") * 4
+    frame = pd.DataFrame({"name": IDS, "v": X.tolist(), "price": costs, "g": groups})
+    Path("shards").mkdir()
+    for first in 0, 4, 8:
+        frame[first : first + 4].to_parquet(f"shards/{first}.parquet", row_group_size=3)
+    result = run(
+        f"{command} shards --id-column NAME --group-column g --max-per-group 2 --cost-column price "
+        "--budget 9 --refine --certify -o out.parquet --plot out.png"
+    )
+    limits = {"groups": groups, "max_per_group": 2, "costs": costs, "budget": 9}
+    expected = getattr(dg, command)(X, None, refine=True, **limits)
+    assert result.indices == list(expected)
+    assert [row[1] for row in result.rows[1:]] == expected.take(IDS)
+    written = pd.read_parquet("out.parquet")
+    assert written["g"].tolist() == expected.take(groups)
+    assert np.array_equal(np.stack(written["v"]), X[expected])
+    assert run(f"{command} shards -k 0 -o out.csv").indices == []
 
 
 def test_cover_certifies_and_plots(run):
@@ -110,6 +133,7 @@ def test_negative_amounts_are_written_as_typed(run):
     assert Path("out.csv").read_text().splitlines() == rows
 
 
+@pytest.mark.usefixtures("either_way")
 def test_an_archive_takes_any_column(run):
     frame = pd.DataFrame({"file": [*IDS[:11], None], "v": X.tolist()})
     frame.to_parquet("in.parquet")
@@ -126,6 +150,7 @@ def test_json_records_are_written_as_they_were(run):
     assert Path("out.jsonl").read_text().splitlines() == BEST.take(records)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_text_never_becomes_a_formula(run):
     texts = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1.5", "a\r=1"]
     pd.DataFrame({"=name": texts, "v": X[:8].tolist()}).to_parquet("in.parquet")

@@ -86,6 +86,7 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.usefixtures("either_way")
 def test_every_format_gives_the_same_gains(run, name):
     FORMATS[name](name)
     result = run(f"select {name} -k 12")
@@ -100,12 +101,45 @@ def test_one_leading_zero_anywhere_makes_codes_but_measurements_stay(run):
     assert "using columns: acid, NO; left out: area" in run("select in.csv -k 2").err
 
 
+KEYS = np.random.default_rng(0).permutation(12)
+
+
+@pytest.mark.parametrize(
+    ("first", "keys"),
+    [
+        (False, np.arange(12) ** 2),
+        (False, 500 + KEYS),
+        (False, 310_000 + 7919 * KEYS),
+        (False, (KEYS - 5) * 2**59 + 123_456_789),
+        (True, 1000 + 701 * KEYS),
+    ],
+)
+def test_what_may_be_an_id_under_any_name_is_asked_about(run, first, keys):
+    frame = pd.DataFrame(X, columns=NAMES)
+    frame.insert(0 if first else 2, "konto", keys)
+    frame.to_csv("in.csv", index=False)
+    result = run("select in.csv -k 12")
+    assert "column 'konto' holds whole numbers that never repeat" in result.error
+    assert run("select in.csv -k 12 --id-column konto").indices == list(BEST)
+
+
+def test_a_shuffled_counter_is_left_out_but_whole_measurements_stay(run):
+    income, people = 30_000 + 6500 * KEYS, 3**KEYS + 40
+    frame = pd.DataFrame(
+        {"age": 20 + 4 * KEYS, "n": KEYS, "pay": income, "pop": people, "a": X[:, 0]}
+    )
+    frame.to_csv("in.csv", index=False)
+    assert "using columns: age, pay, pop, a; left out: n" in run("select in.csv -k 2").err
+
+
+@pytest.mark.usefixtures("either_way")
 def test_a_named_range_index_is_a_column_but_no_feature(run):
     _frame().set_axis(pd.RangeIndex(100, 124, 2, name="when")).to_parquet("in.parquet")
     assert run("select in.parquet -k 12 -o out.parquet").indices == list(BEST)
     assert pd.read_parquet("out.parquet")["when"].tolist() == [100 + 2 * i for i in BEST]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_parquet_columns_of_one_name_are_refused(run):
     parquet.write_table(pa.table(list(X.T), names=["a", "b", "b", "c"]), "in.parquet")
     assert "two columns are named 'b'" in run("select in.parquet -k 2").error
@@ -136,6 +170,7 @@ def test_json_ids_stay_as_typed(run, ids):
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".parquet", ".csv"])
+@pytest.mark.usefixtures("either_way")
 def test_shards_are_read_in_the_order_of_their_numbers(run, suffix):
     Path("shards").mkdir()
     Path("shards/_SUCCESS").touch()

@@ -59,7 +59,34 @@ def dask(data, folder):
     return pytest.importorskip("dask.array").from_array(data, chunks=(heights, 5))
 
 
+def parquet(columns, path, **options):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+def parquet_lists(data, folder):
+    columns = {"size": np.arange(len(data)) / 3, "vector": list(data)}
+    return parquet(columns, folder / "X.parquet", row_group_size=450)
+
+
+def parquet_fixed_lists(data, folder):
+    pa = pytest.importorskip("pyarrow")
+    for i, part in enumerate(np.split(data, [0, 3, 500])):
+        vectors = pa.FixedSizeListArray.from_arrays(part.ravel(), data.shape[1])
+        parquet({"vector": vectors}, folder / f"part-{i}.parquet")
+    return folder
+
+
+def parquet_columns(data, folder):
+    columns = {"doc_id": 7 * np.arange(len(data))} | {f"x.{j}": c for j, c in enumerate(data.T)}
+    return [parquet(columns, folder / "X.parquet", row_group_size=9)]
+
+
 STORES = {
+    "parquet lists": parquet_lists,
+    "parquet fixed lists": parquet_fixed_lists,
+    "parquet columns": parquet_columns,
     "npy": npy,
     "npy by columns": lambda data, folder: npy(np.asfortranarray(swapped(data)), folder),
     "npy shards": npy_shards,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.cli.table import Table, is_arrow, length
+from dpp_greedy.tables.table import Table, is_arrow, length
 from submodular.arrays import as_real_array, is_sparse
 
 _VOTERS = 40
@@ -27,8 +27,7 @@ def kind_of(table: Table, name: str) -> str:
     if not is_arrow(column):
         kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}
         return kinds.get(column.ndim, "other")
-    rows = np.unique(np.linspace(0, length(column) - 1, _VOTERS).astype(np.int64))
-    cells = table.cells(name, rows)
+    cells = table.cells(name, _voters(column))
     votes = list(filter(None, map(kind_of_cell, cells)))
     if not votes:
         votes = list(filter(None, map(kind_of_cell, column.to_pylist())))
@@ -36,6 +35,10 @@ def kind_of(table: Table, name: str) -> str:
     texts = [cell.strip() for cell in cells if isinstance(cell, str) and kind_of_cell(cell)]
     are_digits = kind == "numbers" and texts and all(map(str.isdigit, texts))
     return "codes" if are_digits and _holds_codes(table, column) else kind
+
+
+def _voters(column: Any) -> NDArray[np.int64]:
+    return np.unique(np.linspace(0, length(column) - 1, _VOTERS).astype(np.int64))
 
 
 def _holds_codes(table: Table, column: Any) -> bool:
@@ -71,23 +74,37 @@ def as_numbers(table: Table, name: str) -> NDArray[Any]:
     return numbers
 
 
-def as_vectors(table: Table, name: str) -> Any:
+def vector_length(table: Table, name: str) -> int:
+    """Return how many numbers most of a column's cells hold."""
+    column = table.columns[name]
+    if not is_arrow(column):
+        return column.shape[1]
+    return max(1, int(np.bincount(_as_lists(column.take(_voters(column)))[1]).argmax()))
+
+
+def as_vectors(table: Table, name: str, size: int) -> Any:
     """Return a matrix with a row for each cell, which is a list or text such as "[1, 2]"."""
     column = table.columns[name]
     if not is_arrow(column):  # The solvers check it, in a pass that they make anyway.
         return column if is_sparse(column) else as_real_array(column, f"array {name!r}")
     import pyarrow.compute as pc
 
-    if "list" not in str(column.type):
-        inside = pc.utf8_trim(column, "[] \t\r\n")
-        inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.
-        column = pc.utf8_split_whitespace(pc.replace_substring(inside, ",", " "))
-    sizes = pc.list_value_length(column).fill_null(0).to_numpy()
-    size = max(1, int(np.bincount(sizes).argmax()))
+    column, sizes = _as_lists(column)
     _require(sizes == size, table, name, f"a vector of {size} numbers")
     matrix = _parse(pc.list_flatten(column), ".").reshape(-1, size)
     _require(np.isfinite(matrix).all(axis=1), table, name, "a vector of finite numbers")
     return matrix
+
+
+def _as_lists(column: Any) -> tuple[Any, NDArray[Any]]:
+    """Return the cells as lists, and their lengths."""
+    import pyarrow.compute as pc
+
+    if "list" not in str(column.type):
+        inside = pc.utf8_trim(column, "[] \t\r\n")
+        inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.
+        column = pc.utf8_split_whitespace(pc.replace_substring(inside, ",", " "))
+    return column, pc.list_value_length(column).fill_null(0).to_numpy()
 
 
 def as_labels(table: Table, name: str) -> list[str]:
@@ -106,7 +123,7 @@ def with_types(table: Table, name: str) -> Any:
     column, kind = table.columns[name], kind_of(table, name)
     with suppress(ValueError):
         if kind == "vectors":
-            return as_vectors(table, name)
+            return as_vectors(table, name, vector_length(table, name))
         if kind == "numbers":
             text = pc.utf8_trim_whitespace(column)
             text = pc.if_else(pc.equal(text, ""), None, text)
@@ -124,10 +141,10 @@ def _parse(cells: Any, decimal: str) -> NDArray[Any]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if pa.types.is_floating(cells.type):
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return cells.to_numpy()
-    if pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type):
-        return cells.cast(pa.float64(), safe=False).to_numpy()
+    if pa.types.is_boolean(cells.type):
+        return cells.cast(pa.uint8()).to_numpy()
     if pa.types.is_nested(cells.type):
         return np.full(len(cells), np.nan)
     text = cells.cast(pa.large_string())
@@ -150,4 +167,5 @@ def _require(is_good: NDArray[np.bool_], table: Table, name: str, expected: str)
     found = f"{text[:60]!r}" if text else "an empty cell"
     if table.separator and _NUMBER_LIKE.fullmatch(text):
         found += f"; write it plainly, with {table.decimal!r} before decimals (see --decimal)"
+    row += table.first_row
     raise ValueError(f"row {row} (from 0), column {name!r}: expected {expected}, got {found}")

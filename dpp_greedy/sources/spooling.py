@@ -1,0 +1,32 @@
+"""A copy of a source that is cheap to read many times, and at scattered rows."""
+
+import mmap
+import shutil
+import tempfile
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.sources.base import RowSource
+from dpp_greedy.sources.mapped import MappedArray
+
+_MOST_BYTES_IN_MEMORY = 2**25
+
+
+def mapped_copy(source: RowSource) -> RowSource:
+    """Read a source once, into a temporary file that has no name and goes with the result."""
+    if source.nbytes <= _MOST_BYTES_IN_MEMORY:
+        return MappedArray(source.load(), source.name)
+    folder = tempfile.gettempdir()
+    if source.nbytes > (free := shutil.disk_usage(folder).free):
+        raise OSError(
+            f"a temporary copy of {source.name} needs {source.nbytes / 1e9:,.1f} GB, but {folder} "
+            f"has {free / 1e9:,.1f} GB free; set TMPDIR, or pass C-ordered .npy files"
+        )
+    with tempfile.TemporaryFile(prefix="dpp-greedy-") as file, closing(source.blocks()) as blocks:
+        for _, block in blocks:
+            file.write(block.data)
+        file.flush()
+        memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)

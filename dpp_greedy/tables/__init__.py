@@ -1,0 +1,1 @@
+"""Named columns, and which of them are features. Parquet sources and the command line use it."""
