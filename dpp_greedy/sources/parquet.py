@@ -39,7 +39,9 @@ class ParquetSource(RowSource):
         self._stamp, self._widths = Stamp(table.path), widths
         self._spans = joined_spans(table.edges, BLOCK_BYTES // (2 * self.row_bytes))
         self._table = table if stays_open else None
-        if len(widths) > _MANY_COLUMNS:
+        # Within a large row group, only one reader can make progress.
+        is_coarse = self.nbytes > 2 * BLOCK_BYTES * len(self._spans)
+        if is_coarse or len(widths) > _MANY_COLUMNS:
             self.readers = 2
         for start, stop in _doubtful_groups(table, widths):
             for _ in self._read(start, stop):  # The error names the row.

@@ -1,15 +1,19 @@
 """Several sources, one after another."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.sources.base import RowSource
+from dpp_greedy.sources.files import MOST_OPEN_FILES
 from dpp_greedy.sources.mapped import Mapped
-from dpp_greedy.sources.pieces import Piece
+from dpp_greedy.sources.pieces import BLOCK_BYTES, Piece, joined_pieces
+
+# Below this, opening a shard costs more than reading it, so shards are read together.
+_TINY_BYTES = 2**20
 
 
 class Shards(RowSource):
@@ -30,13 +34,15 @@ class Shards(RowSource):
                 )
         self._starts = list(accumulate((part.shape[0] for part in self._parts), initial=0))
         super().__init__((self._starts[-1], first.shape[1]), first.dtype, name)
-        self.is_mapped = all(part.is_mapped for part in self._parts)
-        self.is_one_array = len(self._parts) == 1 and first.is_one_array
+        count = len(self._parts)
+        self._are_tiny = count > MOST_OPEN_FILES and self.nbytes < count * _TINY_BYTES
+        self.is_mapped = not self._are_tiny and all(part.is_mapped for part in self._parts)
+        self.is_one_array = count == 1 and first.is_one_array
         self.readers = min(part.readers for part in self._parts)
 
     def pieces(self) -> Iterator[Piece]:
-        for part, first in zip(self._parts, self._starts, strict=False):
-            yield from _shifted(part.pieces(), first)
+        pieces = chain.from_iterable(map(_shifted, (p.pieces() for p in self._parts), self._starts))
+        return joined_pieces(pieces, BLOCK_BYTES // self.row_bytes) if self._are_tiny else pieces
 
     def pieces_holding(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
         for part, first, span in self._split(rows):
@@ -49,7 +55,7 @@ class Shards(RowSource):
             part.gather(rows[span] - first, out, places[span])
 
     def load(self) -> NDArray[Any]:
-        return self._parts[0].load() if len(self._parts) == 1 else super().load()
+        return self._parts[0].load() if self.is_one_array else super().load()
 
     def origin(self, row: int) -> str:
         [(part, first, _)] = self._split(np.array([row]))

@@ -2,6 +2,7 @@
 
 import mmap
 import shutil
+import sys
 import tempfile
 from contextlib import closing
 from typing import Any
@@ -28,5 +29,7 @@ def mapped_copy(source: RowSource) -> RowSource:
         for _, block in blocks:
             file.write(block.data)
         file.flush()
+        if arrow := sys.modules.get("pyarrow"):  # Its allocator keeps what the readers have freed.
+            arrow.default_memory_pool().release_unused()
         memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)

@@ -90,6 +90,7 @@ STORES = {
     "npy": npy,
     "npy by columns": lambda data, folder: npy(np.asfortranarray(swapped(data)), folder),
     "npy shards": npy_shards,
+    "tiny npy shards": lambda data, folder: npy_shards(data, folder, 70),
     "npy folder": npy_folder,
     "memmap": memmap,
     "memmap, strided": lambda data, folder: memmap(data.repeat(2, axis=1), folder)[:, ::2],

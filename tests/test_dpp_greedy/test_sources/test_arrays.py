@@ -1,13 +1,15 @@
 import os
 import threading
 import time
+from itertools import islice
 
 import numpy as np
+import psutil
 import pytest
 import scipy.sparse
 
 from dpp_greedy import RBFKernel
-from dpp_greedy.sources import as_source, default_length_scale
+from dpp_greedy.sources import as_source, default_length_scale, shards
 from tests.test_dpp_greedy.test_sources.stores import STORES, Recorded, npy_shards
 
 X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
@@ -102,10 +104,12 @@ def test_a_shard_that_changes_between_passes_is_named(tmp_path):
         source.load()
 
 
-def test_many_shards_keep_few_files_open(tmp_path):
-    process = pytest.importorskip("psutil").Process()
+@pytest.mark.parametrize("tiny_bytes", [0, 2**20])
+def test_many_shards_keep_few_files_open(tiny_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_TINY_BYTES", tiny_bytes)
     source = as_source(npy_shards(X, tmp_path, 500))
-    assert max(len(process.open_files()) for first, _ in source.blocks() if first % 100 == 0) < 100
+    process = psutil.Process()
+    assert max(len(process.open_files()) for _ in islice(source.blocks(), 0, None, 10)) < 100
 
 
 @pytest.mark.parametrize("data", [X, X[:1], X[:0], X * (np.arange(1000) % 333 == 2)[:, None]])
