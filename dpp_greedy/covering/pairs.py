@@ -31,7 +31,7 @@ class NarrowPairs(NamedTuple):
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
         float32_products(self.points, items, self.block, others, self.block.shape[1], out)
 
-    def distances_squared(self, items: Any, others: Any, out: Any) -> None:
+    def distances_to(self, items: Any, _: Any, others: Any, out: Any) -> None:
         float32_squared_distances(self.points, items, self.block, others, self.block.shape[1], out)
 
 
@@ -43,7 +43,7 @@ class WidePairs(NamedTuple):
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
         products(self.points, items, self.block, others, self.block.shape[1], out)
 
-    def distances_squared(self, items: Any, others: Any, out: Any) -> None:
+    def distances_to(self, items: Any, _: Any, others: Any, out: Any) -> None:
         squared_distances(self.points, items, self.block, others, self.block.shape[1], out)
 
 
@@ -71,7 +71,7 @@ class SparsePairs(NamedTuple):
                 ):
                     totals[np.uint32(point_of[at])] += value * values[at]
 
-    def distances_squared(self, items: Any, others: Any, out: Any) -> None:
+    def distances_to(self, items: Any, _: Any, others: Any, out: Any) -> None:
         self.inner_products(items, others, out)
         for j in range(len(others)):
             squares, norm = out[j], self.block.squared_norm(others[j])
