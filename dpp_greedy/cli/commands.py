@@ -74,8 +74,8 @@ def _features(data: Input, roles: dict[str, str], options: Namespace) -> Any:
         model = options.model or DEFAULT_MODEL
         return embed(data.column(roles["text"]), roles["text"], model, options.progress)
     X = data.features(_feature_names(data.head, options.columns, set(roles.values())))
-    if isinstance(X, RowSource) and options.command == "select":
-        return (X if X.is_one_array else mapped_copy(X)).load()
+    if isinstance(X, RowSource) and not X.is_mapped and (options.refine or options.certify):
+        return mapped_copy(X)  # These read the rows many times.
     return X
 
 
