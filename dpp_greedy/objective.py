@@ -1,5 +1,6 @@
 """Log det as a `submodular` objective, for sums with others and for every optimiser."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -25,7 +26,8 @@ from submodular.selection import Selection
 class LogDet(Objective):
     """f(S) = log det L_S, which is −inf where L_S is singular.
 
-    On its own, `submodular.maximize` takes the fast route of `greedy_map` for it.
+    Alone or with `Modular` scores added, it takes the fast route of `greedy_map` in
+    `submodular.maximize`.
 
     Parameters
     ----------
@@ -41,6 +43,7 @@ class LogDet(Objective):
 
     submodular = True
     exact_size = True
+    catches_up = True
     concurrent_gains = False
 
     def __init__(self, L: Any) -> None:
@@ -52,8 +55,8 @@ class LogDet(Objective):
         if kernel.quality is not None:
             with np.errstate(divide="ignore"):
                 self._bonus = 2 * np.log(kernel.quality)
-        # No residual is below the ridge.
-        self.monotone = kernel.ridge > 0 and bool(np.all(self._bonus >= -math.log(kernel.ridge)))
+        self._scores: NDArray[np.float64] | None = None
+        self.monotone = self._never_loses()
         self._is_checked = False
         if isinstance(kernel, MatrixKernel):
             kernel.check_for(np.empty(0, np.int64))
@@ -78,24 +81,43 @@ class LogDet(Objective):
         return state if self.compiled else _CallbackState(state, kernel)
 
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection:
-        problem = Problem.for_map(self.kernel, constraints)
+        problem = self._problem(constraints)
         return as_selection(problem, greedy_picks(problem, progress))
 
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection:
-        problem, quiet = Problem.for_map(self.kernel, constraints), Progress(None, False)
+        problem, quiet = self._problem(constraints), Progress(None, False)
         picks = greedy_picks(problem._replace(forced=selection.indices), quiet)
         return as_selection(problem, refined_picks(problem, picks, quiet))
 
     def upper_bound(self, selection: Selection, constraints: Constraints) -> float:
-        problem = Problem.for_map(self.kernel, constraints)
+        problem = self._problem(constraints)
         replay = problem._replace(
             constraints=problem.constraints._replace(k=len(selection)), forced=selection.indices
         )
         picks = greedy_picks(replay, Progress(None, False))
         return max(selection.value, bounds.upper_bound(problem, picks))
 
+    def with_scores(self, scores: NDArray[np.float64]) -> "LogDet":
+        scored = copy.copy(self)
+        scored._scores = scores if self._scores is None else self._scores + scores
+        scored._bonus = self._bonus + scores
+        scored.monotone = scored._never_loses()
+        return scored
+
     def adding_cost(self, count: int) -> float:
         return count * (self.gain_cost + count * (self.kernel.entry_cost + count / 3) / 2)
+
+    def _never_loses(self) -> bool:
+        ridge = self.kernel.ridge  # No residual is below it.
+        return ridge > 0 and bool(np.all(self._bonus >= -math.log(ridge)))
+
+    def _problem(self, constraints: Constraints) -> Problem:
+        plain = Problem.for_map(self.kernel, constraints)
+        if self._scores is None:
+            return plain
+        scored = plain._replace(bonus=self._scores + (plain.bonus if plain.bonus.size else 0))
+        shift = 0.0 if plain.stops_at_baseline else scored.lowest_bonus - plain.lowest_bonus
+        return scored._replace(baseline=plain.baseline + shift)
 
 
 @compiled_methods

@@ -38,6 +38,8 @@ class Objective(ABC):
         The state's methods compile. Otherwise the optimisers' loops run as plain Python.
     concurrent_gains : bool
         Several threads may call the state's `gain` at once, for different items.
+    catches_up : bool
+        An item's gain gets dearer with each pick made since it was last asked for.
     gain_cost : float
         Roughly how many multiply-adds one gain takes.
     first_gains : (n,) array or None
@@ -53,6 +55,7 @@ class Objective(ABC):
     exact_size = False
     compiled = True
     concurrent_gains = True
+    catches_up = False
     gain_cost = 100.0
     first_gains: NDArray[np.float64] | None = None
     reserved: NDArray[np.int64] = NO_INTEGERS
@@ -85,6 +88,18 @@ class Objective(ABC):
     ) -> NDArray[np.int64] | None:
         """Return `members` after one pass of swaps that each gain more than `tolerance`."""
         return None
+
+    def with_scores(self, scores: NDArray[np.float64]) -> "Objective | None":
+        """Return this objective plus `Modular(scores)`, in a form that keeps its shortcuts."""
+        return None
+
+    def complement(self) -> "Objective | None":
+        """Return the objective T ↦ f(all items but T) − f(all items)."""
+        return None
+
+    def ceiling(self, items: NDArray[np.int64]) -> float:
+        """Return the value of very many items, or a proven upper bound that is quicker to find."""
+        return self(items)
 
     def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
         """Return a proven bound on the best `value`, in place of the one for monotone functions."""
@@ -128,9 +143,9 @@ class Objective(ABC):
         return values
 
     def __add__(self, other: "Objective") -> "Objective":
-        from submodular.objectives.combinators import Sum
+        from submodular.objectives.combinators import add_objectives
 
-        return Sum(self, other) if isinstance(other, Objective) else NotImplemented
+        return add_objectives(self, other) if isinstance(other, Objective) else NotImplemented
 
     def __radd__(self, other: int) -> "Objective":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for `sum`

@@ -12,6 +12,7 @@ from submodular.arrays import NO_INTEGERS, as_indices, read_only
 from submodular.compiling import compiled_methods, jitable_in_place
 from submodular.constraints import Constraints
 from submodular.objectives.base import Objective, require_objective
+from submodular.objectives.modular import Modular
 from submodular.objectives.states import Cursor, State, add_items, fill_gains, read_value
 from submodular.progress import Progress
 from submodular.selection import Selection
@@ -98,15 +99,27 @@ class CalledFromPython(NamedTuple):
         return read_value(self.inner)
 
 
+def add_objectives(f: Objective, g: Objective) -> Objective:
+    """Return `f + g`."""
+    if f.n != g.n:
+        raise ValueError(
+            f"objectives can be added only over the same items, got {f.n} and {g.n} items"
+        )
+    for one, other in (f, g), (g, f):
+        plain = other.inner if isinstance(other, Scaled) else other
+        if type(plain) is Modular and (merged := one.with_scores(np.asarray(other.first_gains))):
+            return merged
+    return Sum(f, g)
+
+
 class Sum(Objective):
-    """What `f + g` returns."""
+    """Objectives over the same items, added up."""
 
     def __init__(self, *terms: Objective) -> None:
-        self.terms = [part for term in terms for part in getattr(term, "terms", [term])]
+        self.terms: list[Objective] = []
+        for term in terms:
+            self.terms += term.terms if isinstance(term, Sum) else [term]
         self.n = terms[0].n
-        if any(term.n != self.n for term in terms):
-            sizes = " and ".join(str(term.n) for term in terms)
-            raise ValueError(f"objectives can be added only over the same items, got {sizes} items")
         _inherit(self, terms)
         firsts = [term.first_gains for term in terms if term.first_gains is not None]
         self.first_gains = np.sum(firsts, axis=0) if len(firsts) == len(terms) else None
@@ -119,6 +132,10 @@ class Sum(Objective):
             for term in self.terms
         ]
         return reduce(SumState, states)
+
+    def complement(self) -> Objective | None:
+        terms = [each for term in self.terms if (each := term.complement())]
+        return Sum(*terms) if len(terms) == len(self.terms) else None
 
     def adding_cost(self, count: int) -> float:
         return sum(term.adding_cost(count) for term in self.terms)
@@ -179,6 +196,14 @@ class Scaled(_Wrapper):
 
     def start(self, capacity: int) -> ScaledState:
         return ScaledState(self.inner.start(capacity), self.factor)
+
+    def with_scores(self, scores: NDArray[np.float64]) -> Objective | None:
+        inner = self.inner.with_scores(scores / self.factor)
+        return inner and Scaled(inner, self.factor)
+
+    def complement(self) -> Objective | None:
+        inner = self.inner.complement()
+        return inner and Scaled(inner, self.factor)
 
 
 class ConditionalGain(_Wrapper):
@@ -250,9 +275,11 @@ def _information(plain: float, informed: float) -> float:
 def _inherit(objective: Objective, parts: tuple[Objective, ...]) -> None:
     for name in "monotone", "submodular", "submodular_information", "compiled", "concurrent_gains":
         setattr(objective, name, all(getattr(part, name) for part in parts))
-    objective.exact_size = any(part.exact_size for part in parts)
+    for name in "exact_size", "catches_up":
+        setattr(objective, name, any(getattr(part, name) for part in parts))
     objective.gain_cost = sum(part.gain_cost for part in parts)
-    objective.reserved = reduce(np.union1d, [part.reserved for part in parts])
+    if reserved := [part.reserved for part in parts if len(part.reserved)]:
+        objective.reserved = reduce(np.union1d, reserved)
 
 
 def _scale(selection: Selection, factor: float) -> Selection:

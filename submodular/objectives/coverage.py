@@ -1,7 +1,8 @@
 """Objectives that count what is covered: plainly, by chance, or up to a cap."""
 
+from collections import defaultdict
 from collections.abc import Set
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from submodular.compiling import compiled_methods
 from submodular.objectives.columns import ColumnObjective, checked_sums, column_weights
 from submodular.objectives.similarities import similarity_matrix
 from submodular.objectives.vectors import add_up
+
+# Longer rows would need so wide a margin for float32's rounding that it rules few items out.
+_WIDEST = 10_000
 
 
 @compiled_methods
@@ -75,6 +79,15 @@ class ProbabilisticSetCover(ColumnObjective):
 
     def start_rule(self) -> ChanceRule:
         return ChanceRule(self.weights.copy(), np.zeros(self.columns))
+
+    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
+        if self.matrix.dtype != np.float32 or 2 * len(items) < self.n or self.columns > _WIDEST:
+            return super().gain_bounds(state, items)
+        # No term is negative, so a float32 product errs by a known share, underflow apart.
+        unit = state.rule.missing.max(initial=0.0)
+        products = self.matrix @ (state.rule.missing / (unit or 1)).astype(np.float32)
+        bounds = products[items].astype(np.float64) + 1e-37 * self.columns
+        return bounds * (unit * (1 + 1e-7 * (self.columns + 2)))
 
 
 class SetCover(ProbabilisticSetCover):
@@ -159,17 +172,17 @@ def _number_topics(covers: Any, weights: Any) -> tuple[Any, Any]:
     """Return sets of labels as a sparse matrix, and their weights in its column order."""
     from scipy.sparse import csr_array
 
-    labels = list(chain.from_iterable(covers))
-    topics = list(set(labels))
-    # The order of a set of strings changes between processes, and rounding would follow it.
-    topics.sort(key=repr)
-    number = {topic: column for column, topic in enumerate(topics)}
-    columns = np.fromiter(map(number.__getitem__, labels), np.int64, len(labels))
+    numbers: dict[Any, int] = defaultdict(count().__next__)
     starts = np.append(0, np.cumsum(list(map(len, covers))))
-    matrix = csr_array((np.ones(len(labels)), columns, starts), (len(covers), len(topics)))
-    matrix.sort_indices()
+    labels = chain.from_iterable(covers)
+    columns = np.fromiter(map(numbers.__getitem__, labels), np.int64, starts[-1])
+    matrix = csr_array((np.ones(len(columns)), columns, starts), (len(covers), len(numbers)))
     if weights is None:
+        matrix.sort_indices()
         return matrix, None
+    # The order of a set of strings changes between processes, and rounding would follow it.
+    topics = sorted(numbers, key=repr)
+    matrix = matrix[:, [numbers[topic] for topic in topics]]
     try:
         return matrix, [weights[topic] for topic in topics]
     except (LookupError, TypeError) as error:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from submodular.arguments import as_positive
 from submodular.arrays import as_matrix, is_sparse, read_only, require_finite
-from submodular.compiling import compiled_methods
+from submodular.compiling import compiled_methods, jitable_in_place
 from submodular.memory import require_memory
 from submodular.objectives.base import Objective
 from submodular.objectives.vectors import add_multiple, dot
@@ -40,20 +40,18 @@ class DesignState(NamedTuple):
     total: NDArray[np.float64]  # (1,)
 
     def gain(self, item: int) -> float:
-        x, size = self.experiments[item], self.size[0]
-        d = len(x)
+        X, size, d = self.experiments, self.size[0], self.experiments.shape[1]
         numerator, variance = self.numerator[item], self.variance[item]
         is_far_behind = 2 * (size - self.seen[item]) > d
         for step in range(size if is_far_behind else self.seen[item], size):
-            along = dot(self.downdates[step], x)
-            numerator -= along * dot(self.images[step], x)
+            along = across = 0.0
+            for column in range(d):
+                along += self.downdates[step, column] * X[item, column]
+                across += self.images[step, column] * X[item, column]
+            numerator -= along * across
             variance -= along * along
         if is_far_behind or numerator < _IMPRECISE * self.last_fresh[item]:
-            numerator = variance = 0.0
-            for row in range(d):
-                entry = dot(self.covariance[row * d : row * d + d], x)
-                numerator += entry * entry
-                variance += entry * x[row]
+            numerator, variance = _afresh(self.covariance, X[item])
             self.last_fresh[item] = numerator
         self.numerator[item], self.variance[item], self.seen[item] = numerator, variance, size
         return self.prior_variance * numerator / (1 + variance)
@@ -101,7 +99,7 @@ class AOptimalDesign(Objective):
     1.4
     """
 
-    monotone = True
+    monotone = catches_up = True
 
     def __init__(self, X: Any, *, prior_variance: float = 1.0, noise_variance: float = 1.0) -> None:
         self.prior_variance = as_positive(prior_variance, "prior_variance")
@@ -109,7 +107,7 @@ class AOptimalDesign(Objective):
         X = as_matrix(X, "X")
         require_finite(X, "X")
         self.n, d = X.shape
-        require_memory(8 * d * (self.n + d), "a dense copy of X", "pass fewer rows or columns")
+        require_memory(8 * d * (2 * self.n + d), "a dense copy of X", "pass fewer rows or columns")
         with np.errstate(over="ignore"):
             dense = X.toarray() if is_sparse(X) else X
             self.experiments = np.multiply(dense, scale, dtype=np.float64, order="C")
@@ -137,9 +135,24 @@ class AOptimalDesign(Objective):
             np.zeros(1),
         )
 
+    def ceiling(self, items: NDArray[np.int64]) -> float:
+        squares = np.linalg.svd(self.experiments[items], compute_uv=False) ** 2
+        return self.prior_variance * float(np.sum(squares / (1 + squares)))
+
     def adding_cost(self, count: int) -> float:
         return count * (self.gain_cost + 3 * self.experiments.shape[1] ** 2)
 
     def gamma_floor(self) -> float:
         # f is concave in the rows' weights, and each slope is the gain times 1 + xᵀCx.
         return 1 / (1 + self._squares.max(initial=0.0))
+
+
+@jitable_in_place
+def _afresh(covariance: Any, x: Any) -> tuple[float, float]:
+    """Return |Cx|² and xᵀCx."""
+    d, numerator, variance = len(x), 0.0, 0.0
+    for row in range(d):
+        entry = dot(covariance[row * d : row * d + d], x)
+        numerator += entry * entry
+        variance += entry * x[row]
+    return numerator, variance

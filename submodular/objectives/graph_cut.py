@@ -1,5 +1,6 @@
 """Graph cut: similarity to everything, less similarity within the chosen set."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from submodular.arguments import as_number
 from submodular.arrays import is_sparse, read_only
 from submodular.compiling import compiled_methods
+from submodular.kernels.base import Kernel
 from submodular.kernels.rows import READ_COST, compiled_view
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import checked_sums, column_state
@@ -117,14 +119,17 @@ class GraphCut(Objective):
         if matrix.shape[1] != self.n:
             raise ValueError(f"X must be a square matrix of similarities, got shape {matrix.shape}")
         self.matrix = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
-        self._transpose = matrix.T.tocsr() if is_sparse(matrix) else None
+        if is_sparse(matrix):
+            self._transpose = matrix.T.tocsr()
+        else:  # Similarities that were computed here are symmetric.
+            is_supplied = kernel == "precomputed" or isinstance(X, Kernel)
+            self._transpose = None if is_supplied else self.matrix
         may_be_monotone = self.penalty <= 0.5
         leaving, arriving = checked_sums(self.matrix, "X", by_column=may_be_monotone)
-        loops = np.maximum(matrix.diagonal().astype(np.float64), 0)
-        self.first_gains = self._alone = leaving - self.penalty * loops
+        self._loops = np.maximum(matrix.diagonal().astype(np.float64), 0)
+        self.first_gains = self._alone = leaving - self.penalty * self._loops
         if may_be_monotone:
-            last_gains = leaving - self.penalty * (leaving + arriving - loops)
-            self.monotone = bool((last_gains >= -1e-13 * leaving).all())
+            self.monotone = bool((self._last_gains(leaving, arriving) >= -1e-13 * leaving).all())
 
     def start(self, capacity: int) -> CutState:
         incoming: LinksFromMembers | LinksToMembers
@@ -141,8 +146,20 @@ class GraphCut(Objective):
         outgoing = _row_tally(self.matrix)
         return CutState(read_only(self._alone), self.penalty, outgoing, incoming, np.zeros(1))
 
+    def complement(self) -> "GraphCut":
+        # Each item that is dropped takes its links with it, so the later ones relieve less.
+        dropping = copy.copy(self)
+        dropping.monotone = False
+        last_gains = self._last_gains(*checked_sums(self.matrix, "X", by_column=True))
+        dropping.first_gains = dropping._alone = -last_gains
+        return dropping
+
     def adding_cost(self, count: int) -> float:
         return count * (self.gain_cost + READ_COST * self.matrix.size / max(self.n, 1))
+
+    def _last_gains(self, leaving: Any, arriving: Any) -> NDArray[np.float64]:
+        """Return each item's gain on all the others, from the sums of its row and its column."""
+        return self._alone - self.penalty * (leaving + arriving - 2 * self._loops)
 
 
 def _row_tally(matrix: Any) -> LinksFromMembers:

@@ -52,3 +52,6 @@ class Modular(Objective):
 
     def start(self, capacity: int) -> ModularState:
         return ModularState(read_only(self.scores), np.zeros(1))
+
+    def complement(self) -> "Modular":
+        return Modular(-self.scores)

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import as_matrix, as_real_array, is_sparse, read_only, require_finite
+from submodular.arrays import as_matrix, as_real_array, read_only, require_finite
 from submodular.compiling import compiled_methods, jitable_in_place
 from submodular.memory import require_memory
 from submodular.objectives.base import Objective
+from submodular.objectives.standardising import in_fewer_dimensions, standardised_columns
+from submodular.objectives.states import WORK_PER_CALL
 from submodular.objectives.vectors import add_multiple, dot
 
 # Both are shares of a column's variance that the members leave unexplained. Below the first,
 # a running difference has lost too many digits. Below the second, only rounding is left.
 _IMPRECISE, _DEPENDENT = 1e-5, 1e-18
+_ORTHOGONAL = 1e-14  # A smaller product with the residual is rounding, as after a perfect fit.
 _MOST_COLUMNS_TO_ROTATE = 128
 
 
@@ -28,25 +31,23 @@ class RegressionState(NamedTuple):
     rank: NDArray[np.int64]  # (1,)
     loaded: NDArray[np.int64]  # (n,), how many of each predictor's loadings are known
     unexplained: NDArray[np.float64]  # (n,), each predictor's squared length after those
+    products: NDArray[np.float64]  # (n,), with the residual at that time, or NaN if unknown
     residual: NDArray[np.float64]  # (length,), of the response
-    explained: NDArray[np.float64]  # (1,)
+    fit: NDArray[np.float64]  # (capacity,), the response's loadings, and then zeros
 
     def gain(self, item: int) -> float:
-        predictor, rank = self.predictors[item], self.rank[0]
-        left = self.unexplained[item]
-        if left > _DEPENDENT and self.loaded[item] < rank:
+        rank, left, product = self.rank[0], self.unexplained[item], self.products[item]
+        if left > _DEPENDENT:
             for step in range(self.loaded[item], rank):
-                self.loadings[item, step] = dot(predictor, self.basis[step])
-                left -= self.loadings[item, step] ** 2
-            if left < _IMPRECISE:
-                left = 0.0
-                for position in range(len(predictor)):
-                    rest = predictor[position]
-                    for step in range(rank):
-                        rest -= self.loadings[item, step] * self.basis[step, position]
-                    left += rest * rest
-            self.loaded[item], self.unexplained[item] = rank, left
-        return dot(predictor, self.residual) ** 2 / left if left > _DEPENDENT else 0.0
+                loading = self.loadings[item, step] = dot(self.predictors[item], self.basis[step])
+                left -= loading * loading
+                product -= loading * self.fit[step]
+            if left < _IMPRECISE and self.loaded[item] < rank:
+                left, product = _unexplained_afresh(self, item), np.nan
+            if np.isnan(product):
+                product = dot(self.predictors[item], self.residual)
+            self.loaded[item], self.unexplained[item], self.products[item] = rank, left, product
+        return product**2 / left if left > _DEPENDENT and abs(product) > _ORTHOGONAL else 0.0
 
     def add(self, item: int) -> None:
         rank = self.rank[0]
@@ -65,11 +66,11 @@ class RegressionState(NamedTuple):
             scale = 1 / math.sqrt(left)
             for position in range(len(direction)):
                 direction[position] *= scale
-            self.explained[0] += _remove(direction, self.residual) ** 2
+            self.fit[rank] = _remove(direction, self.residual)
             self.rank[0] += 1
 
     def current_value(self) -> float:
-        return min(self.explained[0], 1.0)
+        return min(dot(self.fit, self.fit), 1.0)
 
 
 class RegressionR2(Objective):
@@ -92,7 +93,7 @@ class RegressionR2(Objective):
     (1.0, 0.0)
     """
 
-    monotone = True
+    monotone = catches_up = True
 
     def __init__(self, X: Any, y: ArrayLike) -> None:
         X, response = as_matrix(X, "X"), as_real_array(y, "y")
@@ -102,16 +103,13 @@ class RegressionR2(Objective):
                 f"y must have one value for each of the {samples} rows of X, "
                 f"got shape {response.shape}"
             )
-        require_finite(X, "X")
         require_finite(response, "y")
         if not samples or response.min() == response.max():
             raise ValueError("y is constant, so it has no variance to explain")
-        require_memory(8 * samples * self.n, "a dense copy of X", "pass fewer rows or columns")
-        rows = np.empty((self.n + 1, samples))
-        rows[:-1], rows[-1] = (X.toarray() if is_sparse(X) else X).T, response.ravel()
-        _standardise(rows)
+        require_memory(16 * samples * self.n, "a dense copy of X", "pass fewer rows or columns")
+        rows = standardised_columns(X, response)
         if self.n <= _MOST_COLUMNS_TO_ROTATE and samples > 2 * self.n:
-            rows = rows @ np.linalg.qr(rows.T)[0]  # The same angles, in fewer dimensions.
+            rows = in_fewer_dimensions(rows)
         self.predictors, self.response = rows[:-1], rows[-1]
         self.gain_cost = 50.0 + 8 * rows.shape[1]
 
@@ -125,9 +123,20 @@ class RegressionR2(Objective):
             np.zeros(1, np.int64),
             np.zeros(self.n, np.int64),
             np.ones(self.n),
+            np.full(self.n, np.nan),
             self.response.copy(),
-            np.zeros(1),
+            np.zeros(capacity),
         )
+
+    def ceiling(self, items: NDArray[np.int64]) -> float:
+        if self.adding_cost(len(items)) < WORK_PER_CALL:
+            return self(items)
+        if len(items) >= len(self.response):
+            return 1.0
+        # Q spans the columns, and perhaps more where some of them are dependent.
+        columns = np.vstack([self.predictors[items], self.response]).T
+        triangle: Any = np.linalg.qr(columns, mode="r")
+        return float(np.sum(triangle[:-1, -1] ** 2))
 
     def adding_cost(self, count: int) -> float:
         length = len(self.response)
@@ -139,14 +148,15 @@ class RegressionR2(Objective):
         return spectral_gamma_bound(self)
 
 
-def _standardise(rows: NDArray[np.float64]) -> None:
-    """Centre each row and give it length 1, or 0 if it is constant."""
-    peaks = np.maximum(rows.max(axis=1), -rows.min(axis=1))
-    np.ldexp(rows, -np.frexp(peaks)[1][:, None], out=rows)  # Squares now stay in range.
-    rows -= rows[:, :1].copy()  # A constant row becomes exactly 0.
-    rows -= rows.mean(axis=1, keepdims=True)
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    rows /= np.where(lengths > 0, lengths, 1)[:, None]
+@jitable_in_place
+def _unexplained_afresh(state: RegressionState, item: int) -> float:
+    left = 0.0
+    for position in range(state.predictors.shape[1]):
+        rest = state.predictors[item, position]
+        for step in range(state.rank[0]):
+            rest -= state.loadings[item, step] * state.basis[step, position]
+        left += rest * rest
+    return left
 
 
 @jitable_in_place

@@ -1,6 +1,7 @@
 """The matrix of similarities from items to the points that they should cover."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from submodular.arguments import as_choice, as_count
 from submodular.arrays import as_matrix, is_sparse, require_finite
+from submodular.compiling import jit_in_place
 from submodular.kernels.base import Kernel
 from submodular.kernels.features import (
     KERNEL_NAMES,
@@ -17,9 +19,11 @@ from submodular.kernels.features import (
     kernel_by_name,
 )
 from submodular.memory import require_memory
+from submodular.objectives.neighbours import keep_largest
 from submodular.threads import map_ranges
 
 _ENTRIES_PER_BLOCK = 2**23
+_TILE, _TRIANGLE_STEPS, _FEWEST_COLUMNS_TO_MIRROR = 64, 8, 128
 # Products of rows whose squared lengths lie between these are safe in float32.
 _NARROW_SQUARES = 1e-20, 1e30
 
@@ -61,8 +65,15 @@ def similarity_matrix(
         "pass n_neighbors or a sample as targets, or use dpp_greedy.cover",
     )
     matrix: NDArray[Any] = np.empty((len(items), len(points)), dtype)
-    for span in _spans(items, len(points)):
-        fill(span, slice(points.start, points.stop), matrix[span])
+    if targets is None and _is_worth_mirroring(joint):
+        for span in _spans(items, len(items), _TRIANGLE_STEPS):
+            fill(span, slice(span.start, len(items)), matrix[span, span.start :])
+        map_ranges(
+            partial(_mirror, matrix), (len(items) + 2 * _TILE - 1) // (2 * _TILE), 8 * matrix.size
+        )
+    else:
+        for span in _spans(items, len(points)):
+            fill(span, slice(points.start, points.stop), matrix[span])
     return matrix
 
 
@@ -116,8 +127,31 @@ def _block_filler(kernel: Kernel) -> tuple[Block, type]:
     return (lambda rows, columns, out: np.matmul(scaled[rows], scaled[columns].T, out=out)), dtype
 
 
-def _spans(rows: range, width: int) -> list[slice]:
-    step = max(64, _ENTRIES_PER_BLOCK // max(width, 1))
+def _is_worth_mirroring(kernel: Kernel) -> bool:
+    """Say whether an entry costs more to compute than to copy across the diagonal."""
+    if not isinstance(kernel, FeatureKernel) or kernel.n < 8 * _TILE:
+        return False
+    if isinstance(kernel, DistanceKernel):
+        return True
+    return not is_sparse(kernel.X) and kernel.X.shape[1] >= _FEWEST_COLUMNS_TO_MIRROR
+
+
+@jit_in_place
+def _mirror(matrix: Any, start: int, stop: int) -> None:
+    """Fill strips of the lower triangle from the upper, a short one with each long one."""
+    n = len(matrix)
+    last = (n - 1) // _TILE
+    for turn in range(2 * start, min(2 * stop, last + 1)):
+        top = _TILE * (last - turn // 2 if turn % 2 else turn // 2)
+        for left in range(0, top + 1, _TILE):
+            for row in range(top, min(top + _TILE, n)):
+                target, source = matrix[row, left:], matrix[left:, row]
+                for offset in range(min(_TILE, row - left)):
+                    target[offset] = source[offset]
+
+
+def _spans(rows: range, width: int, fewest: int = 1) -> list[slice]:
+    step = max(64, min(_ENTRIES_PER_BLOCK // max(width, 1), -(-len(rows) // fewest)))
     return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
 
 
@@ -129,21 +163,15 @@ def _nearest(fill: Block, dtype: type, items: range, points: range, count: int) 
     require_memory(32 * count * len(points), "the neighbour graph", "lower n_neighbors")
     neighbours = np.empty((len(points), count), np.int64)
     values = np.empty(neighbours.shape)
-
-    def search(span: slice) -> None:
-        block = np.empty((span.stop - span.start, len(items)), dtype)
+    spans = _spans(points, len(items)) if count else []
+    blocks: NDArray[Any] = np.empty(
+        (spans[0].stop - points.start if spans else 0, len(items)), dtype
+    )
+    for span in spans:
+        rows = slice(span.start - points.start, span.stop - points.start)
+        block = blocks[: span.stop - span.start]
         fill(span, slice(0, len(items)), block)
-        offset = span.start - points.start
-
-        def keep(start: int, stop: int) -> None:
-            best = np.argpartition(block[start:stop], -count, axis=1)[:, -count:]
-            neighbours[offset + start : offset + stop] = best
-            values[offset + start : offset + stop] = np.take_along_axis(block[start:stop], best, 1)
-
-        map_ranges(keep, len(block), 50 * block.size)
-
-    for span in _spans(points, len(items)) if count else ():
-        search(span)
+        keep_largest(block, neighbours[rows], values[rows])
     starts = count * np.arange(len(points) + 1)
     return csc_array(
         (values.ravel(), neighbours.ravel(), starts), (len(items), len(points))

@@ -70,6 +70,7 @@ class Cursor:
         self.evaluations = 0
         self._first_gains = objective.first_gains
         self._value_is_counted = False
+        self._live: tuple[NDArray[np.uint8], ...] = ()
         if len(given):
             self.add(given)
 
@@ -104,8 +105,8 @@ class Cursor:
         return gains
 
     def checkpoint(self) -> Checkpoint:
-        live = tuple(array.view(np.uint8) for array in _changing_arrays(self.state))
-        return Checkpoint(live, tuple(array.copy() for array in live))
+        self._live = self._live or tuple(_changing_bytes(self.state))
+        return Checkpoint(self._live, tuple(array.copy() for array in self._live))
 
     def restore(self, checkpoint: Checkpoint) -> None:
         for live, saved in zip(*checkpoint, strict=True):
@@ -145,9 +146,9 @@ def value_with(state: State, checkpoint: Checkpoint, items: Any) -> float:
     return state.current_value()
 
 
-def _changing_arrays(state: Any) -> Iterator[NDArray[Any]]:
+def _changing_bytes(state: Any) -> Iterator[NDArray[np.uint8]]:
     for field in state:
         if isinstance(field, tuple):
-            yield from _changing_arrays(field)
+            yield from _changing_bytes(field)
         elif isinstance(field, np.ndarray) and field.ndim == 1 and field.flags.writeable:
-            yield field
+            yield field.view(np.uint8)

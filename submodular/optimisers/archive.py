@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.constraints import Constraints, open_items
+from submodular.memory import require_memory
 
 # Without costs there is one member for each size. With them, the weakest make way beyond this.
 _MOST_MEMBERS = 1024
@@ -42,6 +43,9 @@ def new_archive(
     width = min(len(pool), 2 * limit - 1)
     members = _MOST_MEMBERS if constraints.costs.size else min(width + 1, _MOST_MEMBERS)
     slots = 1 + batch_size + members
+    require_memory(
+        8.0 * slots * (width + 3), f"an archive of {slots:,} sets", "lower k or batch_size"
+    )
     return Archive(
         np.empty((slots, width), np.int64),
         np.zeros(slots, np.int64),

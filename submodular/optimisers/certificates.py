@@ -16,6 +16,7 @@ from submodular.selection import Selection
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
 _WORK_FOR_ALL_PREFIXES = 1e9
 _FEWEST_PREFIXES = 8
+_ROUND_TRIP_COST, _RANKING_COST = 2e5, 100
 
 
 def require_certifiable(f: Objective) -> None:
@@ -35,16 +36,14 @@ def upper_bound(f: Objective, constraints: Constraints, selection: Selection) ->
     items, picks = open_items(constraints.start()), selection.indices
     cursor = Cursor(f, len(picks), constraints.given)
     start = cursor.value()
-    bound = f(np.append(constraints.given, items))
-    gamma = f.gamma_floor()
-    if gamma > 0:
-        count = max(_FEWEST_PREFIXES, _WORK_FOR_ALL_PREFIXES // (1 + len(items) * f.gain_cost))
-        size = 0
-        for end in _prefix_lengths(len(picks), int(count)):
-            cursor.add(picks[size:end])
-            items, size = np.setdiff1d(items, picks[size:end], assume_unique=True), end
-            total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
-            bound = min(bound, cursor.value() + total / gamma)
+    bound, gamma = f.ceiling(np.append(constraints.given, items)), f.gamma_floor()
+    work = _ROUND_TRIP_COST + len(items) * (f.gain_cost + _RANKING_COST)
+    count, size = max(_FEWEST_PREFIXES, int(_WORK_FOR_ALL_PREFIXES / work)), 0
+    for end in _prefix_lengths(len(picks), count) if gamma > 0 else ():
+        cursor.add(picks[size:end])
+        items, size = open_items(constraints.without(picks[:end]).start()), end
+        total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
+        bound = min(bound, cursor.value() + total / gamma)
     bound += ROUNDING * abs(bound)
     return max(selection.value, bound - start if len(constraints.given) else bound)
 
@@ -59,7 +58,11 @@ def most_in_total(
     constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
 ) -> float:
     """Bound the sum of an allowed set's gains, by k with the caps and by the budget."""
-    total = gains[best_within_caps(constraints, items, gains)[: constraints.most_picks]].sum()
+    most = constraints.most_picks
+    if constraints.group.size:
+        total = gains[best_within_caps(constraints, items, gains)[:most]].sum()
+    else:
+        total = np.sort(gains)[max(0, len(gains) - most) :].sum()
     if constraints.budget is not None:
         costs = constraints.costs[items]
         paid = np.flatnonzero(costs > 0)

@@ -46,8 +46,8 @@ def greedy_selection(
             return selection
         steps = lazy_greedy if f.submodular else plain_greedy
     selections = []
-    for per_cost in rankings(constraints):
-        run = Run(f, constraints, per_cost)
+    for by_cost in rankings(constraints):
+        run = Run(f, constraints, by_cost)
         steps(run, progress)
         selections.append(run.selection())
     return best_of(f, constraints, selections)

@@ -1,7 +1,7 @@
 """Lazy greedy (Minoux 1978): an old gain bounds the current one, so most need no update.
 
 A compiled loop updates the best-looking item until one stays on top. When a step needs many
-updates, they are handed to the threads in batches.
+updates, they are handed to the threads in batches, or all the items are swept in order.
 """
 
 from typing import Any, NamedTuple
@@ -9,25 +9,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place, jitable_in_place
+from submodular.compiling import jit_in_place
 from submodular.constraints import Allowance, open_items
+from submodular.heaps import Heap, new_heap
 from submodular.objectives.states import WORK_PER_CALL, State
-from submodular.optimisers.run import Run
+from submodular.optimisers.run import Run, per_cost
 from submodular.progress import Progress
 
-# The least work, in multiply-adds, that is worth a round trip through Python and the threads.
+# Costs are in multiply-adds. This is the least work that is worth handing to the threads.
 _WORK_PER_BATCH = 4e6
-# What an item costs beyond its gain when it goes through the heap, and when all are updated in
-# order. The first is set high, because renewing every bound shortens later steps too.
-_HEAP_COST, _SWEEP_COST = 200_000, 600
+_ROUND_TRIP_COST = 2e5
+# What an item costs beyond its gain: alone through the heap, in a batch, and in a sweep.
+# The second is set high, because a sweep renews every bound and so shortens later steps too.
+_HEAP_COST, _BATCH_COST, _SWEEP_COST = 1000, 200_000, 40
+_DEAREST_SWEPT = 50_000  # Beyond it, a sweep would waste too much in repeating the batches.
+# Where gains cost less than the heap does, it holds only the leaders: one item in so many.
+_ITEMS_PER_LEADER, _SAMPLED_RANKS = 16, 512
 
 
 class Queue(NamedTuple):
-    """A binary heap of items by their last known rank. Ties go to the lowest index."""
+    """The items by their last known rank."""
 
-    ranks: NDArray[np.float64]  # by place in the heap
-    items: NDArray[np.int64]  # by place in the heap
-    length: NDArray[np.int64]  # (1,)
+    heap: Heap
+    cutoff: NDArray[np.float64]  # (1,), items that rank below it are left out of the heap
     last_gain: NDArray[np.float64]  # (n,), NaN where the rank comes from a bound
     updated_at: NDArray[np.int64]  # (n,), the number of picks when the rank was found
 
@@ -36,38 +40,17 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
     """Make plain greedy's picks for a submodular objective."""
     if run.size == run.limit:
         return
-    f, items = run.f, open_items(run.allowance)
-    queue = Queue(
-        np.empty(len(items)),
-        np.empty(len(items), np.int64),
-        np.zeros(1, np.int64),
-        np.empty(f.n),
-        np.empty(f.n, np.int64),
-    )
-
-    def update(items: NDArray[np.int64]) -> None:
-        bounds = f.gain_bounds(run.cursor.state, items)
-        gains = run.cursor.gains(items) if bounds is None else np.full(len(items), np.nan)
-        _push(queue, items, run.ranks(items, gains if bounds is None else bounds), gains, run.size)
-
-    first_gains = run.cursor.gains(items)
-    _push(queue, items, run.ranks(items, first_gains), first_gains, run.size)
-    floor = run.floor(first_gains)
-    cursor, finished, next_review = run.cursor, False, 2
+    f, cursor, items = run.f, run.cursor, open_items(run.allowance)
+    queue = Queue(new_heap(len(items)), np.empty(1), np.empty(f.n), np.empty(f.n, np.int64))
+    first_gains = cursor.gains(items)
+    _refill(run, queue, items, first_gains, True, may_cut=True)
+    floor, finished, swept_at, next_review = run.floor(first_gains), False, 0, 2
     while not finished:
         quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
-        patience = 1 + int(_WORK_PER_BATCH / cursor.gain_cost) if f.concurrent_gains else quota
+        patience = _patience(len(items), cursor.gain_cost) if f.concurrent_gains else quota
+        picks = run.indices, run.gains, run.size
         run.size, finished, stuck = cursor.call(
-            _lazy_steps,
-            queue,
-            run.allowance,
-            run.costs,
-            floor,
-            run.indices,
-            run.gains,
-            run.size,
-            patience,
-            quota,
+            _lazy_steps, queue, run.allowance, run.costs, floor, *picks, patience, quota
         )
         if stuck and next_review <= run.size <= run.limit // 6:
             next_review = run.size * 5 // 4 + 1
@@ -75,17 +58,55 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
             if cheaper is not None:
                 cursor.state, cursor.gain_cost = cheaper
                 continue
-        batch, cost = 2 * patience, cursor.gain_cost
-        while stuck:
-            if batch * (cost + _HEAP_COST) > queue.length[0] * (cost + _SWEEP_COST):
-                queue.length[0] = 0
-                update(open_items(run.allowance))
-                break
-            items = np.empty(batch, np.int64)
-            count = _pop_stale(queue, run.allowance, run.size, items)
-            update(items[:count])
-            stuck, batch = count == batch, 2 * batch
+        if stuck and not _update_in_batches(run, queue, 2 * patience):
+            items = open_items(run.allowance)
+            # If bounds left no true leader above the cutoff, the second sweep keeps every item.
+            _refill(run, queue, items, *_estimates(run, items), may_cut=swept_at < run.size)
+            swept_at = run.size
         progress.update(run.size)
+
+
+def _patience(count: int, gain_cost: float) -> int:
+    """Return how many single updates a step gets. They may cost a quarter of a sweep."""
+    work = min(_WORK_PER_BATCH, _ROUND_TRIP_COST + count * (gain_cost + _SWEEP_COST) / 4)
+    return 1 + int(work / (gain_cost + _HEAP_COST))
+
+
+def _update_in_batches(run: Run, queue: Queue, batch: int) -> bool:
+    """Update the top until it is current. Return False as soon as a sweep would be better."""
+    cost = run.cursor.gain_cost
+    sweep = queue.heap.length[0] * (cost + _SWEEP_COST) if cost < _DEAREST_SWEPT else np.inf
+    while batch * (cost + _BATCH_COST) <= sweep:
+        items = np.empty(batch, np.int64)
+        items = items[: _pop_stale(queue, run.allowance, run.size, items)]
+        gains, are_exact = _estimates(run, items)
+        _push(queue, items, run.ranks(items, gains), gains, are_exact, run.size)
+        if len(items) < batch:
+            return queue.cutoff[0] == -np.inf
+        batch *= 2
+    return False
+
+
+def _estimates(run: Run, items: NDArray[np.int64]) -> tuple[NDArray[np.float64], bool]:
+    """Return the gains or bounds on them, and whether they are the gains."""
+    bounds = run.f.gain_bounds(run.cursor.state, items)
+    return (run.cursor.gains(items), True) if bounds is None else (bounds, False)
+
+
+def _refill(
+    run: Run,
+    queue: Queue,
+    items: NDArray[np.int64],
+    gains: NDArray[np.float64],
+    are_exact: bool,
+    may_cut: bool,
+) -> None:
+    ranks, stride = run.ranks(items, gains), len(items) // _SAMPLED_RANKS
+    queue.heap.length[0], queue.cutoff[0] = 0, -np.inf
+    if may_cut and stride > 1 and run.f.concurrent_gains and run.cursor.gain_cost < _HEAP_COST:
+        leaders = _SAMPLED_RANKS // _ITEMS_PER_LEADER
+        queue.cutoff[0] = np.partition(ranks[::stride], -leaders)[-leaders]
+    _push(queue, items, ranks, gains, are_exact, run.size)
 
 
 @jit_in_place
@@ -103,21 +124,23 @@ def _lazy_steps(
 ) -> tuple[int, bool, bool]:
     """Work for `quota` turns, or until one step has taken `patience` updates.
 
-    Returns the number of picks, whether the run is finished, and whether patience ran out.
+    Returns the number of picks, whether the run is finished, and whether it needs bulk updates.
     """
-    updates = 0
+    heap, cutoff, updates = queue.heap, queue.cutoff[0], 0
     for _ in range(quota):
-        if size == len(indices) or queue.length[0] == 0:
+        if size == len(indices):
             return size, True, False
-        item = queue.items[0]
+        if heap.length[0] == 0 or heap.ranks[0] < cutoff:
+            return size, cutoff == -np.inf, cutoff > -np.inf
+        item = heap.items[0]
         if not allowance.allows(item):
-            _drop_top(queue)
+            heap.drop_top()
         elif queue.updated_at[item] < size or np.isnan(queue.last_gain[item]):
             if updates >= patience and queue.updated_at[item] < size:
                 return size, False, True
             gain = state.gain(item)
             queue.last_gain[item], queue.updated_at[item] = gain, size
-            _replace_top(queue, item, gain / costs[item] if len(costs) else gain)
+            heap.replace_top(item, per_cost(gain, costs[item]) if len(costs) else gain)
             updates += 1
         elif queue.last_gain[item] > floor:
             state.add(item)
@@ -132,50 +155,20 @@ def _lazy_steps(
 @jit_in_place
 def _pop_stale(queue: Queue, allowance: Allowance, size: int, items: Any) -> int:
     """Move items from the top into `items` until one is up to date. Returns how many."""
-    count = 0
-    while count < len(items) and queue.length[0] and queue.updated_at[queue.items[0]] < size:
-        items[count] = queue.items[0]
+    heap, count = queue.heap, 0
+    while count < len(items) and heap.length[0] and queue.updated_at[heap.items[0]] < size:
+        items[count] = heap.items[0]
         count += allowance.allows(items[count])
-        _drop_top(queue)
+        heap.drop_top()
     return count
 
 
 @jit_in_place
-def _push(queue: Queue, items: Any, ranks: Any, gains: Any, size: int) -> None:
+def _push(queue: Queue, items: Any, ranks: Any, gains: Any, are_exact: bool, size: int) -> None:
+    cutoff = queue.cutoff[0]
     for position in range(len(items)):
-        item, rank, place = items[position], ranks[position], queue.length[0]
-        queue.last_gain[item], queue.updated_at[item] = gains[position], size
-        queue.length[0] += 1
-        while place:
-            parent = (place - 1) >> 1
-            if _precedes(queue.ranks[parent], queue.items[parent], rank, item):
-                break
-            queue.ranks[place], queue.items[place] = queue.ranks[parent], queue.items[parent]
-            place = parent
-        queue.ranks[place], queue.items[place] = rank, item
-
-
-@jitable_in_place
-def _drop_top(queue: Queue) -> None:
-    queue.length[0] -= 1
-    _replace_top(queue, queue.items[queue.length[0]], queue.ranks[queue.length[0]])
-
-
-@jitable_in_place
-def _replace_top(queue: Queue, item: int, rank: float) -> None:
-    ranks, items, length = queue.ranks, queue.items, queue.length[0]
-    place = 0
-    while 2 * place + 1 < length:
-        child = 2 * place + 1
-        if child + 1 < length:
-            child += _precedes(ranks[child + 1], items[child + 1], ranks[child], items[child])
-        if _precedes(rank, item, ranks[child], items[child]):
-            break
-        ranks[place], items[place] = ranks[child], items[child]
-        place = child
-    ranks[place], items[place] = rank, item
-
-
-@jitable_in_place
-def _precedes(rank: float, item: int, other_rank: float, other: int) -> bool:
-    return (rank > other_rank) | ((rank == other_rank) & (item < other))
+        if ranks[position] >= cutoff:
+            item = items[position]
+            queue.last_gain[item] = gains[position] if are_exact else np.nan
+            queue.updated_at[item] = size
+            queue.heap.push(item, ranks[position])

@@ -84,7 +84,7 @@ def maximize(
         - "pareto": evolutionary search, which can beat greedy on small problems.
         - "two_round": solve on random parts, then on the union of their answers.
     rng : int or numpy.random.Generator, optional
-        For the methods that draw. A seed fixes the result, whatever the executor.
+        A seed fixes the result, whatever the executor. The exact methods draw nothing.
     given, exclude : lists of indices, optional
         Items that are chosen already, and items that are never chosen. Given items are not
         returned or counted in `k`, and `value` is the increase over them.
@@ -204,10 +204,11 @@ def _solve(
     options: dict[str, Any],
 ) -> Selection:
     exact = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
+    if rng is not None or method not in exact:
+        rng = np.random.default_rng(rng)
     if method in exact:
         with Progress(constraints.most_picks, progress) as bar:
             return greedy_selection(f, constraints, bar, exact[method])
-    rng = np.random.default_rng(rng)
     if method in ("pareto", "two_round"):
         search: Any = pareto_search if method == "pareto" else two_round
         if "executor" in options:

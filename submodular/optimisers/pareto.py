@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit_in_place
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
@@ -109,9 +110,9 @@ def _greedy_runs(
     orders = rankings(constraints)
     sample_size = min(f.n, max(1, left / (2 * len(orders) * max(1, constraints.most_picks))))
     pooled = Cursor if executor is None or f.compiled else partial(_PooledCursor, executor)
-    for per_cost in orders:
+    for by_cost in orders:
         if left:
-            runs.append(run := Run(f, constraints, per_cost, pooled))
+            runs.append(run := Run(f, constraints, by_cost, pooled))
             best_of_samples(run, Progress(None, False), rng, int(sample_size), left)
             left -= run.cursor.evaluations
     return runs
@@ -121,7 +122,7 @@ class _PooledCursor(Cursor):
     """Computes a Python objective's gains on an executor."""
 
     def __init__(self, executor: Executor, *arguments: Any) -> None:
-        self._executor, self._members = executor, np.empty(0, np.int64)
+        self._executor, self._members = executor, NO_INTEGERS
         super().__init__(*arguments)
 
     def add(self, items: NDArray[np.int64]) -> None:

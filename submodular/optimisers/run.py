@@ -1,11 +1,13 @@
 """What the optimisers share: a set that grows within the constraints, and how results compare."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.arrays import NO_FLOATS
+from submodular.compiling import jit, jitable_in_place
 from submodular.constraints import Constraints
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Cursor
@@ -18,13 +20,13 @@ ROUNDING = 1e-12
 
 
 class Run:
-    """One pass of picks. With `per_cost`, items are ranked by gain per unit of cost."""
+    """One pass of picks. With `by_cost`, items are ranked by gain per unit of cost."""
 
     def __init__(
         self,
         f: Objective,
         constraints: Constraints,
-        per_cost: bool = False,
+        by_cost: bool = False,
         make_cursor: Callable[..., Cursor] = Cursor,
     ) -> None:
         self.f, self.constraints = f, constraints
@@ -34,12 +36,12 @@ class Run:
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0
         self.start_value = start_value(self.cursor, constraints)
-        self.costs = np.empty(0)
-        if per_cost:  # Free items come first, in the order of their gains.
+        self.costs = NO_FLOATS
+        if by_cost:  # Free items come first, in the order of their gains.
             self.costs = np.maximum(constraints.costs / (constraints.costs.max() or 1), 1e-100)
 
     def ranks(self, items: NDArray[np.int64], gains: NDArray[np.float64]) -> NDArray[np.float64]:
-        return gains / self.costs[items] if self.costs.size else gains
+        return _per_cost_of_each(gains, self.costs, items) if self.costs.size else gains
 
     def floor(self, gains: NDArray[np.float64]) -> float:
         """Return what a pick's gain must exceed. `gains`, from the first step, set the scale."""
@@ -61,6 +63,20 @@ class Run:
         return as_selection(self.f, self.constraints, indices, gains, self.start_value)
 
 
+@jitable_in_place
+def per_cost(gain: float, cost: float) -> float:
+    """Return a rank that rises with the gain and falls with the cost, for a loss too."""
+    return gain / cost if gain > 0 else gain * cost
+
+
+@jit
+def _per_cost_of_each(gains: Any, costs: Any, items: Any) -> NDArray[np.float64]:
+    ranks = np.empty(len(items))
+    for position in range(len(items)):
+        ranks[position] = per_cost(gains[position], costs[items[position]])
+    return ranks
+
+
 def start_value(cursor: Cursor, constraints: Constraints) -> float:
     """Return the value of a cursor that has picked nothing yet."""
     value = cursor.value()
@@ -79,6 +95,8 @@ def as_selection(
 ) -> Selection:
     """Describe picks that were made from a set of value `start`."""
     value = float(gains.sum()) + (0.0 if len(constraints.given) else start)
+    if not value < np.inf:
+        raise ValueError(f"the value of {f!r} overflows; rescale its data or its weights")
     reason = constraints.stop_reason(indices, unconstrained_stop(f, constraints))
     return Selection(indices, gains, value, reason)
 
@@ -94,29 +112,6 @@ def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -
     for position, item in enumerate(indices):
         run.take(item, run.cursor.gains(indices[position : position + 1])[0])
     return run.selection()
-
-
-def leave_one_out(
-    cursor: Cursor, items: NDArray[np.int64], kept: NDArray[np.bool_]
-) -> Iterator[int]:
-    """Yield each position in turn, while the cursor holds all later items and the earlier kept.
-
-    The caller may change `items` and `kept` at that position. Halving the range takes
-    O(n log n) additions in all, and no state needs a way to remove an item.
-    """
-
-    def visit(low: int, high: int) -> Iterator[int]:
-        if high - low <= 1:
-            yield from range(low, high)
-            return
-        middle, before = (low + high) // 2, cursor.checkpoint()
-        cursor.add(items[middle:high])
-        yield from visit(low, middle)
-        cursor.restore(before)
-        cursor.add(items[low:middle][kept[low:middle]])
-        yield from visit(middle, high)
-
-    return visit(0, len(items))
 
 
 def best_within_caps(
@@ -147,7 +142,7 @@ def while_allowed(
 
 
 def rankings(constraints: Constraints) -> tuple[bool, ...]:
-    """Return `per_cost` for each run that greedy makes.
+    """Return `by_cost` for each run that greedy makes.
 
     Under a budget there are two. Ranking by gain per cost can miss one valuable item
     altogether, and ranking by gain starts with the best single item.

@@ -1,18 +1,25 @@
 """Local search: exchange a member for another item until no exchange helps."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.constraints import Constraints, open_items
+from submodular.compiling import jit
+from submodular.constraints import Allowance, Constraints, open_items
 from submodular.objectives.base import Objective
+from submodular.objectives.halving import halves, values_without_each
 from submodular.objectives.states import Cursor
 from submodular.optimisers.greedy import greedy_selection
-from submodular.optimisers.run import leave_one_out, replay, wants_all_k
+from submodular.optimisers.run import replay, wants_all_k
 from submodular.progress import Progress
 from submodular.selection import Selection
 
 # A swap must gain this share of the value, so that rounding cannot keep the search going.
 _LEAST_IMPROVEMENT = 1e-10
+# With fewer and longer ranges of members left out, gains rise too far to rule items out.
+_RANGES_TO_SCREEN = 4
 
 
 def refine_by_swaps(
@@ -44,16 +51,62 @@ def _swap_each(
     """Replace each member in turn by the best item for its place, or by none."""
     members, kept = members.copy(), np.ones(len(members), np.bool_)
     may_shrink = not (f.monotone or wants_all_k(f, constraints))
-    cursor = Cursor(f, len(members), constraints.given)
-    for position in leave_one_out(cursor, members, kept):
-        kept[position] = False
-        items = np.union1d(open_items(constraints.after(members[kept])), members[position])
-        gains = cursor.gains(items)
-        current = gains[np.searchsorted(items, members[position])]
-        kept[position] = not (may_shrink and max(gains.max(), current + tolerance) < 0)
-        if gains.max() > current + tolerance:
+    cursor, allowance = Cursor(f, len(members), constraints.given), constraints.after(members)
+    for position, items in _contenders(cursor, constraints, members, kept):
+        member = members[position : position + 1]
+        items = items[_may_replace(allowance, items, member[0])]
+        gains, current = cursor.gains(items), cursor.gains(member)[0]
+        best = gains.max(initial=-np.inf)
+        if may_shrink and max(best, current + tolerance) < 0:
+            kept[position] = False
+        elif best > current + tolerance:
             members[position] = items[gains.argmax()]
+        else:
+            continue
+        allowance = constraints.after(members[kept])
     return members[kept]
+
+
+def _contenders(
+    cursor: Cursor, constraints: Constraints, members: NDArray[np.int64], kept: NDArray[np.bool_]
+) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    """Yield each position and the items that might take it, while the cursor holds the others.
+
+    Under diminishing returns, a gain without a whole range of members bounds the gain without any
+    one of them. A swap can date those bounds, but the last pass makes none, so it misses nothing.
+    """
+    f = cursor.objective
+    outsiders = open_items(constraints.without(members).start())
+    losses = np.full(len(members), -np.inf)
+    if f.submodular and len(members) >= 2 * _RANGES_TO_SCREEN:
+        losses = _losses(f, constraints, members)
+    stack, is_member = [(len(members), outsiders)], np.zeros(f.n, np.bool_)
+    for low, high in halves(cursor, members, kept):
+        while stack[-1][0] <= low:
+            stack.pop()
+        items = stack[-1][1]
+        if high - low == 1:
+            yield low, items
+            is_member[members[low]] = True
+        elif 2 < high - low <= -(-len(members) // _RANGES_TO_SCREEN) and losses[low] > -np.inf:
+            items = items[~is_member[items]]
+            stack.append((high, items[cursor.gains(items) > losses[low:high].min()]))
+        elif high - low > 2 and f.catches_up:  # Both halves then start from here.
+            cursor.gains(items[~is_member[items]])
+
+
+def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) -> Any:
+    """Return what each member adds to all the others."""
+    cursor, quiet = Cursor(f, len(members), constraints.given), Progress(None, False)
+    return f(np.append(constraints.given, members)) - values_without_each(cursor, members, quiet)
+
+
+@jit
+def _may_replace(allowance: Allowance, items: Any, member: int) -> NDArray[np.bool_]:
+    allowed = np.empty(len(items), np.bool_)
+    for position in range(len(items)):
+        allowed[position] = allowance.allows_instead(items[position], member)
+    return allowed
 
 
 def _extend(

@@ -1,7 +1,6 @@
 """The least quotient, by enumeration. Subsets are bit masks, and each is evaluated once."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,9 @@ from numpy.typing import NDArray
 
 from submodular.compiling import jit, jitable_in_place
 from submodular.memory import require_memory
+from submodular.objectives.base import Objective
+from submodular.objectives.halving import values_without_each
+from submodular.objectives.states import Cursor
 from submodular.progress import Progress
 from submodular.ratios.terms import Term, Values, as_witness, rounding_in
 from submodular.threads import map_tasks, thread_count
@@ -90,21 +92,23 @@ def least_gain_term(values: Values, larger_on_top: bool, show: bool | None) -> T
     return best
 
 
-def last_to_first_gain_term(values: Values, show: bool | None) -> Term:
+def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     """Search F(v | all others) / F(v | ∅), the least term if F is monotone and submodular."""
-    family = _family(values.n, np.arange(0), 1)
-    first = _tabulate(values, family, show)
-    last = _tabulate(lambda masks: values(~masks), family, show)
-    rounding = rounding_in(np.append(first, last))
-    pairs = zip(last[0] - last[1:], first[1:] - first[0], strict=True)
+    items = np.arange(f.n)
+    with Progress(f.n, show, "item") as progress:
+        without = values_without_each(Cursor(f, f.n), items, progress)
+    start, whole = Cursor(f, 0), f(items)
+    empty = start.value()
+    if not np.isfinite([empty, whole]).all():
+        raise ValueError(f"ratios need finite values, but f runs from {empty} to {whole}")
+    rounding = rounding_in(np.array([empty, whole]))
+    pairs = zip((whole - without).tolist(), start.gains(items).tolist(), strict=True)
     terms = [Term(top, bottom, rounding) for top, bottom in pairs]
-    item = min(range(values.n), key=lambda item: terms[item].rank())
-    return terms[item]._replace(witness=as_witness([], np.delete(family.outside, item), [item]))
+    item = min(range(f.n), key=lambda item: terms[item].rank())
+    return terms[item]._replace(witness=as_witness([], np.delete(items, item), [item]))
 
 
-def _tabulate(
-    values: Callable[[Any], Any], family: Family, show: bool | None
-) -> NDArray[np.float64]:
+def _tabulate(values: Values, family: Family, show: bool | None) -> NDArray[np.float64]:
     count = len(family.parent) << len(family.inside)
     table, step = np.empty(count), 1 + _MASK_BYTES // (1 + len(family.inside) + len(family.outside))
     with Progress(count, show, "set") as progress:

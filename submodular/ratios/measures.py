@@ -144,9 +144,9 @@ def curvature(
     """
     effort = _Effort(f, max_evaluations, samples, rng, progress)
     values = effort.values
-    shortcut = values.submodular and values.monotone and 2 * values.n + 2 <= effort.limit
-    if shortcut and not effort.affords(values.n, 0):
-        ratio = last_to_first_gain_term(values, progress).as_ratio(exact=True)
+    shortcut = values.submodular and 2 * values.n + 2 <= effort.limit
+    if isinstance(f, Objective) and f.monotone and shortcut and not effort.affords(f.n, 0):
+        ratio = last_to_first_gain_term(f, progress).as_ratio(exact=True)
     else:
         ratio = effort.gain_ratio(larger_on_top=True)
     return replace(ratio, value=1 - ratio.value)

@@ -75,7 +75,6 @@ class Values:
         self._f = f
         self.n: int = f.size.bit_length() - 1 if self.is_table else f.n
         self.submodular: bool = not self.is_table and f.submodular
-        self.monotone: bool = not self.is_table and f.monotone
 
     def __call__(self, masks: NDArray[np.bool_]) -> NDArray[np.float64]:
         f = self._f

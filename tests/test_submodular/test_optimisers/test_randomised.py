@@ -60,7 +60,7 @@ def test_double_greedy_follows_its_definition():
         upper = kept + list(range(item + 1, 21))
         gain = max(value([*kept, item]) - value(kept), 0)
         relief = max(value(upper) - value([*upper, item]), 0)
-        if relief == 0 or rng.random() < gain / (gain + relief):
+        if rng.random() * (gain + relief) <= gain:
             kept.append(item)
     result = sm.maximize(sm.GraphCut(S, "precomputed"), None, method="double", rng=7)
     assert result.indices.tolist() == kept
