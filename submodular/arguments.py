@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,16 @@ def as_choice(value: object, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
+
+
+def as_generator(rng: Any) -> np.random.Generator:
+    """Return the generator for a seed, for None, or for a generator."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"rng must be None, a non-negative integer or a numpy.random.Generator, got {rng!r}"
+        ) from None
 
 
 def check_device(device: object) -> None:
