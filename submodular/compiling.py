@@ -71,7 +71,8 @@ def _declare_method(name: str, model: Callable[..., Any]) -> None:
     def resolve(self: Any, *args: Any) -> Any:
         return by_class.get(self.instance_class)
 
-    options = _options(allocates=False)
+    # A call passes every field of a state, which costs more than a cheap gain does.
+    options = _options(allocates=False) | {"forceinline": name == "gain"}
     overload_method(types.BaseNamedTuple, name, strict=False, jit_options=options)(resolve)
 
 
