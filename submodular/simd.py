@@ -68,6 +68,22 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     return types.void(matrix, types.int64, types.int64), generate
 
 
+@intrinsic
+def bits_above(typing: Any, values: Any, limits: Any, start: Any) -> Any:
+    """Return 64 bits that say where, from `start` on, one contiguous vector exceeds another."""
+    vector = ir.VectorType(ir.FloatType() if limits.dtype == types.float32 else _F64, 64)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def load(kind: Any, array: Any) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            return _load(builder, data, args[2], kind.dtype, vector, None)
+
+        above = builder.fcmp_ordered(">", load(values, args[0]), load(limits, args[1]))
+        return builder.bitcast(above, _I64)
+
+    return types.uint64(values, limits, types.int64), generate
+
+
 def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetches: int) -> Any:
     """Return a routine that sums products, or squared differences, over a tile of row pairs.
 

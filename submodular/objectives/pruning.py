@@ -11,11 +11,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from submodular.arrays import read_only
-from submodular.compiling import jit, jitable_in_place
+from submodular.compiling import jit_in_place
 from submodular.kernels.rows import READ_COST
 from submodular.memory import fits_in_memory
 from submodular.objectives.columns import DenseColumns, SparseColumns
-from submodular.simd import prefetch, widen
+from submodular.simd import bits_above, prefetch, widen
 from submodular.threads import map_ranges
 
 # A smaller matrix stays in the cache, where reading all of it is quick.
@@ -23,6 +23,7 @@ _FEWEST_ENTRIES = 2**24
 _LARGEST_LIVE_SHARE = 0.025
 _SAMPLE = 32
 _BLOCK = _CACHE_LINE = 64
+_WRITES_PER_TEST = 4
 
 
 def pruned(
@@ -57,7 +58,7 @@ def pruned(
     return SparseColumns._make([*arrays, state.rule]), 50 + 2 * READ_COST * share * width
 
 
-@jit
+@jit_in_place
 def _keep_live(
     table: Any,
     best: Any,
@@ -70,35 +71,28 @@ def _keep_live(
     row_stop: Any,
 ) -> bool:
     """Write the rows of `items` from `first_place` on. Say whether they fit below `limit`."""
-    masks = np.empty((len(best) + _BLOCK - 1) // _BLOCK, np.uint64)
-    place = np.uint64(first_place)
+    place, whole = np.uint64(first_place), len(best) - len(best) % _BLOCK
     for position, item in enumerate(items):
-        # Marking a whole row first keeps unpredictable branches away from the reads of memory.
-        entries, row_start[item] = table[item], place
-        for block in range(len(best) // _BLOCK):
-            masks[block] = _live_bits(entries[block * _BLOCK :], best[block * _BLOCK :], _BLOCK)
-        if len(best) % _BLOCK:
-            first = len(best) - len(best) % _BLOCK
-            masks[-1] = _live_bits(entries[first:], best[first:], len(best) - first)
-        following = items[min(position + 1, len(items) - 1)]
-        for block in range(len(masks)):
-            if np.int64(place) + _BLOCK > limit:
+        entries, following = table[item], items[min(position + 1, len(items) - 1)]
+        row_start[item] = place
+        for start in range(0, whole, _BLOCK):
+            if np.int64(place) + 2 * _BLOCK > limit:
                 return False
             for offset in range(0, _BLOCK, _CACHE_LINE // table.itemsize):
-                prefetch(table, following, block * _BLOCK + offset)
-            live = masks[block]
-            while live:
-                column = np.uint64(block * _BLOCK) + trailing_zeros(live)
-                nonzeros[place], column_of[place] = entries[column], column
-                live &= live - np.uint64(1)
-                place += np.uint64(1)
+                prefetch(table, following, start + offset)
+            live = bits_above(entries, best, start)
+            while True:
+                for _ in range(_WRITES_PER_TEST):  # A needless write costs less than a branch.
+                    column = np.uint64(start) + (trailing_zeros(live) & np.uint64(_BLOCK - 1))
+                    nonzeros[place], column_of[place] = entries[column], column
+                    place += np.uint64(live != 0)
+                    live &= live - np.uint64(1)
+                if not live:
+                    break
+        if np.int64(place) + _BLOCK > limit:
+            return False
+        for last in range(whole, len(best)):
+            nonzeros[place], column_of[place] = entries[last], last
+            place += np.uint64(widen(entries[last]) > best[last])
         row_stop[item] = place
     return True
-
-
-@jitable_in_place
-def _live_bits(entries: Any, best: Any, count: int) -> Any:
-    live = np.uint64(0)
-    for offset in range(count):
-        live |= np.uint64(widen(entries[offset]) > widen(best[offset])) << np.uint64(offset)
-    return live
