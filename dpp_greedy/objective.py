@@ -84,7 +84,9 @@ class LogDet(Objective):
         problem = self._problem(constraints)
         return as_selection(problem, greedy_picks(problem, progress))
 
-    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection:
+    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
+        if constraints.k is None:  # Dropping an item may help then, which these swaps never do.
+            return None
         problem, quiet = self._problem(constraints), Progress(None, False)
         picks = greedy_picks(problem._replace(forced=selection.indices), quiet)
         return as_selection(problem, refined_picks(problem, picks, quiet))

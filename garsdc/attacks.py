@@ -23,7 +23,7 @@ from garsdc.searches.base import Problem, Trial, random_signs
 from garsdc.searches.genetic import genetic_search
 from garsdc.searches.square import square_search
 from garsdc.searches.textured import textured_search
-from submodular.arguments import as_choice, as_count, as_number
+from submodular.arguments import as_choice, as_count, as_generator, as_number
 from submodular.progress import Progress
 
 # Each method's search, and its default fitness.
@@ -173,7 +173,7 @@ class Run:
         self._max_queries = settings.max_queries if epsilon else 1
         search, default_fitness = METHODS[settings.method]
         self._fitness = default_fitness if settings.fitness is None else settings.fitness
-        rng = np.random.default_rng(rng)
+        rng = as_generator(rng)
         priors = _as_priors(init, self._clean.shape, rng)
         self._search = search(Problem(height, width, self.truth, priors, self._score, rng))
         self._history: list[float] = []

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from garsdc.adapters import TorchDetector, place
@@ -16,7 +15,7 @@ from garsdc.backbones import load_backbone
 from garsdc.detections import Image, as_boxes
 from garsdc.extras import require
 from garsdc.pixels import as_image
-from submodular.arguments import as_count, as_number, as_positive
+from submodular.arguments import as_count, as_generator, as_number, as_positive
 
 Loss = Callable[[Any], Any]
 
@@ -67,7 +66,7 @@ class GradientPrior(ABC):
         for left, top, right, bottom in as_boxes(boxes, "boxes").clip(0).round().astype(int):
             objects[..., top:bottom, left:right] = 1
         loss = self.loss(clean, objects)
-        noise = np.random.default_rng(rng).uniform(-_START_NOISE, _START_NOISE, clean.shape)
+        noise = as_generator(rng).uniform(-_START_NOISE, _START_NOISE, clean.shape)
         change = torch.from_numpy(epsilon * noise).to(clean)
         velocity = torch.zeros_like(clean)
         for _ in range(self._steps):

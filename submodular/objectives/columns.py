@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import as_weights, is_sparse, require_finite
+from submodular.arrays import as_weights, is_sparse, read_only, require_finite
 from submodular.compiling import compiled_methods, jit_in_place
 from submodular.kernels.rows import READ_COST, compiled_view, sparse_rows
+from submodular.memory import require_memory
 from submodular.objectives.base import Objective
 from submodular.objectives.states import State
 from submodular.simd import widen
@@ -82,8 +83,11 @@ class ColumnObjective(Objective):
     monotone = submodular = submodular_information = True
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
         self.n, self.columns = matrix.shape
+        require_memory(
+            32 * self.columns, f"a row of {self.columns:,} columns", "drop the empty ones"
+        )
+        self.matrix = by_rows(matrix)
         self.gain_cost = 50 + READ_COST * matrix.size / max(self.n, 1)
 
     @abstractmethod
@@ -103,6 +107,14 @@ class ColumnObjective(Objective):
             len(items) * self.gain_cost,
         )
         return gains * (1 + 1e-10)  # These sums may round differently from the state's.
+
+
+def by_rows(matrix: Any) -> Any:
+    """Return a CSR array as it is, and a dense one in C order."""
+    if is_sparse(matrix) or matrix.flags.c_contiguous:
+        return matrix
+    require_memory(matrix.nbytes, "a copy of the matrix in C order", "store it by rows")
+    return read_only(matrix)
 
 
 def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:

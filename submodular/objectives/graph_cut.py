@@ -12,7 +12,7 @@ from submodular.compiling import compiled_methods
 from submodular.kernels.base import Kernel
 from submodular.kernels.rows import READ_COST, compiled_view
 from submodular.objectives.base import Objective
-from submodular.objectives.columns import checked_sums, column_state
+from submodular.objectives.columns import by_rows, checked_sums, column_state
 from submodular.objectives.similarities import similarity_matrix
 from submodular.simd import widen
 
@@ -118,7 +118,7 @@ class GraphCut(Objective):
         self.n = matrix.shape[0]
         if matrix.shape[1] != self.n:
             raise ValueError(f"X must be a square matrix of similarities, got shape {matrix.shape}")
-        self.matrix = matrix if is_sparse(matrix) else np.ascontiguousarray(matrix)
+        self.matrix = by_rows(matrix)
         if is_sparse(matrix):
             self._transpose = matrix.T.tocsr()
         else:  # Similarities that were computed here are symmetric.

@@ -80,7 +80,7 @@ class Cursor:
         return self._runnable(loop)(self.state, *args)
 
     def add(self, items: NDArray[np.int64]) -> None:
-        step = max(16, int(WORK_PER_CALL / (100 * self.gain_cost)))  # Adding can cost many gains.
+        step = adds_per_call(self.objective, len(items))
         for start in range(0, len(items), step):
             self.call(add_items, items[start : start + step])
         self._value_is_counted = False
@@ -118,6 +118,11 @@ class Cursor:
 
     def _runnable(self, loop: Any) -> Any:
         return loop if self.objective.compiled else loop.py_func
+
+
+def adds_per_call(f: "Objective", count: int) -> int:
+    """Return how many of `count` items a compiled loop should add before it returns."""
+    return 1 if count <= 1 else 1 + int(WORK_PER_CALL * count / (1 + f.adding_cost(count)))
 
 
 @jit_in_place

@@ -14,7 +14,7 @@ from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
 from submodular.objectives.halving import halves
 from submodular.objectives.modular import Modular
-from submodular.objectives.states import WORK_PER_CALL, Cursor, State
+from submodular.objectives.states import Cursor, State, adds_per_call
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import Run, as_selection, wants_all_k
 from submodular.progress import Progress
@@ -62,7 +62,7 @@ def _decide_in_order(
     absent = np.ones(run.f.n, np.bool_)
     absent[items] = absent[run.constraints.given] = False
     dropped = Cursor(complement, len(items), np.flatnonzero(absent)).state
-    step = 1 + int(WORK_PER_CALL * len(items) / (1 + 2 * run.f.adding_cost(len(items))))
+    step = adds_per_call(run.f, len(items))
     for start in range(0, len(items), step):
         span = slice(start, start + step)
         picks = run.indices, run.gains, run.size

@@ -7,10 +7,9 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from submodular.arguments import as_choice, as_count, as_flag, as_number, check_device
+from submodular.arguments import as_choice, as_count, as_flag, as_generator, as_number, check_device
 from submodular.constraints import Constraints, parse_constraints
 from submodular.objectives.base import Objective, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
@@ -205,7 +204,7 @@ def _solve(
 ) -> Selection:
     exact = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
     if rng is not None or method not in exact:
-        rng = np.random.default_rng(rng)
+        rng = as_generator(rng)
     if method in exact:
         with Progress(constraints.most_picks, progress) as bar:
             return greedy_selection(f, constraints, bar, exact[method])

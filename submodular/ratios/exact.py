@@ -65,7 +65,8 @@ def least_gamma_term(
     rounding, bases = rounding_in(table), np.arange(2 ** len(subset))
     bases = bases[np.bitwise_count(bases) <= largest_base]
     tasks = min(len(bases), 1 + len(family.parent) * 3 ** len(subset) // _TERMS_PER_TASK)
-    shares = np.array_split(bases, tasks)
+    # Small sets have the most terms, so they are dealt out. That keeps every task short.
+    shares = [bases[task::tasks].copy() for task in range(tasks)]
     found = map_tasks(lambda task: _search(table, family, shares[task], size, rounding), tasks)
     _, numerator, base, union = min(found)
     given, both = family.items(base), family.items(union)
@@ -120,9 +121,9 @@ def _tabulate(values: Values, family: Family, show: bool | None) -> NDArray[np.f
 
 
 def _family(n: int, inside: NDArray[np.int64], size: int) -> Family:
-    count = family_size(n, len(inside), size, 2**100)
+    count = family_size(n, len(inside), size, 2**1000)
     require_memory(
-        count * (40 + 24 * thread_count()), f"a table of {count:,} sets", "lower max_evaluations"
+        count * (40 + 24 * thread_count()), f"a table of {count:.3g} sets", "lower max_evaluations"
     )
     outside = np.setdiff1d(np.arange(n), inside)
     parents, lasts, first = [np.zeros(1, np.int64)], [np.full(1, -1)], 0

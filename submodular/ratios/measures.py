@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arguments import as_count
+from submodular.arguments import as_count, as_generator
 from submodular.arrays import as_indices
 from submodular.objectives.base import Objective
 from submodular.ratios.exact import (
@@ -161,7 +161,7 @@ class _Effort:
         self.values = Values(f)
         self.limit = as_count(max_evaluations, "max_evaluations")
         self.samples = as_count(samples, "samples", minimum=1)
-        self.rng, self.show = np.random.default_rng(rng), progress
+        self.rng, self.show = as_generator(rng), progress
 
     def affords(self, inside: int, size: int) -> bool:
         n = self.values.n

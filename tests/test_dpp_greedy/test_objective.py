@@ -42,6 +42,26 @@ def test_swaps_and_the_certificate_bracket_the_optimum():
     assert result.value - 1e-12 <= best <= result.upper_bound
 
 
+@pytest.mark.parametrize("k", [4, None])
+@pytest.mark.parametrize("method", ["auto", "greedy"])
+def test_added_scores_act_as_qualities(k, method):
+    scores = np.linspace(2, -1, 9)
+    f = 0.5 * sm.Modular(scores) + 2 * dg.LogDet(dg.MatrixKernel(L, quality=np.full(9, 1.5)))
+    quality = 1.5 * np.exp(scores / 8)
+    expected = dg.greedy_map(L * np.outer(quality, quality), k)
+    result = sm.maximize(f, k, method=method, certify=True)
+    assert result.indices.tolist() == expected.indices.tolist()
+    assert result.value == pytest.approx(2 * expected.value) == pytest.approx(f(result.indices))
+
+
+def test_without_a_k_refining_drops_what_has_become_a_burden():
+    for seed in range(30):
+        X = np.random.default_rng(seed).normal(size=(24, 4))
+        f = dg.LogDet(X @ X.T + 0.3 * np.eye(24))
+        result = sm.maximize(f, None, method="double", refine=True, rng=seed)
+        assert all(f(list({*result} - {item})) <= result.value + 1e-8 for item in result)
+
+
 def test_an_indefinite_kernel_is_refused():
     f = dg.LogDet([[1, 0.7, 0.7], [0.7, 1, -0.7], [0.7, -0.7, 1]])
     with pytest.raises(ValueError, match="not positive semidefinite"):

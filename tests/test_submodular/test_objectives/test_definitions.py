@@ -77,6 +77,28 @@ def test_sparse_features_and_neighbours_of_targets():
     assert f.matrix.toarray() == pytest.approx(S)
 
 
+@pytest.mark.parametrize(("kernel", "columns"), [("cosine", 128), ("rbf", 3)])
+def test_a_matrix_that_is_mirrored_is_the_whole_kernel(kernel, columns):
+    X = np.random.default_rng(7).normal(size=(517, columns))
+    length_scale = 1.5 if kernel == "rbf" else None
+    matrix = sm.FacilityLocation(X, kernel, length_scale=length_scale).matrix
+    np.testing.assert_allclose(matrix, similarity(X, kernel, length_scale), atol=1e-12)
+
+
+def test_neighbours_that_tie_go_to_the_lowest_index():
+    X = np.random.default_rng(8).integers(4, size=(150, 3))
+    S, expected = X @ X.T, np.zeros((150, 150))
+    nearest = np.argsort(-S, axis=0, kind="stable")[:5]
+    np.put_along_axis(expected, nearest, np.take_along_axis(S, nearest, 0), 0)
+    assert (sm.FacilityLocation(X, "linear", n_neighbors=5).matrix.toarray() == expected).all()
+
+
+def test_a_sum_keeps_an_objective_that_has_terms_of_its_own():
+    f = sm.Modular([1, 2])
+    f.terms = ["tea", "milk"]
+    assert (f + f)([1]) == 4
+
+
 def test_the_logarithm_is_accurate_at_every_size():
     entries = np.geomspace(1e-300, 1e300, 4001)
     gains = Cursor(sm.FeatureBased(entries[:, None], "log"), 0).gains(np.arange(len(entries)))
@@ -103,6 +125,11 @@ def test_regression_resolves_nearly_equal_columns_in_any_units():
     a, y = np.random.default_rng(4).normal(size=(2, 40))
     X = np.column_stack([1e200 * a, 1e-200 * (a + 1e-7 * y)])
     assert sm.maximize(sm.RegressionR2(X, 1e9 + y), 2).value == pytest.approx(1)
+
+
+def test_regression_stops_after_a_perfect_fit():
+    X = np.random.default_rng(9).normal(size=(90, 12))
+    assert sorted(sm.maximize(sm.RegressionR2(X, X[:, 2] - X[:, 7]), None)) == [2, 7]
 
 
 def test_regression_with_more_columns_than_rows():

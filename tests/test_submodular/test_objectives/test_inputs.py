@@ -83,6 +83,7 @@ def test_complex_numbers_are_refused(name):
         (lambda: sm.AOptimalDesign(1e9 * COUNTS), "lower prior_variance"),
         (lambda: sm.Modular([1, np.nan]), "row 1"),
         (lambda: sm.Modular([1]) + sm.Modular([1, 2]), "1 and 2 items"),
+        (lambda: sm.maximize(sm.SetCover([[1, 1]], weights=[1e308] * 2), 1), "overflows"),
         (lambda: -1 * sm.Modular([1]), "must be positive"),
         (lambda: sm.Modular([1])([1]), "out of range"),
     ],
@@ -95,6 +96,13 @@ def test_bad_arguments_name_their_cause(build, message):
 def test_a_matrix_that_cannot_fit_is_refused_with_the_alternatives():
     with pytest.raises(MemoryError, match=r"8,000\.0 GB.*n_neighbors"):
         sm.FacilityLocation(np.ones((10**6, 1)))
+
+
+def test_a_copy_or_a_state_that_cannot_fit_is_refused():
+    with pytest.raises(MemoryError, match=r"8,000\.0 GB.*by rows"):
+        sm.GraphCut(np.broadcast_to(1.0, (10**6, 10**6)), "precomputed")
+    with pytest.raises(MemoryError, match="drop the empty ones"):
+        sm.FeatureBased(csr_array((3, 2**40)))
 
 
 def test_a_numpy_scalar_multiplies():

@@ -80,6 +80,17 @@ def test_any_refined_objective_is_a_local_optimum(options, name):
     check_no_single_move_helps(*cases()[name], options)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_screening_misses_no_swap(seed):
+    S = np.random.default_rng(seed).random((50, 50)) ** 9
+    f, value = sm.GraphCut(S, "precomputed"), definitions.graph_cut(S)
+    result = sm.maximize(f, 18, method="random", rng=seed, refine=True)
+    chosen = result.indices.tolist()
+    assert result.value == pytest.approx(value(chosen))
+    swapped = ([*{*chosen, new} - {old}] for old in chosen for new in range(50))
+    assert max(map(value, swapped)) <= result.value + 1e-8
+
+
 def test_swaps_escape_the_trap_that_greedy_falls_into():
     S = [[1, 1, 0, 1, 1, 0], [1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]]
     for f in facility(S), sm.SetFunction(facility(S), 3), 1.0 * facility(S):
@@ -95,6 +106,13 @@ def test_certificates_bound_the_optimum(options, name):
     assert best <= result.upper_bound + 1e-12
     if f.submodular and options.keys() == {"k", "given", "exclude"}:
         assert result.upper_bound <= result.value / (1 - 1 / np.e) + 1e-9
+
+
+def test_the_quick_ceilings_are_the_value_of_everything(monkeypatch):
+    monkeypatch.setattr("submodular.objectives.regression.WORK_PER_CALL", 0)
+    for name in "regression", "design":
+        f, value = cases()[name]
+        assert f.ceiling(np.arange(1, 5)) == pytest.approx(value([1, 2, 3, 4]))
 
 
 def test_certificates_use_the_caps_and_the_budget():

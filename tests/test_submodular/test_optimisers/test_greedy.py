@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import submodular as sm
+from submodular.objectives.states import Cursor
 from tests.test_submodular import definitions
 from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy
 
@@ -64,6 +65,32 @@ def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
     plain = sm.maximize(f, 400, exclude=[7])
     assert result.indices.tolist() == plain.indices.tolist()
     assert result.gains == pytest.approx(plain.gains, rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+def test_pruning_keeps_every_gain_in_other_dtypes(dtype, monkeypatch):
+    monkeypatch.setattr("submodular.objectives.pruning._FEWEST_ENTRIES", 0)
+    S = np.random.default_rng(7).integers(250, size=(200, 333)).astype(dtype)
+    f, items = sm.FacilityLocation(S, "precomputed"), np.arange(80, 200)
+    cursor = Cursor(f, 0, np.arange(80))
+    cursor.state = f.cheaper_state(cursor.state, items)[0]
+    expected = (S[80:].astype(float) - S[:80].max(axis=0)).clip(0).sum(axis=1)
+    assert cursor.gains(items).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("copies", [1, 600])
+@pytest.mark.parametrize("limits", [{}, {"groups": np.arange(3000) // 50, "max_per_group": 1}])
+def test_a_heap_of_leaders_and_float32_bounds_change_no_pick(copies, limits):
+    P = np.random.default_rng(8).random((3000 // copies, 12), np.float32).repeat(copies, 0) / 9
+    f = sm.ProbabilisticSetCover(P, weights=np.geomspace(1e50, 1e51, 12))
+    plain = sm.maximize(f, 70, method="greedy", **limits)
+    assert sm.maximize(f, 70, **limits).indices.tolist() == plain.indices.tolist()
+
+
+def test_a_loss_is_ranked_by_its_cost_too():
+    f = sm.Modular([-1.0, -1.0, -1.0, -1.0])
+    result = sm.maximize(f, 3, costs=[3, 1, 1, 1], budget=3, exact_size=True)
+    assert result.indices.tolist() == [1, 2, 3]
 
 
 def test_pruning_gives_up_when_its_sample_was_too_hopeful():
@@ -154,6 +181,7 @@ def test_two_pages_equal_one():
         ({"method": "pareto", "executor": 4}, TypeError, "Executor"),
         ({"method": "two_round", "restarts": 2}, ValueError, "only with inner='pareto'"),
         ({"costs": [1, 2], "budget": 1}, ValueError, "each of the 7 items"),
+        ({"rng": "seed"}, TypeError, "rng"),
         ({"refine": "no"}, TypeError, "refine"),
         ({"certify": True}, ValueError, "needs a monotone objective"),
         ({"device": "cuda"}, RuntimeError, "GPU"),

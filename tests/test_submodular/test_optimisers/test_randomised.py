@@ -52,18 +52,25 @@ def test_guarantees_for_a_cut(method, k, share):
     assert mean >= share * max(map(value, subsets(range(N), k)))
 
 
-def test_double_greedy_follows_its_definition():
-    S = np.random.default_rng(3).random((21, 21))
-    value, rng = definitions.graph_cut(S), np.random.default_rng(7)
-    kept = []
-    for item in range(21):
-        upper = kept + list(range(item + 1, 21))
+@pytest.mark.parametrize("has_complement", [True, False])
+def test_double_greedy_follows_its_definition(has_complement):
+    S, scores = np.random.default_rng(3).random((21, 21)), np.linspace(-4, 4, 21)
+    cut, rng = definitions.graph_cut(S), np.random.default_rng(7)
+    kept = [20]
+
+    def value(A):
+        return 2 * cut(A) + scores[A].sum()
+
+    for item in range(2, 20):
+        upper = kept + list(range(item + 1, 20))
         gain = max(value([*kept, item]) - value(kept), 0)
         relief = max(value(upper) - value([*upper, item]), 0)
         if rng.random() * (gain + relief) <= gain:
             kept.append(item)
-    result = sm.maximize(sm.GraphCut(S, "precomputed"), None, method="double", rng=7)
-    assert result.indices.tolist() == kept
+    f = 2 * sm.GraphCut(S, "precomputed") + sm.Modular(scores)
+    f = f if has_complement else sm.SetFunction(value, 21)
+    result = sm.maximize(f, None, method="double", rng=7, given=[20], exclude=[0, 1])
+    assert result.indices.tolist() == kept[1:]
 
 
 def test_pareto_search_finds_what_greedy_misses():
