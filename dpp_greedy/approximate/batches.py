@@ -11,7 +11,8 @@ import numpy as np
 
 from dpp_greedy.approximate.bounds import Floats, Indices
 from dpp_greedy.approximate.methods import Batch
-from dpp_greedy.determinants.chebyshev import chebyshev_samples, sign_probes
+from dpp_greedy.determinants.chebyshev import chebyshev_samples
+from dpp_greedy.determinants.probes import sign_probes
 from submodular.compiling import jit
 
 # Added to the diagonal of each mean, which is singular when the shortlist holds only copies.
@@ -44,7 +45,7 @@ def first_order_log_dets(blocks: Floats, method: Batch, rng: np.random.Generator
     inverses = np.linalg.inv(means)
     # No eigenvalue exceeds the largest absolute row sum.
     interval = 0.99 / abs(inverses).sum(axis=2).max(), 1.01 * abs(means).sum(axis=2).max()
-    probes = np.broadcast_to(sign_probes(rng, size, method.probes), (parts, size, method.probes))
+    probes = sign_probes(rng, size, method.probes) * np.ones((parts, 1, 1))
     log_dets = chebyshev_samples(means.__matmul__, probes, interval, method.degree).mean(axis=1)
     return log_dets[part] + np.einsum("sij,sij->s", inverses[part], blocks) - size
 

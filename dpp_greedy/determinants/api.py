@@ -46,7 +46,7 @@ def logdet(
         With both `n_probes` and `degree` the work is fixed, and the tolerances are not enforced.
     bounds : (low, high), optional
         A known interval around A's spectrum, for the estimators. A is then neither scaled nor
-        preconditioned. Unless the work is fixed, A is still checked for being singular.
+        preconditioned. It is still checked for being singular, even when the work is fixed.
     max_matvecs : int, optional
         The work limit, checked between blocks of products. By default it is 20,000 products for
         each matrix, or more when they are cheap.

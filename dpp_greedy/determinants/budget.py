@@ -46,12 +46,16 @@ class Budget:
             self.matvecs += steps * recurrence.count
             self.cost += steps * recurrence.operator.cost(recurrence.count)
 
-    def deepen(self, recurrences: Sequence[Recurrence]) -> bool:
-        """Take an eighth more steps with each if that is allowed, and say whether it was."""
+    def deepen(self, recurrences: Sequence[Recurrence], waiting: int = 0) -> bool:
+        """Take an eighth more steps with each if that is allowed, and say whether it was.
+
+        Room is kept for `waiting` more probes to go as deep.
+        """
         first = recurrences[0]
         steps = min(max(1, first.steps // 8), first.most_steps - first.steps)
         cost = sum(each.operator.cost(first.count) for each in recurrences)
-        if steps <= 0 or not self.allows(steps * first.count * len(recurrences), steps * cost):
+        matvecs = (steps * first.count + (first.steps + steps) * waiting) * len(recurrences)
+        if steps <= 0 or not self.allows(matvecs, steps * cost):
             return False
         self.run(recurrences, steps)
         return True

@@ -24,11 +24,6 @@ def log_coefficients(bounds: tuple[float, float], degree: int) -> NDArray[np.flo
     return coefficients
 
 
-def sign_probes(rng: np.random.Generator, n: int, count: int) -> NDArray[np.float64]:
-    """Return an (n, count) block of random signs."""
-    return 2.0 * rng.integers(2, size=(n, count), dtype=np.int8) - 1.0
-
-
 def chebyshev_samples(
     product: Product, probes: Block, bounds: tuple[float, float], degree: int
 ) -> NDArray[np.float64]:

@@ -13,10 +13,10 @@ from dpp_greedy.determinants.operators import LANES, Operator, SparseOperator
 from dpp_greedy.determinants.preconditioning import can_precondition, preconditioned_operators
 from dpp_greedy.determinants.products import product_costs
 from dpp_greedy.determinants.sampling import Sampler
-from dpp_greedy.determinants.scaling import scaled_operator
+from dpp_greedy.determinants.scaling import check_within, scaled_operator
 from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
-from submodular.kernels import CallableKernel
+from submodular.kernels import CallableKernel, Kernel
 
 # In the rough nanoseconds of `operators`. Nobody would trade exactness to save the first, and
 # "auto" does not start a factorisation that takes longer than the second.
@@ -70,15 +70,22 @@ class Job:
 
     def _factorising_beats(self, cost: float) -> bool:
         cost, limit = min(cost, _MOST_COST), self.options.max_matvecs
-        return (
-            sum(exact.least_cost for exact in self.exact) <= cost
-            and sum(exact.plan.cost for exact in self.exact) <= cost
-            and (limit is None or sum(e.matvecs for e in self.exact) <= limit - self.budget.matvecs)
-            and all(exact.is_practical() for exact in self.exact)
-        )
+        if limit is not None and sum(e.matvecs for e in self.exact) > limit - self.budget.matvecs:
+            return False
+        cost -= sum(exact.plan.cost for exact in self.exact)
+        for exact in self.exact:  # Each may plan only with what the others' least costs leave.
+            cost += exact.plan.cost
+            cost -= exact.cost(cost)
+            if cost < 0:
+                return False
+        return True
 
     def _factorise(self) -> list[Estimate]:
         values, errors = np.array([exact.run() for exact in self.exact]).T
+        for (name, source), value in zip(self.sources.items(), values, strict=True):
+            if self.options.bounds is not None:
+                diagonal = source.diagonal() if isinstance(source, Kernel) else np.empty(0)
+                check_within(self.options.bounds, np.append(diagonal, np.exp(value / self.n)), name)
         values, errors = self.signs @ values, np.abs(self.signs) @ errors
         self.budget.matvecs += sum(exact.matvecs for exact in self.exact)
         estimates = self._estimates(values, errors, "exact")
@@ -147,7 +154,7 @@ class Job:
     def _has_interval(self, operator: Operator) -> bool:
         """Find an interval if there is none, or if Chebyshev would have to use a loose one."""
         if operator.bounds is not None:
-            if not (operator.definite or self.options.fixes_work):
+            if not operator.definite:
                 check_bounds(operator, self.rng, self.budget)
             return True
         proven = operator.low > 0

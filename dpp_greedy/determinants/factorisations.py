@@ -1,16 +1,24 @@
-"""Factorisations of a matrix scaled to a unit diagonal, through SciPy.
+"""The dense factorisation, and the verdict on any factorisation's result.
 
-Each returns its pivots and ZᵀA⁻¹Z for Gaussian probes Z, or None unless every pivot is positive.
+Each works on a matrix scaled to a unit diagonal. It returns its pivots and ZᵀA⁻¹Z for Gaussian
+probes Z, or None unless every pivot is positive.
 """
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.determinants.estimate import indefinite, singular
+from dpp_greedy.determinants.operators import EPS
+
 Factored = tuple[NDArray[np.float64], NDArray[np.float64]] | None
 
+PROBES = 6
+_PAIRS = np.triu_indices(PROBES, 1)
 _PANEL = 512
 
 
@@ -46,36 +54,40 @@ def dense_cholesky(
     return pivots, np.einsum("ij,ik->jk", solved, solved)
 
 
-def banded_cholesky(matrix: Any, position: Any, probes: Any, shift: float) -> Factored:
-    """Factorise a COO matrix's symmetric part plus shift · I, with row i moved to position[i]."""
-    from scipy.linalg import lapack
+def judge(
+    factorise: Callable[[Any, float], Factored],
+    diagonal: NDArray[np.float64],
+    name: str,
+    precision: float,
+    row_length: int,
+) -> tuple[float, float]:
+    """Return log det and its rounding error, or say whether A is singular or indefinite.
 
-    rows, columns = position[matrix.row], position[matrix.col]
-    depth = np.abs(rows - columns)
-    n, height = len(position), int(depth.max()) + 1
-    places = np.minimum(rows, columns).astype(np.int64) * height + depth
-    band = np.bincount(places, matrix.data / 2, n * height).reshape(n, height).T
-    band[0] = 2 * band[0] + shift
-    factor, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
-    if failed:
-        return None
-    solved = lapack.dtbtrs(factor, probes, uplo="L")[0]
-    return factor[0] ** 2, np.einsum("ij,ik->jk", solved, solved)
+    Rounding often leaves a singular matrix with positive pivots, so A⁻¹ has to be looked at.
+    """
+    n = len(diagonal)
+    probes = _first_probes()[:n] if n <= _PANEL else _gaussians(n)
+    rounding = (8 + math.sqrt(row_length)) * EPS
+    factored = factorise(probes, 0.0)
+    if factored is None:
+        shift = 8 * math.sqrt(row_length) * max(precision, rounding)
+        raise indefinite(name) if factorise(probes, shift) is None else singular(name)
+    pivots, forms = factored
+    inverse_trace = forms.trace() / PROBES
+    # uᵀA⁻¹v has variance ‖A⁻¹‖_F², and ‖A⁻¹‖_F² / tr A⁻¹ is at most 1 / λ_min.
+    inverse_square = np.square(forms[_PAIRS]).mean()
+    if not inverse_square * max(precision, rounding) < inverse_trace:
+        raise singular(name)
+    logs = np.log(diagonal), np.log(pivots)
+    error = rounding * inverse_trace + 256 * EPS * sum(np.abs(part).sum() for part in logs)
+    return float(sum(part.sum() for part in logs)), float(error)
 
 
-def sparse_lu(matrix: Any, probes: Any, shift: float) -> Factored:
-    """Factorise a sparse matrix plus shift · I, pivoting on the diagonal as Cholesky does."""
-    from scipy.sparse import eye_array
-    from scipy.sparse.linalg import splu
+def _gaussians(n: int) -> NDArray[np.float64]:
+    return np.random.default_rng(0).standard_normal((n, PROBES))
 
-    shifted = ((matrix + matrix.T) / 2 + shift * eye_array(len(probes))).tocsc()
-    try:
-        factors = splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    except RuntimeError as error:
-        if "singular" not in str(error):
-            raise
-        return None
-    pivots = factors.U.diagonal()
-    if not (np.array_equal(factors.perm_r, factors.perm_c) and (pivots > 0).all()):
-        return None
-    return pivots, np.einsum("ij,ik->jk", probes, factors.solve(probes))
+
+@functools.cache
+def _first_probes() -> NDArray[np.float64]:
+    """Seeding a generator takes longer than factorising a small matrix."""
+    return _gaussians(_PANEL)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.operators import LANES, Operator
+from dpp_greedy.determinants.probes import sign_probes, with_paired_sizes
 from dpp_greedy.determinants.quadrature import Samples, integrate
 from dpp_greedy.determinants.recurrences import Chebyshev, Lanczos, Recurrence
 from dpp_greedy.determinants.tolerances import Options, Summary, probes_needed, summarise
@@ -51,22 +51,24 @@ class Sampler:
 
     def run(self) -> Summary:
         options = self.options
-        first = options.n_probes or LANES
-        samples = self._measure(self._sign_blocks(first))
+        first, limit = options.n_probes or LANES, options.max_matvecs
+        least = first * self._depth * len(self.operators)
+        if (options.n_probes or options.degree) and limit is not None and limit < least:
+            name = "n_probes" if options.n_probes else "degree"
+            raise ValueError(f"that {name} needs max_matvecs of at least {least:,}, got {limit:,}")
+        samples = self._sample(first)
         while True:
             summary, count = summarise(samples, self.signs), samples.values.shape[1]
             tolerance = self._tolerance(summary)
             if self._may_agree_by_chance(samples):
-                samples = _joined(
-                    [samples, self._measure(self._sign_blocks(_ENOUGH_TO_AGREE - count))]
-                )
+                samples = _joined([samples, self._sample(_ENOUGH_TO_AGREE - count)])
                 continue
             if options.fixes_work or (summary.error <= tolerance).all():
                 return summary
             self._tighten_goals(summary)
             bias = summary.truncation + summary.rounding
             if (bias > tolerance / 2).any() and self._can_start_afresh(first):
-                samples = self._measure(self._sign_blocks(first))
+                samples = self._sample(first)
                 continue
             if (bias >= tolerance).any():
                 return self._blame_bias(summary)
@@ -81,12 +83,12 @@ class Sampler:
                 return self._give_up(
                     summary, f"that needs about {missing:.2g} more probes; raise max_matvecs"
                 )
-            samples = _joined([samples, self._measure(self._sign_blocks(more))])
+            samples = _joined([samples, self._sample(more)])
 
     def glance(self) -> Summary:
         """Return a rough value, for operators that may not be positive definite."""
         self.options, self._depth = dataclasses.replace(self.options, n_probes=None, degree=16), 16
-        summary = summarise(self._measure(self._sign_blocks(LANES)), self.signs)
+        summary = summarise(self._sample(LANES), self.signs)
         self.obstacle = (
             "the smallest eigenvalue is too near 0 to rule out a singular matrix; "
             "pass bounds, add a ridge or raise max_matvecs"
@@ -103,11 +105,7 @@ class Sampler:
 
     def _sum_diagonal(self, rough: Summary) -> Summary:
         """Take all n coordinate vectors as probes, which leaves no noise."""
-        blocks = (
-            np.eye(self.n, min(self.width, self.n - start), -start, np.int8)
-            for start in range(0, self.n, self.width)
-        )
-        summary = summarise(self._measure(blocks, random=False), self.signs)
+        summary = summarise(self._sample(self.n, random=False), self.signs)
         summary = summary._replace(noise=np.zeros(len(self.signs)), scale=rough.scale)
         if (summary.error <= self._tolerance(summary)).all():
             return summary
@@ -116,10 +114,21 @@ class Sampler:
             return self._sum_diagonal(rough)
         return self._blame_bias(summary)
 
-    def _measure(self, blocks: Iterator[Block], random: bool = True) -> Samples:
-        return _joined([self._measure_block(probes, random) for probes in blocks])
+    def _sample(self, count: int, random: bool = True) -> Samples:
+        """Measure so many random probes, or coordinate vectors."""
+        parts = []
+        for start in range(0, count, self.width):
+            width = min(self.width, count - start)
+            if not random:
+                probes = np.eye(self.n, width, -start, np.int8)
+            elif (self.options.n_probes or LANES) < LANES:
+                probes = with_paired_sizes(self.rng, sign_probes(self.rng, self.n, width))
+            else:
+                probes = sign_probes(self.rng, self.n, width)
+            parts.append(self._measure_block(probes, random, count - start - width))
+        return _joined(parts)
 
-    def _measure_block(self, probes: Block, random: bool) -> Samples:
+    def _measure_block(self, probes: Block, random: bool, waiting: int) -> Samples:
         """Run every matrix to its goal. The first block sets the goals as it goes."""
         runs = [self._start(operator, probes, random) for operator in self.operators]
         self.budget.run(runs, self._depth)
@@ -130,7 +139,7 @@ class Sampler:
                 goals = self._goals_for(summarise(samples, self.signs))
             goals = np.maximum(goals, samples.rounding.mean(axis=1) / 8)
             reached = self.options.degree or (samples.truncation.mean(axis=1) <= goals).all()
-            if reached or not self.budget.deepen(runs):
+            if reached or not self.budget.deepen(runs, waiting):
                 self._depth = runs[0].steps
                 return samples
 
@@ -139,16 +148,6 @@ class Sampler:
         if self.method == "chebyshev":
             return Chebyshev(operator, probes, squared_length, self._narrow)
         return Lanczos(operator, probes, squared_length)
-
-    def _sign_blocks(self, count: int) -> Iterator[Block]:
-        for start in range(0, count, self.width):
-            width = min(self.width, count - start)
-            size = self.n * width
-            bits = np.unpackbits(np.frombuffer(self.rng.bytes(-(-size // 8)), np.uint8), count=size)
-            signs = bits.view(np.int8).reshape(self.n, width)
-            signs *= 2
-            signs -= 1
-            yield signs
 
     def _float32_will_do(self, operator: Operator) -> bool:
         """Guess from a log det of the order of n. A wrong guess costs one block."""

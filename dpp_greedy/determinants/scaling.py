@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.budget import Budget
-from dpp_greedy.determinants.chebyshev import sign_probes
 from dpp_greedy.determinants.estimate import indefinite, outside_bounds, singular
 from dpp_greedy.determinants.inputs import BlackBox, Source, sparse_matrix
 from dpp_greedy.determinants.operators import EPS, LANES, Operator, SparseOperator
 from dpp_greedy.determinants.preconditioning import can_precondition
+from dpp_greedy.determinants.probes import sign_probes
 from dpp_greedy.determinants.products import product_costs, product_with
 from submodular.arrays import require_finite
 from submodular.compiling import jit_in_place
@@ -45,8 +45,7 @@ def scaled_operator(
     else:
         assert isinstance(source, Kernel)
         diagonal, uniform = source.diagonal(), bounds is not None
-        if bounds is not None and not _spans(bounds, diagonal):
-            raise outside_bounds(name, bounds)
+        check_within(bounds, diagonal, name)
     divisor = np.full(source.n, diagonal.mean()) if uniform else diagonal
     scale = 1 / np.sqrt(divisor)
 
@@ -91,13 +90,15 @@ def _check_symmetry(operator: Operator, seed: int, budget: Budget) -> None:
         operator.noise = asymmetry
 
 
-def _spans(bounds: tuple[float, float], diagonal: NDArray[np.float64]) -> bool:
-    return bool(0.995 * bounds[0] <= diagonal.min() and diagonal.max() <= 1.0005 * bounds[1])
+def check_within(bounds: tuple[float, float] | None, values: Any, name: str) -> None:
+    """Refuse `bounds` unless they hold these values, each a mean of the eigenvalues."""
+    if bounds and not 0.995 * bounds[0] <= np.min(values) <= np.max(values) <= 1.0005 * bounds[1]:
+        raise outside_bounds(name, bounds)
 
 
 def _probed_diagonal(source: Source, name: str, seed: int, budget: Budget) -> NDArray[np.float64]:
     """Return a positive guess at the diagonal. Any guess leaves the result valid."""
-    probes = sign_probes(np.random.default_rng([seed, 0]), source.n, LANES)
+    probes = sign_probes(np.random.default_rng([seed, 0]), source.n, LANES).astype(np.float64)
     probes[:, 0] = 1  # It finds a graph Laplacian out at once.
     image = source @ probes
     budget.matvecs += LANES

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.polynomial import Chebyshev
 
-from dpp_greedy.determinants.chebyshev import chebyshev_samples, log_coefficients, sign_probes
+from dpp_greedy.determinants.chebyshev import chebyshev_samples, log_coefficients
+from dpp_greedy.determinants.probes import sign_probes
 
 
 @pytest.mark.parametrize("degree", [0, 1, 4, 15])

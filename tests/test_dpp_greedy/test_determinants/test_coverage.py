@@ -95,11 +95,11 @@ def test_the_error_covers_the_bias_of_too_low_a_degree(method, degree):
 
 @estimators
 def test_a_false_lower_bound_that_goes_unnoticed_is_still_covered(method):
-    matrix, truth = grid(150, shift=0)
+    matrix, truth = grid(150, shift=1e-3)  # Dominant, so nothing searches for its spectrum's end.
     estimate = dg.logdet(matrix, method=method, bounds=(0.02, 12), n_probes=512, degree=10, rng=0)
     assert covers(estimate, truth)
     with pytest.raises(ValueError, match="leaves the interval"):
-        dg.logdet(matrix, method=method, bounds=(0.02, 12), rng=0)
+        dg.logdet(grid(150, shift=0)[0], method=method, bounds=(0.02, 12), rng=0)
 
 
 def test_a_high_degree_on_a_clustered_spectrum():
@@ -130,6 +130,15 @@ def test_probes_that_agree_by_chance_are_not_taken_for_certainty(form):
     given = form(matrix)
     estimates = [dg.logdet(given, method="lanczos", atol=9, rng=seed) for seed in range(300)]
     assert all(abs(each.value - np.log(0.01)) < 10 * each.error for each in estimates)
+
+
+@pytest.mark.parametrize("n_probes", [2, 4])
+@pytest.mark.parametrize(("linked", "n"), [(2, 2), (2, 30), (3, 30)])
+def test_a_few_probes_on_a_few_linked_rows_are_covered(linked, n, n_probes):
+    matrix = np.eye(n) / 10
+    matrix[:linked, :linked] += 1
+    options = {"method": "lanczos", "n_probes": n_probes, "degree": 4, "bounds": (0.05, 4)}
+    assert coverage(slogdet(matrix), matrix, seeds=150, **options) >= 0.92
 
 
 @pytest.mark.parametrize("tolerance", [2, 0.6, 0.4, 0.3, 0.2])

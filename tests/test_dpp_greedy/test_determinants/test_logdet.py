@@ -9,7 +9,6 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from threadpoolctl import threadpool_limits
 
 import dpp_greedy as dg
-from dpp_greedy.determinants import exact
 from submodular import memory
 from tests.test_dpp_greedy.test_determinants.matrices import (
     ESTIMATORS,
@@ -110,19 +109,16 @@ def test_layout_and_format_change_nothing(method):
             )
 
 
-def test_every_factorisation_agrees_with_slogdet(monkeypatch):
+def test_every_factorisation_agrees_with_slogdet():
     star = sp.lil_array((3000, 3000))
     star[0, 1:] = star[1:, 0] = 0.01
-    cases = {
-        "dense_cholesky": (grid(34)[0].toarray(), grid(34)[1]),
-        "banded_cholesky": (GRID, TRUTH),
-        "sparse_lu": (star + sp.eye_array(3000), np.log(1 - 2999e-4)),
-    }
-    for name, (matrix, truth) in cases.items():
-        with monkeypatch.context() as patch:
-            for other in cases.keys() - {name}:
-                patch.delattr(exact, other)
-            estimate = dg.logdet(matrix, method="exact")
+    cases = [
+        (grid(34)[0].toarray(), grid(34)[1]),
+        (GRID, TRUTH),
+        (star + sp.eye_array(3000), np.log(1 - 2999e-4)),
+    ]
+    for matrix, truth in cases:
+        estimate = dg.logdet(matrix, method="exact")
         assert covers(estimate, truth)
         assert estimate.error < 1e-9
     with pytest.raises(ValueError, match="indefinite"):
@@ -151,18 +147,6 @@ def test_auto_takes_the_cheaper_way():
     estimate = dg.logdet(wide, rng=0)
     assert estimate.method == "exact"
     assert estimate.matvecs > 3000  # It tried to estimate first.
-
-
-@pytest.mark.parametrize(("linked", "edges", "n"), [(10**5, 10**5, 10**5), (4000, 80_000, 400_000)])
-def test_unlinked_rows_do_not_hide_the_fill_of_a_random_graph(monkeypatch, linked, edges, n):
-    """The first has as many entries as a tree, and the second a short mean reach."""
-    ends = np.random.default_rng(0).integers(linked, size=(2, edges))
-    links = sp.coo_array((np.ones(edges), tuple(ends)), shape=(n, n))
-    monkeypatch.setattr(memory, "available_memory", lambda: 4e8)
-    for name in "sparse_lu", "banded_cholesky":
-        monkeypatch.setattr(exact, name, lambda *_: pytest.fail("it began to factorise"))
-    with pytest.raises(MemoryError, match="lanczos"):
-        dg.logdet(links + links.T + 100 * sp.eye_array(n), method="exact")
 
 
 def test_what_cannot_be_factorised_in_memory_is_estimated_or_refused(monkeypatch):
@@ -243,11 +227,12 @@ def test_true_bounds_are_used_and_false_ones_noticed(form, method):
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("method", ESTIMATORS)
 @pytest.mark.parametrize("shift", [0, -0.01])
-def test_bounds_do_not_hide_one_eigenvalue_at_or_below_zero(form, method, shift):
+@pytest.mark.parametrize("work", [{"rtol": 0.05}, {"n_probes": 2, "degree": 4}])
+def test_bounds_do_not_hide_one_eigenvalue_at_or_below_zero(form, method, shift, work):
     triangle = (3 + shift) * np.eye(3) - 1
     matrix = sp.block_diag([grid(150)[0], triangle], format="csr")
     with pytest.raises(ValueError, match="leaves the interval"):
-        dg.logdet(form(matrix), method=method, bounds=(0.1, 13), rtol=0.05, rng=0)
+        dg.logdet(form(matrix), method=method, bounds=(0.1, 13), rng=0, **work)
 
 
 @pytest.mark.parametrize("method", METHODS)
