@@ -25,9 +25,12 @@ class FileShards:
     """The driver's `Shards` for a `RowSource`."""
 
     def __init__(self, source: RowSource) -> None:
+        import psutil
+
         self.source, self.passes = source, 0
-        # A pass that must decode or copy every row is worth more memory.
-        self.pool_size = pool_size(source, *((12, 2**26) if source.is_mapped else (24, 2**28)))
+        self._is_cached = source.is_mapped and source.nbytes < psutil.virtual_memory().available
+        # A pass that must wait for the disk, or decode every row, is worth more memory.
+        self.pool_size = pool_size(source, *((12, 2**26) if self._is_cached else (24, 2**28)))
         self._spans = np.array([[0, source.shape[0]]])
 
     def place(self) -> None:
@@ -44,9 +47,11 @@ class FileShards:
         if driver.is_new_run:
             shard.begin(driver.terms(self._spans), news)
         shard.hear(news)
-        shortlist = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=True)
+        keeps_rows = not self._is_cached  # Otherwise the pool would need a pass of its own.
+        shortlist = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=keeps_rows)
         items, places = shortlist.best()
-        return shard.candidates(items, shortlist.rows(places), shortlist.rival)
+        rows = shortlist.rows(places) if keeps_rows else self.source.take(items)
+        return shard.candidates(items, rows, shortlist.rival)
 
     def identity(self) -> Any:
         return self.source

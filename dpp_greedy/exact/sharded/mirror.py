@@ -83,8 +83,8 @@ class Mirror:
             return (1 + made) * (entry_cost + made / 2)
         return (1 + made - int(self._factor.tally[FOLDED])) * entry_cost
 
-    def are_repeats(self, rows: DenseRows, items: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def repeats_among(self, rows: DenseRows, items: NDArray[np.int64]) -> NDArray[np.int64]:
         found = np.zeros(len(items), np.bool_)
-        if self.repeats.hashes.size:
+        if self.repeats.hashes.size and items.size:
             mark_repeats(self.repeats, rows, items, found)
-        return found
+        return items[found]

@@ -143,9 +143,10 @@ class Shard:
         )
         refresh_many(run, items)
         items = np.flatnonzero(priority >= shortlist.bar(start))
-        are_repeats = self._mirror.are_repeats(rows, items)
-        priority[items[are_repeats]] = DROPPED
-        items = items[~are_repeats]
+        # A pick's twin is left with at most twice the ridge, and the error of screening.
+        residual, variance = run.ledger.residual[items], run.ledger.variance[items]
+        suspects = items[residual <= 2 * scoring.ridge + 1e-3 * variance]
+        priority[self._mirror.repeats_among(rows, suspects)] = DROPPED
         shortlist.offer(priority[items], items, block, start)
 
     def _rescaled(self, rows: NDArray[Any]) -> NDArray[Any]:
