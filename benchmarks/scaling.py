@@ -1,6 +1,6 @@
 """`select` from files and on Dask: python -m benchmarks.scaling FOLDER [PART ...].
 
-The parts are large, formats, growth and dask. The data is written to FOLDER once, and takes 17 GB.
+The parts are large, formats, growth, dask and projection. FOLDER gets 18 GB of data, once.
 """
 
 import multiprocessing
@@ -19,9 +19,9 @@ import numpy as np
 
 import dpp_greedy as dg
 from benchmarks.harness import best_time, format_seconds, noisy_mixtures, print_header, print_row
-from dpp_greedy.exact.sharded.gathered import Gathered
 
 MILLION, D = 10**6, 384
+LARGEST_POOL = 38_800  # rows of these embeddings on a cluster
 
 
 def mixtures(folder, millions):
@@ -101,14 +101,18 @@ def growth(folder):
     points[:] = np.random.default_rng(0).standard_normal(points.shape)
     sizes = (0.2, 100), (2, 100), (20, 100), (0.2, 1000), (2, 1000), (0.2, 10_000)
     jobs = [("cosine", mixtures(folder, millions), k) for millions, k in sizes]
-    jobs += [("rbf", points[:n], k) for n, k in ((300_000, 100), (3 * MILLION, 100), (300_000, 1000))]
+    jobs += [
+        ("rbf", points[:n], k) for n, k in ((300_000, 100), (3 * MILLION, 100), (300_000, 1000))
+    ]
     for kernel, rows, k in jobs:
         run = partial(dg.select, rows, k, kernel=kernel)
         memory, start = peak_megabytes(run), time.perf_counter()
         result = run()
         seconds = time.perf_counter() - start
         each = f"{seconds / len(rows) / k * 1e9:.1f} ns"
-        print_row([kernel, f"{len(rows):,}", k, format_seconds(seconds), each, result.passes, memory])
+        print_row(
+            [kernel, f"{len(rows):,}", k, format_seconds(seconds), each, result.passes, memory]
+        )
 
 
 @contextmanager
@@ -118,9 +122,9 @@ def metered():
 
     meter, run = dict.fromkeys(["out", "back", "sweeping", "counting"], 0), ClusterShards._run
 
-    def counted(self, task, shards, *arguments):
+    def counted(self, task, residents, chunks, *arguments):
         start = time.perf_counter()
-        answers = run(self, task, shards, *arguments)
+        answers = run(self, task, residents, chunks, *arguments)
         middle = time.perf_counter()
         meter["out"] += sum(len(pickle.dumps(each)) for each in zip(*arguments, strict=True))
         meter["back"] += len(pickle.dumps(answers))
@@ -171,32 +175,37 @@ def projection(folder):
 
     from dpp_greedy.exact.sharded.cluster import ClusterShards
 
-    with patch("dpp_greedy.exact.sharded.files.pool_size", return_value=POOL_AT_A_BILLION // 50):
+    with patch("dpp_greedy.exact.sharded.files.pool_size", return_value=LARGEST_POOL // 50):
         rounds = dg.select(mixtures(folder, 20), 100).passes - 1
     print(f"rounds at 20M rows and k = 100, with the pool's share at a billion: {rounds}")
 
     def hundred_shards(self, chunks, heights):
-        for home, numbers in groups(self, chunks, heights):
-            yield from ((home, part) for part in np.array_split(numbers, 50))
+        for numbers in groups(self, chunks, heights):
+            yield from np.array_split(numbers, 50)
+
+    def timed_sweep(self, driver):
+        times.append(time.process_time())  # A local cluster's scheduler runs in this process.
+        return sweep(self, driver)
 
     groups, sweep, times = ClusterShards._groups, ClusterShards.sweep, []
     with (
-        local_client() as client,
+        local_client(),
         patch.object(ClusterShards, "_groups", hundred_shards),
-        patch.object(ClusterShards, "sweep", lambda *a: times.append((time.time(),time.process_time())) or sweep(*a)),
+        patch.object(ClusterShards, "sweep", timed_sweep),
     ):
         # As many chunks as a billion rows have, but too small to take time.
-        chunks = da.random.default_rng(0).random((12_000, D), np.float32, chunks=(2, D)).persist()
-        used = lambda: client.run_on_scheduler(time.process_time)
-        dg.select(chunks,3)
-        times.clear()
-        start=used()
-        r=dg.select(chunks, 40)
-        print(np.diff(times,axis=0), (used()-start)/r.passes)
+        dg.select(da.random.default_rng(0).random((12_000, D), np.float32, chunks=(2, D)), 40)
+    each = format_seconds(np.median(np.diff(times)))
+    print(f"processor time of driver and scheduler in a round of 100 shards: {each}")
 
 
-POOL_AT_A_BILLION=39000
-PARTS = {"large": large, "formats": formats, "growth": growth, "dask": on_dask, "projection": projection}
+PARTS = {
+    "large": large,
+    "formats": formats,
+    "growth": growth,
+    "dask": on_dask,
+    "projection": projection,
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:

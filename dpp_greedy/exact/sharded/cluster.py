@@ -1,11 +1,9 @@
 """Shards on the workers of a Dask cluster: usually one for each, of the chunks that it holds."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import dask
 import numpy as np
 from distributed import futures_of, wait
 
@@ -16,11 +14,10 @@ from dpp_greedy.exact.sharded.messages import Candidates, News, Rival, Summary, 
 from dpp_greedy.sources import RowSource
 from dpp_greedy.sources.pieces import joined_spans
 from dpp_greedy.sources.sliced import Sliced
+from submodular.cluster import data_in_graphs
 
 # A shard offers up to this many times its fair share of the pool, for data that is sorted.
 _SHARES = 8
-# Qualities and labels go out with a task, since scattered data would be lost with its worker.
-_QUIET = {"distributed.admin.large-graph-warning-threshold": 2**60}
 
 
 class ClusterShards:
@@ -29,7 +26,9 @@ class ClusterShards:
     def __init__(self, array: Any, client: Any) -> None:
         self._client, self._array, self.passes = client, array, 0
         self.source: RowSource = Sliced(array, "X")
-        self.pool_size = pool_size(self.source, 12, 2**25)
+        # The pool passes through one process, so it must shrink as the sweep gains threads.
+        threads = max(1, sum(client.nthreads().values()))
+        self.pool_size = pool_size(self.source, 8 / threads, 2**25)
 
     def place(self) -> None:
         """Compute the chunks, and divide them into shards by where they lie."""
@@ -39,20 +38,19 @@ class ClusterShards:
         chunks = [by_key[key] for (key,) in array.__dask_keys__()]
         wait(chunks)
         edges = np.cumsum([0, *array.chunks[0]])
-        self._homes, self._spans, self._chunks = [], [], []
-        for home, numbers in self._groups(chunks, np.diff(edges)):
-            self._homes.append(home)
-            self._spans.append(np.column_stack([edges[numbers], edges[numbers + 1]]))
-            self._chunks.append([chunks[number] for number in numbers])
+        groups = list(self._groups(chunks, np.diff(edges)))
+        self._spans = [np.column_stack([edges[group], edges[group + 1]]) for group in groups]
+        self._chunks = [[chunks[number] for number in group] for group in groups]
+        shares = np.array([np.diff(spans).sum() for spans in self._spans]) / edges[-1]
+        quotas = np.minimum(64 + _SHARES * shares * self.pool_size, self.pool_size)
+        self._quotas = quotas.astype(int).tolist()
 
     def open(self, kernel: str, length_scale: float | None) -> list[Summary]:
         self.passes += 1
         rest = self.source.dtype, self.source.shape[1], kernel, length_scale
-        self._residents = [
-            self._client.submit(worker.Resident, spans, *rest, pure=False, **_preferring(home))
-            for home, spans in zip(self._homes, self._spans, strict=True)
-        ]
-        return self._run(worker.open_shard, list(range(len(self._spans))))
+        self._recipes = [worker.Recipe(spans, *rest) for spans in self._spans]
+        self._residents = self._client.map(worker.Resident, self._recipes, self._chunks, pure=False)
+        return self._run(worker.open_shard, self._residents, self._chunks)
 
     def sweep(self, driver: Gathered) -> Candidates:
         """A sample of each shard's leaders fixes the cut, so that only the pool's rows travel."""
@@ -70,48 +68,44 @@ class ClusterShards:
         return _merged(parts, cut.better(*(part.rival for part in parts)), self.pool_size)
 
     def identity(self) -> Any:
-        parts = self._run(worker.fingerprint, list(range(len(self._spans))), self._spans)
+        parts = self._run(worker.fingerprint, self._recipes, self._chunks)
         return [self.source.dtype.str, self.source.shape, sum(parts) % 2**64]
 
     def _ask(
         self, task: Any, shards: list[int], driver: Gathered, news: News | None, detail: Any
     ) -> Any:
-        """Run a round's task on these shards. Any that have lost their state start again."""
-        answers, is_afresh = dict.fromkeys(shards), driver.is_new_run and news is not None
-        while behind := [shard for shard in shards if answers[shard] is None]:
-            requests = [
-                worker.Request(
-                    self.passes,
-                    self._quota(shard),
-                    news,
-                    driver.terms(self._spans[shard]) if is_afresh else None,
-                )
-                for shard in behind
-            ]
-            answers.update(
-                zip(behind, self._run(task, behind, requests, [detail] * len(behind)), strict=True)
+        """Run a round's task on these shards, and again with more help where it gave no answer."""
+        answers, sends_terms = dict.fromkeys(shards), driver.is_new_run and news is not None
+        for attempt in range(3):
+            if not (silent := [shard for shard in shards if answers[shard] is None]):
+                break
+            if attempt == 2:
+                news, sends_terms = driver.news(from_start=True), True
+            terms = [driver.terms(self._spans[i]) if sends_terms else None for i in silent]
+            replies = self._run(
+                task,
+                [self._residents[i] for i in silent],
+                [self._chunks[i] if attempt else None for i in silent],
+                [
+                    worker.Request(self.passes, self._quotas[i], news, its_terms)
+                    for i, its_terms in zip(silent, terms, strict=True)
+                ],
+                [detail] * len(silent),
             )
-            if any(answer is None for answer in answers.values()):
-                news, is_afresh = driver.news(from_start=True), True
+            answers.update(zip(silent, replies, strict=True))
         return list(answers.values())
 
-    def _run(self, task: Any, shards: list[int], *arguments: Any) -> list[Any]:
-        residents = [self._residents[shard] for shard in shards]
-        chunks = [self._chunks[shard] for shard in shards]
-        with dask.config.set(_QUIET):
-            futures = self._client.map(task, residents, chunks, *arguments, pure=False)
+    def _run(self, task: Any, *arguments: Any) -> list[Any]:
+        with data_in_graphs():
+            futures = self._client.map(task, *arguments, pure=False)
         try:
             return self._client.gather(futures)
         finally:
             for future in futures:  # A traceback would keep them, and their tasks, alive.
                 future.release()
 
-    def _quota(self, shard: int) -> int:
-        share = np.diff(self._spans[shard]).sum() / self.source.shape[0]
-        return min(self.pool_size, 64 + math.ceil(_SHARES * share * self.pool_size))
-
-    def _groups(self, chunks: list[Any], heights: Any) -> Iterator[tuple[Any, Any]]:
-        """Yield each shard's worker and chunk numbers. Its chunks must fit in memory together."""
+    def _groups(self, chunks: list[Any], heights: Any) -> Iterator[Any]:
+        """Yield each shard's chunk numbers. Its chunks lie on one worker, and fit its memory."""
         holders = self._client.who_has(chunks)
         by_worker: dict[Any, list[int]] = defaultdict(list)
         for number in np.flatnonzero(heights).tolist():
@@ -121,14 +115,10 @@ class ClusterShards:
             each["memory_limit"] for each in self._client.scheduler_info()["workers"].values()
         ]
         most_rows = min(filter(None, limits), default=2**60) // (3 * self.source.row_bytes + 120)
-        for home, numbers in by_worker.items():
+        for numbers in by_worker.values():
             edges = np.cumsum([0, *heights[numbers]])
             for span in joined_spans(edges.tolist(), most_rows):
-                yield home, np.array(numbers[slice(*np.searchsorted(edges, span))])
-
-
-def _preferring(home: str | None) -> dict[str, Any]:
-    return {} if home is None else {"workers": [home], "allow_other_workers": True}
+                yield np.array(numbers[slice(*np.searchsorted(edges, span))])
 
 
 def _merged(parts: list[Candidates], rival: Rival, size: int) -> Candidates:

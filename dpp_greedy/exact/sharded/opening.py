@@ -1,7 +1,6 @@
 """Decide whether data is swept where it lies, and prepare the driver's kernel if so."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from dpp_greedy.exact.sharded.gathered import Shards
 from dpp_greedy.exact.sharded.mirror import empty_table
 from dpp_greedy.sources import as_source, default_length_scale
 from submodular.arrays import as_weights
+from submodular.cluster import current_client, is_dask_array
 from submodular.constraints import Constraints
 from submodular.kernels.features import DistanceKernel, FeatureKernel, kernel_by_name
 from submodular.kernels.rows import DenseRows, narrow_view
@@ -22,7 +22,7 @@ _READ_WHOLE = 2**25
 
 def locate(X: Any, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
     """Return the shards of `X` and their source or, if it is best swept in memory, it and None."""
-    client = _client_of(X)
+    client = current_client() if is_dask_array(X) else None  # Without one, it is read like a file.
     if client is not None and math.isnan(X.size):
         X = client.persist(X).compute_chunk_sizes()
     source = as_source(X)
@@ -73,14 +73,3 @@ def open_kernel(
         quality=quality,
     )
     return kernel, sum(sums) / n
-
-
-def _client_of(X: Any) -> Any:
-    """Return the current client if `X` is a Dask array. Without one, it is read like a file."""
-    array, distributed = sys.modules.get("dask.array"), sys.modules.get("distributed")
-    if array is None or distributed is None or not isinstance(X, array.Array):
-        return None
-    try:
-        return distributed.get_client()
-    except ValueError:
-        return None

@@ -23,7 +23,7 @@ from submodular.kernels.rows import DenseRows, narrow_view
 from submodular.memory import require_memory
 from submodular.threads import for_each
 
-_BYTES_PER_ITEM = 40
+BYTES_PER_ITEM = 40
 # A thread takes so much at a time, which keeps Ctrl-C prompt and its lists in the cache.
 _WORK_PER_PIECE, _ROWS_PER_PIECE = 1e10, 2**16
 _NO_ALLOWANCE = Constraints(0, None).start()  # The shard drops barred items itself.
@@ -48,7 +48,7 @@ class Shard:
     def open(self, source: RowSource, threads: int) -> Summary:
         """Check every row, and note its length."""
         require_memory(
-            _BYTES_PER_ITEM * self.n,
+            BYTES_PER_ITEM * self.n,
             f"keeping track of {self.n:,} rows",
             "spread them over more machines, as a Dask array",
         )

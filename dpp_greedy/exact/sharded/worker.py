@@ -1,12 +1,13 @@
 """What runs on a Dask worker.
 
-A shard's state is changed in place, so that no round's task depends on an earlier one's. Dask may
-lose that state, or hand a task an old copy. The task then returns None, and is sent the whole
-history.
+A shard's state is changed in place, so that no round's task depends on an earlier one's. It also
+remembers its chunks, since naming them all in each task would swamp the scheduler. Dask may spill,
+lose or copy either. A task then returns None, and is sent again with what it lacked.
 """
 
 import pickle
 import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -17,12 +18,21 @@ from distributed import get_worker
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.sharded.messages import Candidates, News, Rival, Summary, Terms
-from dpp_greedy.exact.sharded.shard import Shard
+from dpp_greedy.exact.sharded.shard import BYTES_PER_ITEM, Shard
 from dpp_greedy.sources import RowSource
 from dpp_greedy.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
 from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit_in_place
 from submodular.kernels.rows import DenseRows, entry_hash, narrow_view
+
+
+@dataclass(frozen=True)
+class Recipe:
+    spans: NDArray[np.int64]
+    dtype: np.dtype[Any]
+    d: int
+    kernel: str
+    length_scale: float | None
 
 
 @dataclass(frozen=True)
@@ -38,29 +48,33 @@ class Request:
 class Resident:
     """A shard that stays on its worker between tasks."""
 
-    def __init__(self, spans: Any, dtype: Any, d: int, kernel: str, length_scale: Any) -> None:
-        self._recipe = spans, dtype, d, kernel, length_scale
-        self.shard, self.leaders, self.rival = (
-            Shard(spans, kernel, length_scale),
-            NO_INTEGERS,
-            Rival(),
-        )
-        self.lock = threading.Lock()
+    def __init__(self, recipe: Recipe, chunks: list[Any] | None = None) -> None:
+        self._recipe, self._chunks = recipe, list(map(weakref.ref, chunks or ()))
+        self.shard = Shard(recipe.spans, recipe.kernel, recipe.length_scale)
+        self.leaders, self.rival, self.lock = NO_INTEGERS, Rival(), threading.Lock()
+
+    def __sizeof__(self) -> int:
+        return BYTES_PER_ITEM * self.shard.n
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may spill or copy it at any moment. Half an update is worse than none."""
         if not self.lock.acquire(blocking=False):
-            return Resident, self._recipe
+            return Resident, (self._recipe,)
         try:
-            return Resident, self._recipe, pickle.dumps((self.shard, self.leaders, self.rival))
+            return Resident, (self._recipe,), pickle.dumps((self.shard, self.leaders, self.rival))
         finally:
             self.lock.release()
 
     def __setstate__(self, state: bytes) -> None:
         self.shard, self.leaders, self.rival = pickle.loads(state)
 
-    def source(self, chunks: list[Any]) -> "Chunks":
-        return Chunks(chunks, *self._recipe[:3])
+    def source(self, chunks: list[Any] | None) -> RowSource | None:
+        """Return the rows of these chunks or, if they are still in memory, of the last ones."""
+        chunks = chunks or [chunk() for chunk in self._chunks]
+        if not chunks or any(chunk is None for chunk in chunks):
+            return None
+        self._chunks = list(map(weakref.ref, chunks))
+        return Chunks(chunks, self._recipe)
 
     def catch_up(self, source: RowSource, request: Request) -> bool:
         """Sweep for this round unless that is done, and say whether it was possible."""
@@ -85,7 +99,8 @@ class Chunks(RowSource):
     is_mapped = True
     readers = 1
 
-    def __init__(self, chunks: list[Any], spans: NDArray[np.int64], dtype: Any, d: int) -> None:
+    def __init__(self, chunks: list[Any], recipe: Recipe) -> None:
+        spans, dtype, d = recipe.spans, recipe.dtype, recipe.d
         heights = spans[:, 1] - spans[:, 0]
         super().__init__((heights.sum(), d), dtype, "X")
         for chunk, (start, stop) in zip(chunks, spans, strict=True):
@@ -119,37 +134,39 @@ class Chunks(RowSource):
 
 def open_shard(resident: Resident, chunks: list[Any]) -> Summary:
     with resident.lock:
-        return resident.shard.summary or resident.shard.open(resident.source(chunks), _threads())
+        source: Any = resident.source(chunks)
+        return resident.shard.summary or resident.shard.open(source, _threads())
 
 
-def survey(resident: Resident, chunks: list[Any], request: Request, stride: int) -> Any:
+def survey(resident: Resident, chunks: list[Any] | None, request: Request, stride: int) -> Any:
     """Return the priority and index of every `stride`-th leader from the best, and the rival."""
     with resident.lock:
-        if not resident.catch_up(resident.source(chunks), request):
+        shard, source = resident.shard, resident.source(chunks)
+        if source is None or not resident.catch_up(source, request):
             return None
-        priority, indices = resident.shard.ranks(resident.leaders)
+        priority, indices = shard.ranks(resident.leaders)
         sample = np.argsort(-priority, kind="stable")[::stride]
-        return priority[sample], indices[sample], resident.shard.in_callers_data(resident.rival)
+        return priority[sample], indices[sample], shard.in_callers_data(resident.rival)
 
 
 def gather(
-    resident: Resident, chunks: list[Any], request: Request, cut: Rival
+    resident: Resident, chunks: list[Any] | None, request: Request, cut: Rival
 ) -> Candidates | None:
     """Return the leaders that outrank the cut, with their rows."""
     with resident.lock:
         shard, source = resident.shard, resident.source(chunks)
-        if not resident.catch_up(source, request):
+        if source is None or not resident.catch_up(source, request):
             return None
         items = resident.leaders[cut.is_outranked_by(*shard.ranks(resident.leaders))]
         return shard.candidates(items, source.take(items), resident.rival)
 
 
-def fingerprint(resident: Resident, chunks: list[Any], spans: NDArray[np.int64]) -> int:
+def fingerprint(recipe: Recipe, chunks: list[Any]) -> int:
     """Return a sum over the rows, which therefore does not depend on how they are chunked."""
-    indices = np.concatenate([np.arange(*span) for span in spans])
+    indices = np.concatenate([np.arange(*span) for span in recipe.spans])
     return sum(
         _fingerprint(DenseRows(narrow_view(block)), indices[start : start + len(block)])
-        for start, block in resident.source(chunks).blocks()
+        for start, block in Chunks(chunks, recipe).blocks()
     )
 
 
