@@ -99,9 +99,13 @@ class LogDet(Objective):
         picks = greedy_picks(replay, Progress(None, False))
         return max(selection.value, bounds.upper_bound(problem, picks))
 
-    def with_scores(self, scores: NDArray[np.float64]) -> "LogDet":
-        scored = copy.copy(self)
-        scored._scores = scores if self._scores is None else self._scores + scores
+    def with_scores(self, scores: NDArray[np.float64]) -> "LogDet | None":
+        if scores.max(initial=0.0) == np.inf:  # They overflowed on the way to these units.
+            return None
+        scored, is_barred = copy.copy(self), scores == -np.inf
+        scored.reserved = np.union1d(self.reserved, np.flatnonzero(is_barred))
+        finite = np.where(is_barred, scores.max(initial=0.0), scores)
+        scored._scores = finite if self._scores is None else self._scores + finite
         scored._bonus = self._bonus + scores
         scored.monotone = scored._never_loses()
         return scored

@@ -24,7 +24,11 @@ from garsdc.searches.genetic import genetic_search
 from garsdc.searches.square import square_search
 from garsdc.searches.textured import textured_search
 from submodular.arguments import as_choice, as_count, as_generator, as_number
+from submodular.memory import require_memory
 from submodular.progress import Progress
+
+# The peak, for each channel of each pixel, which comes while its bounds are found.
+_BYTES_PER_ENTRY = 48
 
 # Each method's search, and its default fitness.
 METHODS = {
@@ -167,6 +171,9 @@ class Run:
     ) -> None:
         self._clean = as_image(image)
         height, width = self._clean.shape[:2]
+        require_memory(
+            _BYTES_PER_ENTRY * self._clean.size, f"a {width} x {height} image", "scale it down"
+        )
         self.truth = _as_truth(boxes, labels, settings.score_threshold, height, width)
         epsilon = settings.epsilon if len(self.truth.boxes) else 0.0
         self._bounds = PixelBounds(self._clean, epsilon) if epsilon else None

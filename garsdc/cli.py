@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nStopped. Finished images are kept: the same command resumes.", file=sys.stderr)
         return _INTERRUPTED
-    except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
+    except (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
         print(f"garsdc: error: {error}", file=sys.stderr)
         return 1
     print(f"{report}\nThe report is in {options.output}")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -78,7 +78,7 @@ def evaluate(
     if not spans_a_level(settings.epsilon):
         raise ValueError(f"epsilon must be at least 1/255 to change an 8-bit image, got {epsilon}")
     seed = as_count(rng, "rng")
-    priors = [priors] if callable(priors) else list(priors)
+    priors = list(priors) if isinstance(priors, Iterable) and not callable(priors) else [priors]
     for prior in priors:
         check_callable(prior, "each prior")
     named = _NamingDetector(detector, dataset, as_count(batch_size, "batch_size", minimum=1))

@@ -8,7 +8,7 @@ from submodular.guarantees import (
     two_round_iterations,
 )
 from submodular.objectives.base import Objective
-from submodular.objectives.combinators import ConditionalGain, MutualInformation
+from submodular.objectives.conditioning import ConditionalGain, MutualInformation
 from submodular.objectives.coverage import ProbabilisticSetCover, SaturatedCoverage, SetCover
 from submodular.objectives.design import AOptimalDesign
 from submodular.objectives.facility_location import FacilityLocation

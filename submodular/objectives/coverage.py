@@ -111,7 +111,11 @@ class SetCover(ProbabilisticSetCover):
         if is_listed and len(covers) and all(isinstance(topics, Set) for topics in covers):
             matrix, weights = _number_topics(covers, weights)
         else:
-            matrix = as_matrix(covers, "covers")
+            try:
+                matrix = as_matrix(covers, "covers")
+            except ValueError as error:
+                remedy = "; for lists of topics, pass each as a set" if is_listed else ""
+                raise ValueError(f"{error}{remedy}") from None
             checked_sums(matrix, "covers", low=0)
             if is_listed and matrix.max(initial=0) > 1:
                 raise ValueError(

@@ -31,7 +31,7 @@ class Modular(Objective):
     Parameters
     ----------
     scores : (n,) array
-        Finite numbers of either sign.
+        Numbers of either sign. An item whose score is −inf is never chosen.
 
     Examples
     --------
@@ -46,12 +46,13 @@ class Modular(Objective):
         self.first_gains = self.scores = as_real_array(scores, "scores").astype(np.float64)
         if self.scores.ndim != 1:
             raise ValueError(f"scores must be 1-D, got shape {self.scores.shape}")
-        require_finite(self.scores, "scores")
-        self.n = len(self.scores)
-        self.monotone = bool((self.scores >= 0).all())
+        self.n, self.reserved = len(self.scores), np.flatnonzero(self.scores == -np.inf)
+        self._finite_scores = np.where(self.scores == -np.inf, 0.0, self.scores)
+        require_finite(self._finite_scores, "scores")
+        self.monotone = bool((self._finite_scores >= 0).all())
 
     def start(self, capacity: int) -> ModularState:
         return ModularState(read_only(self.scores), np.zeros(1))
 
     def complement(self) -> "Modular":
-        return Modular(-self.scores)
+        return Modular(-self._finite_scores)

@@ -1,5 +1,7 @@
-"""The largest entries in each row of a block of similarities."""
+"""The sparse graph that links each point to its most similar items."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,19 +9,32 @@ from numpy.typing import NDArray
 
 from submodular.compiling import jit_in_place
 from submodular.heaps import Heap, new_heap
+from submodular.memory import require_memory
 from submodular.threads import map_ranges
 
 _CHUNK = 32
 
 
-def keep_largest(block: NDArray[Any], columns: NDArray[np.int64], values: NDArray[Any]) -> None:
-    """Fill each row of `columns` and `values`, in no order. Ties go to the lowest column."""
+def neighbour_graph(blocks: Iterable[NDArray[Any]], items: int, points: int, count: int) -> Any:
+    """Return an (items, points) CSR array of each point's `count` largest similarities.
 
-    def keep(start: int, stop: int) -> None:
-        rows = slice(start, stop)
-        _keep_largest(block[rows], new_heap(columns.shape[1]), columns[rows], values[rows])
+    The blocks hold one row for each point, in order. Ties go to the lowest item.
+    """
+    from scipy.sparse import csc_array
 
-    map_ranges(keep, len(block), 8 * block.size + 1000 * columns.size)
+    require_memory(32 * count * points, "the neighbour graph", "lower n_neighbors")
+    nearest, values = np.empty((points, count), np.int64), np.empty((points, count))
+
+    def keep(block: NDArray[Any], first: int, start: int, stop: int) -> None:
+        rows = slice(first + start, first + stop)
+        _keep_largest(block[start:stop], new_heap(count), nearest[rows], values[rows])
+
+    done = 0
+    for block in blocks if count else ():
+        map_ranges(partial(keep, block, done), len(block), len(block) * (8 * items + 1000 * count))
+        done += len(block)
+    starts = count * np.arange(points + 1)
+    return csc_array((values.ravel(), nearest.ravel(), starts), (items, points)).tocsr()
 
 
 @jit_in_place

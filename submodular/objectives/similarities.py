@@ -1,6 +1,6 @@
 """The matrix of similarities from items to the points that they should cover."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from submodular.kernels.features import (
     kernel_by_name,
 )
 from submodular.memory import require_memory
-from submodular.objectives.neighbours import keep_largest
+from submodular.objectives.neighbours import neighbour_graph
 from submodular.threads import map_ranges
 
 _ENTRIES_PER_BLOCK = 2**23
@@ -56,9 +56,10 @@ def similarity_matrix(
     if targets is not None:
         joint = _with_targets(joint, kernel, targets)
         points = range(len(items), joint.n)
-    fill, dtype = _block_filler(joint)
     if n_neighbors is not None:
-        return _nearest(fill, dtype, items, points, as_count(n_neighbors, "n_neighbors", minimum=1))
+        count = min(as_count(n_neighbors, "n_neighbors", minimum=1), len(items))
+        return neighbour_graph(_blocks(joint, items, points), len(items), len(points), count)
+    fill, dtype = _block_filler(joint)
     require_memory(
         len(items) * len(points) * np.dtype(dtype).itemsize,
         f"the {len(items):,} × {len(points):,} similarity matrix",
@@ -68,9 +69,8 @@ def similarity_matrix(
     if targets is None and _is_worth_mirroring(joint):
         for span in _spans(items, len(items), _TRIANGLE_STEPS):
             fill(span, slice(span.start, len(items)), matrix[span, span.start :])
-        map_ranges(
-            partial(_mirror, matrix), (len(items) + 2 * _TILE - 1) // (2 * _TILE), 8 * matrix.size
-        )
+        pairs_of_strips = -(-len(items) // (2 * _TILE))
+        map_ranges(partial(_mirror, matrix), pairs_of_strips, 8 * matrix.size)
     else:
         for span in _spans(items, len(points)):
             fill(span, slice(points.start, points.stop), matrix[span])
@@ -155,24 +155,14 @@ def _spans(rows: range, width: int, fewest: int = 1) -> list[slice]:
     return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
 
 
-def _nearest(fill: Block, dtype: type, items: range, points: range, count: int) -> Any:
-    """Keep each point's `count` most similar items."""
-    from scipy.sparse import csc_array
-
-    count = min(count, len(items))
-    require_memory(32 * count * len(points), "the neighbour graph", "lower n_neighbors")
-    neighbours = np.empty((len(points), count), np.int64)
-    values = np.empty(neighbours.shape)
-    spans = _spans(points, len(items)) if count else []
-    blocks: NDArray[Any] = np.empty(
-        (spans[0].stop - points.start if spans else 0, len(items)), dtype
-    )
-    for span in spans:
-        rows = slice(span.start - points.start, span.stop - points.start)
-        block = blocks[: span.stop - span.start]
-        fill(span, slice(0, len(items)), block)
-        keep_largest(block, neighbours[rows], values[rows])
-    starts = count * np.arange(len(points) + 1)
-    return csc_array(
-        (values.ravel(), neighbours.ravel(), starts), (len(items), len(points))
-    ).tocsr()
+def _blocks(kernel: Kernel, items: range, points: range) -> Iterator[NDArray[Any]]:
+    """Yield the similarities of a few points at a time, one row for each, in a reused buffer."""
+    fill, dtype = _block_filler(kernel)
+    buffer: NDArray[Any] = np.empty((0, 0))
+    for span in _spans(points, len(items)):
+        rows = span.stop - span.start
+        buffer = buffer[:rows] if len(buffer) else np.empty((rows, len(items)), dtype)
+        fill(span, slice(0, len(items)), buffer)
+        if not isinstance(kernel, FeatureKernel):
+            require_finite(buffer, "X", span.start)
+        yield buffer

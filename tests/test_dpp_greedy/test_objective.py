@@ -54,6 +54,16 @@ def test_added_scores_act_as_qualities(k, method):
     assert result.value == pytest.approx(2 * expected.value) == pytest.approx(f(result.indices))
 
 
+@pytest.mark.parametrize("method", ["auto", "greedy", "double", "pareto"])
+def test_a_score_of_minus_infinity_removes_its_item(method):
+    scores = np.where(np.arange(9) % 3, -np.inf, 1.0)
+    for f in dg.LogDet(L) + sm.Modular(scores), sm.Modular(scores):
+        result = sm.maximize(f, 5, method=method, rng=0, refine=True, certify=True)
+        assert (sorted(result.indices), result.stop_reason) == ([0, 3, 6], "exhausted")
+        assert result.value == pytest.approx(f([0, 3, 6]))
+        assert f([0, 1]) == -np.inf
+
+
 def test_without_a_k_refining_drops_what_has_become_a_burden():
     for seed in range(30):
         X = np.random.default_rng(seed).normal(size=(24, 4))

@@ -5,8 +5,10 @@ import pytest
 from scipy.sparse import coo_array, csr_array
 
 import submodular as sm
+from submodular.kernels import MatrixKernel
 
 COUNTS = np.random.default_rng(0).integers(0, 9, size=(12, 12)).astype(np.float64)
+WITH_NAN = [[1, 0, 0], [0, 1, np.nan], [0, np.nan, 1]]
 BUILDERS = {
     "facility": sm.FacilityLocation,
     "precomputed": lambda X: sm.FacilityLocation(X, "precomputed"),
@@ -40,11 +42,25 @@ def with_repeated_entries(X):
         with_repeated_entries,
     ],
 )
-@pytest.mark.parametrize("name", ["precomputed", "regression"])
+@pytest.mark.parametrize("name", BUILDERS)
 def test_every_layout_gives_the_clean_result(name, convert):
-    X = COUNTS.copy()
-    assert BUILDERS[name](convert(X))([1, 5, 7]) == pytest.approx(BUILDERS[name](COUNTS)([1, 5, 7]))
-    assert (X == COUNTS).all()
+    clean = COUNTS // 6 if name in ("cover", "probabilistic") else COUNTS
+    X = clean.copy()
+    assert BUILDERS[name](convert(X))([1, 5, 7]) == pytest.approx(BUILDERS[name](clean)([1, 5, 7]))
+    assert (clean == X).all()
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+@pytest.mark.parametrize("name", ["facility", "features", "saturated", "regression"])
+def test_the_units_of_the_data_change_no_pick(name, scale):
+    X = np.random.default_rng(2).random((12, 12))
+    assert list(sm.maximize(BUILDERS[name](scale * X), 2)) == list(
+        sm.maximize(BUILDERS[name](X), 2)
+    )
+
+
+def test_zero_rows_are_chosen_last():
+    assert list(sm.maximize(sm.FacilityLocation([[0, 0], [1, 0], [0, 0], [1, 1]]), 4))[2:] == [0, 2]
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -72,6 +88,8 @@ def test_complex_numbers_are_refused(name):
         (lambda: sm.FeatureBased(COUNTS, weights=[1, 2]), "each of the 12 columns"),
         (lambda: sm.ProbabilisticSetCover([[0.5], [1.5]]), "between 0 and 1, but row 1"),
         (lambda: sm.SetCover([{"a"}], weights={"b": 1}), "weight for every topic"),
+        (lambda: sm.SetCover([["a", "b"], ["c"]]), "each as a set"),
+        (lambda: sm.FacilityLocation(MatrixKernel(WITH_NAN), n_neighbors=1), "value in row 1"),
         (lambda: sm.SetCover([[0, 1], [2, 3]]), "topics as a set"),
         (lambda: sm.FacilityLocation(COUNTS, "gauss"), "'precomputed'"),
         (lambda: sm.FacilityLocation(COUNTS, "precomputed", n_neighbors=2), "does not apply"),
