@@ -31,6 +31,7 @@ nav:
       - guarantees.md
   - Using it:
       - command-line.md
+      - files.md
       - ecosystem.md
       - examples.md
       - migrating.md

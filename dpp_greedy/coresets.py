@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_greedy.covering.data import open_data
+from dpp_greedy.covering.space import Space
 from submodular.arguments import as_choice
 from submodular.arrays import as_indices
-from submodular.kernels.features import KERNEL_NAMES, CosineKernel, LinearKernel, MaternKernel
-
-_ENTRIES_PER_BLOCK = 2**22
+from submodular.kernels.features import KERNEL_NAMES
 
 
 def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDArray[np.int64]:
@@ -20,7 +20,7 @@ def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDAr
 
     Parameters
     ----------
-    X : (n, d) array, data frame or sparse matrix
+    X : anything that `cover` takes
         The data that the picks came from.
     picks : Selection, or a list of distinct indices
     kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
@@ -33,19 +33,18 @@ def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDAr
     array([3, 2])
     """
     as_choice(kernel, "kernel", KERNEL_NAMES)
-    similarity: Any = CosineKernel(X) if kernel == "cosine" else LinearKernel(X)
-    n = similarity.n
-    if kernel not in ("cosine", "linear"):
-        # At this length no similarity underflows, and exp(−distance) stays steep near 0.
-        reach = similarity.squared_norms.max(initial=0) ** 0.5 or 1.0
-        similarity = MaternKernel(similarity.X, reach, nu=0.5)
-    indices = as_indices(picks, "picks", n)
+    data = open_data(X, kernel, None if kernel in ("cosine", "linear") else 1.0)
+    indices = as_indices(picks, "picks", data.shape[0])
     if len(indices) < np.size(picks):
         raise ValueError("picks must be distinct, but an index is repeated")
     if not len(indices):
         return np.zeros(0, np.int64)
-    step = max(1, _ENTRIES_PER_BLOCK // len(indices))
-    blocks = np.split(np.arange(n), range(step, n, step))
-    owners = np.concatenate([similarity.block(rows, indices).argmax(axis=1) for rows in blocks])
+    space, rows = Space(data, wide=True), np.arange(data.shape[0])
+    owners = np.empty(len(rows), np.intp)
+
+    def visit(lane: int, span: slice, scores: NDArray[np.float64]) -> None:
+        scores[: span.stop - span.start, : len(indices)].argmax(axis=1, out=owners[span])
+
+    space.sweep(rows, space.points(indices), visit, rank_only=True)
     owners[indices] = np.arange(len(indices))
     return np.bincount(owners).astype(np.int64)

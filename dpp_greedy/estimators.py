@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from dpp_greedy.covering import cover
 from dpp_greedy.extras import needing_extra
 from dpp_greedy.selecting import select
+from dpp_greedy.sources import as_source
 from submodular import FacilityLocation, Selection, maximize
 from submodular.arguments import as_choice, as_count
 from submodular.arrays import as_weights
@@ -101,8 +102,12 @@ class DiverseSelector(_Selector):
         """Choose among the rows of `X`. The keywords are those of `select`."""
         as_choice(self.method, "method", _METHODS)
         k = None if self.n_select is None else as_count(self.n_select, "n_select")
-        X = validate_data(self, X, accept_sparse="csr")
-        check_consistent_length(X, y)
+        if source := as_source(X):
+            validate_data(self, np.empty((0, source.shape[1])), skip_check_array=True)
+            self.n_features_in_ = source.shape[1]
+        else:
+            X = validate_data(self, X, accept_sparse="csr")
+        check_consistent_length(X if source is None else range(source.shape[0]), y)
         options: dict[str, Any] = {
             "kernel": self.kernel,
             "length_scale": self.length_scale,
@@ -126,7 +131,8 @@ class DiverseSelector(_Selector):
     def fit_resample(self, X: Any, y: Any = None, **options: Any) -> tuple[Any, Any]:
         """Call `fit`, and return the chosen rows of `X` and `y`. Frames stay frames."""
         selection = self.fit(X, y, **options).selection_
-        return selection.take(X), None if y is None else selection.take(y)
+        rows = source.take(selection) if (source := as_source(X)) else selection.take(X)
+        return rows, None if y is None else selection.take(y)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -143,16 +143,14 @@ def cover(
 def _exact_selection(
     space: Space, constraints: Constraints, refine: bool, certify: bool, show: bool | None
 ) -> Selection:
-    n, rows = space.n, np.arange(space.n)
+    n = space.n
     require_memory(8 * n * n, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
     # Two rows that cover only each other gain the same. On a grid that is just coarse enough
     # for sums to be exact, such ties go to the lowest index instead of being left to rounding.
     shift = 0.0 if isinstance(space.data.kernel, LinearKernel) else 2.0 ** n.bit_length()
     with Progress(constraints.most_picks, show) as bar:
-        matrix = space.matrix(
-            rows,
-            space.points(rows),
-            lambda scores, out: np.subtract(np.add(scores, shift, out=scores), shift, out=out),
+        matrix = space.square_matrix(
+            lambda scores, out: np.subtract(np.add(scores, shift, out=scores), shift, out=out)
         )
         f = FacilityLocation(matrix, "precomputed")
         found = greedy_selection(f, constraints, bar)

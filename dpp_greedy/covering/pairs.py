@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import compiled_methods, jit, jitable_in_place
+from submodular.compiling import compiled_methods, inlined, jit, jitable_in_place
 from submodular.kernels.entries import DistanceEntries
 from submodular.kernels.pairs import (
     float32_products,
@@ -48,6 +48,46 @@ class WidePairs(NamedTuple):
 
 
 @compiled_methods
+class ThinPairs(NamedTuple):
+    """With few columns, vectors run across the points and take four columns in each pass."""
+
+    columns: NDArray[np.float64]  # (a multiple of 4, points)
+    block: NDArray[np.float64]
+
+    def inner_products(self, items: Any, others: Any, out: Any) -> None:
+        for j in range(len(others)):
+            sums, row = out[j], self.block[others[j]]
+            for first in range(0, len(self.columns), 4):
+                a, b, c, d = row[first], row[first + 1], row[first + 2], row[first + 3]
+                t, u, v, w = _four_rows(self.columns, first)
+                for i in range(len(items)):
+                    sums[i] = (
+                        (sums[i] if first else 0.0) + a * t[i] + b * u[i] + c * v[i] + d * w[i]
+                    )
+
+    def distances_to(self, items: Any, _: Any, others: Any, out: Any) -> None:
+        for j in range(len(others)):
+            sums, row = out[j], self.block[others[j]]
+            for first in range(0, len(self.columns), 4):
+                a, b, c, d = row[first], row[first + 1], row[first + 2], row[first + 3]
+                t, u, v, w = _four_rows(self.columns, first)
+                for i in range(len(items)):
+                    p, q, r, s = a - t[i], b - u[i], c - v[i], d - w[i]
+                    sums[i] = (sums[i] if first else 0.0) + p * p + q * q + r * r + s * s
+
+
+@compiled_methods
+class KnownPairs(NamedTuple):
+    """Negated squared distances that have been computed already, in one row."""
+
+    closeness: NDArray[np.float64]
+
+    def distances_to(self, items: Any, _: Any, others: Any, out: Any) -> None:
+        for i in range(len(items)):
+            out[0, i] = -self.closeness[i]
+
+
+@compiled_methods
 class SparsePairs(NamedTuple):
     """The points are indexed by column, so only pairs that share a column cost a product."""
 
@@ -82,7 +122,7 @@ class SparsePairs(NamedTuple):
                     squares[i] = _squared_distance(self.block, others[j], self.points, i)
 
 
-Pairs = NarrowPairs | WidePairs | SparsePairs
+Pairs = NarrowPairs | WidePairs | ThinPairs | SparsePairs
 
 
 @jit
@@ -97,6 +137,23 @@ def fill_decays(entries: DistanceEntries, rows: int, points: int, out: Any) -> N
     items, others = np.arange(points), np.arange(rows)
     for top in range(0, rows, _ROWS_PER_PASS):
         entries.fill_block(items, others[top : top + _ROWS_PER_PASS], out[top:])
+
+
+@jit
+def fill_closeness(pairs: Pairs, rows: int, points: int, out: Any) -> None:
+    """Write negated squared distances."""
+    items, others = np.arange(points), np.arange(rows)
+    for top in range(0, rows, _ROWS_PER_PASS):
+        pairs.distances_to(items, pairs, others[top : top + _ROWS_PER_PASS], out[top:])
+        for row in range(top, min(top + _ROWS_PER_PASS, rows)):
+            line = out[row]
+            for point in range(points):
+                line[point] = -line[point]
+
+
+@inlined
+def _four_rows(matrix: Any, first: int) -> tuple[Any, Any, Any, Any]:
+    return matrix[first], matrix[first + 1], matrix[first + 2], matrix[first + 3]
 
 
 @jitable_in_place

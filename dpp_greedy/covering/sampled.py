@@ -11,8 +11,9 @@ from submodular.constraints import Constraints
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 
-_TARGETS_PER_PICK, _FEWEST_TARGETS, _FEWEST_SCANNED = 48, 24_000, 50_000
+_FEWEST_SCANNED = 50_000
 _MOST_REPAIRS = 3
+_HELPFUL_PER_PICK = 12
 # Up to so many rows, `refine` prices every swap.
 _MOST_ROWS_FOR_ALL_SWAPS = 50_000
 # `refine` repeats a round over all the rows while it adds this share of the value.
@@ -31,10 +32,10 @@ def sampled_selection(
     with space.showing_progress(_planned_pairs(n, constraints.most_picks), show):
         picks = search.grow(np.empty(0, np.int64))
         rounds, targets, scanned = _effort(n, len(picks))
-        if rounds > 1 and (constraints.group.size or constraints.costs.size):
+        if rounds > 1 and search.is_choosy:
             picks = search.regrow(picks, targets, scanned)
-        for _ in range(rounds):
-            picks = search.improve(picks, targets, scanned)
+        for left in range(rounds, 0, -1):  # Only the last round has to settle close calls.
+            picks = search.improve(picks, targets if left == 1 else targets // 2, scanned)
         totals = _without_idle_picks(search, _totals(search, picks))
     if refine and len(totals.picks):
         totals = _refine(search, totals, show)
@@ -42,19 +43,19 @@ def sampled_selection(
 
 
 def _effort(n: int, k: int) -> tuple[int, int, int]:
-    """Return the number of rounds, and the targets and the rows scanned in each."""
+    """Return the number of rounds, the last one's targets, and the rows scanned in each."""
     # With few rows to a pick there is less to find, and a round costs more.
     rounds = 0 if not k else 3 if n > 40 * k else 2 if n > 6 * k else 1
-    targets = max(_TARGETS_PER_PICK * k, _FEWEST_TARGETS)
+    targets = max(48 * k, min(4000 + 100 * k, 24_000))
     return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
 
 
 def _planned_pairs(n: int, k: int) -> float:
     rounds, targets, scanned = _effort(n, k)
-    stage = (steps.STAGE_POOL + k / 2) * (steps.STAGE_POOL + steps.STAGE_TARGETS)
-    each_round = k * (scanned + (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) * targets)
-    each_round += steps.draw_count(k) * targets
-    return (1 + k / steps.PICKS_PER_STAGE) * stage + rounds * each_round + n * k
+    pool, first_targets = steps.stage_size(k)
+    start = (1 + k / steps.PICKS_PER_STAGE) * (pool + k / 2) * (pool + first_targets)
+    each_target = k * (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) + steps.draw_count(k)
+    return start + (rounds + 1) / 2 * targets * each_target + (rounds * scanned + n) * k
 
 
 def _totals(search: Search, picks: Indices) -> Totals:
@@ -96,9 +97,9 @@ def _refine(search: Search, totals: Totals, show: bool | None) -> Totals:
         search = Search(space.in_floats(), constraints, search.sampler.rng)
         while n <= _MOST_ROWS_FOR_ALL_SWAPS:
             helpful = helpful_items(search.space, constraints, picks)
-            changed = search.swap(picks, helpful[: steps.DRAWN_ROWS * len(picks)], n)
+            changed = search.swap(picks, helpful[: _HELPFUL_PER_PICK * len(picks)], n, 0.0)
             if np.array_equal(changed, picks):  # They may have crowded each other off the graph.
-                changed = search.swap(picks, helpful[: steps.FEWEST_LINKS], n)
+                changed = search.swap(picks, helpful[: steps.FEWEST_LINKS], n, 0.0)
             bar.update(passes := passes + 1)
             if np.array_equal(changed, picks):
                 break

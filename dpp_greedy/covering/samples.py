@@ -29,6 +29,7 @@ class Sampler:
         if constraints.budget is not None:
             costs = constraints.costs / (constraints.costs.max() or 1)
             self._promise /= np.maximum(costs, 1e-100) ** 2
+        self._is_even = self._promise.min() == self._promise.max()
 
     def targets(self, count: int, pool: Indices, chosen: Indices) -> Targets:
         """Return the pool, and up to `count` random rows that stand for all the others.
@@ -36,8 +37,7 @@ class Sampler:
         A row covers itself best, so a candidate that stood for others would be overrated.
         """
         n = self.space.n
-        drawn = np.zeros(n, np.bool_)
-        drawn[self.rng.choice(n, count, False, shuffle=False) if count < n else ...] = True
+        drawn = self._drawn_evenly(n, count)
         drawn[pool] = False
         rest = np.flatnonzero(drawn)
         weights = np.repeat([1, (n - len(pool)) / max(len(rest), 1)], [len(pool), len(rest)])
@@ -59,6 +59,8 @@ class Sampler:
         """
         if count >= len(items):
             return items
+        if self._is_even and need is None and not allowance.group.size:
+            return items[self._drawn_evenly(len(items), count)]
         promise = self._promise[items] if need is None else self._promise[items] * need[items]
         chances = promise / (promise.sum() or 1) + 1 / len(items)
         waits = self.rng.standard_exponential(len(items)) / chances
@@ -66,6 +68,11 @@ class Sampler:
             return np.sort(items[np.argpartition(waits, count)[:count]])
         room = allowance.room * -(-count // k)
         return np.sort(_within_caps(items[np.argsort(waits)], allowance.group, room)[:count])
+
+    def _drawn_evenly(self, n: int, count: int) -> NDArray[np.bool_]:
+        drawn = np.zeros(n, np.bool_)
+        drawn[self.rng.choice(n, count, False, shuffle=False) if count < n else ...] = True
+        return drawn
 
 
 @jit

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.neighbours import covered_by, nearest_points, nearest_substitutes
+from dpp_greedy.covering.neighbours import (
+    closest_points,
+    covered_by,
+    nearest_points,
+    nearest_substitutes,
+    points_above,
+)
 from dpp_greedy.covering.samples import Sampler
 from dpp_greedy.covering.space import Indices, Space
 from dpp_greedy.covering.swaps import swap_until_stable
@@ -18,16 +24,23 @@ from submodular.selection import Selection
 
 PICKS_PER_STAGE, STAGE_POOL, STAGE_TARGETS = 512, 2048, 8192
 LLOYD_STEPS = 2
-# The candidates for swaps, for each pick: rows near its cell's centre, and rows that are drawn.
-CENTRAL_ROWS, DRAWN_ROWS = 3, 12
+# So many rows near each cell's centre are candidates for swaps.
+CENTRAL_ROWS = 3
 # Each target's links in the graph. With no more candidates than FEWEST_LINKS, none is lost.
-_LINKS_TO_PICKS, FEWEST_LINKS, _MOST_LINKS = 4, 16, 48
+_LINKS_TO_PICKS, FEWEST_LINKS, _MOST_LINKS = 3, 16, 32
 _LINKS_IN_ALL = 2**23
+# Later passes over a sample's graph mostly fit its noise.
+_PATIENCE = 0.1
+
+
+def stage_size(k: int) -> tuple[int, int]:
+    """Return how many candidates and targets greedy gets for k picks."""
+    return min(384 + 3 * k, STAGE_POOL), min(1536 + 12 * k, STAGE_TARGETS)
 
 
 def draw_count(k: int) -> int:
     """Return how many rows a round draws as candidates for k picks."""
-    return FEWEST_LINKS + max(k, min(DRAWN_ROWS * k, STAGE_POOL))
+    return FEWEST_LINKS + max(k, min(128 + 2 * k, STAGE_POOL))
 
 
 class Search:
@@ -36,6 +49,8 @@ class Search:
     def __init__(self, space: Space, constraints: Constraints, rng: np.random.Generator) -> None:
         self.space, self.constraints = space, constraints
         self.sampler = Sampler(space, constraints, rng)
+        # Caps and budgets allow few swaps, so more depends on greedy's first choice.
+        self.is_choosy = bool(constraints.group.size or constraints.costs.size)
 
     def grow(self, picks: Indices, need: NDArray[np.float64] | None = None) -> Indices:
         """Add picks while any fits. Under a budget, rank by gain per cost and also by gain."""
@@ -72,7 +87,9 @@ class Search:
         drawn = self.sampler.candidates(items, draws, start, k, need)
         return self.swap(picks, np.union1d(central, drawn), targets)
 
-    def swap(self, picks: Indices, candidates: Indices, targets: int) -> Indices:
+    def swap(
+        self, picks: Indices, candidates: Indices, targets: int, patience: float = _PATIENCE
+    ) -> Indices:
         """Swap on a graph that links each target to its nearest picks and candidates.
 
         The picks keep their full worth there and no set is overvalued, so the swaps together
@@ -82,22 +99,18 @@ class Search:
             return picks
         space, k, pool = self.space, len(picks), np.append(picks, candidates)
         rows, weights, floors = self.sampler.targets(targets, pool, self.constraints.given)
-        near_picks, by_picks = nearest_points(
-            space, rows, space.points(picks), _LINKS_TO_PICKS, floors
-        )
+        near_picks, by_picks = closest_points(space, rows, space.points(picks), _LINKS_TO_PICKS)
         # A candidate that is below the last of those picks would seldom come to matter.
-        bars = by_picks[:, -1]
-        count = max(
-            FEWEST_LINKS, min(4 * len(candidates) // k, _MOST_LINKS, _LINKS_IN_ALL // len(rows))
-        )
-        near, by_near = nearest_points(space, rows, space.points(candidates), count, bars)
-        by_near[by_near <= bars[:, None]] = 0
-        worth = np.hstack([by_picks, by_near])
+        bars = by_picks[:, -1].copy()
+        usual = _LINKS_TO_PICKS * len(candidates) // k
+        count = max(FEWEST_LINKS, min(usual, _MOST_LINKS, _LINKS_IN_ALL // len(rows)))
+        near, by_near = points_above(space, rows, space.points(candidates), count, bars)
+        worth = space.similarities(np.hstack([by_picks, by_near]))
         worth -= floors[:, None]
         np.maximum(worth, 0, out=worth)
         worth *= weights[:, None]
         links = np.hstack([near_picks, k + near])
-        swapped = swap_until_stable(pool, k, links, worth, self.constraints.after(picks))
+        swapped = swap_until_stable(pool, k, links, worth, self.constraints.after(picks), patience)
         return self.grow(swapped) if self.constraints.admits(swapped) else picks
 
     def order(self, picks: Indices) -> Indices:
@@ -113,7 +126,9 @@ class Search:
             count, allowance = min(most, PICKS_PER_STAGE), self.constraints.after(picks)
             if not len(items := open_items(allowance)):
                 break
-            pool = self.sampler.candidates(items, STAGE_POOL, allowance, count, need)
+            is_full = self.is_choosy or need is not None or len(items) <= STAGE_POOL
+            size = STAGE_POOL if is_full else stage_size(count)[0]
+            pool = self.sampler.candidates(items, size, allowance, count, need)
             stage, added = self._greedy(pool, left._replace(k=count), per_cost), []
             # Without a k, greedy ends at the first pick that adds nothing.
             least = 0.0 if left.k is None else -np.inf
@@ -143,7 +158,8 @@ class Search:
 
     def _greedy(self, pool: Indices, left: Constraints, per_cost: bool = False) -> Selection:
         """Run exact greedy on the pool for a sample of targets. Indices count within the pool."""
-        rows, weights, floors = self.sampler.targets(STAGE_TARGETS, pool, left.given)
+        count = STAGE_TARGETS if self.is_choosy else stage_size(left.most_picks)[1]
+        rows, weights, floors = self.sampler.targets(count, pool, left.given)
         worth = self.space.matrix(
             pool,
             self.space.points(rows),

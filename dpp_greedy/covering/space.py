@@ -18,10 +18,13 @@ from dpp_greedy.covering.integers import (
     integer_rounding,
 )
 from dpp_greedy.covering.pairs import (
+    KnownPairs,
     NarrowPairs,
     Pairs,
     SparsePairs,
+    ThinPairs,
     WidePairs,
+    fill_closeness,
     fill_decays,
     fill_products,
 )
@@ -46,8 +49,11 @@ _DENSE_ENOUGH = 0.1
 # The least contrast at which each kind of arithmetic still tells rows apart.
 _FLOAT32_CONTRAST, _INTEGER_CONTRAST = 1e-4, 0.05
 _FEWEST_NARROW_COLUMNS = 9
+_FEWEST_MIRRORED_COLUMNS, _MIRRORED_ROWS = 96, 64
 _PROBE_ROWS = 64
 _SPARSE_ROUNDING = 1e-7
+# Every kernel has underflowed at this squared distance, in length scales.
+_FARTHEST = 1e7
 
 
 class Space:
@@ -160,17 +166,19 @@ class Space:
             return _scale_rows(means.tocsr().sorted_indices(), scale)
         return np.multiply(means, scale[:, None], out=self._zeros(count))
 
-    def sweep(self, rows: Indices, points: Any, visit: Visit) -> None:
+    def sweep(self, rows: Indices, points: Any, visit: Visit, rank_only: bool = False) -> None:
         """Call `visit(lane, span, scores)` for blocks of rows, on several threads.
 
         `scores[j, i]` is the similarity of `rows[span][j]` to point i; both axes have padding.
         Calls in one of the `LANES` lanes come in order, so a sum that is kept by lane does not
         depend on the number of threads.
+
+        With `rank_only`, scores are *closenesses*: cheaper, and in the same order.
         """
         count = points.shape[0]
         if not count:
             return
-        score, step = self._scorer(points), self._rows_per_block(count)
+        score, step = self._scorer(points, rank_only), self._rows_per_block(count)
 
         def compare(first: int, lane: int) -> None:
             span = slice(first + lane * step, min(first + (lane + 1) * step, len(rows)))
@@ -180,6 +188,19 @@ class Space:
             size = min(LANES * step, len(rows) - first)
             map_tasks(partial(compare, first), -(-size // step))
             self._report(size * count)
+
+    @property
+    def least_closeness(self) -> float:
+        """The closeness at which the similarity is 0."""
+        return -_FARTHEST if self.by_distance else 0.0
+
+    def similarities(self, closeness: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn closenesses into similarities, in place."""
+        if self.by_distance:
+            for part in np.array_split(closeness.reshape(-1), 1 + closeness.size // 2**16):
+                known: Any = KnownPairs(part.copy())
+                fill_decays(DistanceEntries(known, *self._decay), 1, len(part), part[None])
+        return closeness
 
     def matrix(self, rows: Indices, points: Any, finish: Callable[[Any, Any], object]) -> Any:
         """Return a (rows, points) array. `finish(scores, out)` writes each block of it."""
@@ -193,7 +214,27 @@ class Space:
         )
         return matrix
 
-    def _scorer(self, points: Any) -> Callable[[Any], NDArray[np.float64]]:
+    def square_matrix(self, finish: Callable[[Any, Any], object]) -> Any:
+        """Return `matrix` for all pairs of rows. Long rows are compared one way round only."""
+        rows = np.arange(self.n)
+        points = self.points(rows)
+        if self._sparse is not None or self._columns < _FEWEST_MIRRORED_COLUMNS:
+            return self.matrix(rows, points, finish)
+        matrix, tops = np.empty((self.n, self.n), self.dtype), range(0, self.n, _MIRRORED_ROWS)
+
+        def fill(task: int) -> None:
+            top = tops[-1 - task]  # The longest first.
+            stop = min(top + _MIRRORED_ROWS, self.n)
+            scores = self._scorer(points[:stop], False)(points[top:stop])[: stop - top, :stop]
+            finish(scores, matrix[top:stop, :stop])
+            for left in range(0, top, _MIRRORED_ROWS):
+                span = slice(left, left + _MIRRORED_ROWS)
+                matrix[span, top:stop] = matrix[top:stop, span].T
+
+        map_tasks(fill, len(tops))
+        return matrix
+
+    def _scorer(self, points: Any, rank_only: bool) -> Callable[[Any], NDArray[np.float64]]:
         if self.in_integers:
             return partial(integer_products, as_panels(points))
         count, pair_with = points.shape[0], self._pairing(points)
@@ -201,7 +242,9 @@ class Space:
         def score(block: Any) -> NDArray[np.float64]:
             size, pairs = block.shape[0], pair_with(block)
             scores = pair_buffer(size, count)
-            if self.by_distance:
+            if self.by_distance and rank_only:
+                fill_closeness(pairs, size, count, scores)
+            elif self.by_distance:
                 entries = DistanceEntries(pairs, *self._decay)  # type: ignore[arg-type]
                 fill_decays(entries, size, count, scores)
             else:
@@ -211,6 +254,8 @@ class Space:
         return score
 
     def _pairing(self, points: Any) -> Callable[[Any], Pairs]:
+        if self._sparse is None and self._columns < _FEWEST_NARROW_COLUMNS:
+            return partial(ThinPairs, points.T[: -(-self._columns // 4) * 4].copy())
         if self._sparse is None:
             return partial(NarrowPairs if self.dtype == np.float32 else WidePairs, points)
         rows, columns = sparse_rows(points), sparse_rows(points.T.tocsr())

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.covering.space import Indices
-from submodular.compiling import jit_in_place, jitable_in_place
+from submodular.compiling import jit, jit_in_place, jitable_in_place
 from submodular.constraints import Allowance
 
 # A swap must gain this share of the value, so that rounding cannot keep the search going.
@@ -40,26 +40,15 @@ class Slots(NamedTuple):
 
 
 def swap_until_stable(
-    pool: Indices, k: int, candidates: Any, worth: NDArray[np.float64], allowance: Allowance
+    pool: Indices, k: int, candidates: Any, worth: Any, allowance: Allowance, patience: float
 ) -> Indices:
     """Improve the picks `pool[:k]` until no allowed swap helps, and update `allowance`.
 
     Target j gets `worth[j, e]` from `pool[candidates[j, e]]`, and counts only its best pick.
+    It ends sooner if a pass over the candidates adds under `patience` of what the first did.
     """
-    from scipy.sparse import csr_array
-
-    targets, degree = worth.shape
-    edges = csr_array(
-        (worth.ravel(), candidates.ravel(), degree * np.arange(targets + 1)), (targets, len(pool))
-    ).tocsc()
-    edges.eliminate_zeros()
-    graph = Graph(
-        candidates,
-        worth,
-        edges.indptr.astype(np.int64),
-        edges.indices.astype(np.uint32),
-        edges.data,
-    )
+    targets = len(worth)
+    graph = Graph(candidates, worth, *_by_candidate(candidates, worth, len(pool)))
     slots = Slots(
         np.arange(k),
         np.minimum(np.arange(len(pool)), k),
@@ -68,13 +57,31 @@ def swap_until_stable(
         *np.zeros((2, k + 1)),
     )
     _rank_all(graph, slots)
-    tolerance = _LEAST_IMPROVEMENT * worth.max(axis=1).sum()
-    while sum(
-        _try_swaps(graph, slots, pool, allowance, tolerance, start, start + _CANDIDATES_PER_CALL)
-        for start in range(0, len(pool), _CANDIDATES_PER_CALL)
-    ):
-        pass
+    tolerance = _LEAST_IMPROVEMENT * max(slots.best.sum(), worth.max())
+    gains: list[float] = []
+    while not gains or gains[-1] > patience * gains[0]:
+        starts = range(0, len(pool), _CANDIDATES_PER_CALL)
+        gains.append(sum(_try_swaps(graph, slots, pool, allowance, tolerance, i) for i in starts))
     return pool[slots.member]
+
+
+@jit
+def _by_candidate(candidates: Any, worth: Any, count: int) -> tuple[Any, Any, Any]:
+    """Sort the links that are worth something by their candidate."""
+    start = np.zeros(count + 2, np.int64)
+    for target in range(len(worth)):
+        for link in range(worth.shape[1]):
+            if worth[target, link] > 0:
+                start[candidates[target, link] + 2] += 1
+    start = np.cumsum(start)
+    targets, values = np.empty(start[-1], np.uint32), np.empty(start[-1])
+    for target in range(len(worth)):
+        for link in range(worth.shape[1]):
+            if worth[target, link] > 0:
+                edge = start[candidates[target, link] + 1]
+                targets[edge], values[edge] = target, worth[target, link]
+                start[candidates[target, link] + 1] += 1
+    return start[:-1], targets, values
 
 
 @jit_in_place
@@ -85,11 +92,11 @@ def _rank_all(graph: Graph, slots: Slots) -> None:
 
 @jit_in_place
 def _try_swaps(
-    graph: Graph, slots: Slots, pool: Any, allowance: Allowance, least: float, start: int, stop: int
-) -> int:
-    """Give each candidate its best slot, if that gains more than `least`. Returns how many."""
-    k, swaps = len(slots.member), 0
-    for candidate in range(start, min(stop, len(pool))):
+    graph: Graph, slots: Slots, pool: Any, allowance: Allowance, least: float, start: int
+) -> float:
+    """Give each candidate its best slot, if that gains more than `least`. Returns the gain."""
+    k, total = len(slots.member), 0.0
+    for candidate in range(start, min(start + _CANDIDATES_PER_CALL, len(pool))):
         if slots.slot_of[candidate] < k:
             continue
         gain = 0.0
@@ -108,8 +115,8 @@ def _try_swaps(
                 bar, chosen = change, slot
         if chosen < k:
             _swap(graph, slots, pool, allowance, candidate, chosen)
-            swaps += 1
-    return swaps
+            total += gain + bar
+    return total
 
 
 @jitable_in_place
@@ -117,29 +124,40 @@ def _swap(
     graph: Graph, slots: Slots, pool: Any, allowance: Allowance, candidate: int, slot: int
 ) -> None:
     leaving = slots.member[slot]
-    slots.member[slot], slots.slot_of[candidate] = candidate, slot
-    slots.slot_of[leaving] = len(slots.member)
+    slots.member[slot], slots.slot_of[leaving] = candidate, len(slots.member)
     allowance.free[pool[leaving]] = True
     if allowance.group.size:
         allowance.room[allowance.group[pool[leaving]]] += 1
     if allowance.costs.size:
         allowance.spent[0] -= allowance.costs[pool[leaving]]
     allowance.take(pool[candidate])
-    for changed in leaving, candidate:
-        for edge in range(graph.edge_start[changed], graph.edge_start[changed + 1]):
-            if graph.edge_worth[edge] >= slots.second[graph.edge_target[edge]]:
-                _rank(graph, slots, np.int64(graph.edge_target[edge]))
+    for edge in range(graph.edge_start[leaving], graph.edge_start[leaving + 1]):
+        if graph.edge_worth[edge] >= slots.second[graph.edge_target[edge]]:
+            _rank(graph, slots, np.int64(graph.edge_target[edge]))
+    slots.slot_of[candidate] = slot
+    for edge in range(graph.edge_start[candidate], graph.edge_start[candidate + 1]):
+        target, worth = np.int64(graph.edge_target[edge]), graph.edge_worth[edge]
+        if worth > slots.best[target]:
+            _set_ranks(slots, target, slot, worth, slots.best[target])
+        elif worth > slots.second[target]:
+            _set_ranks(slots, target, slots.owner[target], slots.best[target], worth)
 
 
 @jitable_in_place
 def _rank(graph: Graph, slots: Slots, target: Any) -> None:
     """Find a target's two best picks again."""
-    slots.loss[slots.owner[target]] -= slots.best[target] - slots.second[target]
     k = len(slots.member)
     owner, best, second = k, 0.0, 0.0
     for edge in range(graph.worth.shape[1]):
-        slot, worth = slots.slot_of[graph.candidates[target, edge]], graph.worth[target, edge]
-        if slot < k and worth > second:
+        worth = graph.worth[target, edge]
+        slot = slots.slot_of[np.uint32(graph.candidates[target, edge])]
+        if (slot < k) & (worth > second):
             owner, best, second = (slot, worth, best) if worth > best else (owner, best, worth)
+    _set_ranks(slots, target, owner, best, second)
+
+
+@jitable_in_place
+def _set_ranks(slots: Slots, target: Any, owner: int, best: float, second: float) -> None:
+    slots.loss[slots.owner[target]] -= slots.best[target] - slots.second[target]
     slots.owner[target], slots.best[target], slots.second[target] = owner, best, second
     slots.loss[owner] += best - second

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.covering.masks import MASK_WIDTH, exceeding, lowest_bit
 from dpp_greedy.covering.space import LANES, Indices, Space
 from submodular.compiling import jit
 from submodular.kernels.entries import Entries
@@ -29,30 +30,43 @@ def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
     entries_for = space.data.entries_with(items)
     gains, covered = np.zeros((LANES, len(items))), np.zeros(space.n)
     margin = 2 * space.rounding if space.in_integers else 0.0
+    least = space.least_closeness - margin
     space.sweep(
         rows,
         space.points(items),
         lambda lane, span, scores: _add_gains(
-            *entries_for(rows[span]), scores, margin, gains[lane], covered[span]
+            *entries_for(rows[span]), scores, least, margin, gains[lane], covered[span]
         ),
+        rank_only=True,
     )
     return Totals(picks, gains.sum(axis=0)[len(given) :], covered)
 
 
 @jit
 def _add_gains(
-    entries: Entries, rows: Any, items: Any, scores: Any, margin: float, gains: Any, covered: Any
+    entries: Entries,
+    rows: Any,
+    items: Any,
+    scores: Any,
+    least: float,
+    margin: float,
+    gains: Any,
+    covered: Any,
 ) -> None:
     """The scores only say where a row's best similarity may rise. The kernel says by how much."""
     rises, exact = np.empty(len(items), np.int64), pair_buffer(len(items), 1)
     risers = np.empty(len(items), np.int64)
     for position in range(len(rows)):
-        line, bar, count = scores[position], -margin, 0
-        for place in range(len(items)):
-            if line[place] > bar:
-                bar = max(bar, line[place] - margin)
-                rises[count], risers[count] = place, items[place]
-                count += 1
+        line, bar, count = scores[position], least, 0
+        for first in range(0, len(items), MASK_WIDTH):
+            mask = exceeding(line, first, len(items), bar)
+            while mask:
+                place = first + lowest_bit(mask)
+                mask &= mask - 1
+                if line[place] > bar:
+                    bar = max(bar, line[place] - margin)
+                    rises[count], risers[count] = place, items[place]
+                    count += 1
         entries.fill_block(rows[position : position + 1], risers[:count], exact)
         best = 0.0
         for rise in range(count):

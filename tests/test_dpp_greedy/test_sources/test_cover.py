@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dpp_greedy import cover
+from dpp_greedy import coreset_weights, cover
 from tests.test_dpp_greedy.test_sources.stores import STORES, Recorded, npy_shards
 
 X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
@@ -49,6 +49,18 @@ def test_a_nan_is_named_with_its_shard(tmp_path):
     data[750, 3] = np.inf
     with pytest.raises(ValueError, match=r"in row 750 \(row 50 of .*part-7\.npy\)"):
         cover(npy_shards(data, tmp_path, 10), 3)
+
+
+@pytest.mark.parametrize("store", ["npy shards", "own class"])
+def test_the_estimator_and_the_weights_take_stored_rows(store, tmp_path):
+    from dpp_greedy import DiverseSelector
+
+    stored, labels, picks = STORES[store](X, tmp_path), np.arange(len(X)), cover(X, 5)
+    selector = DiverseSelector(5, method="cover")
+    rows, chosen = selector.fit_resample(stored, labels)
+    assert (list(chosen), selector.n_features_in_) == (list(picks), 12)
+    assert np.array_equal(rows, X[picks])
+    assert np.array_equal(coreset_weights(stored, picks), coreset_weights(X, picks))
 
 
 def test_a_copy_that_cannot_fit_is_refused_unread(monkeypatch):
