@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs test-install bench test-detectors bench-detectors
+.PHONY: demo test lint docs test-install bench bench-scaling test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
@@ -31,6 +31,10 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.logdet
 	$(BIN)/python -m benchmarks.cover
 	$(BIN)/python -m benchmarks.ratios
+
+# This writes 18 GB of data to FOLDER.
+bench-scaling: $(VENV)/with-test
+	$(BIN)/python -m benchmarks.scaling $(FOLDER)
 
 # Torch takes gigabytes, so it has an environment of its own.
 TORCH_VENV ?= .venv-torch

@@ -46,6 +46,11 @@ def peak_megabytes(run):
     return f"{(peak + (arrow.default_memory_pool().max_memory() if arrow else 0)) / 1e6:,.0f} MB"
 
 
+def in_new_process(function, folder):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, folder).result()
+
+
 def capped(folder):
     resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
     return best_time(partial(dg.select, mixtures(folder, 20), 100), 0)
@@ -53,8 +58,7 @@ def capped(folder):
 
 def large(folder):
     print_header("rows", "where", "time", "per row", "passes")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        runs = [(20, "file, 2 GB cap", process.submit(capped, folder).result())]
+    runs = [(20, "file, 2 GB cap", in_new_process(capped, folder))]
     # A plain view of the cached map takes the route for arrays in memory, without a second copy.
     for millions, form in (20, np.asarray), (1, np.array):
         rows = form(mixtures(folder, millions))
@@ -65,19 +69,27 @@ def large(folder):
         print_row([f"{millions}M", where, format_seconds(seconds), per_row, result.passes or "–"])
 
 
-def formats(folder):
+def write_formats(folder):
     import h5py
     import pyarrow as pa
     import zarr
     from pyarrow import parquet
 
     rows = np.array(mixtures(folder, 1))
+    zarr.create_array(folder / "rows.zarr", data=rows, chunks=(8192, D), overwrite=True)
+    with h5py.File(folder / "rows.h5", "w") as file:
+        file["rows"] = rows
+    column = pa.FixedSizeListArray.from_arrays(rows.ravel(), D)
+    parquet.write_table(pa.table({"embedding": column}), folder / "rows.parquet")
+
+
+def formats(folder):
+    import h5py
+    import zarr
+
     if not (folder / "rows.parquet").exists():
-        zarr.create_array(folder / "rows.zarr", data=rows, chunks=(8192, D), overwrite=True)
-        with h5py.File(folder / "rows.h5", "w") as file:
-            file["rows"] = rows
-        column = pa.FixedSizeListArray.from_arrays(rows.ravel(), D)
-        parquet.write_table(pa.table({"embedding": column}), folder / "rows.parquet")
+        in_new_process(write_formats, folder)  # Writing would count toward Arrow's peak.
+    rows = np.array(mixtures(folder, 1))
     print_header("source", "time", "passes", "extra memory")
     expected = list(dg.select(rows, 100))
     for name, source in {

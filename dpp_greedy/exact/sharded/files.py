@@ -30,7 +30,7 @@ class FileShards:
         self.source, self.passes = source, 0
         self._is_cached = source.is_mapped and source.nbytes < psutil.virtual_memory().available
         # A pass that must wait for the disk, or decode every row, is worth more memory.
-        self.pool_size = pool_size(source, *((12, 2**26) if self._is_cached else (24, 2**28)))
+        self.pool_size = pool_size(source, *((12, 2**26) if self._is_cached else (18, 2**28)))
         self._spans = np.array([[0, source.shape[0]]])
 
     def place(self) -> None:
