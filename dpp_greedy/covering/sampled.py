@@ -11,7 +11,7 @@ from submodular.constraints import Constraints
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 
-_FEWEST_SCANNED = 50_000
+_FEWEST_TARGETS, _FEWEST_SCANNED = 4000, 50_000
 _MOST_REPAIRS = 3
 _HELPFUL_PER_PICK = 12
 # Up to so many rows, `refine` prices every swap.
@@ -34,8 +34,10 @@ def sampled_selection(
         rounds, targets, scanned = _effort(n, len(picks))
         if rounds > 1 and search.is_choosy:
             picks = search.regrow(picks, targets, scanned)
-        for left in range(rounds, 0, -1):  # Only the last round has to settle close calls.
-            picks = search.improve(picks, targets if left == 1 else targets // 2, scanned)
+        # Only the last round has to settle close calls, but beside a large scan targets are cheap.
+        early = min(targets, max(targets // 2, _FEWEST_TARGETS, n // 20))
+        for left in range(rounds, 0, -1):
+            picks = search.improve(picks, targets if left == 1 else early, scanned)
         totals = _without_idle_picks(search, _totals(search, picks))
     if refine and len(totals.picks):
         totals = _refine(search, totals, show)
@@ -46,7 +48,7 @@ def _effort(n: int, k: int) -> tuple[int, int, int]:
     """Return the number of rounds, the last one's targets, and the rows scanned in each."""
     # With few rows to a pick there is less to find, and a round costs more.
     rounds = 0 if not k else 3 if n > 40 * k else 2 if n > 6 * k else 1
-    targets = max(48 * k, min(4000 + 100 * k, 24_000))
+    targets = max(48 * k, min(_FEWEST_TARGETS + 100 * k, 24_000))
     return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
 
 
@@ -54,7 +56,7 @@ def _planned_pairs(n: int, k: int) -> float:
     rounds, targets, scanned = _effort(n, k)
     pool, first_targets = steps.stage_size(k)
     start = (1 + k / steps.PICKS_PER_STAGE) * (pool + k / 2) * (pool + first_targets)
-    each_target = k * (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) + steps.draw_count(k)
+    each_target = k * (steps.LLOYD_STEPS + steps.CENTRAL_ROWS + 1) + steps.draw_count(n, k)
     return start + (rounds + 1) / 2 * targets * each_target + (rounds * scanned + n) * k
 
 

@@ -38,9 +38,9 @@ def stage_size(k: int) -> tuple[int, int]:
     return min(384 + 3 * k, STAGE_POOL), min(1536 + 12 * k, STAGE_TARGETS)
 
 
-def draw_count(k: int) -> int:
-    """Return how many rows a round draws as candidates for k picks."""
-    return FEWEST_LINKS + max(k, min(128 + 2 * k, STAGE_POOL))
+def draw_count(n: int, k: int) -> int:
+    """Return how many rows a round draws as candidates for k picks among n rows."""
+    return FEWEST_LINKS + max(k, min(128 + int(k * min(2 + n / 100_000, 12)), STAGE_POOL))
 
 
 class Search:
@@ -77,7 +77,7 @@ class Search:
         """
         k, start, allowance = len(picks), self.constraints.start(), self.constraints.after(picks)
         items = open_items(start._replace(free=allowance.free))
-        draws = draw_count(k)
+        draws = draw_count(self.space.n, k)
         if len(items) <= draws + (CENTRAL_ROWS + 1) * k:
             return self.swap(picks, items, targets)
         centres, need = self._centres(picks, targets)

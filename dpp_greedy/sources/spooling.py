@@ -1,6 +1,8 @@
 """A copy of a source that is cheap to read many times, and at scattered rows."""
 
+import ctypes
 import mmap
+import platform
 import shutil
 import sys
 import tempfile
@@ -29,7 +31,14 @@ def mapped_copy(source: RowSource) -> RowSource:
         for _, block in blocks:
             file.write(block.data)
         file.flush()
-        if arrow := sys.modules.get("pyarrow"):  # Its allocator keeps what the readers have freed.
-            arrow.default_memory_pool().release_unused()
         memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _return_freed_memory()
     return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what the reading threads have freed, where no other thread can use it."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
