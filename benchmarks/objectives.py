@@ -70,16 +70,19 @@ def facility(n: int, k: int) -> Case:
     )
 
 
-def facility_neighbours() -> Case:
+def facility_neighbours(n: int, k: int) -> Case:
     from scipy.sparse import csr_matrix
 
-    graph = csr_matrix(sm.FacilityLocation(embeddings(20_000), n_neighbors=50).matrix)
+    def build(lib: Any, by_points: Any) -> Any:
+        return lib.FacilityLocationFunction(n, "sparse", sijs=by_points, num_neighbors=50)
+
     return Case(
-        graph,
-        500,
+        csr_matrix(sm.FacilityLocation(embeddings(n), n_neighbors=50).matrix),
+        k,
         partial(sm.FacilityLocation, kernel="precomputed"),
         {"name": "FacilityLocationSelection", "metric": "precomputed", "optimizer": "lazy"},
-        None,  # submodlib's sparse mode did not finish in two minutes.
+        build if n <= 2000 else None,  # At 20,000 it did not finish in two minutes.
+        lambda graph: graph.T.tocsr(),
     )
 
 
@@ -141,7 +144,8 @@ def graph_cut() -> Case:
 CASES = {
     "facility": partial(facility, 20_000, 500),
     "facility-small": partial(facility, 500, 20),
-    "facility-neighbours": facility_neighbours,
+    "facility-sparse": partial(facility_neighbours, 20_000, 500),
+    "facility-sparse-small": partial(facility_neighbours, 2000, 50),
     "features-sqrt": partial(features, "sqrt"),
     "features-log": partial(features, "log"),
     "features-sparse": sparse_features,

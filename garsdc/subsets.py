@@ -77,6 +77,11 @@ def select_subset(
             "measure_ratios enumerates every subset, so it takes at most "
             f"{_MOST_ITEMS_TO_MEASURE} items; f has {f.n}"
         )
+    if measure_ratios and f.exact_size:
+        raise ValueError(
+            f"measure_ratios does not apply to {f!r}: the bounds need sets of different sizes "
+            "to be comparable, which those of a log-determinant are not"
+        )
     found = sm.maximize(
         f,
         k,

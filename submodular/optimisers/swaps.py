@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.arrays import NO_FLOATS
 from submodular.compiling import jit
 from submodular.constraints import Allowance, Constraints, open_items
 from submodular.objectives.base import Objective
@@ -77,9 +78,9 @@ def _contenders(
     """
     f = cursor.objective
     outsiders = open_items(constraints.without(members).start())
-    losses = np.full(len(members), -np.inf)
-    if f.submodular and len(members) >= 2 * _RANGES_TO_SCREEN:
-        losses = _losses(f, constraints, members)
+    longest_screened = -(-len(members) // _RANGES_TO_SCREEN) if f.submodular else 0
+    losses = _losses(f, constraints, members) if longest_screened > 2 else NO_FLOATS
+    # Each open range's end, and the items that are still in the running within it.
     stack, is_member = [(len(members), outsiders)], np.zeros(f.n, np.bool_)
     for low, high in halves(cursor, members, kept):
         while stack[-1][0] <= low:
@@ -88,7 +89,7 @@ def _contenders(
         if high - low == 1:
             yield low, items
             is_member[members[low]] = True
-        elif 2 < high - low <= -(-len(members) // _RANGES_TO_SCREEN) and losses[low] > -np.inf:
+        elif 2 < high - low <= longest_screened:
             items = items[~is_member[items]]
             stack.append((high, items[cursor.gains(items) > losses[low:high].min()]))
         elif high - low > 2 and f.catches_up:  # Both halves then start from here.

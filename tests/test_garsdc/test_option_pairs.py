@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import garsdc
+import submodular as sm
 from garsdc.attacks import METHODS
 from tests.test_garsdc.detectors import BrightnessDetector, TemplateDetector, random_image
+from tests.test_submodular.test_optimisers.test_option_pairs import CountingExecutor
 
 IMAGE, BOXES = random_image(32, 48), [[4, 4, 20, 20]]
 UPWARDS = np.ones((32, 48, 3))
@@ -82,6 +84,22 @@ def test_evaluate(coco, capsys):
         assert detector.widest == pair.get("batch_size", 1)
         assert bool(capsys.readouterr().err) == ("progress" in pair)
     assert pickle.loads(pickle.dumps(report)).clean == report.clean
+
+
+def test_select_subset(capsys):
+    f = sm.SetFunction(lambda indices: np.sqrt(indices.sum()), 6, monotone=True)
+    options = {"parts": 2, "max_evaluations": 70, "measure_ratios": True, "progress": True}
+    for pair in pairs(options | {"executor": None}):
+        executor = CountingExecutor()
+        pair |= {"executor": executor} if "executor" in pair else {}
+        result = garsdc.select_subset(f, 2, rng=0, **pair)
+        assert len(result.parts) == pair.get("parts", 4)
+        assert (result.evaluations <= 70) == ("max_evaluations" in pair)
+        assert (result.guarantee is not None) == ("measure_ratios" in pair)
+        assert (executor.tasks > 0) == ("executor" in pair)
+        assert bool(capsys.readouterr().err) == ("progress" in pair)
+    with pytest.raises(ValueError, match="measure_ratios does not apply"):
+        garsdc.select_subset(sm.SetFunction(len, 6, exact_size=True), 2, measure_ratios=True)
 
 
 def test_attacks_from_many_threads_agree_and_pickle():
