@@ -103,14 +103,18 @@ def refined(X, kernel, k, ridge, *rest):
 
 
 def certified(X, kernel, k, ridge, *rest):
-    """Return the picks and the shrunken Hadamard bound, read from the loop's own factor."""
+    """Return the picks and the bounds that `certify` tries, read from the loop's own factor."""
     picks, factor, residual = one_row_per_pick(X, kernel, k, ridge, *rest, with_factor=True)
     np.square(factor, out=factor)
     pivots = 1 + ridge - np.triu(factor[:, picks], 1).sum(axis=0)
     factor[:, picks], residual[picks] = np.triu(factor[:, picks], 1) + np.diag(pivots), 0
     shrink = np.minimum(np.geomspace(pivots.min(), pivots.max(), 12)[:, None] / pivots, 1)
     largest = np.partition(residual + shrink.astype(X.dtype) @ factor, -k)[:, -k:]
-    return picks, (np.log(largest).sum(axis=1) - np.log(shrink).sum(axis=1)).min()
+    bound = (np.log(largest).sum(axis=1) - np.log(shrink).sum(axis=1)).min()
+    if len(X) <= 512:
+        unit = X / np.linalg.norm(X.astype(float), axis=1, keepdims=True)
+        bound = min(bound, np.log(np.linalg.eigh(unit @ unit.T)[0][-k:] + ridge).sum())
+    return picks, bound
 
 
 def stacked(X, k, ridge, quality):

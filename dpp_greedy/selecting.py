@@ -13,7 +13,7 @@ from dpp_greedy.exact.checkpoint import Checkpoint
 from dpp_greedy.exact.problem import NO_FLOATS, Problem
 from dpp_greedy.exact.sharded.gathered import Gathered
 from dpp_greedy.exact.sharded.opening import locate, open_kernel
-from dpp_greedy.exact.small import solve_small
+from dpp_greedy.exact.small import solve_small, solve_small_cosine
 from dpp_greedy.exact.solver import solve
 from submodular.arguments import as_count, as_flag, as_number, check_device
 from submodular.arrays import as_matrix
@@ -102,9 +102,9 @@ def select(
     if shards is None:
         X = as_matrix(X, "X")
     options = given, exclude, groups, max_per_group, costs, budget
-    is_plain = are_defaults(refine, certify, progress, length_scale, quality, checkpoint, *options)
-    if k and is_plain and isinstance(kernel, str) and kernel == "cosine":
-        selection = solve_small(X, k, ridge, NO_FLOATS, 1.0)
+    is_plain = are_defaults(refine, certify, progress, shards, quality, checkpoint, *options)
+    if k and is_plain and isinstance(kernel, str) and kernel == "cosine" and length_scale is None:
+        selection = solve_small_cosine(X, k, ridge, NO_FLOATS, 1.0)
         if selection is not None:
             return selection
     constraints = parse_constraints(X.shape[0], k, *options)
@@ -114,6 +114,8 @@ def select(
     else:
         similarity, mean = open_kernel(shards, kernel, length_scale, quality, constraints)
     similarity.ridge = ridge * (mean or 1) if kernel == "linear" else ridge
+    if k and is_plain and (selection := solve_small(similarity, k, repeats_last=True)):
+        return selection
     problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
     problem, saved = problem.with_lowest_baseline(), None
     if checkpoint is not None:

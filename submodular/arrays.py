@@ -1,21 +1,25 @@
 """Take the caller's arrays in, without changing them and without needless copies."""
 
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.compiling import jit_in_place
 from submodular.threads import map_ranges
 
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
 NO_FLOATS: NDArray[np.float64] = np.empty(0)
 NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
 
+_LEAST_TURNED, _STRIP = 2**15, 64
+
 
 def is_sparse(data: object) -> bool:
     """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(data)
 
 
@@ -39,7 +43,7 @@ def as_matrix(data: Any, name: str) -> Any:
     Values are not checked: solvers do that in a pass that they make anyway, or call
     `require_finite`.
     """
-    matrix = as_real_array(data, name) if type(data) is np.ndarray or not is_sparse(data) else data
+    matrix = as_real_array(data, name) if not is_sparse(data) else data
     if matrix.ndim != 2:
         if matrix.shape == (0,):
             return np.empty((0, 0))
@@ -63,7 +67,7 @@ def as_vector(data: Any, name: str, length: int) -> NDArray[np.float64]:
 def as_weights(data: Any, name: str, length: int) -> NDArray[np.float64]:
     """Return one finite, non-negative float64 per item."""
     weights = as_vector(data, name, length)
-    if length and not (weights.min() >= 0 and weights.max() < np.inf):
+    if not (smallest(weights) >= 0 and largest(weights) < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(f"{name} must be finite and non-negative, but row {row} is {weights[row]}")
     return weights
@@ -81,12 +85,23 @@ def as_indices(data: Any, name: str, n: int) -> NDArray[np.int64]:
         raise TypeError(f"{name} must hold integer indices, got dtype {indices.dtype}{remedy}")
     if indices.ndim != 1:
         raise ValueError(f"{name} must be a 1-D list of indices, got shape {indices.shape}")
-    outside = (indices < 0) | (indices >= n)
-    if outside.any():
-        raise ValueError(
-            f"{name} holds index {indices[outside][0]}, which is out of range for {n} items"
-        )
-    return indices[np.sort(np.unique(indices, return_index=True)[1])].astype(np.int64)
+    ordered = np.sort(indices)
+    if ordered.item(0) < 0 or ordered.item(-1) >= n:
+        outside = indices[(indices < 0) | (indices >= n)]
+        raise ValueError(f"{name} holds index {outside[0]}, which is out of range for {n} items")
+    if np.count_nonzero(ordered[1:] == ordered[:-1]):
+        indices = indices[np.sort(np.unique(indices, return_index=True)[1])]
+    return indices.astype(np.int64)
+
+
+def smallest(vector: NDArray[Any]) -> float:
+    """Return the minimum, NaN if there is one, or 0 if empty. `min` takes far longer to start."""
+    return vector.item(vector.argmin()) if vector.size else 0.0
+
+
+def largest(vector: NDArray[Any]) -> float:
+    """Like `smallest`."""
+    return vector.item(vector.argmax()) if vector.size else 0.0
 
 
 def require_finite(matrix: Any, name: str, first_row: int = 0) -> None:
@@ -115,19 +130,33 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
-    """Copy into C order, in blocks that fit the cache: data frames come column by column."""
-    if array.ndim != 2:
+    """Copy into C order. Data frames come column by column, which NumPy is slow to turn."""
+    if (
+        array.ndim != 2
+        or array.size < _LEAST_TURNED
+        or not (array.flags.fnc and array.flags.aligned)
+    ):
         return array.copy(order="C")
-    copy = np.empty(array.shape, array.dtype)
-    step = max(64, 2**15 // max(1, array.shape[1]))
-
-    def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, step):
-            rows = slice(first, min(first + step, stop))
-            copy[rows] = array[rows]
-
-    map_ranges(fill, len(array), 16 * array.size)
+    copy, bits = np.empty(array.shape, array.dtype), f"u{array.itemsize}"
+    turn = partial(_transpose, read_only(array.T.view(bits)), copy.view(bits))
+    map_ranges(turn, max(array.shape), 16 * array.size)
     return copy
+
+
+@jit_in_place
+def _transpose(source: Any, target: Any, start: int, stop: int) -> None:
+    """Fill a range of the target's longer side, in strips that stay in the cache."""
+    rows, columns = target.shape
+    for first in range(start, stop, _STRIP):
+        strip = range(np.uint64(first), np.uint64(min(first + _STRIP, stop)))
+        if rows >= columns:
+            for column in range(columns):
+                for row in strip:
+                    target[row, column] = source[column, row]
+        else:
+            for row in range(rows):
+                for column in strip:
+                    target[row, column] = source[column, row]
 
 
 def _to_numpy(data: Any, name: str) -> NDArray[Any]:

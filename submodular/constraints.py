@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.arguments import as_count, as_number
-from submodular.arrays import NO_FLOATS, NO_INTEGERS, as_indices, as_weights
+from submodular.arrays import NO_FLOATS, NO_INTEGERS, as_indices, as_weights, largest, smallest
 from submodular.compiling import compiled_methods
 from submodular.selection import StopReason
 
@@ -85,7 +85,8 @@ class Constraints(NamedTuple):
 
     def start(self) -> Allowance:
         """Return the allowance of a run that has picked nothing yet."""
-        free = np.ones(self.n, np.bool_)
+        free = np.empty(self.n, np.bool_)
+        free.fill(True)
         free[self.given] = free[self.exclude] = False
         budget = np.inf if self.budget is None else self.budget
         return Allowance(free, self.group, self.room.copy(), self.costs, np.zeros(1), budget)
@@ -196,12 +197,18 @@ def _number_groups(
         except TypeError as error:
             raise TypeError(f"groups must hold hashable labels: {error}") from None
         names = list(numbers)
+    elif labels.dtype.kind in "iu" and smallest(labels) >= 0 and largest(labels) < n:
+        distinct = np.flatnonzero(np.bincount(labels.astype(np.int64)))  # This needs no sort.
+        numbering = np.empty(n, np.int64)
+        numbering[distinct] = np.arange(len(distinct))
+        group, names = numbering[labels], distinct.tolist()
     else:
         distinct, group = np.unique(labels, return_inverse=True)
         if distinct.dtype.kind in "Mm":  # Nanoseconds would become plain integers.
             distinct = distinct.astype(distinct.dtype.str.replace("ns", "us"))
         names = distinct.tolist()
-    missing = [number for number, name in enumerate(names) if _is_missing(name)]
+    can_be_missing = names if labels.dtype.kind not in "iuUS" else []
+    missing = [number for number, name in enumerate(can_be_missing) if _is_missing(name)]
     if missing:
         raise ValueError(f"groups has a missing label in row {np.isin(group, missing).argmax()}")
     if not isinstance(max_per_group, Mapping):

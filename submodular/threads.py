@@ -17,7 +17,7 @@ T = TypeVar("T")
 _NOTHING: Any = object()
 
 # Work is counted in multiply-adds. Below this, waking a thread costs more than it saves.
-_LEAST_SHARED_WORK = 5_000_000
+LEAST_SHARED_WORK = 5_000_000
 # A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
 _MOST_WORK_PER_TASK = 500_000_000
 
@@ -39,7 +39,7 @@ def map_ranges(task: Callable[[int, int], T], size: int, work: float) -> list[T]
 
     `work` is a rough total of multiply-adds. It and the thread count decide where ranges are cut.
     """
-    if work < _LEAST_SHARED_WORK or size < 2:
+    if work < LEAST_SHARED_WORK or size < 2:
         return [task(0, size)]
     threads = thread_count()
     parts = min(size, threads * (1 + int(work // (threads * _MOST_WORK_PER_TASK))))
@@ -73,7 +73,7 @@ def for_each(task: Callable[[T], None], inputs: Iterator[T], threads: int) -> No
         finally:
             is_over = True  # After an error or Ctrl-C, the other threads stop too.
 
-    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
+    helpers = [thread_pool().submit(drain) for _ in range(threads - 1)]
     try:
         drain()
     finally:
@@ -90,9 +90,9 @@ def _blas_libraries() -> list[Any]:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="dpp-greedy")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)

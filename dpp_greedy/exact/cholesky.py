@@ -77,7 +77,7 @@ def pivoted_cholesky(
     if suspects.size and (item := _first_indefinite(items.run, suspects)) >= 0:
         items.refuse_indefinite(item)
 
-    factor = items.run.factor.lower[:, : items.made]  # type: ignore[union-attr]
+    factor = items.run.factor.lower[:, : items.made]
     for step, item in enumerate(chosen.tolist()):
         factor[item, step + 1 :] = 0
     variances = np.maximum(ledger.residual, kernel.ridge)

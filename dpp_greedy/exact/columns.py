@@ -1,101 +1,67 @@
-"""One whole Cholesky column for each pick (Chen et al. 2018).
-
-While the factor fits in the cache and entries are cheap, this beats keeping track of who is behind.
-"""
+"""The Cholesky factor held column by column (Chen et al. 2018), for runs of consecutive items."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dpp_greedy.exact.ledger import Scoring
-from dpp_greedy.exact.problem import Picks, Problem
-from dpp_greedy.exact.repeats import new_repeats
-from dpp_greedy.exact.triangular import entry_rank_floor
-from submodular.arrays import NO_INTEGERS
-from submodular.compiling import jit, jitable_in_place
-from submodular.kernels import CallableKernel, MatrixKernel
-from submodular.kernels.pairs import pair_buffer, subtract_rows
-
-_MOST_PICKS, _MOST_ENTRIES, _MOST_ENTRY_COST = 64, 2**21, 64
-_CHUNK = 512
+from dpp_greedy.exact.ledger import RUN_BLOCK, Ledger, Scoring
+from dpp_greedy.exact.triangular import NEGLIGIBLE, entry_rank_floor
+from submodular.compiling import compiled_methods, jitable, jitable_in_place
+from submodular.kernels import Kernel, MatrixKernel
+from submodular.kernels.pairs import aligned_empty, subtract_rows
 
 
-def pick_by_columns(problem: Problem) -> Picks | None:
-    """Return greedy's picks, or None unless the job is small, unconstrained and well posed.
+@compiled_methods
+class Columns(NamedTuple):
+    entries: Any  # one of `kernels.entries.Entries`
+    columns: NDArray[np.float64]  # (picks, at least n)
+    triangle: NDArray[np.float64]  # (picks, picks), the picks' own rows
 
-    Rank, indefiniteness and repeated rows are all left to the general solver.
-    """
-    kernel, constraints, k = problem.kernel, problem.constraints, problem.constraints.most_picks
-    if k > _MOST_PICKS or k * kernel.n > _MOST_ENTRIES or kernel.entry_cost > _MOST_ENTRY_COST:
-        return None
-    if isinstance(kernel, CallableKernel) or problem.stops_at_baseline:
-        return None
-    extras = constraints.given, constraints.exclude, constraints.group, constraints.costs
-    if any(map(len, (*extras, problem.bonus, problem.precedence, problem.forced))):
-        return None
-    picks = Picks(np.empty(k, np.int64), np.empty(k), NO_INTEGERS)
-    scoring = problem.scoring(entry_rank_floor(kernel), by_cost=False)
-    if not _pick(
-        kernel.entries(), kernel.base_diagonal, scoring, *problem.watched_rows(), *picks[:2]
-    ):
-        return None
-    if isinstance(kernel, MatrixKernel):
-        kernel.check_for(picks.indices)
-    return picks
+    def catch_up_run(self, ledger: Ledger, items: Any, seen: int, buffer: Any) -> None:
+        """Take the picks from `seen` on out of the residuals of consecutive items."""
+        start, made = items[0], ledger.made[0]
+        residual = ledger.residual[start : start + len(items)]
+        for first in range(seen, made, RUN_BLOCK):
+            picks = ledger.picks[first : min(first + RUN_BLOCK, made)]
+            self.entries.fill_block(items, picks, buffer)
+            for step in range(first, first + len(picks)):
+                row = self.triangle[step]
+                form_column(buffer[step - first], row, self.columns, step, start, residual)
 
+    def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
+        return ledger.residual[item]
 
-@jit
-def _pick(
-    entries: Any, diagonal: Any, scoring: Scoring, rows: Any, watched: int, picks: Any, pivots: Any
-) -> bool:
-    n, k = len(diagonal), len(picks)
-    columns, buffer, weights = np.empty((k, n)), pair_buffer(1, _CHUNK), np.empty(k)
-    residual, items, repeats = np.empty(n), np.empty(n, np.int64), new_repeats(rows, watched, k)
-    for item in range(n):
-        residual[item], items[item] = diagonal[item] + scoring.ridge, item
-    for step in range(k):
-        pick = _best_item(scoring, diagonal, residual)
-        if pick < 0 or repeats.repeats_a_pick(pick):
-            return False
-        repeats.remember_pick(pick)
-        picks[step], pivots[step] = pick, max(residual[pick], scoring.ridge)
+    def append_pick(self, ledger: Ledger, item: int, residual: float) -> None:
+        step = ledger.made[0]
         for earlier in range(step):
-            weights[earlier] = columns[earlier, pick]
-        weights[step], residual[pick] = math.sqrt(pivots[step]), np.nan
-        for start in range(0, n if step + 1 < k else 0, _CHUNK):
-            entries.fill_block(items[start : start + _CHUNK], picks[step : step + 1], buffer)
-            form_column(buffer[0], weights, columns, step, start, residual[start : start + _CHUNK])
-    return True
+            self.triangle[step, earlier] = self.columns[earlier, item]
+        self.triangle[step, step] = math.sqrt(residual)
 
 
-@jitable_in_place
-def _best_item(scoring: Scoring, diagonal: Any, residual: Any) -> int:
-    """Return −1 if the best residual might be rounding, or any is negative. Picks hold NaN."""
-    largest, negatives = 0, 0
-    for item in range(len(residual)):  # Positive floats order as their bits do, which vectorises.
-        bits: Any = np.float64(residual[item]).view(np.int64)
-        largest = max(largest, bits if residual[item] > 0 else 0)
-        negatives += residual[item] < -scoring.negative_floor * diagonal[item]
-    most = np.int64(largest).view(np.float64)
-    if negatives or not most > math.sqrt(scoring.rank_floor) * scoring.unit:
-        return -1
-    best, best_priority = -1, scoring.priority_of(0, most, most)
-    while True:  # The first item that ties with the largest.
-        best = _first_above(residual, best + 1, most * (1 - 1e-10))
-        if best < 0 or scoring.priority_of(best, residual[best], most) == best_priority:
-            return best
+@jitable
+def new_columns(entries: Any, n: int, most_picks: int) -> Columns:
+    columns = aligned_empty(most_picks, (n + 7) // 8 * 8, np.float64)
+    return Columns(entries, columns, np.empty((most_picks, most_picks)))
 
 
-@jitable_in_place
-def _first_above(values: Any, start: int, bar: float) -> int:
-    for first in range(start, len(values), 64):
-        some, found = values[first : first + 64], 64
-        for i in range(len(some)):
-            found = min(found, i if some[i] > bar else 64)
-        if found < 64:
-            return first + found
-    return -1
+class ColumnStore:
+    """Holds a run's `Columns`."""
+
+    def __init__(self, kernel: Kernel, most_picks: int) -> None:
+        self._kernel, self.rank_floor = kernel, entry_rank_floor(kernel)
+        self.factor = new_columns(kernel.entries(), kernel.n, most_picks)
+
+    def update_cost(self, made: int) -> float:
+        return self._kernel.entry_cost + 2 * made
+
+    def make_room(self, ledger: Ledger) -> int:
+        return len(ledger.picks)
+
+    def check(self, picks: NDArray[np.int64]) -> None:
+        if isinstance(self._kernel, MatrixKernel):
+            self._kernel.check_for(picks)
 
 
 @jitable_in_place
@@ -107,5 +73,6 @@ def form_column(
     subtract_rows(pick_row[:step], columns, start, entries[:count])
     scale, column = 1 / pick_row[step], columns[step, start:]
     for i in range(count):
-        column[i] = scale * entries[i]
-        residual[i] -= column[i] * column[i]
+        entry = scale * entries[i]
+        column[i] = 0.0 if abs(entry) < NEGLIGIBLE else entry
+        residual[i] -= entry * entry

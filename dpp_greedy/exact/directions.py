@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.ledger import Ledger, Scoring
-from submodular.compiling import compiled_methods, jitable, jitable_in_place
+from dpp_greedy.exact.ledger import RUN_BLOCK, Ledger, Scoring
+from submodular.compiling import compiled_methods, inlined, jitable, jitable_in_place
 from submodular.kernels.features import ProductKernel
 from submodular.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
 from submodular.kernels.rows import Rows
@@ -68,12 +68,18 @@ class Directions(NamedTuple):
                 self.rows.project_in_float32(items, self.basis32, block, buffer)
             else:
                 self.rows.project(items, self.basis, block, buffer)
-            for j in range(len(block)):
-                for i in range(len(items)):
-                    overlap = scale[i] * buffer[j, i]
-                    residual[i] -= overlap * overlap
+            _lower(residual, scale, buffer, len(block), len(items))
         for i in range(len(items)):
             ledger.residual[np.uint64(items[i])] = residual[i]
+
+    def catch_up_run(self, ledger: Ledger, items: Any, seen: int, buffer: Any) -> None:
+        """Like `catch_up`, for consecutive items, and always in float64."""
+        residual, scale = ledger.residual[items[0] :], self.row_scale[items[0] :]
+        stop = ledger.made[0] - self.tally[FOLDED]
+        for first in range(seen - self.tally[FOLDED], stop, RUN_BLOCK):
+            block = self.numbers[first : min(first + RUN_BLOCK, stop)]
+            self.rows.project(items, self.basis, block, buffer)
+            _lower(residual, scale, buffer, len(block), len(items))
 
     def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
         """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
@@ -177,6 +183,14 @@ class DirectionStore:
 def can_screen(values: Any, d: int) -> bool:
     """Say whether float32 holds the values, and the rows are long enough to gain by it."""
     return values.itemsize <= 4 and d > 8
+
+
+@inlined
+def _lower(residual: Any, scale: Any, overlaps: Any, directions: int, items: int) -> None:
+    for j in range(directions):
+        for i in range(items):
+            overlap = scale[i] * overlaps[j, i]
+            residual[i] -= overlap * overlap
 
 
 @jitable_in_place

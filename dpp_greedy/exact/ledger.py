@@ -11,6 +11,8 @@ from submodular.elementary import log
 # Priorities are int64, which unlike floats can be compared in vector registers.
 DROPPED = -(2**63) + 1
 SUSPECT = 2**63 - 1
+# The most picks that `catch_up_run` takes at once: its buffer has this many rows.
+RUN_BLOCK = 8
 
 # Gains are rounded to 1.5e-11, so that equal gains tie however they were computed.
 _STEPS_PER_NAT = 2.0**36

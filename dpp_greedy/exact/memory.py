@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 
 from dpp_greedy.exact.directions import DirectionStore
 from dpp_greedy.exact.leaders import leaders
-from dpp_greedy.exact.ledger import DROPPED, new_ledger
-from dpp_greedy.exact.picker import Picker, Store
+from dpp_greedy.exact.ledger import DROPPED
+from dpp_greedy.exact.picker import Picker, SweptStore, new_run
 from dpp_greedy.exact.pool import Pool
-from dpp_greedy.exact.problem import Picks, Problem
+from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.recomputed import RecomputedStore
-from dpp_greedy.exact.refresh import Run, open_all, refresh_many
-from dpp_greedy.exact.repeats import new_repeats
+from dpp_greedy.exact.refresh import open_all, refresh_many
 from dpp_greedy.exact.triangular import TriangularStore
 from submodular.arrays import is_sparse
 from submodular.kernels.checks import refuse_negative_variance
@@ -31,18 +30,14 @@ _BYTES_PER_ITEM = 200
 class InMemory(Picker):
     """The driver's `Items`, for arrays and kernel objects."""
 
+    _store: SweptStore
+
     def __init__(self, problem: Problem, by_cost: bool, *, needs_factor: bool = False) -> None:
         kernel, constraints = problem.kernel, problem.constraints
         self._problem, self._by_cost = problem, by_cost
-        most = len(constraints.given) + constraints.most_picks
+        most = problem.most_picks
         store = _choose_store(problem, most, needs_factor)
-        run = Run(
-            new_ledger(kernel.base_diagonal + kernel.ridge, most),
-            problem.scoring(store.rank_floor, by_cost),
-            constraints.start(),
-            new_repeats(*problem.watched_rows(), most),
-            store.factor,
-        )
+        run = new_run(problem, store, by_cost)
         super().__init__(run, store, len(constraints.given))
         open_all(run.ledger, run.scoring)
         self._last_sweep = 0
@@ -83,11 +78,6 @@ class InMemory(Picker):
         open_all(self.run.ledger, self.run.scoring)
         self._store.start_over(self.run.ledger)
         return True
-
-    def finish(self) -> Picks:
-        """Check the supplied rows that the picks rest on, and return the picks."""
-        self._store.check(self.run.ledger.picks[: self.made])
-        return super().finish()
 
     def update(self, items: NDArray[np.int64]) -> None:
         """Bring these items up to date with every pick."""
@@ -133,7 +123,7 @@ def _first_pool_size(n: int, work: float) -> int:
     return max(128, min(256 if work > 1e10 else 384, n // 4), n // 64)
 
 
-def _choose_store(problem: Problem, most_picks: int, needs_factor: bool) -> Store:
+def _choose_store(problem: Problem, most_picks: int, needs_factor: bool) -> SweptStore:
     kernel, may_stop_early = problem.kernel, problem.stops_at_baseline
     if isinstance(kernel, ProductKernel) and not needs_factor:
         n, d = kernel.X.shape

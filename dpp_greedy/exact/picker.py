@@ -1,22 +1,35 @@
 """The pick step of a run: what every kind of `Items` shares."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.exact.columns import ColumnStore
 from dpp_greedy.exact.directions import DirectionStore
+from dpp_greedy.exact.ledger import new_ledger
 from dpp_greedy.exact.pool import REACHED, Pool, condition_on, pick_from_pool
-from dpp_greedy.exact.problem import Picks
+from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.recomputed import RecomputedStore
-from dpp_greedy.exact.refresh import Run, new_scratch
+from dpp_greedy.exact.refresh import Run, Scratch, new_scratch
 from dpp_greedy.exact.repeats import new_repeats
 from dpp_greedy.exact.triangular import TriangularStore
 
-Store = DirectionStore | TriangularStore | RecomputedStore
+SweptStore = DirectionStore | TriangularStore | RecomputedStore
+Store = SweptStore | ColumnStore
 
 # Compiled code returns after about this many multiply-adds, for Ctrl-C and the progress bar.
 _WORK_PER_CALL = 2e9
+
+
+def new_run(problem: Problem, store: Store, by_cost: bool) -> Run:
+    """Return a run over items in memory, none of which has been opened."""
+    kernel, most = problem.kernel, problem.most_picks
+    return Run(
+        new_ledger(kernel.base_diagonal + kernel.ridge, most),
+        problem.scoring(store.rank_floor, by_cost),
+        problem.constraints.start(),
+        new_repeats(*problem.watched_rows(), most),
+        store.factor,
+    )
 
 
 class Picker:
@@ -24,7 +37,7 @@ class Picker:
 
     def __init__(self, run: Run, store: Store, given: int) -> None:
         self.run, self._store, self._given = run, store, given
-        self._scratch = new_scratch(1, run.factor.buffer_width())
+        self._scratch: Scratch | None = None
 
     @property
     def made(self) -> int:
@@ -36,10 +49,10 @@ class Picker:
 
     def pick(self, pool: Pool) -> bool:
         """Make some picks, and say whether the pool may yield more."""
-        if len(pool.members) > self._scratch.lists.shape[1]:
-            self._scratch = new_scratch(2 * len(pool.members), self.run.factor.buffer_width())
         stop = self._next_stop(len(pool.members))
-        return self._advance(pick_from_pool, pool, stop)
+        status = pick_from_pool(self.run, pool, stop, self._scratch_for(len(pool.members)))
+        self._after_picks(status)
+        return status == REACHED
 
     def admit_repeats(self) -> bool:
         """Stop looking for rows that equal a pick, and say whether the run still was."""
@@ -48,7 +61,9 @@ class Picker:
         return repeats.hashes.size > 0
 
     def finish(self) -> Picks:
+        """Check the supplied rows that the picks rest on, and return the picks."""
         ledger, given = self.run.ledger, self._given
+        self._store.check(ledger.picks[: self.made])
         independent = self._in_callers_data(ledger.picks[:given][ledger.pivots[:given] > 0])
         return Picks(self.new_picks.copy(), ledger.pivots[given : self.made], independent)
 
@@ -61,7 +76,7 @@ class Picker:
         items = np.concatenate([given, forced])
         while self.made < len(items):
             stop = self._next_stop(1)
-            self._advance(condition_on, items[self.made : stop])
+            self._after_picks(condition_on(self.run, items[self.made : stop], self._scratch_for(1)))
 
     def _next_stop(self, pool_size: int) -> int:
         """Make room for at least one more pick, and return the count at which to come back."""
@@ -72,10 +87,10 @@ class Picker:
         affordable = 1 + int(_WORK_PER_CALL / ((pool_size + made) * store.update_cost(made + 500)))
         return min(len(self.run.ledger.picks), made + min(room, affordable))
 
-    def _advance(self, routine: Any, *arguments: Any) -> bool:
-        status = routine(self.run, *arguments, self._scratch)
-        self._after_picks(status)
-        return status == REACHED
+    def _scratch_for(self, items: int) -> Scratch:
+        if self._scratch is None or items > self._scratch.lists.shape[1]:
+            self._scratch = new_scratch(2 * items, self.run.factor.buffer_width())
+        return self._scratch
 
     def _after_picks(self, status: int) -> None:
         """Kernels on features need no checks."""

@@ -32,7 +32,7 @@ def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
         priorities[place] = ledger.priority[members[place]]
     confirmed, residual, tries, to_beat = -1, 0.0, 0, pool.rival_priority
     while ledger.made[0] < stop:
-        top = _first_largest(priorities)
+        top = first_largest(priorities)
         item, made = members[top], ledger.made[0]
         if not scoring.outranks(priorities[top], item, pool.rival_priority, pool.rival):
             return SPENT
@@ -65,8 +65,8 @@ def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
             to_beat, tries = max(priority, pool.rival_priority), 0
         else:
             allowance.take(item)
-            _record(run, item, residual)
-            priorities[top] = DROPPED
+            record_pick(run, item, residual)
+            priorities[top] = ledger.priority[item] = DROPPED
             to_beat, tries = pool.rival_priority, 0
     return REACHED
 
@@ -79,23 +79,23 @@ def condition_on(run: Run, given: Any, scratch: Scratch) -> int:
         residual = run.factor.confirm(run.ledger, run.scoring, given[position])
         if math.isnan(residual):
             return given[position]
-        _record(run, given[position], residual)
+        record_pick(run, given[position], residual)
+        run.ledger.priority[given[position]] = DROPPED
     return REACHED
 
 
 @jitable_in_place
-def _record(run: Run, item: int, residual: float) -> None:
+def record_pick(run: Run, item: int, residual: float) -> None:
     ledger = run.ledger
     run.factor.append_pick(ledger, item, residual)
     run.repeats.remember_pick(item)
     ledger.picks[ledger.made[0]] = item
     ledger.pivots[ledger.made[0]] = max(residual, run.scoring.ridge)
-    ledger.priority[item] = DROPPED
     ledger.made[0] += 1
 
 
 @jitable_in_place
-def _first_largest(values: Any) -> int:
+def first_largest(values: Any) -> int:
     # Two passes that vectorise beat one that cannot.
     largest, first = DROPPED, len(values)
     for place in range(len(values)):

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.ledger import Scoring
-from submodular.arrays import NO_FLOATS, NO_INTEGERS, read_only
+from submodular.arrays import NO_FLOATS, NO_INTEGERS, largest, read_only, smallest
 from submodular.constraints import Constraints
 from submodular.kernels import Kernel
 from submodular.kernels.checks import entry_slack
 from submodular.kernels.features import FeatureKernel
 from submodular.kernels.rows import DenseRows, Rows
 
-_NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
+NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
 
 
 class Problem(NamedTuple):
@@ -54,8 +54,13 @@ class Problem(NamedTuple):
         return problem._replace(baseline=problem.lowest_bonus + math.log(least) + math.log(1e-3))
 
     @property
+    def most_picks(self) -> int:
+        """An upper bound on the number of picks, given items included."""
+        return len(self.constraints.given) + self.constraints.most_picks
+
+    @property
     def lowest_bonus(self) -> float:
-        return float(self.bonus.min()) if self.bonus.size else 0.0
+        return smallest(self.bonus)
 
     def with_lowest_baseline(self) -> "Problem":
         """Put the baseline where no gain can fall below it."""
@@ -68,7 +73,7 @@ class Problem(NamedTuple):
     def watched_rows(self) -> tuple[Rows, int]:
         """Return the rows in which to look for repeats, and their number: 0 not to look."""
         if not isinstance(self.kernel, FeatureKernel):
-            return _NO_ROWS, 0
+            return NO_ROWS, 0
         # Without a ridge, a repeat has no residual, so it is never chosen anyway.
         is_needed = self.repeats_last and (self.kernel.ridge > 0 or self.window is not None)
         return self.kernel.rows, self.kernel.n if is_needed else 0
@@ -79,24 +84,27 @@ class Problem(NamedTuple):
 
     def scoring(self, rank_floor: float, by_cost: bool) -> Scoring:
         kernel, costs = self.kernel, self.constraints.costs
-        unit = float(kernel.base_diagonal.max(initial=0)) + kernel.ridge or 1.0
-        top = float(self.bonus.max()) if self.bonus.size else 0.0
+        unit = largest(kernel.base_diagonal) + kernel.ridge or 1.0
+        top = largest(self.bonus)
         per_cost = NO_FLOATS
         if by_cost:  # Free items come first, in the order of their gains.
-            per_cost = 1 / np.maximum(costs / (costs.max() or 1), 1e-60)
-        # Only entries that the caller supplied can be indefinite.
-        is_sound = isinstance(kernel, FeatureKernel)
+            per_cost = 1 / np.maximum(costs / (largest(costs) or 1), 1e-60)
         return Scoring(
-            self.bonus - top,
+            self.bonus - top if top else self.bonus,
             unit,
             kernel.ridge,
             rank_floor,
-            math.inf if is_sound else entry_slack(kernel),
+            negative_floor(kernel),
             self.baseline - top - math.log(unit),
             self.stops_at_baseline,
             per_cost,
             self.precedence,
         )
+
+
+def negative_floor(kernel: Kernel) -> float:
+    """Only entries that the caller supplied can be indefinite."""
+    return math.inf if isinstance(kernel, FeatureKernel) else entry_slack(kernel)
 
 
 class Picks(NamedTuple):

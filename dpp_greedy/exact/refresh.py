@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.directions import BLOCK, Directions
+from dpp_greedy.exact.directions import BLOCK
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, priority_from
-from dpp_greedy.exact.recomputed import Recomputed
 from dpp_greedy.exact.repeats import Repeats
-from dpp_greedy.exact.triangular import Triangular
 from submodular.compiling import jit_in_place, jitable, jitable_in_place
 from submodular.constraints import Allowance
 from submodular.kernels.pairs import pair_buffer
@@ -31,7 +29,7 @@ class Run(NamedTuple):
     scoring: Scoring
     allowance: Allowance
     repeats: Repeats
-    factor: Directions | Triangular | Recomputed
+    factor: Any  # `Directions`, `Triangular`, `Recomputed` or `Columns`
 
 
 class Scratch(NamedTuple):

@@ -1,4 +1,8 @@
-"""A small cosine selection in one compiled call, where Python's share would otherwise dominate."""
+"""Small jobs without options in one compiled call, where Python's share would otherwise dominate.
+
+Each function returns what `solve` would, or None for a job that is large or needs care: bad or
+extreme values, a kernel of low rank, or fewer than k distinct rows.
+"""
 
 import math
 from typing import Any
@@ -7,71 +11,131 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
+from dpp_greedy.exact.chunks import pick_by_chunks
+from dpp_greedy.exact.columns import new_columns
 from dpp_greedy.exact.directions import RANK_FLOOR, can_screen, new_directions
-from dpp_greedy.exact.ledger import DROPPED, Scoring, new_ledger
+from dpp_greedy.exact.eager import is_tiny
+from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, new_ledger
 from dpp_greedy.exact.pool import REACHED, Pool, pick_from_pool
+from dpp_greedy.exact.problem import NO_ROWS, negative_floor
 from dpp_greedy.exact.refresh import Run, new_scratch, open_items
 from dpp_greedy.exact.repeats import new_repeats
-from submodular.compiling import jit
+from dpp_greedy.exact.triangular import entry_rank_floor
+from submodular.compiling import jit, jitable, jitable_in_place
 from submodular.constraints import Allowance
-from submodular.kernels.features import is_moderate
+from submodular.crew import new_crew
+from submodular.kernels import Kernel, MatrixKernel
+from submodular.kernels.features import FeatureKernel, is_moderate
 from submodular.kernels.rows import DenseRows, compiled_view
 from submodular.selection import Selection, StopReason
 
 _MOST_ITEMS, _MOST_PICKS, _MOST_NUMBERS = 2048, 128, 2**20
+# With shorter rows, the pool spends more on ranking than it saves on updates.
+_LEAST_COLUMNS = 32
 
 
-def solve_small(
+def solve_small_cosine(
     X: Any, k: int, ridge: float, bonus: NDArray[np.float64], scale: float
 ) -> Selection | None:
-    """Return what `solve` would without constraints, or None unless the job is small and plain.
-
-    Bad or extreme values, zero rows, and k rows that are not distinct are all left to `solve`.
-    """
-    is_dense = type(X) is np.ndarray
-    if not (
-        is_dense and k <= _MOST_PICKS and k <= len(X) <= _MOST_ITEMS and X.size <= _MOST_NUMBERS
-    ):
+    """Run the pool step on all the rows of `X`, before any kernel is built."""
+    if type(X) is not np.ndarray or X.size > _MOST_NUMBERS:
+        return None
+    n, d = X.shape
+    if k > _MOST_PICKS or not k <= n <= _MOST_ITEMS or d < _LEAST_COLUMNS:
         return None
     indices, gains = np.empty(k, np.int64), np.empty(k)
-    value = _solve(compiled_view(X), ridge, bonus, scale, indices, gains)
+    value = _by_pool(compiled_view(X), ridge, bonus, scale, indices, gains)
     return None if math.isnan(value) else Selection(indices, gains, value, StopReason.SIZE)
 
 
+def solve_small(kernel: Kernel, k: int, *, repeats_last: bool) -> Selection | None:
+    """Run the eager route on any dense kernel."""
+    if k > kernel.n or kernel.quality is not None or not is_tiny(kernel, k):
+        return None
+    indices, gains = np.empty(k, np.int64), np.empty(k)
+    rows = kernel.rows if isinstance(kernel, FeatureKernel) else NO_ROWS
+    limits = kernel.ridge, entry_rank_floor(kernel), negative_floor(kernel)
+    value = _by_columns(
+        kernel.entries(), kernel.base_diagonal, *limits, rows[0], repeats_last, indices, gains
+    )
+    if math.isnan(value):
+        return None
+    if isinstance(kernel, MatrixKernel):
+        kernel.check_for(indices)
+    return Selection(indices, gains, value, StopReason.SIZE)
+
+
 @jit
-def _solve(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, gains: Any) -> float:
+def _by_pool(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, gains: Any) -> float:
     rows, (n, d), k = DenseRows(table), table.shape, len(indices)
     row_scale, variance, relative = np.empty(n), np.empty(n), np.empty(len(bonus))
-    members, free = np.empty(n, np.int64), np.empty(n, np.bool_)
-    top = -np.inf
+    members, top = np.empty(n, np.int64), -np.inf
     for item in range(n):
         row_scale[item] = rows.squared_norm(item)
         if not is_moderate(row_scale[item]):
             return np.nan
     for item in range(n):
         row_scale[item] = 1 / math.sqrt(row_scale[item])
-        variance[item], members[item], free[item] = 1 + ridge, item, True
+        variance[item], members[item] = 1 + ridge, item
     for item in range(len(bonus)):
         top = max(top, bonus[item])
     for item in range(len(bonus)):
         relative[item] = bonus[item] - top
-
-    no_floats, no_integers = gains[:0], indices[:0]
     run = Run(
         new_ledger(variance, k),
-        Scoring(relative, 1 + ridge, ridge, RANK_FLOOR, np.inf, 0.0, False, no_floats, no_integers),
-        Allowance(free, no_integers, no_integers, no_floats, no_floats, np.inf),
+        Scoring(relative, 1 + ridge, ridge, RANK_FLOOR, np.inf, 0.0, False, gains[:0], indices[:0]),
+        _any_item(n, gains[:0], indices[:0]),
         new_repeats(rows, n, k),
         new_directions(rows, row_scale, d, k, can_screen(table, d)),
     )
     open_items(run.ledger, run.scoring, 0, n)
     if pick_from_pool(run, Pool(members, int64(0), int64(DROPPED)), k, new_scratch(n)) != REACHED:
         return np.nan
+    return _report(run.ledger, bonus, scale, indices, gains)
+
+
+@jit
+def _by_columns(
+    entries: Any,
+    diagonal: Any,
+    ridge: float,
+    rank_floor: float,
+    negative: float,
+    table: Any,
+    repeats_last: bool,
+    indices: Any,
+    gains: Any,
+) -> float:
+    n, k, no_floats, no_integers = len(diagonal), len(indices), gains[:0], indices[:0]
+    variance, unit = np.empty(n), 0.0
+    for item in range(n):
+        variance[item] = diagonal[item] + ridge
+        unit = max(unit, variance[item])
+    run = Run(
+        new_ledger(variance, k),
+        Scoring(no_floats, unit, ridge, rank_floor, negative, 0.0, False, no_floats, no_integers),
+        _any_item(n, no_floats, no_integers),
+        new_repeats(DenseRows(table), n if repeats_last else 0, k),
+        new_columns(entries, n, k),
+    )
+    if not unit or pick_by_chunks(run, no_integers, int64(0), k, new_crew(1), int64(0)) != REACHED:
+        return np.nan
+    return _report(run.ledger, no_floats, 1.0, indices, gains)
+
+
+@jitable
+def _any_item(n: int, no_floats: Any, no_integers: Any) -> Allowance:
+    free = np.empty(n, np.bool_)
+    for item in range(n):
+        free[item] = True
+    return Allowance(free, no_integers, no_integers, no_floats, no_floats, np.inf)
+
+
+@jitable_in_place
+def _report(ledger: Ledger, bonus: Any, scale: float, indices: Any, gains: Any) -> float:
     value = 0.0
-    for step in range(k):
-        item = indices[step] = run.ledger.picks[step]
-        gains[step] = scale * (
-            math.log(run.ledger.pivots[step]) + (bonus[item] if bonus.size else 0.0)
-        )
+    for step in range(len(indices)):
+        item = indices[step] = ledger.picks[step]
+        gains[step] = scale * (math.log(ledger.pivots[step]) + (bonus[item] if bonus.size else 0.0))
         value += gains[step]
     return value

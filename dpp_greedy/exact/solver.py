@@ -6,8 +6,8 @@ import numpy as np
 
 from dpp_greedy.exact.bounds import upper_bound
 from dpp_greedy.exact.checkpoint import Checkpoint
-from dpp_greedy.exact.columns import pick_by_columns
 from dpp_greedy.exact.driver import Items, rounds
+from dpp_greedy.exact.eager import Eager, suits_eager
 from dpp_greedy.exact.memory import InMemory
 from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
 from dpp_greedy.exact.swaps import swap_until_stable
@@ -81,9 +81,13 @@ def _one_run(
         return pick_in_window(problem, problem.window, by_cost, bar)
     if checkpoint is not None:
         problem = problem._replace(forced=checkpoint.picks(by_cost))
-    elif start is InMemory and (picks := pick_by_columns(problem)) is not None:
-        bar.update(count)
-        return picks
+    elif start is InMemory and suits_eager(problem):
+        eager = Eager(problem, by_cost)
+        if eager.pick_all(bar):
+            return eager.finish()
+        if len(eager.new_picks) > len(problem.forced):
+            problem = problem._replace(forced=eager.new_picks)
+        del eager  # Its factor must go before the next is allocated.
     items = start(problem, by_cost)
     for _ in rounds(items, len(problem.constraints.given) + count):
         bar.update(len(items.new_picks))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import require_finite
+from submodular.arrays import largest, require_finite, smallest
 from submodular.compiling import jit, jit_in_place
 from submodular.kernels.entries import StoredEntries
 from submodular.kernels.rows import READ_COST, SparseRows, entry_hash
@@ -22,7 +22,7 @@ _STRIP = 16
 
 def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -> Any:
     """Return the diagonal with rounding-sized negative values raised to 0."""
-    if diagonal.size and not (diagonal.min() >= 0 and diagonal.max() < np.inf):
+    if not (smallest(diagonal) >= 0 and largest(diagonal) < np.inf):
         if not np.isfinite(diagonal).all():
             row = np.isfinite(diagonal).argmin()
             raise ValueError(f"{name} has a NaN or infinite value in row {row}, on the diagonal")
@@ -57,14 +57,28 @@ def check_rows(
 
 def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
     """Check every entry of a sparse matrix."""
-    roots, slack = _roots(kernel), entry_slack(kernel)
-    parts = map_ranges(partial(_screen_sparse, rows, roots, slack), kernel.n, 32 * rows[0].size)
-    oversized, imbalance = map(sum, zip(*parts, strict=True))
-    if not oversized and imbalance % 2**64 == 0:
+    if seems_sound(kernel, rows):
         return
-    row, column = _first_bad_sparse(rows, roots, slack)
+    row, column = _first_bad_sparse(rows, _roots(kernel), entry_slack(kernel))
     if row >= 0:
         refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
+
+
+def seems_sound(kernel: "MatrixKernel", data: NDArray[Any] | SparseRows) -> bool:
+    """Say whether no entry is oversized and the matrix is exactly symmetric.
+
+    This reads the rows in order, which is far quicker than finding each entry's mirror image. It
+    counts oversized entries, and sums hashes that cancel between mirror images.
+    """
+    if isinstance(data, SparseRows):
+        screen, work = _screen_sparse, 32 * data.nonzeros.size
+    else:
+        screen, work = _screen_dense, READ_COST * data.size
+    oversized = imbalance = 0
+    task = partial(screen, data, _roots(kernel), entry_slack(kernel))
+    for count, total in map_ranges(task, kernel.n, work):
+        oversized, imbalance = oversized + count, imbalance + total
+    return not oversized and imbalance % 2**64 == 0
 
 
 def refuse_entry(
@@ -102,8 +116,8 @@ def entry_slack(kernel: Any) -> float:
 
 def _roots(kernel: Any) -> NDArray[np.float64]:
     """Return square roots of the diagonal, lifted clear of the rounding in a zero entry."""
-    diagonal = kernel.base_diagonal + kernel.ridge
-    return np.sqrt(diagonal + kernel.precision * diagonal.max(initial=0.0))
+    diagonal, ridge = kernel.base_diagonal, kernel.ridge
+    return np.sqrt(diagonal + (ridge + kernel.precision * (largest(diagonal) + ridge)))
 
 
 @jit_in_place
@@ -138,12 +152,25 @@ def _first_bad_stored(
     return -1, -1
 
 
-@jit_in_place
-def _screen_sparse(rows: SparseRows, roots: Any, slack: float, start: int, stop: int) -> Any:
-    """Count oversized entries, and sum hashes that cancel if the matrix is exactly symmetric.
+@jit
+def _screen_dense(rows: Any, roots: Any, slack: float, start: int, stop: int) -> Any:
+    """Entry (i, j) counts with the weight u_i v_j − v_i u_j, for scrambled integers u and v."""
+    u, v = np.empty(len(roots), np.int64), np.empty(len(roots), np.int64)
+    for item in range(len(roots)):
+        u[item], v[item] = entry_hash(item, 1.0), entry_hash(item, math.pi)
+    oversized = imbalance = 0
+    for row in range(start, stop):
+        limit, u_row, v_row = (1 + slack) * roots[row], u[row], v[row]
+        for column in range(len(roots)):
+            value = widen(rows[row, column])
+            oversized += not abs(value) <= limit * roots[column]
+            bits: Any = np.float64(value).view(np.int64)
+            imbalance += (bits ^ bits >> 32) * (u_row * v[column] - v_row * u[column])
+    return oversized, imbalance
 
-    This reads the rows in order, which is far quicker than finding each entry's mirror image.
-    """
+
+@jit_in_place
+def _screen_sparse(rows: Any, roots: Any, slack: float, start: int, stop: int) -> Any:
     nonzeros, column_of, row_start = rows
     oversized = imbalance = 0
     for row in range(start, stop):

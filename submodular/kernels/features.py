@@ -1,18 +1,20 @@
 """Kernels that are computed from the items' feature vectors."""
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_choice, as_number, as_positive
-from submodular.arrays import as_matrix, is_sparse, require_finite
+from submodular.arrays import as_matrix, is_sparse, largest, require_finite, smallest
 from submodular.compiling import jit_in_place, jitable_in_place
 from submodular.kernels.base import Kernel
 from submodular.kernels.entries import DistanceEntries, ProductEntries
 from submodular.kernels.pairs import pair_buffer
 from submodular.kernels.rows import Rows, as_rows, squared_norms
+from submodular.kernels.transposed import is_by_columns, transposed_norms, transposed_rows
 
 KERNEL_NAMES = ("cosine", "linear", "rbf", "matern32", "matern52")
 
@@ -29,8 +31,6 @@ class FeatureKernel(Kernel):
     ----------
     X : (n, d) array or CSR array
         The data, in its own dtype.
-    rows : DenseRows or SparseRows
-        The same data as compiled code reads it.
     squared_norms : (n,) array
         Each row's squared length.
     fits_float32 : bool
@@ -43,7 +43,7 @@ class FeatureKernel(Kernel):
         if n and not d:
             raise ValueError(f"{name} must have at least one column, got shape {self.X.shape}")
         norms = self.squared_norms
-        self.fits_float32 = not n or bool(is_moderate(norms.min()) and is_moderate(norms.max()))
+        self.fits_float32 = not n or (is_moderate(smallest(norms)) and is_moderate(largest(norms)))
         if not self.fits_float32:
             if not np.isfinite(norms).all():
                 require_finite(self.X, name)
@@ -55,13 +55,25 @@ class FeatureKernel(Kernel):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "rows"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, rows=as_rows(state["X"]))
+    @cached_property
+    def rows(self) -> Rows:
+        """The data as compiled code reads it: a copy, unless it is in C order or sparse."""
+        return as_rows(self.X)
+
+    def transposed(self) -> Self:
+        """Return this dense kernel with `TransposedRows` for its rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), rows=transposed_rows(self.X))
+        return twin
 
     def _read(self, matrix: Any) -> None:
         self.X = matrix
-        self.rows = as_rows(matrix)
-        self.squared_norms = squared_norms(self.rows, matrix.shape[0])
+        if is_by_columns(matrix):  # A caller may have no need of the copy.
+            vars(self).pop("rows", None)
+            self.squared_norms = transposed_norms(transposed_rows(matrix))
+        else:
+            self.rows = as_rows(matrix)
+            self.squared_norms = squared_norms(self.rows, matrix.shape[0])
 
     def _base_diagonal(self) -> NDArray[np.float64]:
         return np.ones(len(self.squared_norms))
@@ -126,10 +138,12 @@ class CosineKernel(ProductKernel):
     ) -> None:
         super().__init__(X, quality, ridge, name)
         lengths = np.sqrt(self.squared_norms)
-        self.row_scale = np.divide(1, lengths, out=lengths, where=lengths.all() or lengths > 0)
+        self.row_scale = np.reciprocal(
+            lengths, out=lengths, where=smallest(lengths) > 0 or lengths > 0
+        )
 
     def _base_diagonal(self) -> NDArray[np.float64]:
-        return (self.squared_norms > 0).astype(np.float64)
+        return np.sign(self.squared_norms)
 
     def _handle_extremes(self, name: str) -> None:
         """Rescale rows whose squares leave float64's range. Their cosines do not change."""

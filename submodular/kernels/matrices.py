@@ -1,5 +1,6 @@
 """Kernels whose entries the caller supplies: as a matrix, or row by row."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from submodular.arrays import as_matrix, as_real_array, as_vector, is_sparse
 from submodular.kernels.base import Kernel
-from submodular.kernels.checks import check_diagonal, check_rows, check_sparse, refuse_entry
+from submodular.kernels.checks import (
+    check_diagonal,
+    check_rows,
+    check_sparse,
+    refuse_entry,
+    seems_sound,
+)
 from submodular.kernels.entries import Entries, SparseEntries, StoredEntries
 from submodular.kernels.rows import compiled_view, sparse_rows
 
@@ -36,7 +43,8 @@ class MatrixKernel(Kernel):
     def __init__(
         self, matrix: Any, *, quality: ArrayLike | None = None, ridge: float = 0.0, name: str = "L"
     ) -> None:
-        matrix = matrix if is_sparse(matrix) else as_real_array(matrix, name)
+        is_dense = not is_sparse(matrix)
+        matrix = as_real_array(matrix, name) if is_dense else matrix
         self.name = name
         self.precision = _precision(matrix.dtype)
         self.matrix = matrix = as_matrix(matrix, name)
@@ -47,9 +55,9 @@ class MatrixKernel(Kernel):
             )
         diagonal = check_diagonal(matrix.diagonal().astype(np.float64), name, self.precision)
         super().__init__(diagonal, quality, ridge)
-        if is_sparse(matrix):
+        if not is_dense:
             check_sparse(self, sparse_rows(matrix))
-        elif not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
+        elif not matrix.flags.forc:
             self.matrix = matrix.copy()
 
     def entries(self) -> Entries:
@@ -64,7 +72,9 @@ class MatrixKernel(Kernel):
         The block between the items must be symmetric. None means every item.
         """
         entries = self.entries()
-        if isinstance(entries, StoredEntries):
+        if isinstance(entries, StoredEntries) and not (
+            items is None and seems_sound(self, entries.table)
+        ):
             check_rows(self, entries, np.arange(self.n) if items is None else items)
 
     def check_for(self, picks: NDArray[np.int64]) -> None:
@@ -149,5 +159,6 @@ def as_kernel(kernel: Any, name: str = "L") -> Kernel:
     return kernel if isinstance(kernel, Kernel) else MatrixKernel(kernel, name=name)
 
 
+@functools.cache
 def _precision(dtype: np.dtype[Any]) -> float:
     return float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)

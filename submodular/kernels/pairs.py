@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.compiling import jitable, jitable_in_place
-from submodular.simd import TILE_ITEMS, TILE_OTHERS, tile_routine
+from submodular.simd import TILE_ITEMS, TILE_OTHERS, tile_routine, widen
 
 # The most columns in one pass over the items.
 SEGMENT = 512
@@ -83,8 +83,8 @@ def subtract_rows(weights: Any, matrix: Any, start: int, target: Any) -> None:
             t, u = matrix[row, start:], matrix[row + 1, start:]
             v, w = matrix[row + 2, start:], matrix[row + 3, start:]
             for i in range(len(target)):
-                target[i] -= a * t[i] + b * u[i] + c * v[i] + d * w[i]
+                target[i] -= a * widen(t[i]) + b * widen(u[i]) + c * widen(v[i]) + d * widen(w[i])
     for row in range(count - count % 4, count):
         a, t = weights[row], matrix[row, start:]
         for i in range(len(target)):
-            target[i] -= a * t[i]
+            target[i] -= a * widen(t[i])

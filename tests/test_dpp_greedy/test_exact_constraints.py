@@ -13,6 +13,7 @@ import dpp_greedy as dg
 from tests.reference import log_det, log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
+pytestmark = pytest.mark.usefixtures("each_route")
 seeds = st.integers(0, 2**32 - 1)
 kernels = st.sampled_from(["cosine", "rbf"])
 COUNTER_EXAMPLE = np.array([[2, 1.35, 1.35], [1.35, 1.9, 0], [1.35, 0, 1.9]])

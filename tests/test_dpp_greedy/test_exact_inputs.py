@@ -14,6 +14,7 @@ import dpp_greedy as dg
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, assert_greedy_by_elimination, clustered
 
+pytestmark = pytest.mark.usefixtures("each_route")
 ENTRY_POINTS = {
     "select": dg.select,
     "rbf": lambda X, k, **options: dg.select(X, k, kernel="rbf", **options),

@@ -9,6 +9,7 @@ from dpp_greedy.exact.memory import InMemory
 from tests.reference import KERNEL_NAMES, select_matrix, similarity
 from tests.test_dpp_greedy.exactness import assert_greedy, assert_greedy_by_elimination, clustered
 
+pytestmark = pytest.mark.usefixtures("each_route")
 seeds = st.integers(0, 2**32 - 1)
 FORMS = {
     "float64": np.asarray,
@@ -39,7 +40,7 @@ def test_select_makes_greedy_picks(kernel, form, seed, n, d, weighted):
 
 
 @pytest.mark.parametrize("kernel", ["cosine", "rbf"])
-def test_the_largest_size_above_takes_several_sweeps(kernel, monkeypatch):
+def test_the_largest_size_above_takes_several_sweeps(kernel, monkeypatch, by_sweeps):
     sweeps, sweep = [], InMemory.sweep
     monkeypatch.setattr(InMemory, "sweep", lambda self: sweeps.append(1) or sweep(self))
     dg.select(clustered(0, 1500, 19), 14, kernel=kernel, quality=np.ones(1500))
@@ -62,9 +63,9 @@ def test_greedy_map_makes_greedy_picks(wrap, seed, n):
     X = clustered(seed, n, 12)
     K = X @ X.T
     K = np.round(K * similarity(X, "rbf", 2.0) + np.eye(n), 3).astype(np.float32).astype(float)
-    by_columns, by_sweeps = dg.greedy_map(wrap(K), 20), dg.greedy_map(wrap(K), 70)
-    assert_greedy(by_columns, K)
-    assert_greedy_by_elimination(by_sweeps, K)
+    few, many = dg.greedy_map(wrap(K), 20), dg.greedy_map(wrap(K), 70)
+    assert_greedy(few, K)
+    assert_greedy_by_elimination(many, K)
 
 
 def test_a_float16_matrix_is_read_as_its_values():

@@ -45,7 +45,7 @@ def test_a_call_after_fork():
         assert pool.apply_async(picks).get(timeout=120) == expected
 
 
-def test_ctrl_c_ends_a_run_and_leaves_the_library_usable(monkeypatch):
+def test_ctrl_c_ends_a_run_and_leaves_the_library_usable(monkeypatch, by_sweeps):
     expected, made, sweep = picks("rbf"), [], InMemory.sweep
 
     def interrupted_in_the_third_sweep(self):
@@ -83,7 +83,7 @@ def test_a_result_pickles():
 def test_when_a_bar_is_shown(n, progress, is_slow, on_terminal, is_shown, capsys, monkeypatch):
     monkeypatch.setattr("submodular.progress._QUIET_SECONDS", -1 if is_slow else 1e9)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
-    dg.select(X[:n, :8], 9, kernel="linear", progress=progress)
+    dg.select(X[:n, :8], 9, kernel="linear", exclude=[0], progress=progress)
     output = capsys.readouterr()
     assert not output.out
     assert "9/9" in output.err if is_shown else not output.err

@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def by_sweeps(monkeypatch):
+    """Send every job to pool and sweep, which small inputs would otherwise not reach."""
+    monkeypatch.setattr("dpp_greedy.exact.solver.suits_eager", lambda problem: False)
+    monkeypatch.setattr("dpp_greedy.exact.small.is_tiny", lambda kernel, k: False)
+
+
+@pytest.fixture(params=["usual route", "sweeps"])
+def each_route(request):
+    if request.param == "sweeps":
+        request.getfixturevalue("by_sweeps")
