@@ -14,6 +14,7 @@ from dpp_greedy.approximate.front import Front
 from dpp_greedy.approximate.methods import ApproximateMethod
 from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
 from dpp_greedy.approximate.soundness import check_rows_of
+from dpp_greedy.approximate.sparse import with_quick_blocks
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Scoring
 from dpp_greedy.exact.problem import Picks, Problem
@@ -35,7 +36,7 @@ class Search:
         self, problem: Problem, method: ApproximateMethod, rng: np.random.Generator
     ) -> None:
         self.problem, self.method, self.rng = problem, method, rng
-        self.kernel = kernel = problem.kernel.unweighted()
+        self.kernel = kernel = with_quick_blocks(problem.kernel.unweighted())
         self.scoring = problem.scoring(self._rank_floor(), False)
         self.allowance = problem.constraints.start()
         self.picks: list[int] = []

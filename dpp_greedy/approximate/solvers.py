@@ -10,6 +10,7 @@ from dpp_greedy.exact.ledger import DROPPED
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.solver import as_selection, refined_picks
 from submodular.arguments import as_flag
+from submodular.kernels import CallableKernel
 from submodular.progress import Progress
 from submodular.selection import Selection
 
@@ -31,7 +32,8 @@ def solve_approximately(
     with Progress(problem.constraints.k, progress) as bar:
         search = Search(problem, method, np.random.default_rng(rng))
         picks = _greedy(search, problem.constraints.most_picks, bar)
-        problem = problem._replace(kernel=search.kernel)  # It has learnt a callback's precision.
+        if isinstance(search.kernel, CallableKernel):  # It has learnt the callback's precision.
+            problem = problem._replace(kernel=search.kernel)
         if refine:
             picks = refined_picks(problem, picks, bar)
     return as_selection(problem, picks, bound=upper_bound(problem, picks) if certify else None)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.estimate import outside_bounds
-from dpp_greedy.determinants.lanes import load_row, multiply_add, store_row, zero_lanes
+from dpp_greedy.lanes import load_row, multiply_add, store_row, zero_lanes
 from submodular.arrays import read_only
 from submodular.compiling import jit_in_place
 from submodular.kernels.rows import READ_COST, SparseRows

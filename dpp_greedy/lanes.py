@@ -1,4 +1,4 @@
-"""One row of a block of probes, held in vector registers.
+"""One row of a narrow block, held in vector registers.
 
 Numba vectorises only loops, and so would keep a sparse row's running sums in memory.
 """
