@@ -17,6 +17,7 @@ from dpp_greedy.determinants.scaling import check_within, scaled_operator
 from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
 from submodular.kernels import CallableKernel, Kernel
+from submodular.memory import require_memory
 
 # In the rough nanoseconds of `operators`. Nobody would trade exactness to save the first, and
 # "auto" does not start a factorisation that takes longer than the second.
@@ -97,6 +98,8 @@ class Job:
 
     def _estimate(self) -> list[Estimate]:
         options, budget = self.options, self.budget
+        least = sum(map(_least_memory, self.sources.values()))
+        require_memory(least, f"estimating with {self.n:,} rows", "free some memory")
         operators = self._operators()
         budget.set_default_limit(operators, self._may_be_remote())
 
@@ -168,6 +171,12 @@ class Job:
             Estimate(float(value), float(error), method, self.budget.matvecs)
             for value, error in zip(values, errors, strict=True)
         ]
+
+
+def _least_memory(source: Source) -> float:
+    """A sparse matrix needs two blocks and its entries in float32; others make new blocks."""
+    matrix = sparse_matrix(source)
+    return 40.0 * LANES * source.n if matrix is None else 12.5 * LANES * source.n + 4 * matrix.nnz
 
 
 def _suits_chebyshev(operator: Operator) -> bool:

@@ -19,9 +19,10 @@ from dpp_greedy.determinants.products import product_costs, product_with
 from dpp_greedy.exact.cholesky import pivoted_cholesky
 from submodular.kernels import Kernel
 from submodular.kernels.features import FeatureKernel
+from submodular.memory import fits_in_memory
 
 _FIRST_RANK, _GROWTH = 128, 4
-_MOST_ENTRIES = 2**27
+_MOST_ENTRIES, _BYTES_PER_ENTRY = 2**27, 12
 _TYPICAL_PRODUCTS = 8
 _COST_PER_RANK_SQUARED = 0.05
 
@@ -57,6 +58,8 @@ def _greedy(
     products_cost = _TYPICAL_PRODUCTS * (block_cost + LANES * vector_cost)
     affordable = int(math.sqrt(products_cost / (_COST_PER_RANK_SQUARED * n)))
     most = max(1, min(n, _MOST_ENTRIES // n, max(_FIRST_RANK, affordable)))
+    while most > 1 and not fits_in_memory(_BYTES_PER_ENTRY * n * most):
+        most //= 2
     rank = min(_FIRST_RANK, most)
     while True:
         with saying_indefinite():

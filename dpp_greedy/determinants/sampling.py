@@ -15,8 +15,9 @@ from dpp_greedy.determinants.quadrature import Samples, integrate
 from dpp_greedy.determinants.recurrences import Chebyshev, Lanczos, Recurrence
 from dpp_greedy.determinants.tolerances import Options, Summary, probes_needed, summarise
 
-# Truncation falls geometrically with work and noise only as a square root, so it gets little.
-_TRUNCATION_SHARE = 0.2
+# Truncation falls geometrically with work and noise only as a square root, so it gets little
+# of the tolerance, unless the noise is small enough to leave more to spare.
+_TRUNCATION_SHARE, _SPARE_SHARE = 0.2, 0.6
 _ENOUGH_TO_AGREE = 64
 _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
@@ -161,7 +162,9 @@ class Sampler:
         return self.options.tolerance(summary.value, self.n, summary.scale)
 
     def _goals_for(self, summary: Summary) -> NDArray[np.float64]:
-        shares = _TRUNCATION_SHARE * self._tolerance(summary) / np.abs(self.signs).sum(axis=1)
+        tolerance = self._tolerance(summary)
+        spare = _SPARE_SHARE * (tolerance - summary.noise - summary.rounding)
+        shares = np.maximum(_TRUNCATION_SHARE * tolerance, spare) / np.abs(self.signs).sum(axis=1)
         return np.where(self.signs != 0, shares[:, None], np.inf).min(axis=0)
 
     def _tighten_goals(self, summary: Summary) -> None:

@@ -95,7 +95,7 @@ def test_the_graph_and_the_workers_data_do_not_grow(cluster_client, round_trips)
         kernel @ A[:, :16]
         held.append(tasks_held())
     assert len({tasks for tasks, _ in round_trips[1:]}) == 1
-    assert min(held[-5:]) <= min(held[:5])
+    assert min(held[-5:]) <= min(held[:5]) + 3  # The last product may not have gone yet.
     kernel.bands.clear()
     with pytest.raises(dg.NotConvergedError) as _kept_with_its_traceback:
         dg.logdet(chunked(A, 100), n_probes=2, rtol=1e-9, max_matvecs=60, rng=0)

@@ -12,7 +12,7 @@ from dpp_greedy.determinants.sparse.ordering import LEFT, READS, WIDEST, elimina
 from submodular.kernels.rows import sparse_rows
 
 # In the rough nanoseconds of `operators`.
-_READ_COST, _MULTIPLY_ADD_COST, _PASSING_COST = 5, 0.03, 1.5
+_READ_COST, _MULTIPLY_ADD_COST, _PASSING_COST = 5, 0.04, 1.5
 _READS_PER_STEP = 2 * 10**6
 
 
@@ -29,7 +29,7 @@ class SparsePlan:
         n = len(diagonal)
         self._matrix, self._diagonal = matrix, diagonal
         self._graph: Any = None
-        self.cost, self.memory = 400.0 * n + 40 * matrix.nnz, 250.0 * n + 50 * matrix.nnz
+        self.cost, self.memory = 300.0 * n + 30 * matrix.nnz, 250.0 * n + 50 * matrix.nnz
         self._least_cost, self._least_memory, self.is_complete = self.cost, self.memory, False
 
     def step(self) -> None:

@@ -155,6 +155,8 @@ def test_what_cannot_be_factorised_in_memory_is_estimated_or_refused(monkeypatch
     assert dg.logdet(operator, rtol=1e-2, rng=0).method == "lanczos"
     with pytest.raises(MemoryError, match=r"GB.*lanczos"):
         dg.logdet(operator, method="exact")
+    with pytest.raises(MemoryError, match=r"1,000,000,000 rows needs .* GB"):
+        dg.logdet(LinearOperator((10**9, 10**9), pytest.fail, dtype=float))
 
 
 @pytest.mark.parametrize("method", ESTIMATORS)
