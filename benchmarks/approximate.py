@@ -27,9 +27,9 @@ from dpp_greedy.approximate.bounds import conjugate_gradients
 
 METHODS = "exact", "partitioned", "batch"
 BASELINE = "lazy greedy with CG"
-SIZES = 1000, 2000, 5000, 10_000, 20_000
-# The baseline is stopped after so many seconds, and is not started beyond this size.
-BASELINE_LIMIT, BASELINE_LARGEST = 20.0, 10_000
+SIZES = 1000, 2000, 5000, 10_000
+# The baseline is stopped after so many seconds.
+BASELINE_LIMIT = 20.0
 
 
 def lazy_greedy_with_cg(L: np.ndarray, limit: float) -> tuple[list[int], bool]:
@@ -82,14 +82,12 @@ def compare_on_synthetic(cache: Path | None) -> tuple[dict, dict]:
     for n in SIZES:
         L = synthetic_kernel(n, cache)
         runs = timings[n] = time_methods(L, None)
-        exact, last = runs["exact"].result, "not run"
-        if n <= BASELINE_LARGEST:
-            start = time.perf_counter()
-            picks, finished = lazy_greedy_with_cg(L, BASELINE_LIMIT)
-            baseline[n] = time.perf_counter() - start, finished
-            assert picks == exact.indices[: len(picks)].tolist()
-            last = format_seconds(baseline[n][0])
-            last = last if finished else f"stopped after {last}, at pick {len(picks):,}"
+        exact, start = runs["exact"].result, time.perf_counter()
+        picks, finished = lazy_greedy_with_cg(L, BASELINE_LIMIT)
+        baseline[n] = time.perf_counter() - start, finished
+        assert picks == exact.indices[: len(picks)].tolist()
+        last = format_seconds(baseline[n][0])
+        last = last if finished else f"stopped after {last}, at pick {len(picks):,}"
         shares = [
             f"{format_seconds(seconds)}, {result.value / exact.value:.3f}"
             for seconds, result in list(runs.values())[1:]

@@ -17,7 +17,8 @@ from submodular.kernels.features import DistanceKernel, ProductKernel
 from submodular.threads import map_ranges
 
 # A patch of a kernel is computed and used while it is in the cache.
-_PATCH_ROWS, _PATCH_COLUMNS = 256, 1024
+_PATCH = 480
+_TURNING_COST = 64  # Of transposing an entry, in multiply-adds.
 ROUND_TRIP_COST = 2e7
 
 
@@ -49,15 +50,24 @@ def product_costs(source: Source) -> tuple[float, float]:
 
 
 def _patchwise_product(kernel: Kernel, block: Block) -> Block:
+    """Pair the spans off in rounds, so that no two threads add to the same rows."""
     items, image = np.arange(kernel.n), np.zeros(block.shape)
-    spans = [slice(left, left + _PATCH_COLUMNS) for left in range(0, kernel.n, _PATCH_COLUMNS)]
+    spans = [slice(left, left + _PATCH) for left in range(0, kernel.n, _PATCH)]
     vectors = [read_only(block[span].T) for span in spans]
 
-    def add_rows(start: int, stop: int) -> None:
-        for top in range(start, stop, _PATCH_ROWS):
-            rows = slice(top, min(top + _PATCH_ROWS, stop))
-            for span, part in zip(spans, vectors, strict=True):
-                add_product(read_only(kernel.block(items[rows], items[span])), part, image[rows])
+    def add_patches(pairs: list[tuple[int, int]], start: int, stop: int) -> None:
+        for i, j in pairs[start:stop]:
+            rows, columns = items[spans[i]], items[spans[j]]
+            patch = read_only(kernel.block(rows, columns))
+            add_product(patch, vectors[j], image[spans[i]])
+            if i != j:
+                mirror = (
+                    patch.T if kernel.entry_cost > _TURNING_COST else kernel.block(columns, rows)
+                )
+                add_product(read_only(mirror), vectors[i], image[spans[j]])
 
-    map_ranges(add_rows, kernel.n, kernel.n**2 * (kernel.entry_cost + block.shape[1]))
+    count, work = len(spans), kernel.n * _PATCH * (kernel.entry_cost + block.shape[1])
+    for total in range(count):
+        pairs = [(i, j) for i in range(count) if i <= (j := (total - i) % count)]
+        map_ranges(partial(add_patches, pairs), len(pairs), work)
     return image

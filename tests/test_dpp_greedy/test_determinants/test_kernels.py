@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 import dpp_greedy as dg
 from dpp_greedy.determinants import preconditioning
+from dpp_greedy.determinants.products import product_with
 from submodular.kernels import MatrixKernel
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
@@ -98,3 +99,11 @@ def test_bad_kernels_say_what_is_wrong(method):
     ]:
         with pytest.raises(ValueError, match=cause):
             dg.logdet(kernel, method=method, rng=0)
+
+
+@pytest.mark.parametrize(("n", "d"), [(1000, 2), (1000, 40), (1500, 40)])
+def test_patchwise_products_use_every_entry_once(n, d):
+    rng = np.random.default_rng(0)
+    kernel = dg.RBFKernel(rng.random((n, d)), 2.0, quality=rng.random(n), ridge=0.1)
+    vectors = rng.normal(size=(n, 3))
+    assert product_with(kernel)(vectors) == pytest.approx(kernel.block() @ vectors)
