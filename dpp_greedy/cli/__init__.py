@@ -1,14 +1,26 @@
 """The `dpp-greedy` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from dpp_greedy.cli.commands import run_logdet, run_selection
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import build_parser
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def run() -> NoReturn:
+    """Run the command as a process of its own, which can skip some of Python's housekeeping."""
+    # Loading Numba makes many objects that last. Scanning them takes a fifth of a short run.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

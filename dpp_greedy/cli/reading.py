@@ -124,7 +124,7 @@ def _read_json_lines(text: str) -> Table:
     import pyarrow as pa
     from pyarrow.json import ParseOptions, read_json
 
-    lines = [line for part in text.split("\n") if (line := part.strip())]
+    lines = [line for part in text.replace("\r", "\n").split("\n") if (line := part.strip())]
     if not lines:
         return Table({})
     # Arrow is the faster, but it reads long integers as floats and text as dates, so it is told

@@ -42,11 +42,14 @@ def _voters(column: Any) -> NDArray[np.int64]:
 
 
 def _holds_codes(table: Table, column: Any) -> bool:
-    """Digits are codes if any has a leading zero, or if a file with types holds them as text."""
+    """Digits are codes if any has a leading zero, or if they are text where numbers are not."""
+    import pyarrow as pa
     import pyarrow.compute as pc
 
     text = column.cast("large_string")
-    if not table.separator and pc.all(pc.utf8_is_digit(text)).as_py():
+    kinds = [getattr(each.type, "value_type", each.type) for each in table.columns.values()]
+    has_numbers = any(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
+    if has_numbers and pc.all(pc.utf8_is_digit(text)).as_py():
         return True
     return pc.any(pc.match_substring_regex(text, r"^\s*0\d+\s*$")).as_py()
 

@@ -55,7 +55,10 @@ class Table:
         """Return some of a column's cells as Python values."""
         column = self.columns[name]
         if is_arrow(column):
-            return column.take(rows).to_pylist()
+            try:
+                return column.take(rows).to_pylist()
+            except (OverflowError, ValueError):  # Python has no nanoseconds, and no year 10000.
+                return column.take(rows).cast("string").to_pylist()
         chosen = column[rows].toarray() if is_sparse(column) else column[rows]
         if chosen.dtype.kind == "S":
             return np.char.decode(chosen, "utf-8", "backslashreplace").tolist()

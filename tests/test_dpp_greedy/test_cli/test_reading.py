@@ -145,6 +145,11 @@ def test_parquet_columns_of_one_name_are_refused(run):
     assert "two columns are named 'b'" in run("select in.parquet -k 2").error
 
 
+def test_json_that_quotes_every_number_keeps_its_whole_ones(run):
+    save([json.dumps({"a": f"{i}.5", "b": f"{i % 3}"}) for i in range(9)], "in.jsonl", "\r")
+    assert "using columns: a, b\n" in run("select in.jsonl -k 2").err
+
+
 def test_shards_may_spell_their_columns_in_another_case(run):
     Path("shards").mkdir()
     save(CLEAN[:6], "shards/1.csv")
