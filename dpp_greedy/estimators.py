@@ -12,7 +12,7 @@ from dpp_greedy.selecting import select
 from dpp_greedy.sources import as_source
 from submodular import FacilityLocation, Selection, maximize
 from submodular.arguments import as_choice, as_count
-from submodular.arrays import as_weights
+from submodular.arrays import as_real_array, as_weights, require_finite
 from submodular.memory import require_memory
 
 with needing_extra("sklearn", "a scikit-learn estimator"):
@@ -104,9 +104,9 @@ class DiverseSelector(_Selector):
         k = None if self.n_select is None else as_count(self.n_select, "n_select")
         if source := as_source(X):
             validate_data(self, np.empty((0, source.shape[1])), skip_check_array=True)
-            self.n_features_in_ = source.shape[1]
         else:
-            X = validate_data(self, X, accept_sparse="csr")
+            # The solvers look for NaN in a pass that they make anyway, and name the row.
+            X = validate_data(self, _unwrapped(X), accept_sparse="csr", ensure_all_finite=False)
         check_consistent_length(X if source is None else range(source.shape[0]), y)
         options: dict[str, Any] = {
             "kernel": self.kernel,
@@ -182,7 +182,8 @@ class DiverseFeatureSelector(SelectorMixin, _Selector):
         """Choose among the columns of `X`. `y` goes to `score_func`."""
         as_choice(self.method, "method", _METHODS)
         k = as_count(self.n_select, "n_select")
-        X = validate_data(self, X)
+        X = validate_data(self, _unwrapped(X), ensure_all_finite=False)
+        require_finite(X, "X")
         columns = _standardised_columns(X)
         if self.method == "select":
             return self._keep(select(columns, k, quality=self._quality(X, y)))
@@ -206,10 +207,18 @@ class DiverseFeatureSelector(SelectorMixin, _Selector):
         return np.isin(np.arange(self.n_features_in_), self.indices_)
 
 
+def _unwrapped(X: Any) -> Any:
+    """scikit-learn would drop a mask, and cannot read a tensor that has gradients."""
+    return as_real_array(X, "X") if np.ma.isMaskedArray(X) or hasattr(X, "detach") else X
+
+
 def _standardised_columns(X: NDArray[Any]) -> NDArray[np.float64]:
     """Return the columns as centred rows of length 1, or 0 for a constant."""
+    require_memory(8 * X.size, "a copy of X by columns", "fit on a sample of the rows")
     columns = np.array(X.T, np.float64, order="C")
     columns -= columns[:, :1].copy()  # A constant becomes exactly 0, which its mean would miss.
     columns -= columns.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(columns, axis=1, keepdims=True)
+    peaks = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+    columns /= np.where(peaks > 0, peaks, 1)[:, None]  # No square may overflow or vanish.
+    lengths = np.sqrt(np.einsum("ij,ij->i", columns, columns))[:, None]
     return np.divide(columns, lengths, out=columns, where=lengths > 0)

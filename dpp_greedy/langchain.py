@@ -7,7 +7,7 @@ import numpy as np
 
 from dpp_greedy.extras import needing_extra
 from dpp_greedy.reranking import rerank
-from submodular.arrays import as_matrix, as_vector
+from submodular.arrays import as_matrix, as_vector, require_finite
 
 with needing_extra("langchain", "DiverseCompressor"):
     from langchain_core.documents import BaseDocumentCompressor, Document
@@ -43,19 +43,30 @@ class DiverseCompressor(BaseDocumentCompressor):
         self, documents: Sequence[Document], query: str, callbacks: Any = None
     ) -> Sequence[Document]:
         """Return the chosen documents themselves, unchanged."""
-        if not documents:
+        if not (documents and self.k):
             return []
+        # A missing score is found before anything is embedded, which may be billed.
+        scores = None if self.score_key is None else _stored_scores(documents, self.score_key)
         texts = [document.page_content for document in documents]
         vectors = as_matrix(self.embeddings.embed_documents(texts), "the documents' embeddings")
-        if self.score_key is None:
-            target = self.embeddings.embed_query(query)
-            scores = vectors @ as_vector(target, "the query's embedding", vectors.shape[1])
-            scores /= np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)
-        else:
-            scores = [document.metadata.get(self.score_key) for document in documents]
-            if None in scores:
-                raise ValueError(
-                    f"document {scores.index(None)} has no {self.score_key!r} in its metadata"
-                )
+        if len(vectors) != len(texts):
+            raise ValueError(f"embeddings gave {len(vectors)} vectors for {len(texts)} documents")
+        if scores is None:
+            scores = _cosines(vectors, self.embeddings.embed_query(query))
         picks = rerank(vectors, scores, self.k, diversity=self.diversity, window=self.window)
         return picks.take(documents)
+
+
+def _stored_scores(documents: Sequence[Document], key: str) -> Any:
+    scores = [document.metadata.get(key) for document in documents]
+    if None in scores:
+        raise ValueError(f"document {scores.index(None)} has no {key!r} in its metadata")
+    return scores
+
+
+def _cosines(vectors: Any, query: list[float]) -> Any:
+    """The query's own length is left in, since `rerank` standardises the scores."""
+    target = as_vector(query, "the query's embedding", vectors.shape[1])
+    require_finite(target[None], "the query's embedding")
+    require_finite(vectors, "the documents' embeddings")
+    return vectors @ target / np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)

@@ -20,7 +20,7 @@ from submodular.arguments import as_count, check_device
 from submodular.selection import Selection
 
 _SOLVER_OPTIONS = (
-    *("kernel", "length_scale", "ridge", "rng", "refine", "certify"),
+    *("kernel", "length_scale", "ridge", "rng", "route", "refine", "certify"),
     *("max_per_group", "budget", "given", "exclude", "progress", "checkpoint"),
 )
 _NEEDS = (
@@ -75,7 +75,7 @@ def _features(data: Input, roles: dict[str, str], options: Namespace) -> Any:
         return embed(data.column(roles["text"]), roles["text"], model, options.progress)
     X = data.features(_feature_names(data.head, options.columns, set(roles.values())))
     if isinstance(X, RowSource) and not X.is_mapped and (options.refine or options.certify):
-        return mapped_copy(X)  # These read the rows many times.
+        return mapped_copy(X, options.progress)  # These read the rows many times.
     return X
 
 
@@ -129,5 +129,6 @@ def _report(selection: Selection, n: int, ids: list[tuple[str, list[Any]]]) -> N
     say(
         f"chose {len(selection):,} of {n:,} rows; value {selection.value:.6g}"
         + ("" if bound is None else f"; best possible at most {bound:.6g}")
+        + (f"; passes over the files: {selection.passes}" if selection.passes else "")
         + ("" if selection.stop_reason == "size" else f"; stop reason: {selection.stop_reason}")
     )

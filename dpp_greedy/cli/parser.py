@@ -54,6 +54,7 @@ def _add_selection_arguments(command: argparse.ArgumentParser, name: str) -> Non
         add("--ridge", type=float, help="added to the kernel's diagonal (0.001)")
     else:
         add("--seed", type=int, dest="rng", metavar="N", help="for large inputs (0)")
+        add("--route", choices=("auto", "exact", "sampled"), help="(exact up to 8,000 rows)")
     add("--refine", action="store_true", help="improve the picks by swaps")
     add("--certify", action="store_true", help="report a bound on the best possible value")
 

@@ -11,8 +11,9 @@ from dpp_greedy.covering.certificate import upper_bound
 from dpp_greedy.covering.data import open_data
 from dpp_greedy.covering.sampled import sampled_selection
 from dpp_greedy.covering.space import Space
+from dpp_greedy.sources import as_source
 from submodular.arguments import as_choice, as_flag, check_device
-from submodular.arrays import NO_INTEGERS
+from submodular.arrays import NO_INTEGERS, as_matrix
 from submodular.constraints import Constraints, parse_constraints
 from submodular.kernels.features import LinearKernel
 from submodular.memory import fits_in_memory, require_memory
@@ -115,12 +116,14 @@ def cover(
     generator = np.random.default_rng(rng)
     if k is None and budget is None and max_per_group is None:
         raise TypeError("k must be an integer, unless a budget or max_per_group limits the picks")
-    data = open_data(X, kernel, length_scale)
-    n = data.shape[0]
+    X = as_source(X) or as_matrix(X, "X")
+    n = X.shape[0]
     constraints = parse_constraints(n, k, given, exclude, groups, max_per_group, costs, budget)
     if route == "auto":
         route = "exact" if n <= _MOST_ROWS_FOR_EXACT and fits_in_memory(8 * n * n) else "sampled"
-    space = Space(data, wide=route == "exact")
+    if route == "exact" and constraints.most_picks:
+        require_memory(8 * n * n, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
+    space = Space(open_data(X, kernel, length_scale, progress), wide=route == "exact")
     if not constraints.most_picks:
         with Progress(0, progress):
             found = Selection(
@@ -143,11 +146,9 @@ def cover(
 def _exact_selection(
     space: Space, constraints: Constraints, refine: bool, certify: bool, show: bool | None
 ) -> Selection:
-    n = space.n
-    require_memory(8 * n * n, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
     # Two rows that cover only each other gain the same. On a grid that is just coarse enough
     # for sums to be exact, such ties go to the lowest index instead of being left to rounding.
-    shift = 0.0 if isinstance(space.data.kernel, LinearKernel) else 2.0 ** n.bit_length()
+    shift = 0.0 if isinstance(space.data.kernel, LinearKernel) else 2.0 ** space.n.bit_length()
     with Progress(constraints.most_picks, show) as bar:
         matrix = space.square_matrix(
             lambda scores, out: np.subtract(np.add(scores, shift, out=scores), shift, out=out)

@@ -68,14 +68,14 @@ class GatheredData(Data):
         return entries_for
 
 
-def open_data(X: Any, kernel: str, length_scale: float | None) -> Data:
+def open_data(X: Any, kernel: str, length_scale: float | None, show: bool | None = None) -> Data:
     """Check the rows and the kernel's options."""
     source = as_source(X)
     if source is None:
         return Data(kernel_by_name(X, kernel, length_scale))
     like = kernel_by_name(np.empty((0, 1)), kernel, length_scale)
     # The search draws some twenty samples, and each would decode nearly every chunk again.
-    mapped = source if source.is_mapped else mapped_copy(source)
+    mapped = source if source.is_mapped else mapped_copy(source, show)
     try:
         if mapped.is_one_array and _is_read_in_place(mapped.dtype):
             return Data(kernel_by_name(mapped.load(), kernel, length_scale))

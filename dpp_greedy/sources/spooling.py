@@ -13,11 +13,12 @@ import numpy as np
 
 from dpp_greedy.sources.base import RowSource
 from dpp_greedy.sources.mapped import MappedArray
+from submodular.progress import Progress
 
 _MOST_BYTES_IN_MEMORY = 2**25
 
 
-def mapped_copy(source: RowSource) -> RowSource:
+def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
     """Read a source once, into a temporary file that has no name and goes with the result."""
     if source.nbytes <= _MOST_BYTES_IN_MEMORY:
         return MappedArray(source.load(), source.name)
@@ -27,9 +28,14 @@ def mapped_copy(source: RowSource) -> RowSource:
             f"a temporary copy of {source.name} needs {source.nbytes / 1e9:,.1f} GB, but {folder} "
             f"has {free / 1e9:,.1f} GB free; set TMPDIR, or pass C-ordered .npy files"
         )
-    with tempfile.TemporaryFile(prefix="dpp-greedy-") as file, closing(source.blocks()) as blocks:
-        for _, block in blocks:
+    with (
+        tempfile.TemporaryFile(prefix="dpp-greedy-") as file,
+        Progress(source.shape[0], show, "row") as bar,
+        closing(source.blocks()) as blocks,
+    ):
+        for first, block in blocks:
             file.write(block.data)
+            bar.update(first + len(block))
         file.flush()
         memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _return_freed_memory()
