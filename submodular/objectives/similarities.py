@@ -1,15 +1,13 @@
 """The matrix of similarities from items to the points that they should cover."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.arguments import as_choice, as_count
-from submodular.arrays import as_matrix, is_sparse, require_finite
-from submodular.compiling import jit_in_place
+from submodular.arrays import NO_INTEGERS, as_matrix, is_sparse, require_finite
 from submodular.kernels.base import Kernel
 from submodular.kernels.features import (
     KERNEL_NAMES,
@@ -19,11 +17,17 @@ from submodular.kernels.features import (
     kernel_by_name,
 )
 from submodular.memory import require_memory
+from submodular.objectives.copies import (
+    Repeats,
+    copy_columns,
+    copy_rows,
+    find_repeats,
+    mirror,
+)
 from submodular.objectives.neighbours import neighbour_graph
-from submodular.threads import map_ranges
 
 _ENTRIES_PER_BLOCK = 2**23
-_TILE, _TRIANGLE_STEPS, _FEWEST_COLUMNS_TO_MIRROR = 64, 8, 128
+_TRIANGLE_STEPS, _FEWEST_ROWS = 8, 64
 # Products of rows whose squared lengths lie between these are safe in float32.
 _NARROW_SQUARES = 1e-20, 1e30
 
@@ -66,14 +70,19 @@ def similarity_matrix(
         "pass n_neighbors or a sample as targets, or use dpp_greedy.cover",
     )
     matrix: NDArray[Any] = np.empty((len(items), len(points)), dtype)
-    if targets is None and _is_worth_mirroring(joint):
+    # A product of sparse rows cannot be written into part of a row, and is symmetric anyway.
+    is_sparse_product = _is_plain_product(joint) and is_sparse(joint.X)
+    if targets is None and isinstance(joint, FeatureKernel) and not is_sparse_product:
         for span in _spans(items, len(items), _TRIANGLE_STEPS):
             fill(span, slice(span.start, len(items)), matrix[span, span.start :])
-        pairs_of_strips = -(-len(items) // (2 * _TILE))
-        map_ranges(partial(_mirror, matrix), pairs_of_strips, 8 * matrix.size)
+        mirror(matrix)
     else:
         for span in _spans(items, len(points)):
             fill(span, slice(points.start, points.stop), matrix[span])
+    repeats = _repeats(joint, len(items))
+    if targets is None:
+        copy_columns(matrix, repeats)
+    copy_rows(matrix, repeats)
     return matrix
 
 
@@ -108,7 +117,7 @@ def _with_targets(kernel: Any, name: str, targets: Any) -> FeatureKernel:
 def _block_filler(kernel: Kernel) -> tuple[Block, type]:
     """Return a function that writes a block of the kernel, and the precision to keep it in."""
     narrow = isinstance(kernel, FeatureKernel) and kernel.X.dtype in (np.float16, np.float32)
-    if not isinstance(kernel, ProductKernel) or kernel.quality is not None or kernel.ridge:
+    if not _is_plain_product(kernel):
         narrow = narrow and isinstance(kernel, DistanceKernel) and kernel.quality is None
         index = np.arange(kernel.n)
         return (
@@ -127,37 +136,26 @@ def _block_filler(kernel: Kernel) -> tuple[Block, type]:
     return (lambda rows, columns, out: np.matmul(scaled[rows], scaled[columns].T, out=out)), dtype
 
 
-def _is_worth_mirroring(kernel: Kernel) -> bool:
-    """Say whether an entry costs more to compute than to copy across the diagonal."""
-    if not isinstance(kernel, FeatureKernel) or kernel.n < 8 * _TILE:
-        return False
-    if isinstance(kernel, DistanceKernel):
-        return True
-    return not is_sparse(kernel.X) and kernel.X.shape[1] >= _FEWEST_COLUMNS_TO_MIRROR
+def _is_plain_product(kernel: Kernel) -> TypeGuard[ProductKernel]:
+    """Say whether a block of the kernel is one matrix product."""
+    return isinstance(kernel, ProductKernel) and kernel.quality is None and not kernel.ridge
 
 
-@jit_in_place
-def _mirror(matrix: Any, start: int, stop: int) -> None:
-    """Fill strips of the lower triangle from the upper, a short one with each long one."""
-    n = len(matrix)
-    last = (n - 1) // _TILE
-    for turn in range(2 * start, min(2 * stop, last + 1)):
-        top = _TILE * (last - turn // 2 if turn % 2 else turn // 2)
-        for left in range(0, top + 1, _TILE):
-            for row in range(top, min(top + _TILE, n)):
-                target, source = matrix[row, left:], matrix[left:, row]
-                for offset in range(min(_TILE, row - left)):
-                    target[offset] = source[offset]
+def _repeats(kernel: Kernel, items: int) -> Repeats:
+    if _is_plain_product(kernel) and not is_sparse(kernel.X):
+        return find_repeats(kernel.rows, items)
+    return NO_INTEGERS, NO_INTEGERS  # Without BLAS, equal rows get equal entries anyway.
 
 
 def _spans(rows: range, width: int, fewest: int = 1) -> list[slice]:
-    step = max(64, min(_ENTRIES_PER_BLOCK // max(width, 1), -(-len(rows) // fewest)))
+    step = max(_FEWEST_ROWS, min(_ENTRIES_PER_BLOCK // max(width, 1), -(-len(rows) // fewest)))
     return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
 
 
 def _blocks(kernel: Kernel, items: range, points: range) -> Iterator[NDArray[Any]]:
     """Yield the similarities of a few points at a time, one row for each, in a reused buffer."""
     fill, dtype = _block_filler(kernel)
+    repeats = _repeats(kernel, len(items))
     buffer: NDArray[Any] = np.empty((0, 0))
     for span in _spans(points, len(items)):
         rows = span.stop - span.start
@@ -165,4 +163,5 @@ def _blocks(kernel: Kernel, items: range, points: range) -> Iterator[NDArray[Any
         fill(span, slice(0, len(items)), buffer)
         if not isinstance(kernel, FeatureKernel):
             require_finite(buffer, "X", span.start)
+        copy_columns(buffer, repeats)
         yield buffer

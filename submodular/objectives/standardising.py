@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from submodular.arrays import is_sparse, require_finite
 from submodular.compiling import jit_in_place, jitable_in_place
+from submodular.kernels.rows import as_rows
+from submodular.objectives.copies import copy_rows, find_repeats
 from submodular.objectives.vectors import add_up, dot
 from submodular.threads import map_ranges
 
@@ -44,7 +46,9 @@ def in_fewer_dimensions(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     eigenvalues, axes = np.linalg.eigh(products[:-1])
     if len(eigenvalues) and eigenvalues[0] > _WELL_CONDITIONED:
         return products @ (axes / np.sqrt(eigenvalues))
-    return rows @ np.linalg.qr(rows.T)[0]
+    rotated = rows @ np.linalg.qr(rows.T)[0]
+    copy_rows(rotated, find_repeats(as_rows(rows), len(rows)))
+    return rotated
 
 
 @jit_in_place

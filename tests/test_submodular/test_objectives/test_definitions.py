@@ -85,6 +85,17 @@ def test_a_matrix_that_is_mirrored_is_the_whole_kernel(kernel, columns):
     np.testing.assert_allclose(matrix, similarity(X, kernel, length_scale), atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n", "d"), [(300, 70), (703, 200)])
+def test_equal_rows_tie_exactly_wherever_they_stand(n, d, dtype):
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(20, d)).astype(dtype)[np.r_[:20, rng.integers(20, size=n - 20)]]
+    for options in {}, {"targets": X[::2]}, {"n_neighbors": 3}:
+        assert sorted(sm.maximize(sm.FacilityLocation(X, **options), None)) == list(range(20))
+    matrix = sm.GraphCut(X).matrix
+    assert (matrix == matrix.T).all()
+
+
 def test_neighbours_that_tie_go_to_the_lowest_index():
     X = np.random.default_rng(8).integers(4, size=(150, 3))
     S, expected = X @ X.T, np.zeros((150, 150))
@@ -125,6 +136,12 @@ def test_regression_resolves_nearly_equal_columns_in_any_units():
     a, y = np.random.default_rng(4).normal(size=(2, 40))
     X = np.column_stack([1e200 * a, 1e-200 * (a + 1e-7 * y)])
     assert sm.maximize(sm.RegressionR2(X, 1e9 + y), 2).value == pytest.approx(1)
+
+
+def test_of_equal_columns_the_first_is_chosen():
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(300, 8))
+        assert sm.maximize(sm.RegressionR2(np.tile(X[:, 1:], 9), X[:, 0]), 7).indices.max() == 6
 
 
 def test_regression_stops_after_a_perfect_fit():
