@@ -54,6 +54,7 @@ def _patchwise_product(kernel: Kernel, block: Block) -> Block:
     items, image = np.arange(kernel.n), np.zeros(block.shape)
     spans = [slice(left, left + _PATCH) for left in range(0, kernel.n, _PATCH)]
     vectors = [read_only(block[span].T) for span in spans]
+    turns = kernel.entry_cost > _TURNING_COST
 
     def add_patches(pairs: list[tuple[int, int]], start: int, stop: int) -> None:
         for i, j in pairs[start:stop]:
@@ -61,9 +62,7 @@ def _patchwise_product(kernel: Kernel, block: Block) -> Block:
             patch = read_only(kernel.block(rows, columns))
             add_product(patch, vectors[j], image[spans[i]])
             if i != j:
-                mirror = (
-                    patch.T if kernel.entry_cost > _TURNING_COST else kernel.block(columns, rows)
-                )
+                mirror = patch.T if turns else kernel.block(columns, rows)
                 add_product(read_only(mirror), vectors[i], image[spans[j]])
 
     count, work = len(spans), kernel.n * _PATCH * (kernel.entry_cost + block.shape[1])
