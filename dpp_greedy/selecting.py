@@ -97,7 +97,7 @@ def select(
     k, ridge, shards = as_size(k, budget), as_ridge(ridge), None
     if type(X) is not np.ndarray:
         X, shards = locate(
-            X, needs_all_rows=as_flag(refine, "refine") | as_flag(certify, "certify")
+            X, progress, needs_all_rows=as_flag(refine, "refine") | as_flag(certify, "certify")
         )
     if shards is None:
         X = as_matrix(X, "X")

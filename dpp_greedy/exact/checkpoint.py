@@ -28,7 +28,7 @@ class Checkpoint:
     def __init__(self, path: Any, data: Any, options: Iterable[Any]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a path, got {path!r}")
-        self._path = Path(path)
+        self._path = Path(path).expanduser()
         parts = (data.shape, data.indptr, data.indices, data.data) if is_sparse(data) else (data,)
         self._job = {"data": _digest(parts), "options": _digest(options)}
         self._picks: dict[str, list[int]] = {"by_gain": [], "by_cost": []}
@@ -77,7 +77,8 @@ class Checkpoint:
             raise ValueError(f"{name} is damaged; {remedy}")
         for part, digest in self._job.items():
             if content[part] != digest:
-                raise ValueError(f"{name} was made with other {part}; {remedy}")
+                hint = " (a Dask array never matches rows held elsewhere)" if part == "data" else ""
+                raise ValueError(f"{name} was made with other {part}{hint}; {remedy}")
         return content["picks"]
 
 

@@ -17,7 +17,7 @@ SweptStore = DirectionStore | TriangularStore | RecomputedStore
 Store = SweptStore | ColumnStore
 
 # Compiled code returns after about this many multiply-adds, for Ctrl-C and the progress bar.
-_WORK_PER_CALL = 2e9
+_WORK_PER_CALL, _PICKS_PER_CALL = 2e9, 500
 
 
 def new_run(problem: Problem, store: Store, by_cost: bool) -> Run:
@@ -84,8 +84,9 @@ class Picker:
         room = store.make_room(self.run.ledger)
         if store.factor is not self.run.factor:
             self.run = self.run._replace(factor=store.factor)
-        affordable = 1 + int(_WORK_PER_CALL / ((pool_size + made) * store.update_cost(made + 500)))
-        return min(len(self.run.ledger.picks), made + min(room, affordable))
+        last = made + _PICKS_PER_CALL
+        affordable = 1 + int(_WORK_PER_CALL / ((pool_size + last) * store.update_cost(last)))
+        return min(len(self.run.ledger.picks), last, made + min(room, affordable))
 
     def _scratch_for(self, items: int) -> Scratch:
         if self._scratch is None or items > self._scratch.lists.shape[1]:

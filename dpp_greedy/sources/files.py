@@ -12,6 +12,7 @@ PARQUET = (".parquet", ".pq")
 # Some systems let a process open only 256 files.
 MOST_OPEN_FILES = 64
 
+_PART_OF = re.compile(r"(.*?)(\d+)([-_]of[-_](\d+)).*")
 _DAMAGE = (EOFError, LookupError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -50,11 +51,31 @@ def shard_paths(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """List a folder's data files, with part-2 before part-10."""
     paths = [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
     if inner := [path.name for path in paths if path.is_dir()]:
-        raise ValueError(f"{folder} must hold its shards directly, but has a folder {inner[0]}")
+        hint = "; open a Zarr store with zarr.open" if folder.suffix.lower() == ".zarr" else ""
+        raise ValueError(
+            f"{folder} must hold its shards directly, but has a folder {inner[0]}{hint}"
+        )
     paths = [path for path in paths if path.suffix.lower() in suffixes]
     kinds = sorted({path.suffix.lower() for path in paths})
     if len(kinds) != 1:
         found = ", ".join(kinds) or f"none of {', '.join(suffixes)}"
         raise ValueError(f"{folder} must hold shards of one format, got {found}")
     paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
+    _require_every_part(folder, [path.name for path in paths])
     return paths
+
+
+def _require_every_part(folder: Path, names: list[str]) -> None:
+    """Names such as train-00001-of-00004 say what else must be there. They count from 0 or 1."""
+    series: dict[tuple[str, int, str], dict[int, str]] = {}
+    for match in filter(None, map(_PART_OF.fullmatch, names)):
+        series.setdefault((match[1], int(match[4]), match[3]), {})[int(match[2])] = match[2]
+    for (stem, total, tail), present in series.items():
+        if len(present) < total:
+            first = int(total in present)
+            absent = next(part for part in range(first, total + first) if part not in present)
+            name = f"{stem}{absent:0{len(min(present.values()))}}{tail}"
+            raise FileNotFoundError(
+                f"{folder} lacks the shard {name}, and holds {len(present)} of {total}; "
+                "to use only some, pass a list of their paths"
+            )

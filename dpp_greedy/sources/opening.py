@@ -1,7 +1,7 @@
 """Tell what kind of source the caller has passed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ def as_source(X: Any, name: str = "X") -> RowSource | None:
         return None
     if isinstance(X, RowSource):
         return X
+    if isinstance(X, Iterator):
+        raise TypeError(f"{name} is an iterator, which has no fixed order; pass a (sorted) list")
     if isinstance(X, list | tuple) and not (X and (_is_path(X[0]) or _is_matrix(X[0]))):
         return None
     if paths := _paths(X, SUFFIXES):

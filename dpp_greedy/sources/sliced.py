@@ -81,7 +81,8 @@ class Sliced(RowSource):
                 band = as_real_array(self._array[start:stop], name)
                 band = band if self._is_trusted else band.copy()
         except Exception as error:
-            error.add_note(f"while reading {name}")
+            store = getattr(self._array, "store_path", None) or getattr(self._array, "file", "")
+            error.add_note(f"while reading {name} {getattr(store, 'filename', store)}".rstrip())
             raise
         if band.shape != (stop - start, self.shape[1]):
             raise ValueError(f"{name} has shape {band.shape}, but {self.name} has {self.shape}")

@@ -103,6 +103,8 @@ def _as_lists(column: Any) -> tuple[Any, NDArray[Any]]:
     """Return the cells as lists, and their lengths."""
     import pyarrow.compute as pc
 
+    if storage := getattr(column.type, "storage_type", None):  # A tensor, say.
+        column = column.cast(storage)
     if "list" not in str(column.type):
         inside = pc.utf8_trim(column, "[] \t\r\n")
         inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.

@@ -54,7 +54,7 @@ def test_bad_input_is_named():
         dg.select(da.from_array(data, (100, -1)), 5)
     with pytest.raises(ValueError, match=r"rows 0 to 1499 of X should be"):
         dg.select(da.from_array(X, -1).map_blocks(lambda rows: rows[1:], dtype=float), 5)
-    with pytest.raises(ValueError, match="refine and certify need"):
+    with pytest.raises(ValueError, match="refine and certify do not"):
         dg.select(da.from_array(X), 5, refine=True)
 
 

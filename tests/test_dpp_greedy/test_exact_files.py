@@ -73,10 +73,8 @@ def test_a_large_source_is_never_held_whole_and_its_passes_are_counted():
 
 
 @pytest.mark.parametrize("option", ["refine", "certify"])
-def test_swaps_and_certificates_need_a_map(option, shards):
+def test_swaps_and_certificates_work_on_shards(option, shards):
     paths = shards(X)
-    with pytest.raises(ValueError, match="refine and certify need"):
-        dg.select(Counting(), 5, **{option: True})
     result, expected = (dg.select(data, 5, **{option: True}) for data in (paths, X))
     assert (list(result), result.upper_bound) == (list(expected), expected.upper_bound)
 
@@ -118,3 +116,10 @@ def test_recomputing_without_a_ridge_stops_at_the_rank(shards):
     data = np.tile(X[:30, :2], (50, 1))
     result = dg.select(shards(data), 100, kernel="rbf", length_scale=0.2, ridge=0, given=[0, 30])
     assert (sorted(result.indices % 30), result.stop_reason) == (list(range(1, 30)), "rank")
+
+
+def test_many_given_items_return_to_python_often_enough_for_ctrl_c(shards, monkeypatch):
+    steps = []
+    monkeypatch.setattr(Gathered, "_after_picks", lambda self, status: steps.append(self.made))
+    dg.select(shards(X), 1, kernel="rbf", given=np.arange(1200))
+    assert np.diff(steps, prepend=0).max() <= 500

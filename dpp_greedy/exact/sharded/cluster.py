@@ -11,6 +11,7 @@ from dpp_greedy.exact.sharded import worker
 from dpp_greedy.exact.sharded.files import pool_size
 from dpp_greedy.exact.sharded.gathered import Gathered
 from dpp_greedy.exact.sharded.messages import Candidates, News, Rival, Summary, rival_at
+from dpp_greedy.exact.sharded.shard import BYTES_PER_ITEM
 from dpp_greedy.sources import RowSource
 from dpp_greedy.sources.pieces import joined_spans
 from dpp_greedy.sources.sliced import Sliced
@@ -18,6 +19,8 @@ from submodular.cluster import data_in_graphs
 
 # A shard offers up to this many times its fair share of the pool, for data that is sorted.
 _SHARES = 8
+# Dask starts to spill at 60% of a worker's memory.
+_UNSPILLED = 0.4
 
 
 class ClusterShards:
@@ -111,11 +114,15 @@ class ClusterShards:
         for number in np.flatnonzero(heights).tolist():
             homes = holders.get(chunks[number].key) or [None]
             by_worker[min(homes, key=lambda home: len(by_worker[home]))].append(number)
-        limits = [
-            each["memory_limit"] for each in self._client.scheduler_info()["workers"].values()
-        ]
-        most_rows = min(filter(None, limits), default=2**60) // (3 * self.source.row_bytes + 120)
+        workers = self._client.scheduler_info()["workers"].values()
+        limit = min(filter(None, (each["memory_limit"] for each in workers)), default=2**60)
+        threads = max((each["nthreads"] for each in workers), default=1)
+        room = limit // (self.source.row_bytes + BYTES_PER_ITEM)
         for numbers in by_worker.values():
+            # A worker that spills may load one shard for each of its threads at once.
+            most_rows = (
+                room if heights[numbers].sum() < _UNSPILLED * room else room // 16 // threads
+            )
             edges = np.cumsum([0, *heights[numbers]])
             for span in joined_spans(edges.tolist(), most_rows):
                 yield np.array(numbers[slice(*np.searchsorted(edges, span))])

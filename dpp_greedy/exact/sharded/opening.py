@@ -8,7 +8,7 @@ import numpy as np
 from dpp_greedy.exact.sharded.files import FileShards
 from dpp_greedy.exact.sharded.gathered import Shards
 from dpp_greedy.exact.sharded.mirror import empty_table
-from dpp_greedy.sources import as_source, default_length_scale
+from dpp_greedy.sources import as_source, default_length_scale, mapped_copy
 from submodular.arrays import as_weights
 from submodular.cluster import current_client, is_dask_array
 from submodular.constraints import Constraints
@@ -20,7 +20,7 @@ from submodular.memory import require_memory
 _READ_WHOLE = 2**25
 
 
-def locate(X: Any, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
+def locate(X: Any, progress: bool | None, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
     """Return the shards of `X` and their source or, if it is best swept in memory, it and None."""
     client = current_client() if is_dask_array(X) else None  # Without one, it is read like a file.
     if client is not None and math.isnan(X.size):
@@ -28,14 +28,14 @@ def locate(X: Any, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
     source = as_source(X)
     if source is None:
         return X, None
-    is_small = source.nbytes <= (_READ_WHOLE if client is None else 0)
-    if is_small or (needs_all_rows and (source.is_mapped or isinstance(X, np.memmap))):
+    if source.nbytes <= (_READ_WHOLE if client is None else 0):
         return source.load(), None
-    if needs_all_rows:
+    if needs_all_rows and client is not None:
         raise ValueError(
-            "refine and certify need the rows in memory or in a memory-mapped .npy file; "
-            "load them, or leave these options out"
+            "refine and certify do not run on a cluster; leave them out, or pass the rows as files"
         )
+    if needs_all_rows:
+        return (source if source.is_one_array else mapped_copy(source, progress)).load(), None
     if client is None:
         return source, FileShards(source)
     from dpp_greedy.exact.sharded.cluster import ClusterShards

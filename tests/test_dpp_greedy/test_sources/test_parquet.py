@@ -87,3 +87,20 @@ def test_a_row_group_is_never_held_whole(tmp_path):
     source = as_source(parquet({"v": vectors}, tmp_path / "X.parquet", **options))
     before = pa.total_allocated_bytes()
     assert max(pa.total_allocated_bytes() - before for _ in source.blocks()) < 0.6 * data.nbytes
+
+
+@pytest.mark.parametrize(("present", "absent"), [((0, 2), 1), ((0, 1), 2), ((2, 3), 1)])
+def test_a_shard_that_the_names_call_for_is_missed(present, absent, tmp_path):
+    for part in present:
+        parquet({"v": ROWS}, tmp_path / f"train-0000{part}-of-00003.parquet")
+    with pytest.raises(FileNotFoundError, match=f"train-0000{absent}-of-00003"):
+        as_source(tmp_path)
+    parquet({"v": ROWS}, tmp_path / f"train-0000{absent}-of-00003.parquet")
+    assert as_source(tmp_path).shape == (120, 3)
+
+
+def test_a_column_of_arrow_tensors_holds_vectors(tmp_path):
+    import pyarrow as pa
+
+    path = parquet({"v": pa.FixedShapeTensorArray.from_numpy_ndarray(X)}, tmp_path / "a.parquet")
+    np.testing.assert_array_equal(as_source(path).load(), X)
