@@ -202,7 +202,8 @@ def compare(name: str, with_peers: bool) -> None:
         times.append(timing.seconds)
         net_times.append(timing.seconds)
         values.append(f(timing.result))
-    ratios = [f"{min(one) / ours.seconds:.0f}×" if one else "" for one in (times, net_times)]
+    fastest = [min(one, default=0) for one in (times, net_times)]
+    ratios = [f"{seconds / ours.seconds:.0f}×" if seconds else "" for seconds in fastest]
     shares = ", ".join(f"{ours.result.value / value:.4f}" for value in values)
     size = "{:,} × {:,}".format(*case.data.shape)
     print_row([name, size, case.k, format_seconds(ours.seconds), *cells, *ratios, shares])

@@ -124,6 +124,7 @@ class GraphCut(Objective):
         else:  # Similarities that were computed here are symmetric.
             is_supplied = kernel == "precomputed" or isinstance(X, Kernel)
             self._transpose = None if is_supplied else self.matrix
+        self.catches_up = self._transpose is None
         may_be_monotone = self.penalty <= 0.5
         leaving, arriving = checked_sums(self.matrix, "X", by_column=may_be_monotone)
         self._loops = np.maximum(matrix.diagonal().astype(np.float64), 0)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from submodular.compiling import jit_in_place
 from submodular.constraints import Allowance, open_items
 from submodular.heaps import Heap, new_heap
+from submodular.objectives.base import Objective
 from submodular.objectives.states import WORK_PER_CALL, State
 from submodular.optimisers.run import Run, per_cost
 from submodular.progress import Progress
@@ -47,7 +48,7 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
     floor, finished, swept_at, next_review = run.floor(first_gains), False, 0, 2
     while not finished:
         quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
-        patience = _patience(len(items), cursor.gain_cost) if f.concurrent_gains else quota
+        patience = _patience(len(items), cursor.gain_cost) if _suits_bulk(f) else quota
         picks = run.indices, run.gains, run.size
         run.size, finished, stuck = cursor.call(
             _lazy_steps, queue, run.allowance, run.costs, floor, *picks, patience, quota
@@ -64,6 +65,11 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
             _refill(run, queue, items, *_estimates(run, items), may_cut=swept_at < run.size)
             swept_at = run.size
         progress.update(run.size)
+
+
+def _suits_bulk(f: Objective) -> bool:
+    """A cheap gain that has to catch up is mostly catching up, which a sweep forces on all."""
+    return f.concurrent_gains and not (f.catches_up and f.gain_cost < _HEAP_COST)
 
 
 def _patience(count: int, gain_cost: float) -> int:
@@ -103,7 +109,7 @@ def _refill(
 ) -> None:
     ranks, stride = run.ranks(items, gains), len(items) // _SAMPLED_RANKS
     queue.heap.length[0], queue.cutoff[0] = 0, -np.inf
-    if may_cut and stride > 1 and run.f.concurrent_gains and run.cursor.gain_cost < _HEAP_COST:
+    if may_cut and stride > 1 and _suits_bulk(run.f) and run.cursor.gain_cost < _HEAP_COST:
         leaders = _SAMPLED_RANKS // _ITEMS_PER_LEADER
         queue.cutoff[0] = np.partition(ranks[::stride], -leaders)[-leaders]
     _push(queue, items, ranks, gains, are_exact, run.size)
