@@ -7,9 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.covering.data import open_data
 from dpp_greedy.covering.space import Space
+from dpp_greedy.covering.totals import most_similar
 from submodular.arguments import as_choice
 from submodular.arrays import as_indices
 from submodular.kernels.features import KERNEL_NAMES
+
+_WORTH_SCREENING = 10**7
 
 
 def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDArray[np.int64]:
@@ -33,18 +36,15 @@ def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDAr
     array([3, 2])
     """
     as_choice(kernel, "kernel", KERNEL_NAMES)
-    data = open_data(X, kernel, None if kernel in ("cosine", "linear") else 1.0)
+    is_distance = kernel not in ("cosine", "linear")
+    data = open_data(X, kernel, 1.0 if is_distance else None)
     indices = as_indices(picks, "picks", data.shape[0])
     if len(indices) < np.size(picks):
         raise ValueError("picks must be distinct, but an index is repeated")
     if not len(indices):
         return np.zeros(0, np.int64)
-    space, rows = Space(data, wide=True), np.arange(data.shape[0])
-    owners = np.empty(len(rows), np.intp)
-
-    def visit(lane: int, span: slice, scores: NDArray[np.float64]) -> None:
-        scores[: span.stop - span.start, : len(indices)].argmax(axis=1, out=owners[span])
-
-    space.sweep(rows, space.points(indices), visit, rank_only=True)
+    # Narrow arithmetic takes time to set up, and has no bound on its error in a distance.
+    is_small = data.shape[0] * data.shape[1] * len(indices) < _WORTH_SCREENING
+    owners = most_similar(Space(data, wide=is_small or is_distance), indices)
     owners[indices] = np.arange(len(indices))
     return np.bincount(owners).astype(np.int64)

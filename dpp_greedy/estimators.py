@@ -14,6 +14,7 @@ from submodular import FacilityLocation, Selection, maximize
 from submodular.arguments import as_choice, as_count
 from submodular.arrays import as_real_array, as_weights, require_finite
 from submodular.memory import require_memory
+from submodular.threads import map_ranges
 
 with needing_extra("sklearn", "a scikit-learn estimator"):
     from sklearn.base import BaseEstimator
@@ -215,10 +216,17 @@ def _unwrapped(X: Any) -> Any:
 def _standardised_columns(X: NDArray[Any]) -> NDArray[np.float64]:
     """Return the columns as centred rows of length 1, or 0 for a constant."""
     require_memory(8 * X.size, "a copy of X by columns", "fit on a sample of the rows")
-    columns = np.array(X.T, np.float64, order="C")
-    columns -= columns[:, :1].copy()  # A constant becomes exactly 0, which its mean would miss.
-    columns -= columns.mean(axis=1, keepdims=True)
-    peaks = np.maximum(columns.max(axis=1), -columns.min(axis=1))
-    columns /= np.where(peaks > 0, peaks, 1)[:, None]  # No square may overflow or vanish.
-    lengths = np.sqrt(np.einsum("ij,ij->i", columns, columns))[:, None]
-    return np.divide(columns, lengths, out=columns, where=lengths > 0)
+    columns, step = np.empty(X.shape[::-1]), max(16, 2**16 // len(X))
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, step):  # A few at a time, which stay in the cache.
+            part = columns[first : min(first + step, stop)]
+            part[:] = X[:, first : first + len(part)].T
+            part -= part[:, :1].copy()  # A constant becomes exactly 0, which its mean would miss.
+            part -= part.mean(axis=1, keepdims=True)
+            peaks = np.maximum(part.max(axis=1), -part.min(axis=1))
+            part /= np.where(peaks > 0, peaks, 1)[:, None]  # No square may overflow or vanish.
+            part /= np.sqrt(np.maximum(np.einsum("ij,ij->i", part, part), 1))[:, None]
+
+    map_ranges(fill, len(columns), 64 * X.size)
+    return columns

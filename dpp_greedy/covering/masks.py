@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from submodular.compiling import inlined
+from submodular.compiling import inlined, jitable_in_place
 
 MASK_WIDTH = 32
 
@@ -19,6 +19,19 @@ def exceeding(line: Any, first: int, stop: int, bar: float) -> int:
     """
     mask = _compare(line, first, bar)
     return mask if first + MASK_WIDTH <= stop else mask & ((1 << stop - first) - 1)
+
+
+@jitable_in_place
+def collect_above(line: Any, stop: int, bar: float, places: Any) -> int:
+    """Write down which of the first `stop` entries are above the bar, and return how many."""
+    count = 0
+    for first in range(0, stop, MASK_WIDTH):
+        mask = exceeding(line, first, stop, bar)
+        while mask:
+            places[count] = first + lowest_bit(mask)
+            mask &= mask - 1
+            count += 1
+    return count
 
 
 @intrinsic

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.masks import MASK_WIDTH, exceeding, lowest_bit
+from dpp_greedy.covering.masks import MASK_WIDTH, collect_above, exceeding, lowest_bit
 from dpp_greedy.covering.space import LANES, Indices, Space
 from submodular.compiling import jit, jit_in_place, jitable_in_place
 from submodular.constraints import Allowance
@@ -92,7 +92,9 @@ def _keep_best(scores: Any, points: int, bars: Any, found: Any, closeness: Any) 
 def _keep_above(scores: Any, points: int, bars: Any, found: Any, closeness: Any) -> None:
     room, ids, values = found.shape[1], np.empty(points, np.int32), np.empty(points)
     for row in range(len(found)):
-        count = _collect(scores[row], points, bars[row], ids, values)
+        count = collect_above(scores[row], points, bars[row], ids)
+        for place in range(count):
+            values[place] = scores[row, ids[place]]
         if count > room:
             count = _thin_out(ids, values, count, room)
         for place in range(count):
@@ -100,19 +102,6 @@ def _keep_above(scores: Any, points: int, bars: Any, found: Any, closeness: Any)
                 found[row, place], closeness[row, place] = ids[place], values[place]
             elif values[place] > closeness[row, -1]:
                 _insert(found[row], closeness[row], ids[place], values[place])
-
-
-@jitable_in_place
-def _collect(line: Any, points: int, bar: float, ids: Any, values: Any) -> int:
-    count = 0
-    for first in range(0, points, MASK_WIDTH):
-        mask = exceeding(line, first, points, bar)
-        while mask:
-            point = first + lowest_bit(mask)
-            mask &= mask - 1
-            ids[count], values[count] = point, line[point]
-            count += 1
-    return count
 
 
 @jitable_in_place

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.covering.masks import MASK_WIDTH, exceeding, lowest_bit
+from dpp_greedy.covering.masks import MASK_WIDTH, collect_above, exceeding, lowest_bit
 from dpp_greedy.covering.space import LANES, Indices, Space
 from submodular.compiling import jit
 from submodular.kernels.entries import Entries
@@ -40,6 +40,34 @@ def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
         rank_only=True,
     )
     return Totals(picks, gains.sum(axis=0)[len(given) :], covered)
+
+
+def most_similar(space: Space, items: Indices) -> Indices:
+    """Return the place of each row's most similar item; of equal ones, the first."""
+    rows, owners = np.arange(space.n), np.empty(space.n, np.int64)
+    entries_for = space.data.entries_with(items)
+
+    def visit(lane: int, span: slice, scores: NDArray[np.float64]) -> None:
+        owners[span] = scores[: span.stop - span.start, : len(items)].argmax(axis=1)
+        if space.dtype == np.float32:
+            _settle_ties(*entries_for(rows[span]), scores, 2 * space.rounding, owners[span])
+
+    space.sweep(rows, space.points(items), visit, rank_only=True)
+    return owners
+
+
+@jit
+def _settle_ties(
+    entries: Entries, rows: Any, items: Any, scores: Any, margin: float, owners: Any
+) -> None:
+    """Let the kernel decide among the items whose scores are within the margin of the best."""
+    places, exact = np.empty(len(items), np.int64), pair_buffer(len(items), 1)
+    for position in range(len(rows)):
+        line = scores[position]
+        count = collect_above(line, len(items), line[owners[position]] - margin, places)
+        if count > 1:
+            entries.fill_block(rows[position : position + 1], items[places[:count]], exact)
+            owners[position] = places[exact[:count, 0].argmax()]
 
 
 @jit

@@ -16,6 +16,13 @@ def test_weights_count_the_rows_nearest_each_pick(kernel, metric, monkeypatch):
     assert np.array_equal(dg.coreset_weights(X, PICKS, kernel=kernel), expected)
 
 
+def test_close_calls_among_many_long_rows_are_exact():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(10, 64))[np.arange(4000) % 10] + 1e-4 * rng.normal(size=(4000, 64))
+    expected = np.bincount(cdist(rows, rows[:50], "cosine").argmin(axis=1))
+    assert np.array_equal(dg.coreset_weights(rows, range(50)), expected)
+
+
 def test_a_far_row_goes_to_its_nearest_pick():
     line = np.append(np.linspace(0, 1, 20), 1e6)[:, None]
     assert dg.coreset_weights(line, [0, 19], kernel="rbf").tolist() == [10, 11]
