@@ -12,6 +12,7 @@ from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import DEFAULT_MODEL
 from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, replacing, write_csv, write_rows
+from dpp_greedy.sources import RowSource
 from dpp_greedy.tables.columns import as_labels, as_numbers
 from dpp_greedy.tables.features import found_features, named_features
 from dpp_greedy.tables.table import Table, listed
