@@ -1,16 +1,22 @@
-"""`cover`: label accuracy, a million rows, nearness to exact greedy, swaps and certificates.
+"""`cover`: labels, a million rows, nearness to exact greedy, swaps and certificates, and files.
 
-Name the tables to print, or none for all: labels million nearness extras.
+Name the tables to print, or none for all: labels million nearness extras formats.
 """
 
 import csv
 import sys
+import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -80,10 +86,10 @@ def labels() -> None:
     print(f"\n`cover`'s accuracy over ten seeds: {min(by_seed):.3f} to {max(by_seed):.3f}")
 
 
-def separate_clusters(n: int) -> np.ndarray:
+def separate_clusters(n: int, d: int = 384) -> np.ndarray:
     """Unit-length rows around 1,000 random centres."""
     rng = np.random.default_rng(0)
-    X, centres = np.empty((n, 384), np.float32), rng.standard_normal((1000, 384), np.float32)
+    X, centres = np.empty((n, d), np.float32), rng.standard_normal((1000, d), np.float32)
     for block in np.array_split(X, 1 + n // BLOCK):
         block[:] = rng.choice(centres, len(block)) + rng.standard_normal(block.shape, np.float32)
         block /= np.linalg.norm(block, axis=1, keepdims=True)
@@ -158,8 +164,72 @@ def extras() -> None:
             print_row([name, route, f"{gain:.2%}", format_seconds(seconds), f"{share:.3f}"])
 
 
+def stored_forms(folder: Path) -> dict[str, Callable[[], Any]]:
+    """Save a million clustered rows of 128 float16 in each format, and say how to open them."""
+    import h5py
+    import pyarrow as pa
+    import zarr
+    from pyarrow.parquet import write_table
+
+    X = separate_clusters(1_000_000, 128).astype(np.float16)
+    np.save(folder / "X.npy", X)
+    for name, count in ("few", 10), ("many", 4000):
+        (folder / name).mkdir()
+        for number, part in enumerate(np.split(X, count)):
+            np.save(folder / name / f"{number}.npy", part)
+    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(X.ravel(), 128)})
+    for rows in 10_000, len(X):
+        write_table(table, folder / f"{rows}.parquet", rows, use_dictionary=False)
+    zarr.create_array(folder / "X.zarr", data=X)
+    with h5py.File(folder / "X.h5", "w") as file:
+        file["X"] = X
+    return {
+        "in memory": partial(np.load, folder / "X.npy"),
+        "one `.npy`": partial(Path, folder, "X.npy"),
+        "10 `.npy` shards": partial(Path, folder, "few"),
+        "4,000 `.npy` shards": partial(Path, folder, "many"),
+        "Parquet, 100 row groups": partial(Path, folder, "10000.parquet"),
+        "Parquet, one row group": partial(Path, folder, "1000000.parquet"),
+        "Zarr, default chunks": partial(zarr.open, folder / "X.zarr"),
+        "HDF5": partial(hdf5_rows, folder / "X.h5"),
+    }
+
+
+def hdf5_rows(path: Path) -> Any:
+    import h5py
+
+    return h5py.File(path)["X"]
+
+
+def watched_cover(open_rows: Callable[[], Any]) -> tuple[Timing, float]:
+    """Return the time, and the most memory beside mapped files that the process gained."""
+    X, process = open_rows(), psutil.Process()
+    dg.cover(separate_clusters(10_000, 128).astype(np.float16), 2)  # Load the compiled code.
+
+    def own_memory() -> int:
+        return (info := process.memory_info()).rss - info.shared
+
+    with ThreadPoolExecutor(1) as pool:
+        sizes, job = [own_memory()], pool.submit(once, partial(dg.cover, X, 300))
+        while wait([job], 0.01).not_done:
+            sizes.append(own_memory())
+    return job.result(), max(sizes) - sizes[0]
+
+
+def formats() -> None:
+    print_header("1,000,000 × 128 float16, k = 300", "time", "extra memory", "the same picks")
+    with tempfile.TemporaryDirectory() as folder:
+        picks = []
+        for name, open_rows in stored_forms(Path(folder)).items():
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                (seconds, result), peak = pool.submit(watched_cover, open_rows).result()
+            picks.append(list(result))
+            size = f"{peak / 1e6:.0f} MB"
+            print_row([name, format_seconds(seconds), size, picks[-1] == picks[0]])
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (labels, million, nearness, extras)}
+    tables = {table.__name__: table for table in (labels, million, nearness, extras, formats)}
     for name in sys.argv[1:] or tables:
         tables[name]()
         print()

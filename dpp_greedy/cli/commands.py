@@ -13,6 +13,7 @@ from dpp_greedy.cli.parser import DEFAULT_MODEL
 from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, replacing, write_csv, write_rows
 from dpp_greedy.sources import RowSource
+from dpp_greedy.sources.spooling import mapped_copy, temporary_room
 from dpp_greedy.tables.columns import as_labels, as_numbers
 from dpp_greedy.tables.features import found_features, named_features
 from dpp_greedy.tables.table import Table, listed
@@ -73,7 +74,10 @@ def _features(data: Input, roles: dict[str, str], options: Namespace) -> Any:
     if "text" in roles:
         model = options.model or DEFAULT_MODEL
         return embed(data.column(roles["text"]), roles["text"], model, options.progress)
-    return data.features(_feature_names(data.head, options.columns, set(roles.values())))
+    X = data.features(_feature_names(data.head, options.columns, set(roles.values())))
+    if isinstance(X, RowSource) and not X.is_mapped and 2 * X.nbytes < temporary_room():
+        return mapped_copy(X, options.progress)  # Decoding costs more than all the arithmetic.
+    return X
 
 
 def _feature_names(table: Table, asked: str | None, taken: set[str]) -> list[str]:

@@ -22,8 +22,8 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
     """Read a source once, into a temporary file that has no name and goes with the result."""
     if source.nbytes <= _MOST_BYTES_IN_MEMORY:
         return MappedArray(source.load(), source.name)
-    folder = tempfile.gettempdir()
-    if source.nbytes > (free := shutil.disk_usage(folder).free):
+    if source.nbytes > (free := temporary_room()):
+        folder = tempfile.gettempdir()
         raise OSError(
             f"a temporary copy of {source.name} needs {source.nbytes / 1e9:,.1f} GB, but {folder} "
             f"has {free / 1e9:,.1f} GB free; set TMPDIR, or pass C-ordered .npy files"
@@ -40,6 +40,11 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
         memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _return_freed_memory()
     return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)
+
+
+def temporary_room() -> int:
+    """Return the bytes that are free for temporary files."""
+    return shutil.disk_usage(tempfile.gettempdir()).free
 
 
 def _return_freed_memory() -> None:

@@ -10,7 +10,8 @@ import pytest
 from scipy import io, sparse
 
 import dpp_greedy as dg
-from dpp_greedy.cli import writing
+from dpp_greedy.cli import commands, inputs, writing
+from dpp_greedy.exact.sharded import opening
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
 
@@ -61,6 +62,18 @@ def test_parquet_shards_give_their_special_columns_and_whole_rows(run, command):
     assert written["g"].tolist() == expected.take(groups)
     assert np.array_equal(np.stack(written["v"]), X[expected])
     assert run(f"{command} shards -k 0 -o out.csv").indices == []
+
+
+def test_parquet_is_decoded_in_each_pass_without_room_for_a_copy(run, monkeypatch):
+    pd.DataFrame(X, columns=NAMES).to_parquet("in.parquet")
+    monkeypatch.setattr(inputs, "_MOST_LOADED_BYTES", 0)
+    monkeypatch.setattr(opening, "_READ_WHOLE", 0)
+    copied = run("select in.parquet -k 12 --checkpoint saved")
+    monkeypatch.setattr(commands, "temporary_room", lambda: 0)
+    monkeypatch.setattr(commands, "mapped_copy", None)
+    for line in "--checkpoint saved", "":
+        assert run(f"select in.parquet -k 12 {line}").indices == copied.indices == list(BEST)
+    assert "passes over the files" in copied.err
 
 
 def test_cover_certifies_and_plots(run):
