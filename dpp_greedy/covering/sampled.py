@@ -5,9 +5,10 @@ import numpy as np
 from dpp_greedy.covering import search as steps
 from dpp_greedy.covering.prices import helpful_items
 from dpp_greedy.covering.search import Search
-from dpp_greedy.covering.space import Indices, Space
+from dpp_greedy.covering.space import LANES, Indices, Space
 from dpp_greedy.covering.totals import Totals, true_totals
 from submodular.constraints import Constraints
+from submodular.memory import require_memory
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 
@@ -28,8 +29,10 @@ def sampled_selection(
     show: bool | None,
 ) -> Selection:
     """Start with greedy on samples, improve in a few rounds, and add up the true gains."""
-    search, n = Search(space, constraints, rng), space.n
-    with space.showing_progress(_planned_pairs(n, constraints.most_picks), show):
+    n, k = space.n, constraints.most_picks
+    require_memory(_memory_needed(space, k), f"a search for {k:,} of {n:,} rows", "lower k")
+    search = Search(space, constraints, rng)
+    with space.showing_progress(_planned_pairs(n, k), show):
         picks = search.grow(np.empty(0, np.int64))
         rounds, targets, scanned = _effort(n, len(picks))
         if rounds > 1 and search.is_choosy:
@@ -50,6 +53,11 @@ def _effort(n: int, k: int) -> tuple[int, int, int]:
     rounds = 0 if not k else 3 if n > 40 * k else 2 if n > 6 * k else 1
     targets = max(48 * k, min(_FEWEST_TARGETS + 100 * k, 24_000))
     return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
+
+
+def _memory_needed(space: Space, k: int) -> float:
+    """Estimate the bytes for each row, each target's links, and each pick's list in every lane."""
+    return 40 * space.n + 500 * _effort(space.n, k)[1] + 60 * LANES * k
 
 
 def _planned_pairs(n: int, k: int) -> float:

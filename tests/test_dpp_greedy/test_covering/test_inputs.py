@@ -9,6 +9,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import dpp_greedy as dg
+from submodular import memory
 from tests.test_dpp_greedy.test_covering import definitions as defined
 from tests.test_dpp_greedy.test_covering.definitions import ROUTES, clusters
 
@@ -116,6 +117,12 @@ def test_bad_input_is_named(route, options, error, message):
 def test_an_exact_job_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match=r"8,000\.0 GB.*route='sampled'"):
         dg.cover(np.ones((1_000_000, 1)), 3, route="exact")
+
+
+def test_a_sampled_job_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
+    with pytest.raises(MemoryError, match=r"500,000 of 1,000,000 rows needs 1\.5 GB.*lower k"):
+        dg.cover(np.ones((1_000_000, 1)), 500_000)
 
 
 def test_a_seed_fixes_the_result_whatever_the_threads():
