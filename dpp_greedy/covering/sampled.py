@@ -34,7 +34,7 @@ def sampled_selection(
     search = Search(space, constraints, rng)
     with space.showing_progress(_planned_pairs(n, k), show):
         picks = search.grow(np.empty(0, np.int64))
-        rounds, targets, scanned = _effort(n, len(picks))
+        rounds, targets, scanned = _effort(n, len(picks), len(constraints.given))
         if rounds > 1 and search.is_choosy:
             picks = search.regrow(picks, targets, scanned)
         # Only the last round has to settle close calls, but beside a large scan targets are cheap.
@@ -47,11 +47,11 @@ def sampled_selection(
     return Selection(totals.picks, totals.gains, totals.value, _stop_reason(constraints, totals))
 
 
-def _effort(n: int, k: int) -> tuple[int, int, int]:
+def _effort(n: int, k: int, given: int = 0) -> tuple[int, int, int]:
     """Return the number of rounds, the last one's targets, and the rows scanned in each."""
     # With few rows to a pick there is less to find, and a round costs more.
     rounds = 0 if not k else 3 if n > 40 * k else 2 if n > 6 * k else 1
-    targets = max(48 * k, min(_FEWEST_TARGETS + 100 * k, 24_000))
+    targets = max(48 * k, min(_FEWEST_TARGETS + 100 * (k + given), 24_000))
     return rounds, min(targets, n), min(max(n // 3, _FEWEST_SCANNED, targets), n)
 
 

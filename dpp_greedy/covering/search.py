@@ -34,13 +34,17 @@ _PATIENCE = 0.1
 
 
 def stage_size(k: int) -> tuple[int, int]:
-    """Return how many candidates and targets greedy gets for k picks."""
+    """Return how many candidates and targets greedy gets for k picks.
+
+    Given items count in k: the more there are, the smaller the gaps to be found.
+    """
     return min(384 + 3 * k, STAGE_POOL), min(1536 + 12 * k, STAGE_TARGETS)
 
 
-def draw_count(n: int, k: int) -> int:
+def draw_count(n: int, k: int, given: int = 0) -> int:
     """Return how many rows a round draws as candidates for k picks among n rows."""
-    return FEWEST_LINKS + max(k, min(128 + int(k * min(2 + n / 100_000, 12)), STAGE_POOL))
+    usual = 128 + int((k + given) * min(2 + n / 100_000, 12))
+    return FEWEST_LINKS + max(k, min(usual, STAGE_POOL))
 
 
 class Search:
@@ -77,7 +81,7 @@ class Search:
         """
         k, start, allowance = len(picks), self.constraints.start(), self.constraints.after(picks)
         items = open_items(start._replace(free=allowance.free))
-        draws = draw_count(self.space.n, k)
+        draws = draw_count(self.space.n, k, len(self.constraints.given))
         if len(items) <= draws + (CENTRAL_ROWS + 1) * k:
             return self.swap(picks, items, targets)
         centres, need = self._centres(picks, targets)
@@ -127,7 +131,7 @@ class Search:
             if not len(items := open_items(allowance)):
                 break
             is_full = self.is_choosy or need is not None or len(items) <= STAGE_POOL
-            size = STAGE_POOL if is_full else stage_size(count)[0]
+            size = STAGE_POOL if is_full else stage_size(count + len(left.given))[0]
             pool = self.sampler.candidates(items, size, allowance, count, need)
             stage, added = self._greedy(pool, left._replace(k=count), per_cost), []
             # Without a k, greedy ends at the first pick that adds nothing.
@@ -158,7 +162,9 @@ class Search:
 
     def _greedy(self, pool: Indices, left: Constraints, per_cost: bool = False) -> Selection:
         """Run exact greedy on the pool for a sample of targets. Indices count within the pool."""
-        count = STAGE_TARGETS if self.is_choosy else stage_size(left.most_picks)[1]
+        count = (
+            STAGE_TARGETS if self.is_choosy else stage_size(left.most_picks + len(left.given))[1]
+        )
         rows, weights, floors = self.sampler.targets(count, pool, left.given)
         worth = self.space.matrix(
             pool,

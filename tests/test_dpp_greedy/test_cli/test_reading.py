@@ -150,6 +150,12 @@ def test_json_that_quotes_every_number_keeps_its_whole_ones(run):
     assert "using columns: a, b\n" in run("select in.jsonl -k 2").err
 
 
+def test_a_date_that_python_cannot_hold_is_text(run):
+    days = pa.array(np.arange(12, dtype=np.int32) + 2_932_897, pa.date32())
+    parquet.write_table(pa.table({"day": days, "v": X.tolist()}), "in.parquet")
+    assert run("select in.parquet -k 1 --id-column day").rows[1][1] == "10000-01-01"
+
+
 def test_shards_may_spell_their_columns_in_another_case(run):
     Path("shards").mkdir()
     save(CLEAN[:6], "shards/1.csv")

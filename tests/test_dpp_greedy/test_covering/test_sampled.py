@@ -110,6 +110,12 @@ def test_sparse_rows_stay_sparse():
     assert peak < 150e6
 
 
+def test_the_small_gaps_between_many_given_sentences_are_found(real_data):
+    X, given = np.load(real_data / "text" / "clinc150_minilm.npy")[::3], range(0, 7900, 16)
+    exact, sampled = (dg.cover(X, 50, given=given, route=route) for route in defined.ROUTES)
+    assert sampled.value >= 0.98 * exact.value
+
+
 def test_the_nearest_of_300_picks_labels_real_sentences(real_data):
     X = np.load(real_data / "text" / "clinc150_minilm.npy")
     with open(real_data / "text" / "clinc150.csv", newline="", encoding="utf-8") as file:
