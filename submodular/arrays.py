@@ -15,12 +15,34 @@ NO_FLOATS: NDArray[np.float64] = np.empty(0)
 NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
 
 _LEAST_TURNED, _STRIP = 2**15, 64
+# DLPack's codes for CUDA's own and for managed memory.
+_DLPACK_CUDA = 2, 13
 
 
 def is_sparse(data: object) -> bool:
     """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
     sparse = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(data)
+
+
+def is_on_gpu(data: Any) -> bool:
+    """Say whether `data` lives on a CUDA device, without importing any library for one."""
+    if type(data) is np.ndarray:
+        return False
+    if hasattr(data, "is_cuda"):  # A torch tensor, or one of our own holders of GPU data.
+        return data.is_cuda is True
+    if hasattr(data, "__dlpack_device__"):
+        return data.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(data, "__cuda_array_interface__") or type(data).__module__.startswith("cupyx")
+
+
+def to_host(data: Any) -> Any:
+    """Return a copy of data that is on a GPU, and any other data as it is."""
+    if not is_on_gpu(data):
+        return data
+    if hasattr(data, "detach"):
+        return data.detach().cpu()
+    return data.get() if hasattr(data, "get") else np.asarray(data)
 
 
 def as_real_array(data: Any, name: str) -> NDArray[Any]:
@@ -160,8 +182,12 @@ def _transpose(source: Any, target: Any, start: int, stop: int) -> None:
 
 
 def _to_numpy(data: Any, name: str) -> NDArray[Any]:
-    if hasattr(data, "__cuda_array_interface__"):
-        raise RuntimeError(f"{name} is on a GPU, and this version has no GPU solvers; copy it over")
+    if is_on_gpu(data):
+        if len(data.shape) > 1:  # Scores, labels and indices are small, so they may come over.
+            raise RuntimeError(
+                f"{name} is on a GPU, but this feature has no GPU path; copy it to the host"
+            )
+        data = to_host(data)
     if hasattr(data, "detach"):  # A torch tensor. NumPy has no bfloat16.
         data = data.detach()
         data = data.float() if str(data.dtype) == "torch.bfloat16" else data

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.arguments import as_count, as_number
-from submodular.arrays import NO_FLOATS, NO_INTEGERS, as_indices, as_weights, largest, smallest
+from submodular.arrays import (
+    NO_FLOATS,
+    NO_INTEGERS,
+    as_indices,
+    as_weights,
+    largest,
+    smallest,
+    to_host,
+)
 from submodular.compiling import compiled_methods
 from submodular.selection import StopReason
 
@@ -185,7 +193,7 @@ def _number_groups(
     """Return each item's group number and each group's cap."""
     # NumPy would turn the list [1, "1"] into two equal strings.
     is_list = isinstance(groups, list | tuple)
-    labels = np.fromiter(groups, object, len(groups)) if is_list else np.asarray(groups)
+    labels = np.fromiter(groups, object, len(groups)) if is_list else np.asarray(to_host(groups))
     if labels.shape != (n,):
         raise ValueError(
             f"groups must have one label for each of the {n} items, got shape {labels.shape}"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_number
-from submodular.arrays import as_real_array, as_weights
+from submodular.arrays import as_real_array, as_weights, is_on_gpu
 from submodular.compiling import jit
 from submodular.kernels.entries import Entries
 from submodular.kernels.pairs import pair_buffer
@@ -126,6 +126,18 @@ class Kernel(ABC):
         if positions.size and not 0 <= positions.min() <= positions.max() < self.n:
             raise ValueError(f"{name} holds an index that is out of range for {self.n} items")
         return positions.astype(np.int64)
+
+
+class DataKernel(Kernel):
+    """A kernel on an array. Given one that is on a GPU, the class returns its counterpart there."""
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        data = arguments[0] if arguments else options.pop("X", options.pop("matrix", None))
+        if type(data) is np.ndarray or not is_on_gpu(data):
+            return object.__new__(cls)
+        from submodular.cuda.kernels import gpu_kernel
+
+        return gpu_kernel(cls, data, *arguments[1:], **options)
 
 
 @jit

@@ -42,7 +42,7 @@ def check_rows(
 ) -> None:
     """Check the stored rows of `items`, and that the block between them is symmetric."""
     items = np.sort(items)
-    roots, slack = _roots(kernel), entry_slack(kernel)
+    roots, slack = entry_roots(kernel), entry_slack(kernel)
     table, row_of = entries
     for row, column in map_ranges(
         lambda start, stop: _first_bad_stored(table, row_of, items, start, stop, roots, slack),
@@ -59,7 +59,7 @@ def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
     """Check every entry of a sparse matrix."""
     if seems_sound(kernel, rows):
         return
-    row, column = _first_bad_sparse(rows, _roots(kernel), entry_slack(kernel))
+    row, column = _first_bad_sparse(rows, entry_roots(kernel), entry_slack(kernel))
     if row >= 0:
         refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
 
@@ -75,17 +75,15 @@ def seems_sound(kernel: "MatrixKernel", data: NDArray[Any] | SparseRows) -> bool
     else:
         screen, work = _screen_dense, READ_COST * data.size
     oversized = imbalance = 0
-    task = partial(screen, data, _roots(kernel), entry_slack(kernel))
+    task = partial(screen, data, entry_roots(kernel), entry_slack(kernel))
     for count, total in map_ranges(task, kernel.n, work):
         oversized, imbalance = oversized + count, imbalance + total
     return not oversized and imbalance % 2**64 == 0
 
 
-def refuse_entry(
-    kernel: "MatrixKernel | CallableKernel", row: int, column: int, value: float, mirror: float
-) -> NoReturn:
+def refuse_entry(kernel: Any, row: int, column: int, value: float, mirror: float) -> NoReturn:
     """Say what is wrong with an entry, given its mirror image across the diagonal."""
-    name, roots = kernel.name, _roots(kernel)
+    name, roots = kernel.name, entry_roots(kernel)
     if not (math.isfinite(value) and math.isfinite(mirror)):
         matrix = getattr(kernel, "matrix", None)
         if matrix is not None:
@@ -114,7 +112,7 @@ def entry_slack(kernel: Any) -> float:
     return max(1e-4, 8 * kernel.precision)
 
 
-def _roots(kernel: Any) -> NDArray[np.float64]:
+def entry_roots(kernel: Any) -> NDArray[np.float64]:
     """Return square roots of the diagonal, lifted clear of the rounding in a zero entry."""
     diagonal, ridge = kernel.base_diagonal, kernel.ridge
     return np.sqrt(diagonal + (ridge + kernel.precision * (largest(diagonal) + ridge)))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from submodular.arguments import as_choice, as_number, as_positive
 from submodular.arrays import as_matrix, is_sparse, largest, require_finite, smallest
 from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.kernels.base import Kernel
+from submodular.kernels.base import DataKernel
 from submodular.kernels.entries import DistanceEntries, ProductEntries
 from submodular.kernels.pairs import pair_buffer
 from submodular.kernels.rows import Rows, as_rows, squared_norms
@@ -24,7 +24,7 @@ _MEDIAN_SAMPLE = 256
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
-class FeatureKernel(Kernel):
+class FeatureKernel(DataKernel):
     """A kernel on the rows of `X`, which may be dense or sparse.
 
     Attributes

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arrays import as_matrix, as_real_array, as_vector, is_sparse
-from submodular.kernels.base import Kernel
+from submodular.kernels.base import DataKernel, Kernel
 from submodular.kernels.checks import (
     check_diagonal,
     check_rows,
@@ -19,10 +19,10 @@ from submodular.kernels.checks import (
 from submodular.kernels.entries import Entries, SparseEntries, StoredEntries
 from submodular.kernels.rows import compiled_view, sparse_rows
 
-_CHECKED_WHOLE = 256
+CHECKED_WHOLE = 256
 
 
-class MatrixKernel(Kernel):
+class MatrixKernel(DataKernel):
     """A dense or sparse positive semidefinite matrix K, with qualities or a ridge.
 
     The diagonal is checked at once, and so is all of a sparse matrix. A dense one is checked
@@ -48,11 +48,7 @@ class MatrixKernel(Kernel):
         self.name = name
         self.precision = _precision(matrix.dtype)
         self.matrix = matrix = as_matrix(matrix, name)
-        if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(
-                f"{name} must be a square matrix, got shape {matrix.shape}; "
-                "for rows of features use select, or a kernel such as LinearKernel"
-            )
+        require_square(matrix.shape, name)
         diagonal = check_diagonal(matrix.diagonal().astype(np.float64), name, self.precision)
         super().__init__(diagonal, quality, ridge)
         if not is_dense:
@@ -79,7 +75,7 @@ class MatrixKernel(Kernel):
 
     def check_for(self, picks: NDArray[np.int64]) -> None:
         """Check what a selection of `picks` rests on, and all of a small matrix."""
-        self.check(None if self.n <= _CHECKED_WHOLE else picks)
+        self.check(None if self.n <= CHECKED_WHOLE else picks)
 
     def _base_product(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.matrix.dtype == np.float64:
@@ -152,6 +148,14 @@ class CallableKernel(Kernel):
         for position, item in enumerate(rows.tolist()):
             block[position] = self.row(item)[columns]
         return block
+
+
+def require_square(shape: tuple[int, ...], name: str) -> None:
+    if shape[0] != shape[1]:
+        raise ValueError(
+            f"{name} must be a square matrix, got shape {shape}; "
+            "for rows of features use select, or a kernel such as LinearKernel"
+        )
 
 
 def as_kernel(kernel: Any, name: str = "L") -> Kernel:

@@ -1,0 +1,1 @@
+"""What every GPU solver stands on. CuPy is imported on use."""

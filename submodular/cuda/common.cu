@@ -1,0 +1,40 @@
+// What every .cu file may use. Offsets are 64 bits wide, since arrays can exceed 2^31 numbers.
+
+using int8 = signed char;
+using uint8 = unsigned char;
+using int64 = long long;
+struct Half { unsigned short bits; };
+struct Bfloat { unsigned short bits; };
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+__device__ inline double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }
+
+__device__ inline int64 thread_index() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// A stored number as float or double, whichever holds it exactly.
+__device__ inline double widen(double value) { return value; }
+__device__ inline float widen(float value) { return value; }
+__device__ inline float widen(int8 value) { return value; }
+__device__ inline float widen(uint8 value) { return value; }
+__device__ inline float widen(Bfloat value) { return __uint_as_float((unsigned)value.bits << 16); }
+__device__ inline float widen(Half value) {
+    const unsigned size = value.bits & 0x7fffu;
+    const unsigned shift = size >= 0x7c00u ? 224u : 112u;  // between the two exponents' biases
+    const float magnitude =
+        size < 0x400u ? size * 0x1p-24f : __uint_as_float((size << 13) + (shift << 23));
+    return value.bits & 0x8000u ? -magnitude : magnitude;
+}
+
+// Every lane of the warp must call these, and each gets the result.
+__device__ inline double warp_sum(double value) {
+    for (int gap = WARP / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(ALL_LANES, value, gap);
+    return value;
+}
+
+__device__ inline double warp_max(double value) {
+    for (int gap = WARP / 2; gap > 0; gap /= 2)
+        value = fmax(value, __shfl_xor_sync(ALL_LANES, value, gap));
+    return value;
+}
