@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.covering.masks import MASK_WIDTH, collect_above, exceeding, lowest_bit
 from dpp_greedy.covering.space import LANES, Indices, Space
-from submodular.compiling import jit
+from submodular.compiling import jit, jit_in_place
 from submodular.kernels.entries import Entries
 from submodular.kernels.pairs import pair_buffer
 
@@ -48,12 +48,26 @@ def most_similar(space: Space, items: Indices) -> Indices:
     entries_for = space.data.entries_with(items)
 
     def visit(lane: int, span: slice, scores: NDArray[np.float64]) -> None:
-        owners[span] = scores[: span.stop - span.start, : len(items)].argmax(axis=1)
+        _first_best(scores, len(items), owners[span])
         if space.dtype == np.float32:
             _settle_ties(*entries_for(rows[span]), scores, 2 * space.rounding, owners[span])
 
     space.sweep(rows, space.points(items), visit, rank_only=True)
     return owners
+
+
+@jit_in_place
+def _first_best(scores: Any, points: int, owners: Any) -> None:
+    """NumPy's argmax would first copy the scores, to drop their padding."""
+    for row in range(len(owners)):
+        line, best = scores[row], 0
+        for first in range(0, points, MASK_WIDTH):
+            mask = exceeding(line, first, points, line[best])
+            while mask:
+                place = first + lowest_bit(mask)
+                mask &= mask - 1
+                best = place if line[place] > line[best] else best
+        owners[row] = best
 
 
 @jit
