@@ -113,7 +113,7 @@ def certified(X, kernel, k, ridge, *rest):
     bound = (np.log(largest).sum(axis=1) - np.log(shrink).sum(axis=1)).min()
     if len(X) <= 512:
         unit = X / np.linalg.norm(X.astype(float), axis=1, keepdims=True)
-        bound = min(bound, np.log(np.linalg.eigh(unit @ unit.T)[0][-k:] + ridge).sum())
+        bound = min(bound, np.log(np.linalg.eigvalsh(unit @ unit.T)[-k:] + ridge).sum())
     return picks, bound
 
 

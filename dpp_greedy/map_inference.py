@@ -11,7 +11,7 @@ from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults
-from submodular.arguments import as_choice, as_count, check_device
+from submodular.arguments import as_choice, check_device
 from submodular.constraints import parse_constraints
 from submodular.kernels.matrices import as_kernel
 from submodular.selection import Selection
@@ -69,12 +69,13 @@ def greedy_map(
     check_device(device)
     is_named = not isinstance(method, (Partitioned, Batch))
     approximate: Any = _METHODS[as_choice(method, "method", _METHODS)] if is_named else method
-    kernel, options = as_kernel(L), (given, exclude, groups, max_per_group, costs, budget)
-    if k is not None and approximate is None and are_defaults(refine, certify, progress, *options):
-        k = as_count(k, "k")
-        if k and (selection := solve_small(kernel, k, repeats_last=False)):
-            return selection
-    constraints = parse_constraints(kernel.n, k, *options)
+    kernel = as_kernel(L)
+    constraints = parse_constraints(
+        kernel.n, k, given, exclude, groups, max_per_group, costs, budget
+    )
+    is_plain = approximate is None and are_defaults(refine, certify, progress)
+    if is_plain and (selection := solve_small(kernel, constraints, repeats_last=False)):
+        return selection
     problem = Problem.for_map(kernel, constraints)
     if approximate is None:
         return solve(problem, refine=refine, certify=certify, progress=progress)

@@ -12,7 +12,7 @@ from dpp_greedy.exact.small import solve_small_cosine
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults, as_ridge, as_size
 from submodular.arguments import as_count, as_number, check_device
-from submodular.arrays import NO_INTEGERS, as_matrix, as_vector
+from submodular.arrays import NO_INTEGERS, as_matrix, as_vector, best_first
 from submodular.compiling import jit_in_place
 from submodular.constraints import parse_constraints
 from submodular.kernels import CosineKernel
@@ -85,19 +85,19 @@ def rerank(
         raise ValueError(f"scores must be finite or -inf, but row {row} is {scores[row]}")
 
     options = given, exclude, groups, max_per_group, costs, budget
-    is_plain = not removed and are_defaults(refine, certify, progress, window, *options)
-    if k and is_plain and 0 < diversity < 1:
-        selection = solve_small_cosine(embeddings, k, ridge, bonus, scale)
-        if selection is not None:
-            return selection
     constraints = parse_constraints(n, k, *options)
     if removed:
         constraints = constraints.without(np.flatnonzero(scores == -np.inf))
+    if diversity and are_defaults(refine, certify, progress, window):
+        order = best_first(scores, n) if diversity == 1 else NO_INTEGERS
+        if selection := solve_small_cosine(embeddings, ridge, constraints, bonus, scale, order):
+            return selection
     kernel = CosineKernel(embeddings, ridge=ridge, name="embeddings")
     if diversity == 0:
-        if k and is_plain and k <= n:
-            best = _best_first(scores, k)
-            return Selection(best, bonus[best], float(bonus[best].sum()), StopReason.SIZE)
+        if k and k <= n - removed and are_defaults(refine, certify, progress, window, *options):
+            best = best_first(scores, k)
+            gains = bonus[best]
+            return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)
         # Under this kernel every set has log det 0.
         kernel = CosineKernel(np.zeros((n, 1), np.float32), ridge=1.0)
     problem = Problem(
@@ -209,18 +209,9 @@ def _one_per_query(values: Any, name: str, count: int | None) -> list[Any]:
     return entries
 
 
-def _best_first(scores: NDArray[np.float64], count: int) -> NDArray[np.int64]:
-    """Return the items with the highest scores. Ties go to the lowest index."""
-    order = np.argsort(-scores)  # Many times quicker than a stable sort, which only ties need.
-    leading = scores[order[: count + 1]]
-    if np.count_nonzero(leading[1:] == leading[:-1]):
-        order = np.argsort(-scores, kind="stable")
-    return order[:count]
-
-
 def _ranks(scores: NDArray[np.float64]) -> NDArray[np.int64]:
     ranks = np.empty(len(scores), np.int64)
-    ranks[_best_first(scores, len(scores))] = np.arange(len(scores))
+    ranks[best_first(scores, len(scores))] = np.arange(len(scores))
     return ranks
 
 

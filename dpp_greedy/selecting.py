@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_greedy.exact.checkpoint import Checkpoint
-from dpp_greedy.exact.problem import NO_FLOATS, Problem
+from dpp_greedy.exact.problem import Problem, weigh
 from dpp_greedy.exact.sharded.gathered import Gathered
 from dpp_greedy.exact.sharded.opening import locate, open_kernel
 from dpp_greedy.exact.small import solve_small, solve_small_cosine
 from dpp_greedy.exact.solver import solve
 from submodular.arguments import as_count, as_flag, as_number, check_device
-from submodular.arrays import as_matrix
+from submodular.arrays import as_matrix, as_weights
 from submodular.constraints import parse_constraints
 from submodular.kernels.features import kernel_by_name
 from submodular.selection import Selection
@@ -102,19 +102,19 @@ def select(
     if shards is None:
         X = as_matrix(X, "X")
     options = given, exclude, groups, max_per_group, costs, budget
-    is_plain = are_defaults(refine, certify, progress, shards, quality, checkpoint, *options)
-    if k and is_plain and isinstance(kernel, str) and kernel == "cosine" and length_scale is None:
-        selection = solve_small_cosine(X, k, ridge, NO_FLOATS, 1.0)
-        if selection is not None:
-            return selection
     constraints = parse_constraints(X.shape[0], k, *options)
+    is_plain = are_defaults(refine, certify, progress, shards, checkpoint)
+    if is_plain and isinstance(kernel, str) and kernel == "cosine" and length_scale is None:
+        weights = None if quality is None else as_weights(quality, "quality", X.shape[0])
+        if selection := solve_small_cosine(X, ridge, *weigh(constraints, weights)):
+            return selection
     if shards is None:
         similarity = kernel_by_name(X, kernel, length_scale, quality)
         mean = float(similarity.base_diagonal.mean()) if kernel == "linear" and similarity.n else 1
     else:
         similarity, mean = open_kernel(shards, kernel, length_scale, quality, constraints)
     similarity.ridge = ridge * (mean or 1) if kernel == "linear" else ridge
-    if k and is_plain and (selection := solve_small(similarity, k, repeats_last=True)):
+    if is_plain and (selection := solve_small(similarity, constraints, repeats_last=True)):
         return selection
     problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
     problem, saved = problem.with_lowest_baseline(), None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.compiling import jit_in_place
+from submodular.memory import require_memory
 from submodular.threads import map_ranges
 
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
@@ -126,6 +127,14 @@ def largest(vector: NDArray[Any]) -> float:
     return vector.item(vector.argmax()) if vector.size else 0.0
 
 
+def best_first(values: NDArray[np.float64], count: int) -> NDArray[np.int64]:
+    """Return the positions of the `count` highest values, in order. Ties go to the lowest."""
+    if not 0 < count < len(values) // 16:
+        return (-values).argsort(kind="stable")[:count]
+    (leading,) = (values >= np.partition(values, -count)[-count]).nonzero()
+    return leading[(-values[leading]).argsort(kind="stable")[:count]]
+
+
 def require_finite(matrix: Any, name: str, first_row: int = 0) -> None:
     """Raise `ValueError` naming the first row of an array or CSR array with a NaN or infinity.
 
@@ -153,11 +162,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
     """Copy into C order. Data frames come column by column, which NumPy is slow to turn."""
-    if (
-        array.ndim != 2
-        or array.size < _LEAST_TURNED
-        or not (array.flags.fnc and array.flags.aligned)
-    ):
+    if array.size < _LEAST_TURNED:
+        return array.copy(order="C")
+    shape = " × ".join(f"{side:,}" for side in array.shape)
+    require_memory(array.nbytes, f"a copy of {shape} in C order", "store the data that way")
+    if not (array.ndim == 2 and array.flags.fnc and array.flags.aligned):
         return array.copy(order="C")
     copy, bits = np.empty(array.shape, array.dtype), f"u{array.itemsize}"
     turn = partial(_transpose, read_only(array.T.view(bits)), copy.view(bits))

@@ -16,7 +16,9 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 _NOTHING: Any = object()
 
-# Work is counted in multiply-adds. Below this, waking a thread costs more than it saves.
+# Work is counted in multiply-adds, of which a core does roughly this many.
+WORK_PER_SECOND = 3e10
+# Below this, waking a thread costs more than it saves.
 LEAST_SHARED_WORK = 5_000_000
 # A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
 _MOST_WORK_PER_TASK = 500_000_000

@@ -1,4 +1,7 @@
-"""Proven upper bounds on the best log det. docs/selection.md states them."""
+"""Proven upper bounds on the best log det. docs/selection.md states them.
+
+Like `Conditioned`, this keeps to SciPy's BLAS: NumPy's has threads of its own, and the two fight.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +36,8 @@ def _shrunken_hadamard(
 
     A determinant loses at most the product of the factors, so the bound holds for any of them.
     """
+    from scipy.linalg.blas import dgemm
+
     variance = problem.kernel.base_diagonal + problem.kernel.ridge
     floor = entry_rank_floor(problem.kernel)
     # Any of the picks will do, so leave out those whose directions are mostly rounding.
@@ -44,7 +49,7 @@ def _shrunken_hadamard(
     log_shrink = np.clip(levels[:, None] - gains, -600, 0)
     terms = np.empty((len(levels), problem.kernel.n))
     for items, factor, residual in state.blocks(eligible):
-        shrunk = residual + np.exp(log_shrink) @ factor[given:] ** 2
+        shrunk = residual + dgemm(1.0, np.square(factor[given:]).T, np.exp(log_shrink).T).T
         terms[:, items] = bonus[items] + np.log(shrunk + floor * variance[items] + 1e-300)
     return [
         _best_total(problem, picks, eligible, row[eligible]) - lost
@@ -55,13 +60,16 @@ def _shrunken_hadamard(
 def _spectral_and_exchange(
     problem: Problem, picks: Picks, eligible: NDArray[np.int64], bonus: NDArray[np.float64]
 ) -> list[float]:
+    from scipy.linalg import eigvalsh, inv
+
     if isinstance(problem.kernel, MatrixKernel):
         problem.kernel.check()
     state = Conditioned(problem.kernel, picks.given)
     factor = state.solve(state.kernel.block(state.chosen, eligible))
     matrix = state.kernel.block(eligible, eligible)
     rounding = len(eligible) * entry_rank_floor(problem.kernel) * matrix.diagonal().max() + 1e-300
-    values, vectors = np.linalg.eigh(matrix - factor.T @ factor)
+    matrix -= np.einsum("si,sj->ij", factor, factor)
+    values = eigvalsh(matrix, driver="evd", check_finite=False)
     logs = np.log(np.maximum(values, 0) + rounding)[::-1]
     bounds = [_best_prefix(problem, picks, logs + np.sort(bonus[eligible])[::-1])]
     if values[0] > 1e9 * rounding:
@@ -70,9 +78,7 @@ def _spectral_and_exchange(
         state = Conditioned(problem.kernel, np.concatenate([picks.given, picks.indices]))
         residual = np.concatenate([block[2] for block in state.blocks(eligible)])
         inside = np.isin(eligible, picks.indices)
-        terms = bonus[eligible] + np.log(
-            np.where(inside, 1 / (vectors**2 @ (1 / values)), residual)
-        )
+        terms = bonus[eligible] + np.log(np.where(inside, 1 / inv(matrix).diagonal(), residual))
         best = _best_total(problem, picks, eligible, terms)
         bounds.append(float(problem.gains(picks).sum() - terms[inside].sum()) + best)
     return bounds

@@ -1,23 +1,32 @@
 """The partial Cholesky factor that exact greedy builds as it goes."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_greedy.exact.chunks import catch_up_chunks, chunk_layout
 from dpp_greedy.exact.driver import rounds
+from dpp_greedy.exact.eager import Eager, suits_eager
 from dpp_greedy.exact.ledger import SUSPECT
 from dpp_greedy.exact.memory import InMemory
-from dpp_greedy.exact.problem import Problem
+from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.refresh import Run
 from dpp_greedy.exact.solver import as_selection
 from submodular.arguments import as_count
+from submodular.arrays import largest
 from submodular.compiling import jit_in_place
 from submodular.constraints import parse_constraints
 from submodular.kernels.matrices import as_kernel
+from submodular.kernels.rows import READ_COST
 from submodular.progress import Progress
 from submodular.selection import Selection
+from submodular.threads import map_ranges
+
+# The picks, the factor and the residuals. The picks' residuals and upper triangle are undefined.
+_Outcome = tuple[Picks, NDArray[np.float64], NDArray[np.float64]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,29 +73,52 @@ def pivoted_cholesky(
     problem = Problem.for_kernel(
         kernel, parse_constraints(kernel.n, as_count(k, "k"), given, exclude)
     )
-    constraints = problem.constraints
     with Progress(k, progress) as bar:
-        items = InMemory(problem, by_cost=False, needs_factor=True)
-        for _ in rounds(items, len(constraints.given) + constraints.most_picks):
-            bar.update(len(items.new_picks))
-    picks, ledger = items.finish(), items.run.ledger
-    chosen = ledger.picks[: items.made]
-    others = np.delete(np.arange(kernel.n), chosen)
-    items.update(others)
-    suspects = others[ledger.priority[others] == SUSPECT]
-    if suspects.size and (item := _first_indefinite(items.run, suspects)) >= 0:
-        items.refuse_indefinite(item)
-
-    factor = items.run.factor.lower[:, : items.made]
-    for step, item in enumerate(chosen.tolist()):
-        factor[item, step + 1 :] = 0
-    variances = np.maximum(ledger.residual, kernel.ridge)
+        picks, factor, residual = _by_columns(problem, bar) or _by_rows(problem, bar)
+    chosen = np.concatenate([problem.constraints.given, picks.indices])
+    factor[chosen] = np.tril(factor[chosen])
+    variances = np.maximum(residual, kernel.ridge)
     variances[chosen] = 0
     if kernel.quality is not None:
         factor *= kernel.quality[:, None]
         variances *= kernel.quality**2
     selection = as_selection(problem, picks)
     return PartialCholesky(**vars(selection), factor=factor, variances=variances)
+
+
+def _by_columns(problem: Problem, bar: Progress) -> _Outcome | None:
+    """Excluded items are left to `_by_rows`, since a run by chunks forgets their residuals."""
+    constraints, n = problem.constraints, problem.kernel.n
+    if (
+        constraints.exclude.size
+        or not constraints.most_picks
+        or not suits_eager(problem, needs_factor=True)
+    ):
+        return None
+    items = Eager(problem, by_cost=False, needs_factor=True)
+    if not items.pick_all(bar):
+        return None
+    run, made = items.run, items.made
+    chunks = chunk_layout(n)[0]
+    map_ranges(partial(catch_up_chunks, run), chunks, READ_COST * n * made)
+    if largest(run.ledger.priority[:chunks]) == SUSPECT:
+        return None
+    factor = run.factor.columns[:made, :n].T
+    factor[run.ledger.picks[:made]] = run.factor.triangle[:made, :made]
+    return items.finish(), factor, run.ledger.residual
+
+
+def _by_rows(problem: Problem, bar: Progress) -> _Outcome:
+    items = InMemory(problem, by_cost=False, needs_factor=True)
+    for _ in rounds(items, problem.most_picks):
+        bar.update(len(items.new_picks))
+    picks, ledger = items.finish(), items.run.ledger
+    others = np.delete(np.arange(problem.kernel.n), ledger.picks[: items.made])
+    items.update(others)
+    suspects = others[ledger.priority[others] == SUSPECT]
+    if suspects.size and (item := _first_indefinite(items.run, suspects)) >= 0:
+        items.refuse_indefinite(item)
+    return picks, items.run.factor.lower[:, : items.made], ledger.residual
 
 
 @jit_in_place

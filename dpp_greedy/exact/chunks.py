@@ -12,14 +12,21 @@ import numpy as np
 from dpp_greedy.exact.ledger import DROPPED, RUN_BLOCK, SUSPECT, priority_from
 from dpp_greedy.exact.pool import REACHED, SPENT, first_largest, record_pick
 from dpp_greedy.exact.refresh import Run
-from submodular.compiling import jit, jitable_in_place
+from submodular.compiling import inlined, jit, jitable_in_place
 from submodular.crew import Crew
 from submodular.kernels.pairs import aligned_empty
 
-LEAST_CHUNK, _MOST_CHUNK = 256, 2048
+_LEAST_WIDTH, _MOST_WIDTH = 256, 2048
 # Beside REACHED and SPENT: the best item's residual may be rounding, or one is negative.
 DELICATE = -3
 _UNOPENED = -1
+
+
+@jitable_in_place
+def chunk_layout(n: int) -> tuple[int, int]:
+    """Return the chunks' number and length. They come in eights, which threads share evenly."""
+    width = max(_LEAST_WIDTH, n // (8 + n // (8 * _MOST_WIDTH) * 8) // 32 * 32 + 32)
+    return (n + width - 1) // width, width
 
 
 @jit
@@ -29,42 +36,54 @@ def pick_by_chunks(run: Run, opening: Any, given: int, stop: int, crew: Crew, se
     The first picks are the `opening`, whose first `given` take nothing from the allowance.
     """
     ledger, scoring, allowance, _, factor = run
-    n = len(ledger.variance)
-    # Chunks come in eights, which threads can share evenly, and fill whole vectors.
-    width = max(LEAST_CHUNK, (n // (8 + n // (8 * _MOST_CHUNK) * 8)) // 32 * 32 + 32)
-    chunks = (n + width - 1) // width
+    chunks, width = chunk_layout(len(ledger.variance))
     buffer, numbers = aligned_empty(RUN_BLOCK, width, np.float64), np.empty(width, np.int64)
-    for chunk in range(0 if seat or ledger.made[0] else chunks):
+    if seat:
+        _share_update(run, chunks, buffer, numbers, crew, seat)
+        return SPENT
+    for chunk in range(0 if ledger.made[0] else chunks):
         ledger.priority[chunk], ledger.seen[chunk] = SUSPECT, _UNOPENED
-    while seat or ledger.made[0] < stop:
-        if seat or ledger.made[0] >= len(opening):
-            if not seat:
-                crew.post()
-            while True:
-                part = crew.claim(seat)
-                if part < 0:
-                    break
-                bar = DROPPED + 1
-                for chunk in range(chunks * part // crew.seats, chunks * (part + 1) // crew.seats):
-                    if ledger.priority[chunk] >= bar:
-                        _catch_up(run, chunk, buffer, numbers)
-                        bar = max(bar, ledger.priority[chunk])
-                crew.finish_part()
-            if seat:
-                break
+    for made in range(ledger.made[0], stop):
+        if made < len(opening):
+            item = opening[made]
+            _catch_up(run, item // width, buffer, numbers)
+        else:
+            _share_update(run, chunks, buffer, numbers, crew, seat)
             item, priority = _best_item(run, chunks, buffer, numbers)
             if priority in (DROPPED, SUSPECT):
                 return SPENT if priority == DROPPED else DELICATE
-        else:
-            item = opening[ledger.made[0]]
-            _catch_up(run, item // width, buffer, numbers)
         if not ledger.residual[item] > math.sqrt(scoring.rank_floor) * ledger.variance[item]:
             return DELICATE
-        if ledger.made[0] >= given:
+        if made >= given:
             allowance.take(item)
         record_pick(run, item, factor.confirm(ledger, scoring, item))
         ledger.residual[item] = np.nan
     return REACHED
+
+
+@jit
+def catch_up_chunks(run: Run, start: int, stop: int) -> None:
+    width = chunk_layout(len(run.ledger.variance))[1]
+    buffer, numbers = aligned_empty(RUN_BLOCK, width, np.float64), np.empty(width, np.int64)
+    for chunk in range(start, stop):
+        _catch_up(run, chunk, buffer, numbers)
+
+
+@jitable_in_place
+def _share_update(run: Run, chunks: int, buffer: Any, numbers: Any, crew: Crew, seat: int) -> None:
+    """Update each chunk that might beat those before it in its part."""
+    priority = run.ledger.priority
+    if not seat:
+        crew.post()
+    while True:
+        part, bar = crew.claim(seat), DROPPED + 1
+        if part < 0:
+            return
+        for chunk in range(chunks * part // crew.seats, chunks * (part + 1) // crew.seats):
+            if priority[chunk] >= bar:
+                _catch_up(run, chunk, buffer, numbers)
+                bar = max(bar, priority[chunk])
+        crew.finish_part()
 
 
 @jitable_in_place
@@ -121,37 +140,41 @@ def _rank(run: Run, chunk: int, priorities: Any) -> None:
 @jitable_in_place
 def _best_item(run: Run, chunks: int, buffer: Any, priorities: Any) -> tuple[int, int]:
     """Return the best allowed item and its priority. The likeliest chunk is tried first."""
-    ledger, scoring, allowance, repeats, _ = run
-    likeliest, best, to_beat = first_largest(ledger.priority[:chunks]), -1, DROPPED
+    scoring, priority, width = run.scoring, run.ledger.priority, len(priorities)
+    likeliest, best, to_beat = first_largest(priority[:chunks]), -1, DROPPED
     for turn in range(-1, chunks):
         chunk = likeliest if turn < 0 else turn
-        start = chunk * len(priorities)
-        residual = ledger.residual[start : start + len(priorities)]
-        # With a precedence, any item of the chunk could win a tie.
-        while turn != likeliest and ledger.priority[chunk] >= to_beat + (
-            best < 0 or (best < start and not scoring.precedence.size)
-        ):
-            if ledger.seen[chunk] < ledger.made[0]:
-                _catch_up(run, chunk, buffer, priorities)
-                continue
-            _rank(run, chunk, priorities)
-            top, item = ledger.priority[chunk], start + first_largest(priorities[: len(residual)])
-            for i in range(len(residual) if scoring.precedence.size else 0):
-                if priorities[i] == top and scoring.outranks(top, start + i, top, item):
-                    item = start + i
-            if not scoring.outranks(top, item, to_beat, best):
-                break
-            # A pick's twin is left with at most twice the ridge.
-            limit = 2 * scoring.ridge + 1e-10 * scoring.unit
-            if top == SUSPECT or (
-                allowance.allows(item)
-                and not (ledger.residual[item] <= limit and repeats.repeats_a_pick(item))
-            ):
-                best, to_beat = item, top
-                break
-            for i in range(len(residual)):
-                if not allowance.allows(start + i) or (
-                    residual[i] <= limit and repeats.repeats_a_pick(start + i)
-                ):
-                    residual[i] = np.nan
+        may_win_a_tie = best >= 0 and (chunk * width < best or scoring.precedence.size > 0)
+        bar = to_beat if may_win_a_tie else to_beat + 1
+        if turn != likeliest and to_beat != SUSPECT and priority[chunk] >= bar:
+            _catch_up(run, chunk, buffer, priorities)
+            item = _best_in_chunk(run, chunk, bar, priorities)
+            if item >= 0 and scoring.outranks(priority[chunk], item, to_beat, best):
+                best, to_beat = item, priority[chunk]
     return best, to_beat
+
+
+@inlined
+def _best_in_chunk(run: Run, chunk: int, bar: int, priorities: Any) -> int:
+    """Return the best allowed item that reaches the bar, or −1. Barred items leave on the way."""
+    ledger, scoring, start = run.ledger, run.scoring, chunk * len(priorities)
+    residual = ledger.residual[start : start + len(priorities)]
+    while ledger.priority[chunk] >= bar:
+        _rank(run, chunk, priorities)
+        top, item = ledger.priority[chunk], start + first_largest(priorities[: len(residual)])
+        for i in range(len(residual) if scoring.precedence.size else 0):
+            if priorities[i] == top and scoring.outranks(top, start + i, top, item):
+                item = start + i
+        if top >= bar and (top == SUSPECT or _is_open(run, item)):
+            return item
+        for i in range(len(residual) if top >= bar else 0):
+            if not _is_open(run, start + i):
+                residual[i] = np.nan
+    return -1
+
+
+@inlined
+def _is_open(run: Run, item: int) -> bool:
+    # A pick's twin is left with at most twice the ridge.
+    may_repeat = run.ledger.residual[item] <= 2 * run.scoring.ridge + 1e-10 * run.scoring.unit
+    return run.allowance.allows(item) and not (may_repeat and run.repeats.repeats_a_pick(item))

@@ -38,13 +38,13 @@ class Directions(NamedTuple):
     basis: NDArray[np.float64]  # (capacity, d), U; the row after the last is a draft
     basis32: NDArray[np.float32]  # the same, or empty
     numbers: NDArray[np.int64]  # arange(capacity)
-    overlaps: NDArray[np.float64]  # U x for the item being confirmed
+    overlaps: NDArray[np.float64]  # scratch for U x
     candidate: NDArray[np.int64]  # (1,), that item
     tally: NDArray[np.int64]
 
     def single_tries(self, ledger: Ledger) -> int:
         """Return how many items the pool should update singly before it updates a batch."""
-        return 1
+        return 3
 
     def buffer_width(self) -> int:
         """Return how many columns `catch_up` needs, beyond one for each item."""
@@ -87,12 +87,14 @@ class Directions(NamedTuple):
         draft, scale = self.basis[held], self.row_scale[item]
         self.rows.copy_row(item, scale, draft)
         self.candidate[0] = item
-        self.rows.project(self.candidate, self.basis, self.numbers[:held], self.overlaps)
         residual = variance = ledger.variance[item]
-        for row in range(held):
-            overlap = self.overlaps[row, 0] = scale * self.overlaps[row, 0]
-            residual -= overlap * overlap
-        subtract_rows(self.overlaps[:held, 0], self.basis, 0, draft)
+        for first in range(0, held, RUN_BLOCK):  # Few enough to be read twice from the cache.
+            block = self.numbers[first : min(first + RUN_BLOCK, held)]
+            self.rows.project(self.candidate, self.basis, block, self.overlaps)
+            for row in range(len(block)):
+                overlap = self.overlaps[row, 0] = scale * self.overlaps[row, 0]
+                residual -= overlap * overlap
+            subtract_rows(self.overlaps[: len(block), 0], self.basis[first:], 0, draft)
         if scoring.ridge == 0 and residual < variance / 2:
             # A second pass restores the orthogonality that cancellation has cost.
             for row in range(held):
@@ -102,7 +104,7 @@ class Directions(NamedTuple):
 
         self.tally[_CONFIRMATIONS] += 1
         wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
-        if self.tally[SCREENS] and wasted > 16 + min(len(self.row_scale) // 8, 4 * ledger.made[0]):
+        if self.tally[SCREENS] and wasted > 16 + min(len(self.row_scale) // 24, 4 * ledger.made[0]):
             # Float32 no longer tells the leaders apart, as happens past the rank.
             self.tally[SCREENS] = 0
             _start_over(ledger, self.tally[FOLDED])

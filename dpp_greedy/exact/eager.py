@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from dpp_greedy.exact.chunks import DELICATE, LEAST_CHUNK, pick_by_chunks
+from dpp_greedy.exact.chunks import DELICATE, chunk_layout, pick_by_chunks
 from dpp_greedy.exact.columns import ColumnStore
 from dpp_greedy.exact.directions import DirectionStore
 from dpp_greedy.exact.picker import Picker, new_run
@@ -21,24 +21,24 @@ from submodular.kernels.transposed import is_by_columns
 from submodular.memory import fits_in_memory
 from submodular.progress import Progress
 
-# A row this cheap takes less to update than to rank.
-_CHEAP_ENTRY = 80
-# Until an item has cost this many multiply-adds, sweeps have too little to batch.
-_FEW_UPDATES = 2500
+# A cheap entry takes less to compute than its item does to rank, and a trivial one to pass by.
+_CHEAP_ENTRY, _TRIVIAL_ENTRY = 80, 32
+# Up to so many picks, or multiply-adds for each item, sweeps have too little to batch.
+_FEW_PICKS, _FEW_UPDATES = 3, 2500
 _CACHED_ENTRIES = 3_000_000
 
 
 class Eager(Picker):
     """A run by chunks, which leaves rank, indefiniteness and repeated rows to pool and sweep."""
 
-    def __init__(self, problem: Problem, by_cost: bool) -> None:
+    def __init__(self, problem: Problem, by_cost: bool, *, needs_factor: bool = False) -> None:
         kernel, most = problem.kernel, problem.most_picks
         if isinstance(kernel, FeatureKernel) and _suits_transposing(kernel, most):
             kernel = kernel.transposed()
             problem = problem._replace(kernel=kernel)
         store = (
             DirectionStore(cast(ProductKernel, kernel), most)
-            if _suits_directions(kernel, most)
+            if _suits_directions(kernel, most) and not needs_factor
             else ColumnStore(kernel, most)
         )
         super().__init__(new_run(problem, store, by_cost), store, len(problem.constraints.given))
@@ -52,7 +52,7 @@ class Eager(Picker):
             stop = self._next_stop(n)
             routine = partial(pick_by_chunks, self.run, self._opening, self._given, stop)
             work = n * self._store.update_cost((made + stop) // 2) * READ_COST / 4
-            status = with_crew(routine, stop - made, work, most_seats=n // LEAST_CHUNK)
+            status = with_crew(routine, stop - made, work, most_seats=chunk_layout(n)[0])
             made = self.made
             bar.update(max(0, made - self._given))
         if status in (REACHED, DELICATE):
@@ -60,27 +60,30 @@ class Eager(Picker):
         return not (self.run.repeats.hashes.size and open_items(self.run.allowance).size)
 
 
-def suits_eager(problem: Problem) -> bool:
+def suits_eager(problem: Problem, *, needs_factor: bool = False) -> bool:
     """Say whether `Eager` should beat pool and sweep. The limits come from benchmarks.corners."""
-    kernel, most, bonus = problem.kernel, problem.most_picks, problem.bonus
-    cost = kernel.entry_cost
+    kernel, most, cost = problem.kernel, problem.most_picks, problem.kernel.entry_cost
     if is_tiny(kernel, most):
         return True
     if not isinstance(kernel, FeatureKernel):
         return _is_dense(kernel) and _suits_columns(kernel, most)
-    if cost > 32 and bonus.size and np.ptp(bonus[:: 1 + kernel.n // 64]) > 1:
-        return False  # Most items are never in contention, and sweeps pass them by.
-    if is_sparse(kernel.X):
-        return most <= 6 and _suits_directions(kernel, most)
+    has_directions = _suits_directions(kernel, most) and not needs_factor
     # Sweeps would first copy a matrix that is in Fortran order. For distances they stay in float64.
-    few = _FEW_UPDATES * (1 + is_by_columns(kernel.X) + (not isinstance(kernel, ProductKernel)))
-    is_cheap = cost <= _CHEAP_ENTRY or most <= 3 or most * cost <= few
-    return is_cheap and (_suits_directions(kernel, most) or _suits_columns(kernel, most))
+    needs_copy, is_distance = is_by_columns(kernel.X), not isinstance(kernel, ProductKernel)
+    if has_directions and needs_copy and not fits_in_memory(kernel.X.nbytes):
+        return True
+    if cost > _TRIVIAL_ENTRY and problem.has_selective_bonus:
+        return False
+    if is_sparse(kernel.X):
+        return has_directions and most <= _FEW_PICKS
+    few_updates = _FEW_UPDATES * (1 + 2 * needs_copy + is_distance)
+    is_cheap = cost <= _CHEAP_ENTRY or most <= _FEW_PICKS or most * cost <= few_updates
+    return is_cheap and (has_directions or _suits_columns(kernel, most))
 
 
 def is_tiny(kernel: Kernel, most_picks: int) -> bool:
     """Say whether the whole factor of a dense kernel takes less than setting up a sweep."""
-    return kernel.n * most_picks * (kernel.entry_cost + most_picks) <= 1e6 and _is_dense(kernel)
+    return kernel.n * most_picks * (kernel.entry_cost + most_picks) <= 1.5e6 and _is_dense(kernel)
 
 
 def _is_dense(kernel: Kernel) -> bool:
@@ -102,8 +105,8 @@ def _suits_columns(kernel: Kernel, most_picks: int) -> bool:
 
 
 def _suits_transposing(kernel: FeatureKernel, most_picks: int) -> bool:
-    """Rows that fill half a vector are worth a copy, once they are read often."""
+    """Rows that fill at most one vector are worth a copy, once they are read often."""
     X = kernel.X
     if is_sparse(X) or is_tiny(kernel, most_picks):
         return False
-    return is_by_columns(X) or (X.shape[1] <= 4 and most_picks >= 10)
+    return is_by_columns(X) or (X.shape[1] <= 8 and most_picks >= max(6, X.shape[1]))

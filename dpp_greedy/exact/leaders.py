@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.exact.ledger import DROPPED, Scoring
-from submodular.compiling import jit
+from submodular.compiling import jit, jitable_in_place
 from submodular.constraints import Allowance
 
 # The cut is made at this rank in a stratified sample, which finds a count to within a fifth.
@@ -28,10 +28,29 @@ def leaders(
     Returns their number, and a new rival and its priority, which no item left out outranks.
     `out` may be `among`.
     """
-    best = np.empty(_SAMPLE_RANK + 1, np.int64)
+    if count < len(among):
+        best, stride = np.empty(_SAMPLE_RANK + 1, np.int64), max(1, count // _SAMPLE_RANK)
+        rival, rival_priority = _cut(priority, scoring, among, stride, rival, rival_priority, best)
+    return (
+        _keep(priority, scoring, allowance, among, rival, rival_priority, out),
+        rival,
+        rival_priority,
+    )
+
+
+@jitable_in_place
+def _cut(
+    priority: Any,
+    scoring: Scoring,
+    among: Any,
+    stride: int,
+    rival: int,
+    rival_priority: int,
+    best: Any,
+) -> tuple[int, int]:
+    """Raise the rival to the last of the `best` in a sample."""
     held = 0
-    stride = max(1, count // _SAMPLE_RANK)
-    for stratum in range(len(among) // stride if count < len(among) else 0):
+    for stratum in range(len(among) // stride):
         # A scrambled offset, so that no period in the data can bias the sample.
         item = among[stratum * stride + ((stratum * 40503 & 0xFFFF) * stride >> 16)]
         if scoring.outranks(priority[item], item, rival_priority, rival):
@@ -46,6 +65,19 @@ def leaders(
             if held > _SAMPLE_RANK:
                 held, rival = _SAMPLE_RANK, best[_SAMPLE_RANK]
                 rival_priority = priority[rival]
+    return rival, rival_priority
+
+
+@jitable_in_place
+def _keep(
+    priority: Any,
+    scoring: Scoring,
+    allowance: Allowance,
+    among: Any,
+    rival: int,
+    rival_priority: int,
+    out: Any,
+) -> int:
     found = 0
     for item in among:
         out[np.uint64(found)], its_priority = item, priority[np.uint64(item)]
@@ -60,4 +92,4 @@ def leaders(
             kept += 1
         else:
             priority[item] = DROPPED
-    return kept, rival, rival_priority
+    return kept

@@ -45,7 +45,7 @@ class InMemory(Picker):
         self._found = np.empty(kernel.n, np.int64)
         work = kernel.n * most * store.update_cost(most // 2)
         # `reach` is how many of the leading items a sweep updates to find the pool among them.
-        self._pool_size = self._reach = _first_pool_size(kernel.n, work)
+        self._pool_size = self._reach = _first_pool_size(problem, work)
         if constraints.given.size or problem.forced.size:
             self._begin_with(constraints.given, problem.forced)
 
@@ -116,11 +116,14 @@ class InMemory(Picker):
         refuse_negative_variance(self._problem.kernel, item, self.made)
 
 
-def _first_pool_size(n: int, work: float) -> int:
-    """A small job is one compiled call. A pool is one thread's work, so others keep it short."""
-    if n <= 128 or (n <= 1024 and work < 3e8):
-        return n
-    return max(128, min(256 if work > 1e10 else 384, n // 4), n // 64)
+def _first_pool_size(problem: Problem, work: float) -> int:
+    """Pools spare sweeps and Python, but update their members for fewer picks at a time."""
+    n = problem.kernel.n
+    if work > 1e10 or problem.has_selective_bonus:
+        return min(n, max(640, n // 64))
+    if 3 * problem.most_picks > n > 512:
+        return n // 3
+    return n if n <= 8192 else max(1280, n // 64)
 
 
 def _choose_store(problem: Problem, most_picks: int, needs_factor: bool) -> SweptStore:

@@ -1,28 +1,40 @@
 """The pick step of a run: what every kind of `Items` shares."""
 
+from time import perf_counter
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.columns import ColumnStore
 from dpp_greedy.exact.directions import DirectionStore
-from dpp_greedy.exact.ledger import new_ledger
+from dpp_greedy.exact.ledger import DROPPED, new_ledger
 from dpp_greedy.exact.pool import REACHED, Pool, condition_on, pick_from_pool
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.recomputed import RecomputedStore
-from dpp_greedy.exact.refresh import Run, Scratch, new_scratch
+from dpp_greedy.exact.refresh import Run, new_scratch
 from dpp_greedy.exact.repeats import new_repeats
 from dpp_greedy.exact.triangular import TriangularStore
+from submodular.crew import Crew, with_crew
+from submodular.memory import require_memory
+from submodular.threads import WORK_PER_SECOND
 
 SweptStore = DirectionStore | TriangularStore | RecomputedStore
 Store = SweptStore | ColumnStore
 
 # Compiled code returns after about this many multiply-adds, for Ctrl-C and the progress bar.
 _WORK_PER_CALL, _PICKS_PER_CALL = 2e9, 500
+_LEAST_MEMBERS_PER_SEAT = 48
+_BYTES_PER_ITEM = 60
 
 
 def new_run(problem: Problem, store: Store, by_cost: bool) -> Run:
     """Return a run over items in memory, none of which has been opened."""
     kernel, most = problem.kernel, problem.most_picks
+    require_memory(
+        _BYTES_PER_ITEM * kernel.n,
+        f"a run over {kernel.n:,} items",
+        "select from parts of the data",
+    )
     return Run(
         new_ledger(kernel.base_diagonal + kernel.ridge, most),
         problem.scoring(store.rank_floor, by_cost),
@@ -37,7 +49,7 @@ class Picker:
 
     def __init__(self, run: Run, store: Store, given: int) -> None:
         self.run, self._store, self._given = run, store, given
-        self._scratch: Scratch | None = None
+        self._last_call = 0, 0.0  # how many picks it made, and the work for each
 
     @property
     def made(self) -> int:
@@ -49,8 +61,21 @@ class Picker:
 
     def pick(self, pool: Pool) -> bool:
         """Make some picks, and say whether the pool may yield more."""
-        stop = self._next_stop(len(pool.members))
-        status = pick_from_pool(self.run, pool, stop, self._scratch_for(len(pool.members)))
+        made, size = self.made, len(pool.members)
+        stop, board = self._next_stop(size), np.empty(size + 1, np.int64)
+
+        def take_seat(crew: Crew, seat: int) -> int:
+            scratch = new_scratch(size, self.run.factor.buffer_width())
+            return pick_from_pool(self.run, pool, stop, board, scratch, crew, seat)
+
+        # How many members a pick makes due depends on the data, so the last call is the guide.
+        guess = self._last_call
+        if pool.rival_priority == DROPPED:  # This call may be the whole run.
+            guess = stop - made, size * self._store.update_cost((made + stop) // 2)
+        started = perf_counter()
+        status = with_crew(take_seat, *guess, most_seats=size // _LEAST_MEMBERS_PER_SEAT)
+        if steps := self.made - made:
+            self._last_call = steps, (perf_counter() - started) * WORK_PER_SECOND / steps
         self._after_picks(status)
         return status == REACHED
 
@@ -74,9 +99,10 @@ class Picker:
         for item in forced:
             self.run.allowance.take(item)
         items = np.concatenate([given, forced])
+        scratch = new_scratch(1, self.run.factor.buffer_width())
         while self.made < len(items):
             stop = self._next_stop(1)
-            self._after_picks(condition_on(self.run, items[self.made : stop], self._scratch_for(1)))
+            self._after_picks(condition_on(self.run, items[self.made : stop], scratch))
 
     def _next_stop(self, pool_size: int) -> int:
         """Make room for at least one more pick, and return the count at which to come back."""
@@ -87,11 +113,6 @@ class Picker:
         last = made + _PICKS_PER_CALL
         affordable = 1 + int(_WORK_PER_CALL / ((pool_size + last) * store.update_cost(last)))
         return min(len(self.run.ledger.picks), last, made + min(room, affordable))
-
-    def _scratch_for(self, items: int) -> Scratch:
-        if self._scratch is None or items > self._scratch.lists.shape[1]:
-            self._scratch = new_scratch(2 * items, self.run.factor.buffer_width())
-        return self._scratch
 
     def _after_picks(self, status: int) -> None:
         """Kernels on features need no checks."""

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from dpp_greedy.exact.ledger import DROPPED
 from dpp_greedy.exact.refresh import Run, Scratch, refresh
-from submodular.compiling import jit_in_place, jitable_in_place
+from submodular.compiling import inlined, jit_in_place, jitable_in_place
+from submodular.crew import Crew
 
 # What the routines here return, unless it is the item that shows the kernel to be indefinite.
 REACHED, SPENT = -1, -2
@@ -23,39 +24,44 @@ class Pool(NamedTuple):
 
 
 @jit_in_place
-def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
-    """Pick until `stop` picks are made (REACHED) or the rival might be the best item (SPENT)."""
+def pick_from_pool(
+    run: Run, pool: Pool, stop: int, board: Any, scratch: Scratch, crew: Crew | None, seat: int
+) -> int:
+    """Pick until `stop` picks are made (REACHED) or the rival might be the best item (SPENT).
+
+    The crew shares `board`, which takes the members' priorities and then the bar for an update.
+    """
     ledger, scoring, allowance, _, factor = run
     members, size = pool.members, len(pool.members)
-    priorities, places, due = scratch.lists[1, :size], scratch.lists[2], scratch.lists[3]
+    priorities = board[:size]
+    if crew is not None and seat:
+        _share_update(run, members, board, scratch, crew, seat)
+        return SPENT
     for place in range(size):
         priorities[place] = ledger.priority[members[place]]
     confirmed, residual, tries, to_beat = -1, 0.0, 0, pool.rival_priority
     while ledger.made[0] < stop:
         top = first_largest(priorities)
-        item, made = members[top], ledger.made[0]
+        item = members[top]
         if not scoring.outranks(priorities[top], item, pool.rival_priority, pool.rival):
             return SPENT
         if not allowance.allows(item):
             for place in range(size):
                 if not allowance.allows(members[place]):
                     priorities[place] = ledger.priority[members[place]] = DROPPED
-        elif ledger.seen[item] < made:
+            to_beat, tries = pool.rival_priority, 0
+        elif ledger.seen[item] < ledger.made[0]:
             # The first few go singly, to learn what is worth beating. Then all that might beat
             # it go at once, which is far quicker for each.
-            places[0], due[0], count = top, item, 1
             tries += 1
-            if tries > factor.single_tries(ledger):
-                count, bar = 0, min(max(to_beat, DROPPED + 1), priorities[top])
-                for place in range(size):
-                    places[np.uint64(count)] = place
-                    count += priorities[place] >= bar
-                for i in range(count):
-                    due[i] = members[places[i]]
-            refresh(run, due[:count], scratch)
-            for i in range(count):
-                priorities[places[i]] = ledger.priority[due[i]]
-                to_beat = max(to_beat, priorities[places[i]])
+            is_single = tries <= factor.single_tries(ledger)
+            board[size] = min(max(to_beat, DROPPED + 1), priorities[top])
+            if crew is not None and not is_single:
+                _share_update(run, members, board, scratch, crew, seat)
+            else:
+                start, end = (top, top + 1) if is_single else (0, size)
+                _update(run, members[start:end], priorities[start:end], board[size], scratch)
+            to_beat = max(to_beat, priorities[top])
         elif item != confirmed:
             confirmed, residual = item, factor.confirm(ledger, scoring, item)
             if math.isnan(residual):
@@ -69,6 +75,37 @@ def pick_from_pool(run: Run, pool: Pool, stop: int, scratch: Scratch) -> int:
             priorities[top] = ledger.priority[item] = DROPPED
             to_beat, tries = pool.rival_priority, 0
     return REACHED
+
+
+@inlined
+def _update(run: Run, members: Any, priorities: Any, bar: int, scratch: Scratch) -> None:
+    """Refresh the members whose priority reaches the bar."""
+    places, due, count = scratch.lists[1], scratch.lists[2], 0
+    for place in range(len(members)):
+        places[np.uint64(count)] = place
+        count += priorities[place] >= bar
+    for i in range(count):
+        due[i] = members[np.uint64(places[i])]
+    refresh(run, due[:count], scratch)
+    for i in range(count):
+        priorities[np.uint64(places[i])] = run.ledger.priority[np.uint64(due[i])]
+
+
+@jitable_in_place
+def _share_update(
+    run: Run, members: Any, board: Any, scratch: Scratch, crew: Crew, seat: int
+) -> None:
+    """Parts are fixed ranges of the pool, so that an item tends to stay in one core's cache."""
+    size = len(members)
+    if not seat:
+        crew.post()
+    while True:
+        part = crew.claim(seat)
+        if part < 0:
+            return
+        start, end = size * part // crew.seats, size * (part + 1) // crew.seats
+        _update(run, members[start:end], board[start:end], board[size], scratch)
+        crew.finish_part()
 
 
 @jit_in_place

@@ -36,11 +36,7 @@ class Problem(NamedTuple):
     @classmethod
     def for_kernel(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
         """Return the problem of maximising log det L_S."""
-        if kernel.quality is None:
-            return cls(kernel, constraints)
-        worthless = kernel.quality == 0
-        bonus = 2 * np.log(np.where(worthless, kernel.quality.max(initial=0) or 1, kernel.quality))
-        return cls(kernel, constraints.without(np.flatnonzero(worthless)), bonus)
+        return cls(kernel, *weigh(constraints, kernel.quality))
 
     @classmethod
     def for_map(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
@@ -57,6 +53,12 @@ class Problem(NamedTuple):
     def most_picks(self) -> int:
         """An upper bound on the number of picks, given items included."""
         return len(self.constraints.given) + self.constraints.most_picks
+
+    @property
+    def has_selective_bonus(self) -> bool:
+        """Whether the bonuses are spread widely enough to keep most items out of contention."""
+        sample = self.bonus[:: 1 + len(self.bonus) // 64]
+        return largest(sample) - smallest(sample) > 1
 
     @property
     def lowest_bonus(self) -> float:
@@ -100,6 +102,18 @@ class Problem(NamedTuple):
             per_cost,
             self.precedence,
         )
+
+
+def weigh(
+    constraints: Constraints, quality: NDArray[np.float64] | None
+) -> tuple[Constraints, NDArray[np.float64]]:
+    """Turn checked qualities into bonuses, and exclude the items of quality 0."""
+    if quality is None:
+        return constraints, NO_FLOATS
+    if not smallest(quality):
+        constraints = constraints.without(np.flatnonzero(quality == 0))
+        quality = np.where(quality == 0, largest(quality) or 1, quality)
+    return constraints, 2 * np.log(quality)
 
 
 def negative_floor(kernel: Kernel) -> float:

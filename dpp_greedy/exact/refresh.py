@@ -19,7 +19,6 @@ _BATCH = 128
 # Items are grouped by lag this many at a time, so that short rows are read in one pass.
 _GROUPED = 16384
 _BUCKETS = 512
-LISTS = 4
 
 
 class Run(NamedTuple):
@@ -36,7 +35,7 @@ class Scratch(NamedTuple):
     """One thread's working memory."""
 
     buffer: NDArray[np.float64]  # a factor's `catch_up` may overwrite all of it
-    lists: NDArray[np.int64]  # (LISTS, items); `refresh` takes the first
+    lists: NDArray[np.int64]  # (3, items); `refresh` takes the first
     tallies: NDArray[np.int64]  # for buckets, and then for a batch
 
 
@@ -45,7 +44,7 @@ def new_scratch(most_items: int, least_width: int = 0) -> Scratch:
     return Scratch(
         # Not a multiple of 128 wide, or all of a column would share one cache set.
         pair_buffer(BLOCK + 2, max(min(most_items, _BATCH), least_width) + 8),
-        np.empty((LISTS, most_items), np.int64),
+        np.empty((3, most_items), np.int64),
         np.empty(_BUCKETS + 1, np.int64),
     )
 

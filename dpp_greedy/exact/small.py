@@ -1,7 +1,7 @@
-"""Small jobs without options in one compiled call, where Python's share would otherwise dominate.
+"""Small jobs in one compiled call, where Python's share would otherwise dominate.
 
 Each function returns what `solve` would, or None for a job that is large or needs care: bad or
-extreme values, a kernel of low rank, or fewer than k distinct rows.
+extreme values, a kernel of low rank, fewer than k picks, given items or a budget.
 """
 
 import math
@@ -21,8 +21,9 @@ from dpp_greedy.exact.problem import NO_ROWS, negative_floor
 from dpp_greedy.exact.refresh import Run, new_scratch, open_items
 from dpp_greedy.exact.repeats import new_repeats
 from dpp_greedy.exact.triangular import entry_rank_floor
+from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit, jitable, jitable_in_place
-from submodular.constraints import Allowance
+from submodular.constraints import Allowance, Constraints
 from submodular.crew import new_crew
 from submodular.kernels import Kernel, MatrixKernel
 from submodular.kernels.features import FeatureKernel, is_moderate
@@ -35,28 +36,49 @@ _LEAST_COLUMNS = 32
 
 
 def solve_small_cosine(
-    X: Any, k: int, ridge: float, bonus: NDArray[np.float64], scale: float
+    X: Any,
+    ridge: float,
+    constraints: Constraints,
+    bonus: NDArray[np.float64],
+    scale: float = 1.0,
+    tie_order: NDArray[np.int64] = NO_INTEGERS,
 ) -> Selection | None:
     """Run the pool step on all the rows of `X`, before any kernel is built."""
-    if type(X) is not np.ndarray or X.size > _MOST_NUMBERS:
+    n, k, given, exclude, group, room, _, budget = constraints
+    if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or given.size or budget is not None:
         return None
-    n, d = X.shape
-    if k > _MOST_PICKS or not k <= n <= _MOST_ITEMS or d < _LEAST_COLUMNS:
+    if not (k and k <= _MOST_PICKS and k <= n <= _MOST_ITEMS and X.shape[1] >= _LEAST_COLUMNS):
         return None
     indices, gains = np.empty(k, np.int64), np.empty(k)
-    value = _by_pool(compiled_view(X), ridge, bonus, scale, indices, gains)
+    rules = tie_order, exclude, group, room.copy()
+    value = _by_pool(compiled_view(X), ridge, bonus, scale, *rules, indices, gains)
     return None if math.isnan(value) else Selection(indices, gains, value, StopReason.SIZE)
 
 
-def solve_small(kernel: Kernel, k: int, *, repeats_last: bool) -> Selection | None:
-    """Run the eager route on any dense kernel."""
-    if k > kernel.n or kernel.quality is not None or not is_tiny(kernel, k):
+def solve_small(
+    kernel: Kernel, constraints: Constraints, *, repeats_last: bool
+) -> Selection | None:
+    """Run the eager route on a dense kernel, without qualities."""
+    n, k, given, exclude, group, room, _, budget = constraints
+    if given.size or budget is not None or kernel.quality is not None:
+        return None
+    if not (k and k <= n and is_tiny(kernel, k)):
         return None
     indices, gains = np.empty(k, np.int64), np.empty(k)
     rows = kernel.rows if isinstance(kernel, FeatureKernel) else NO_ROWS
-    limits = kernel.ridge, entry_rank_floor(kernel), negative_floor(kernel)
     value = _by_columns(
-        kernel.entries(), kernel.base_diagonal, *limits, rows[0], repeats_last, indices, gains
+        kernel.entries(),
+        kernel.base_diagonal,
+        kernel.ridge,
+        entry_rank_floor(kernel),
+        negative_floor(kernel),
+        rows[0],
+        repeats_last,
+        exclude,
+        group,
+        room.copy(),
+        indices,
+        gains,
     )
     if math.isnan(value):
         return None
@@ -66,7 +88,18 @@ def solve_small(kernel: Kernel, k: int, *, repeats_last: bool) -> Selection | No
 
 
 @jit
-def _by_pool(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, gains: Any) -> float:
+def _by_pool(
+    table: Any,
+    ridge: float,
+    bonus: Any,
+    scale: float,
+    tie_order: Any,
+    exclude: Any,
+    group: Any,
+    room: Any,
+    indices: Any,
+    gains: Any,
+) -> float:
     rows, (n, d), k = DenseRows(table), table.shape, len(indices)
     row_scale, variance, relative = np.empty(n), np.empty(n), np.empty(len(bonus))
     members, top = np.empty(n, np.int64), -np.inf
@@ -76,7 +109,7 @@ def _by_pool(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, g
             return np.nan
     for item in range(n):
         row_scale[item] = 1 / math.sqrt(row_scale[item])
-        variance[item], members[item] = 1 + ridge, item
+        variance[item], members[item] = 1 + ridge, tie_order[item] if tie_order.size else item
     for item in range(len(bonus)):
         top = max(top, bonus[item])
     for item in range(len(bonus)):
@@ -84,12 +117,13 @@ def _by_pool(table: Any, ridge: float, bonus: Any, scale: float, indices: Any, g
     run = Run(
         new_ledger(variance, k),
         Scoring(relative, 1 + ridge, ridge, RANK_FLOOR, np.inf, 0.0, False, gains[:0], indices[:0]),
-        _any_item(n, gains[:0], indices[:0]),
+        _allowance(n, exclude, group, room, gains[:0]),
         new_repeats(rows, n, k),
         new_directions(rows, row_scale, d, k, can_screen(table, d)),
     )
     open_items(run.ledger, run.scoring, 0, n)
-    if pick_from_pool(run, Pool(members, int64(0), int64(DROPPED)), k, new_scratch(n)) != REACHED:
+    pool, board = Pool(members, int64(0), int64(DROPPED)), np.empty(n + 1, np.int64)
+    if pick_from_pool(run, pool, k, board, new_scratch(n), None, int64(0)) != REACHED:
         return np.nan
     return _report(run.ledger, bonus, scale, indices, gains)
 
@@ -103,6 +137,9 @@ def _by_columns(
     negative: float,
     table: Any,
     repeats_last: bool,
+    exclude: Any,
+    group: Any,
+    room: Any,
     indices: Any,
     gains: Any,
 ) -> float:
@@ -114,7 +151,7 @@ def _by_columns(
     run = Run(
         new_ledger(variance, k),
         Scoring(no_floats, unit, ridge, rank_floor, negative, 0.0, False, no_floats, no_integers),
-        _any_item(n, no_floats, no_integers),
+        _allowance(n, exclude, group, room, no_floats),
         new_repeats(DenseRows(table), n if repeats_last else 0, k),
         new_columns(entries, n, k),
     )
@@ -124,11 +161,13 @@ def _by_columns(
 
 
 @jitable
-def _any_item(n: int, no_floats: Any, no_integers: Any) -> Allowance:
+def _allowance(n: int, exclude: Any, group: Any, room: Any, no_floats: Any) -> Allowance:
     free = np.empty(n, np.bool_)
     for item in range(n):
         free[item] = True
-    return Allowance(free, no_integers, no_integers, no_floats, no_floats, np.inf)
+    for item in exclude:
+        free[item] = False
+    return Allowance(free, group, room, no_floats, no_floats, np.inf)
 
 
 @jitable_in_place

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from dpp_greedy.exact.conditioning import Conditioned
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.repeats import first_equal_rows
-from submodular.arrays import NO_INTEGERS
+from submodular.arrays import NO_INTEGERS, best_first
+from submodular.compiling import jit_in_place
+from submodular.elementary import log
 
 _CANDIDATES = 512
 _LEAST_GAIN = 1e-9
@@ -33,7 +35,8 @@ class _Swaps(NamedTuple):
         """
         constraints, bonus = self.problem.constraints, self.problem.bonus
         picks = self.chosen[self.given :]
-        gains = np.log(np.maximum(weights**2 + np.outer(precision, residual), 1e-300))
+        gains = np.empty(weights.shape)
+        _log_ratios(np.ascontiguousarray(weights), precision.copy(), residual.copy(), gains)
         if bonus.size:
             gains += bonus[items] - bonus[picks, None]
         if constraints.group.size:
@@ -46,9 +49,21 @@ class _Swaps(NamedTuple):
             gains[extra > _spare(costs[picks], constraints.budget)] = -np.inf
         if self.twin.size:
             twin = self.twin
-            taken = np.isin(twin[items], twin[np.append(constraints.given, picks)])
-            gains[taken & (twin[items] != twin[picks, None])] = -np.inf
+            taken = np.zeros(len(twin), np.bool_)
+            taken[twin[constraints.given]] = taken[twin[picks]] = True
+            if (repeats := np.flatnonzero(taken[twin[items]])).size:
+                is_own = twin[items[repeats]] == twin[picks, None]
+                gains[:, repeats] = np.where(is_own, gains[:, repeats], -np.inf)
         return gains
+
+
+@jit_in_place
+def _log_ratios(weights: Any, precision: Any, residual: Any, out: Any) -> None:
+    """A swap multiplies the determinant by weight² + precision · residual."""
+    for pick in range(len(precision)):
+        for item in range(len(residual)):
+            ratio = max(weights[pick, item] ** 2 + precision[pick] * residual[item], 1e-300)
+            out[pick, item] = log(ratio, ratio - 1)
 
 
 def swap_until_stable(problem: Problem, picks: Picks) -> NDArray[np.int64]:
@@ -85,7 +100,7 @@ def _promising(swaps: _Swaps, state: Conditioned, items: Any, precision: Any) ->
     if not best.max() > _LEAST_GAIN:
         return NO_INTEGERS
     # Near misses come too: one swap often makes another worth while, and passes are dear.
-    leading = np.argsort(-best, kind="stable")[:_CANDIDATES]
+    leading = best_first(best, _CANDIDATES)
     return leading[best[leading] > -np.inf]
 
 

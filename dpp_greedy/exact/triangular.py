@@ -53,8 +53,9 @@ class Triangular(NamedTuple):
             if base > 0:
                 products(lower, items, lower, picks, base, explained)
                 for j in range(first, stop):
+                    column, known = buffer[j], explained[j - first]
                     for i in range(count):
-                        buffer[j, i] -= explained[j - first, i]
+                        column[i] -= known[i]
             for i in range(count if first > 0 else 0):
                 row = lower[items[i], base:]
                 for j in range(first):
@@ -68,8 +69,8 @@ class Triangular(NamedTuple):
                     column[i] = 0.0 if abs(entry) < NEGLIGIBLE else entry
                     residual[i] -= entry * entry
             for i in range(count):
-                row = lower[items[i], base:]
-                for j in range(first, stop):
+                row = lower[np.uint64(items[i]), base:]
+                for j in range(np.uint64(first), np.uint64(stop)):
                     row[j] = buffer[j, i]
         for i in range(count):
             ledger.residual[items[i]] = residual[i]

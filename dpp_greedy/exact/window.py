@@ -14,7 +14,7 @@ from dpp_greedy.exact.columns import form_column
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Ledger, Scoring, new_ledger
 from dpp_greedy.exact.problem import Picks, Problem
-from dpp_greedy.exact.refresh import open_items
+from dpp_greedy.exact.refresh import open_all
 from dpp_greedy.exact.repeats import Repeats, new_repeats
 from submodular.arrays import NO_INTEGERS
 from submodular.compiling import jit_in_place, jitable_in_place
@@ -40,13 +40,13 @@ class Window(NamedTuple):
 
 def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) -> Picks:
     kernel, given, width = problem.kernel, problem.constraints.given, window - 1
-    n, most = kernel.n, len(given) + problem.constraints.most_picks
+    n, most = kernel.n, problem.most_picks
     require_memory(8.0 * n * window, f"a window of {window:,} over {n:,} items", "shorten it")
     ledger = new_ledger(kernel.base_diagonal + kernel.ridge, most)
     scoring = problem.scoring(RANK_FLOOR, by_cost)
     allowance = problem.constraints.start()
     repeats = new_repeats(*problem.watched_rows(), most)
-    _open(ledger, scoring)
+    open_all(ledger, scoring)
     ranking = ledger.priority.copy()
     ranking[given] = np.iinfo(np.int64).max
     order = np.argsort(-ranking)
@@ -75,11 +75,6 @@ def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) 
         bar.update(max(0, int(ledger.made[0]) - len(given)))
     new = slice(len(given), ledger.made[0])
     return Picks(ledger.picks[new].copy(), ledger.pivots[new], NO_INTEGERS)
-
-
-@jit_in_place
-def _open(ledger: Ledger, scoring: Scoring) -> None:
-    open_items(ledger, scoring, 0, len(ledger.seen))
 
 
 @jit_in_place

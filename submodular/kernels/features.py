@@ -184,7 +184,11 @@ class DistanceKernel(FeatureKernel):
 
     def _median_distance(self) -> float:
         sample = median_sample(self.n)
-        squares = squared_distances(self.rows, sample, sample)
+        if is_by_columns(self.X):
+            rows, within = as_rows(self.X[sample]), np.arange(len(sample))
+        else:
+            rows, within = self.rows, sample
+        squares = squared_distances(rows, within, within)
         if not squares.any():
             squares = squared_distances(self.rows, sample[:1], np.arange(self.n))
         return median_distance(squares)

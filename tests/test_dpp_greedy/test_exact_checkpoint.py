@@ -8,6 +8,7 @@ import dpp_greedy as dg
 from dpp_greedy.exact.memory import InMemory
 from tests.test_dpp_greedy.exactness import clustered
 
+pytestmark = pytest.mark.usefixtures("by_sweeps")  # Small inputs would take a single round.
 X = np.tile(clustered(0, 1500, 6), (2, 1))
 BUDGET = {"costs": 1 + np.arange(3000) % 3, "budget": 150, "given": [4]}
 VERSION_1 = {

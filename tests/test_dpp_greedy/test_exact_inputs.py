@@ -50,7 +50,7 @@ def test_k_must_be_a_count(choose, k):
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("n", [20, 3000])
 def test_the_first_row_that_is_not_finite_is_named(choose, value, n):
-    X = clustered(1, n, 4)
+    X = clustered(1, n, 40)
     X[[17, 19], 2] = value
     with pytest.raises(ValueError, match=r"(X|embeddings) has a NaN or infinite value in row 17"):
         choose(X, 1)
@@ -395,3 +395,15 @@ def test_one_hot_rows_get_distinct_fingerprints(form):
     rows = dg.LinearKernel(form(np.eye(5)[codes].reshape(len(codes), -1))).rows
     fingerprint = numba.njit(lambda rows, item: rows.fingerprint(item))
     assert len({fingerprint(rows, item) for item in range(len(codes))}) == len(codes)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [[(3, 17, -1)], [(3, 17, 0.5)], [(3, 17, -1), (4, 16, -1)], [(1, 2, 2), (2, 3, 2), (3, 1, 2)]],
+)
+def test_a_small_matrix_is_checked_whole(change):
+    L = 0.25 + np.eye(20)
+    for row, column, factor in change:
+        L[row, column] *= factor
+    with pytest.raises(ValueError, match="not symmetric"):
+        dg.greedy_map(L, 1)

@@ -27,7 +27,15 @@ def length_for(kernel):
     return None if kernel in ("cosine", "linear") else 2.5
 
 
+@pytest.fixture
+def float16_by_sweeps(request):
+    """Each route compiles anew for each dtype, and they all read float16 in the same way."""
+    if request.node.callspec.params["form"] == "float16":
+        request.getfixturevalue("by_sweeps")
+
+
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.usefixtures("float16_by_sweeps")
 @pytest.mark.parametrize("kernel", KERNEL_NAMES)
 @settings(max_examples=5)
 @given(seeds, st.sampled_from([9, 150, 1500]), st.sampled_from([6, 19, 70]), st.booleans())
@@ -68,12 +76,13 @@ def test_greedy_map_makes_greedy_picks(wrap, seed, n):
     assert_greedy_by_elimination(many, K)
 
 
-def test_a_float16_matrix_is_read_as_its_values():
+def test_a_float16_matrix_is_read_as_its_values(by_sweeps):
     K = (similarity(clustered(0, 1200, 30)) + np.eye(1200)).astype(np.float16)
     assert_greedy(dg.greedy_map(K, 10), K.astype(float))
 
 
 @pytest.mark.parametrize("form", ["float64", "float32", "float16"])
+@pytest.mark.usefixtures("float16_by_sweeps")
 @pytest.mark.parametrize(("kernel", "d"), [("cosine", 5), ("linear", 40), ("matern52", 2)])
 def test_picks_stay_exact_far_past_the_rank(kernel, d, form):
     X = FORMS[form](np.random.default_rng(1).normal(size=(1600, d)))

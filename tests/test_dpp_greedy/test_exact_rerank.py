@@ -21,10 +21,10 @@ def standardised(scores):
     return (scores - scores.mean()) / scores.std()
 
 
-@given(seeds, st.sampled_from([2, 100, 700]), st.floats(0.01, 1), st.booleans())
-def test_picks_maximise_the_stated_objective(seed, n, diversity, constrained):
-    X, scores = candidates(seed, n)
-    result = dg.rerank(X, scores, 12, diversity=diversity, exclude=[] if constrained else None)
+@given(seeds, st.sampled_from([2, 100, 700]), st.floats(0.01, 1), st.sampled_from([9, 40]))
+def test_picks_maximise_the_stated_objective(seed, n, diversity, d):
+    X, scores = candidates(seed, n, d)
+    result = dg.rerank(X, scores, 12, diversity=diversity)
     bonus = (1 - diversity) * standardised(scores)
     assert len(result) == min(n, 12)
     assert_greedy(result, select_matrix(X), bonus=bonus, scale=diversity)
@@ -82,6 +82,8 @@ def test_top_k_keeps_equal_rows_and_resolves_scores_that_z_cannot():
 def test_full_diversity_uses_scores_to_break_ties(n, window):
     scores = np.random.default_rng(2).normal(size=n)
     result = dg.rerank(sparse.eye_array(n), scores, 20, diversity=1, window=window)
+    assert result.indices.tolist() == np.argsort(-scores)[:20].tolist()
+    result = dg.rerank(np.eye(n, dtype=np.float32), scores, 20, diversity=1, window=window)
     assert result.indices.tolist() == np.argsort(-scores)[:20].tolist()
 
 

@@ -83,7 +83,7 @@ def test_a_result_pickles():
 def test_when_a_bar_is_shown(n, progress, is_slow, on_terminal, is_shown, capsys, monkeypatch):
     monkeypatch.setattr("submodular.progress._QUIET_SECONDS", -1 if is_slow else 1e9)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
-    dg.select(X[:n, :8], 9, kernel="linear", exclude=[0], progress=progress)
+    dg.select(X[:n, :8], 9, kernel="linear", given=[0], progress=progress)
     output = capsys.readouterr()
     assert not output.out
     assert "9/9" in output.err if is_shown else not output.err
