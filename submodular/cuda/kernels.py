@@ -4,6 +4,7 @@ The host's kernel classes return one of these when they are given data that is t
 """
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,7 +29,7 @@ from submodular.kernels.matrices import CHECKED_WHOLE, MatrixKernel, require_squ
 
 # Products with a shorter row would be subnormal.
 _SHORTEST_ROW = 1e-290
-_ENTRIES_PER_CHECK = 2**24
+_ENTRIES_PER_CHECK = _ENTRIES_PER_TILE = 2**24
 
 
 class GpuKernel(Kernel):
@@ -60,6 +61,13 @@ class GpuKernel(Kernel):
 
     def gpu_block(self, items: Any, others: Any) -> Any:
         return self.gpu_entries(self.rows.take(items), items, self.anchors(others))
+
+    def gpu_tiles(self, items: Any, others: Any) -> Iterator[tuple[slice, Any]]:
+        """Yield (span, K[items, others[span]]), in pieces of bounded size."""
+        step = max(1, _ENTRIES_PER_TILE // (len(items) + int(self.entry_cost)))
+        for first in range(0, len(others), step):
+            span = slice(first, first + step)
+            yield span, self.gpu_block(items, others[span])
 
     def gpu_product(self, vectors: Any) -> Any:
         """Return K times an (n, m) float64 array."""
@@ -208,6 +216,17 @@ class GpuMatrixKernel(GpuKernel):
 
     def gpu_entries(self, rows: Any, items: Any, anchors: Any) -> Any:
         return widened(rows[:, anchors])
+
+    def gpu_block(self, items: Any, others: Any) -> Any:
+        if self.rows.held is None:
+            return super().gpu_block(items, others)
+        return widened(self.rows.held[items[:, None], others[None, :]])
+
+    def gpu_product(self, vectors: Any) -> Any:
+        product = cupy().empty(vectors.shape)
+        for start, rows in self.rows.blocks(0 if self.rows.dtype == np.float64 else 8 * self.n):
+            product[start : start + len(rows)] = widened(rows) @ vectors
+        return product
 
     def check_for(self, picks: NDArray[np.int64]) -> None:
         self.check(None if self.n <= CHECKED_WHOLE else picks)

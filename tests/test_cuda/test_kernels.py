@@ -30,6 +30,7 @@ def test_qualities_and_a_ridge_follow_a_kernel_to_the_gpu(cp):
         (kernel := dg.MatrixKernel(X @ X.T, quality=quality, ridge=0.5), on_gpu(kernel)),
     ):
         np.testing.assert_allclose(ours.block(), host.block(), atol=1e-11)
+        np.testing.assert_allclose(ours @ X, host.block() @ X, atol=1e-9)
 
 
 def test_every_half_and_bfloat_widens_exactly(cp):
