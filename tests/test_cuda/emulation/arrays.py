@@ -10,6 +10,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from tests.test_cuda.emulation.threads import RawModule
 
@@ -88,7 +89,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return options["out"][0] if "out" in options else result
 
     def __array_function__(self, function, types, arguments, options):
-        return getattr(cupy, function.__name__)(*arguments, **options)
+        module = cupy.linalg if function.__module__ == "numpy.linalg" else cupy
+        return getattr(module, function.__name__)(*arguments, **options)
 
     def __dlpack_device__(self):
         return 2, 0
@@ -166,7 +168,34 @@ def _solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
     return scipy.linalg.solve_triangular(a, b, trans, lower, unit_diagonal, check_finite=False)
 
 
-_NAMES = "cupy", "cupy.linalg", "cupyx", "cupyx.scipy", "cupyx.scipy.linalg"
+class SparseMatrix:
+    """Only what it takes to read the entries of one of CuPy's sparse matrices."""
+
+    __module__ = "cupyx.scipy.sparse"
+
+    def __init__(self, host):
+        self._host = host
+
+    def __getattr__(self, name):
+        if name not in ("shape", "dtype", "data", "indices", "indptr", "has_canonical_format"):
+            raise AttributeError(name)
+        return _wrap(getattr(self._host, name))
+
+    def tocsr(self):
+        return SparseMatrix(self._host.tocsr())
+
+    def copy(self):
+        return SparseMatrix(self._host.copy())
+
+    def sum_duplicates(self):
+        self._host.sum_duplicates()
+
+    def get(self):
+        Card.downloads += 1
+        return self._host.copy()
+
+
+_NAMES = "cupy", "cupy.linalg", "cupyx", "cupyx.scipy", "cupyx.scipy.linalg", "cupyx.scipy.sparse"
 _REAL = {name: _real(name) for name in _NAMES}
 
 cupy = _module(
@@ -194,7 +223,13 @@ cupy = _module(
 )
 modules = {
     "cupy": cupy,
-    "cupyx": _module("cupyx", None),
+    "cupyx": _module("cupyx", None, errstate=lambda *, linalg: contextlib.nullcontext()),
+    "cupyx.scipy.sparse": _module(
+        "cupyx.scipy.sparse",
+        None,
+        csr_matrix=lambda host: SparseMatrix(scipy.sparse.csr_matrix(host, copy=True)),
+        coo_matrix=lambda host: SparseMatrix(scipy.sparse.coo_matrix(host, copy=True)),
+    ),
     "cupyx.scipy": _module("cupyx.scipy", None),
     "cupyx.scipy.linalg": _module(
         "cupyx.scipy.linalg", None, solve_triangular=_emulated(_solve_triangular)
