@@ -85,11 +85,17 @@ class Constraints(NamedTuple):
         most = self.n - len(self.given)
         if self.group.size:
             most = min(most, int(self.room.sum()))
-        if self.budget is not None:
+        most = most if self.k is None else min(self.k, most)
+        # Sorting is needless if enough items cost no more than an even share.
+        if (
+            most
+            and self.budget is not None
+            and np.count_nonzero(self.costs <= self.budget / most) < most
+        ):
             # The margin covers sums that round differently in another order.
             cheapest = np.sort(self.costs).cumsum()
             most = min(most, int(np.searchsorted(cheapest, self.budget * (1 + 1e-9), "right")))
-        return most if self.k is None else min(self.k, most)
+        return most
 
     def start(self) -> Allowance:
         """Return the allowance of a run that has picked nothing yet."""

@@ -15,13 +15,14 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from submodular.compiling import compiled_methods, jitable
-from submodular.threads import LEAST_SHARED_WORK, thread_count, thread_pool
+from submodular.threads import thread_count, thread_pool
 
 T = TypeVar("T")
 
 _POSTED, _CLAIMED, _FINISHED, _DISMISSED = range(4)
-# In multiply-adds. A smaller part takes less time than handing it over.
-LEAST_PART = 50_000
+# In multiply-adds. A shorter call ends before its helpers are of use, and a smaller part takes
+# less time than handing it over.
+_LEAST_CALL, _LEAST_PART = 12_000_000, 50_000
 _SPINS_PER_YIELD = 2048
 
 
@@ -61,8 +62,8 @@ def with_crew(
     routine: Callable[[Crew, int], T], steps: int, step_work: float, most_seats: int
 ) -> T:
     """Return `routine(crew, 0)`, while other threads take the other seats if that pays."""
-    seats = min(most_seats, int(step_work // LEAST_PART))
-    if seats < 2 or steps * step_work < LEAST_SHARED_WORK:
+    seats = min(most_seats, int(step_work // _LEAST_PART))
+    if seats < 2 or steps * step_work < _LEAST_CALL:
         return routine(new_crew(1), 0)
     crew = new_crew(min(seats, thread_count()))
     try:

@@ -19,7 +19,7 @@ _NOTHING: Any = object()
 # Work is counted in multiply-adds, of which a core does roughly this many.
 WORK_PER_SECOND = 3e10
 # Below this, waking a thread costs more than it saves.
-LEAST_SHARED_WORK = 5_000_000
+_LEAST_SHARED_WORK = 5_000_000
 # A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
 _MOST_WORK_PER_TASK = 500_000_000
 
@@ -41,7 +41,7 @@ def map_ranges(task: Callable[[int, int], T], size: int, work: float) -> list[T]
 
     `work` is a rough total of multiply-adds. It and the thread count decide where ranges are cut.
     """
-    if work < LEAST_SHARED_WORK or size < 2:
+    if work < _LEAST_SHARED_WORK or size < 2:
         return [task(0, size)]
     threads = thread_count()
     parts = min(size, threads * (1 + int(work // (threads * _MOST_WORK_PER_TASK))))

@@ -119,11 +119,9 @@ class InMemory(Picker):
 def _first_pool_size(problem: Problem, work: float) -> int:
     """Pools spare sweeps and Python, but update their members for fewer picks at a time."""
     n = problem.kernel.n
-    if work > 1e10 or problem.has_selective_bonus:
+    if work > 1e10 or n > 8192 or problem.has_selective_bonus:
         return min(n, max(640, n // 64))
-    if 3 * problem.most_picks > n > 512:
-        return n // 3
-    return n if n <= 8192 else max(1280, n // 64)
+    return n // 3 if 3 * problem.most_picks > n > 512 else n
 
 
 def _choose_store(problem: Problem, most_picks: int, needs_factor: bool) -> SweptStore:

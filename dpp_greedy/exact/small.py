@@ -31,8 +31,6 @@ from submodular.kernels.rows import DenseRows, compiled_view
 from submodular.selection import Selection, StopReason
 
 _MOST_ITEMS, _MOST_PICKS, _MOST_NUMBERS = 2048, 128, 2**20
-# With shorter rows, the pool spends more on ranking than it saves on updates.
-_LEAST_COLUMNS = 32
 
 
 def solve_small_cosine(
@@ -47,7 +45,9 @@ def solve_small_cosine(
     n, k, given, exclude, group, room, _, budget = constraints
     if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or given.size or budget is not None:
         return None
-    if not (k and k <= _MOST_PICKS and k <= n <= _MOST_ITEMS and X.shape[1] >= _LEAST_COLUMNS):
+    if not (k and k <= _MOST_PICKS and k <= n <= _MOST_ITEMS):
+        return None
+    if X.shape[1] < 32 and n * k > 6000:  # Ranking such rows costs more than updating them all.
         return None
     indices, gains = np.empty(k, np.int64), np.empty(k)
     rules = tie_order, exclude, group, room.copy()
