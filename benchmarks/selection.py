@@ -44,9 +44,9 @@ def headline_cases():
 def headline():
     print_header("input", "ours", *LOOPS_AND_LAPACK, "ratio", "answers")
     for name, case in headline_cases():
-        ours = best_time(case.ours, 0.5)
+        ours = best_time(case.ours, 2)
         rivals = LOOPS_AND_LAPACK if case.kernel == "matrix" else LOOPS
-        others = [best_time(partial(rival, case), 0.5) for rival in rivals.values()]
+        others = [best_time(partial(rival, case), 2) for rival in rivals.values()]
         if not all(case.agrees(ours.result, other.result) for other in others):
             sys.exit(f"The answers disagree on {name}")
         times = [format_seconds(timing.seconds) for timing in (ours, *others)]
