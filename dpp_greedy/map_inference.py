@@ -11,8 +11,10 @@ from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults
-from submodular.arguments import as_choice, check_device
+from submodular.arguments import as_choice
 from submodular.constraints import parse_constraints
+from submodular.cuda.runtime import on_device, uses_gpu
+from submodular.kernels import Kernel
 from submodular.kernels.matrices import as_kernel
 from submodular.selection import Selection
 
@@ -66,14 +68,15 @@ def greedy_map(
     >>> result.indices, str(result.stop_reason)
     (array([0, 2]), 'no_gain')
     """
-    check_device(device)
     is_named = not isinstance(method, (Partitioned, Batch))
     approximate: Any = _METHODS[as_choice(method, "method", _METHODS)] if is_named else method
-    kernel = as_kernel(L)
+    kernel = _kernel_on(device, L)
     constraints = parse_constraints(
         kernel.n, k, given, exclude, groups, max_per_group, costs, budget
     )
-    is_plain = approximate is None and are_defaults(refine, certify, progress)
+    is_plain = (
+        approximate is None and not kernel.is_cuda and are_defaults(refine, certify, progress)
+    )
     if is_plain and (selection := solve_small(kernel, constraints, repeats_last=False)):
         return selection
     problem = Problem.for_map(kernel, constraints)
@@ -82,3 +85,15 @@ def greedy_map(
     return solve_approximately(
         problem, approximate, rng, refine=refine, certify=certify, progress=progress
     )
+
+
+def _kernel_on(device: object, L: Any) -> Kernel:
+    if not isinstance(L, Kernel):
+        return as_kernel(on_device(L, "L", device))
+    if uses_gpu(device, L):
+        from submodular.cuda.kernels import on_gpu
+
+        return on_gpu(L)
+    if L.is_cuda:
+        raise ValueError("L was built on a GPU; for device='cpu', build it from data on the host")
+    return L

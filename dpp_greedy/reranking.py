@@ -1,7 +1,7 @@
 """`rerank`: relevant items that do not repeat each other."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from dpp_greedy.exact.problem import Problem
 from dpp_greedy.exact.small import solve_small_cosine
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults, as_ridge, as_size
-from submodular.arguments import as_count, as_number, check_device
-from submodular.arrays import NO_INTEGERS, as_matrix, as_vector, best_first
+from submodular.arguments import as_count, as_number
+from submodular.arrays import NO_INTEGERS, as_matrix, as_vector, best_first, is_on_gpu
 from submodular.compiling import jit_in_place
 from submodular.constraints import parse_constraints
+from submodular.cuda.runtime import on_device, uses_gpu
 from submodular.kernels import CosineKernel
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
@@ -71,13 +72,12 @@ def rerank(
     >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
     array([0, 2])
     """
-    check_device(device)
-    embeddings, ridge = as_matrix(embeddings, "embeddings"), as_ridge(ridge)
+    embeddings, ridge = on_device(embeddings, "embeddings", device), as_ridge(ridge)
+    if not (on_gpu := is_on_gpu(embeddings)):
+        embeddings = as_matrix(embeddings, "embeddings")
     n, k = embeddings.shape[0], as_size(k, budget)
     scores = as_vector(scores, "scores", n)
-    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
-    # The objective is scale · (Σ bonus + log det).
-    scale = max(diversity, 1e-100) if diversity else 1.0
+    diversity, scale = _diversity_and_scale(diversity)
     bonus = np.empty(n)
     removed = _standardise(scores, (1 - diversity) / scale, bonus)
     if removed < 0:
@@ -88,18 +88,20 @@ def rerank(
     constraints = parse_constraints(n, k, *options)
     if removed:
         constraints = constraints.without(np.flatnonzero(scores == -np.inf))
-    if diversity and are_defaults(refine, certify, progress, window):
+    is_plain = not on_gpu and are_defaults(refine, certify, progress, window)
+    if diversity and is_plain:
         order = best_first(scores, n) if diversity == 1 else NO_INTEGERS
         if selection := solve_small_cosine(embeddings, ridge, constraints, bonus, scale, order):
             return selection
     kernel = CosineKernel(embeddings, ridge=ridge, name="embeddings")
     if diversity == 0:
-        if k and k <= n - removed and are_defaults(refine, certify, progress, window, *options):
+        if k and k <= n - removed and is_plain and all(option is None for option in options):
             best = best_first(scores, k)
             gains = bonus[best]
             return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)
         # Under this kernel every set has log det 0.
-        kernel = CosineKernel(np.zeros((n, 1), np.float32), ridge=1.0)
+        zeros = on_device(np.zeros((n, 1), np.float32), "embeddings", "cuda" if on_gpu else None)
+        kernel = CosineKernel(zeros, ridge=1.0)
     problem = Problem(
         kernel,
         constraints,
@@ -130,7 +132,7 @@ def rerank_many(
     device: str | None = None,
     progress: bool | None = None,
 ) -> list[Selection]:
-    """Run `rerank` for each of many queries, on all cores.
+    """Run `rerank` for each of many queries, on all cores or, on a GPU, in one launch.
 
     Parameters
     ----------
@@ -180,6 +182,20 @@ def rerank_many(
 
     results: list[Selection] = []
     with Progress(count, progress, unit="query") as bar:
+        if uses_gpu(device, embeddings if is_on_gpu(embeddings) else embeddings[0]):
+            from dpp_greedy.exact.cuda.queries import rerank_together
+
+            shared["device"] = "cuda"
+            together: Iterable[Selection | None] = [None] * count
+            if are_defaults(refine, certify, None, window, max_per_group, budget, *each.values()):
+                dial = _diversity_and_scale(diversity)
+                together = rerank_together(
+                    embeddings, scores, as_count(k, "k"), *dial, as_ridge(ridge)
+                )
+            for query, result in enumerate(together):
+                results.append(answer(query) if result is None else result)
+                bar.update(len(results))
+            return results
         results.append(answer(0))
         size = math.prod(np.shape(embeddings[0]))
         work = 100.0 * size if size >= _LEAST_THREADED_QUERY else 0.0
@@ -195,11 +211,17 @@ def rerank_many(
     return results
 
 
-def _one_per_query(values: Any, name: str, count: int | None) -> list[Any]:
+def _diversity_and_scale(diversity: object) -> tuple[float, float]:
+    """The objective is scale · (Σ bonus + log det)."""
+    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
+    return diversity, max(diversity, 1e-100) if diversity else 1.0
+
+
+def _one_per_query(values: Any, name: str, count: int | None) -> Sequence[Any]:
     if hasattr(values, "columns"):  # Iterating over a frame would not give its rows.
         values = np.asarray(values)
     try:
-        entries = list(values)
+        entries = values if getattr(values, "ndim", 0) > 1 else list(values)
     except TypeError:
         raise TypeError(f"{name} must have one entry for each query, got {values!r}") from None
     if count is not None and len(entries) != count:

@@ -15,9 +15,11 @@ from dpp_greedy.exact.sharded.gathered import Gathered
 from dpp_greedy.exact.sharded.opening import locate, open_kernel
 from dpp_greedy.exact.small import solve_small, solve_small_cosine
 from dpp_greedy.exact.solver import solve
-from submodular.arguments import as_count, as_flag, as_number, check_device
-from submodular.arrays import as_matrix, as_weights
+from dpp_greedy.sources import as_source
+from submodular.arguments import as_count, as_flag, as_number
+from submodular.arrays import as_matrix, as_weights, to_host
 from submodular.constraints import parse_constraints
+from submodular.cuda.runtime import on_device, refuse_on_gpu, uses_gpu
 from submodular.kernels.features import kernel_by_name
 from submodular.selection import Selection
 
@@ -81,8 +83,9 @@ def select(
         Improve the greedy set by swaps until none helps.
     certify : bool
         Fill in `upper_bound`, which no allowed set with as many items exceeds.
-    device : {"cpu"}, optional
-        Where to run.
+    device : {"cpu", "cuda"}, optional
+        By default, where the data is. A GPU takes dense data, and refuses `refine`, `certify`
+        and `checkpoint`.
     progress : bool, optional
         By default, a bar appears on a terminal or in a notebook after two seconds.
     checkpoint : path, optional
@@ -93,17 +96,20 @@ def select(
     >>> select([[1, 0], [1, 0.1], [0, 1]], 2).indices
     array([0, 2])
     """
-    check_device(device)
     k, ridge, shards = as_size(k, budget), as_ridge(ridge), None
-    if type(X) is not np.ndarray:
-        X, shards = locate(
-            X, progress, needs_all_rows=as_flag(refine, "refine") | as_flag(certify, "certify")
-        )
-    if shards is None:
-        X = as_matrix(X, "X")
+    on_gpu = uses_gpu(device, X)
+    if on_gpu:
+        if checkpoint is not None:
+            refuse_on_gpu("checkpoint")
+        X = on_device(as_source(X) or X, "X", "cuda")
+    else:
+        if type(X) is not np.ndarray:
+            needs_all_rows = as_flag(refine, "refine") | as_flag(certify, "certify")
+            X, shards = locate(to_host(X), progress, needs_all_rows=needs_all_rows)
+        X = as_matrix(X, "X") if shards is None else X
     options = given, exclude, groups, max_per_group, costs, budget
     constraints = parse_constraints(X.shape[0], k, *options)
-    is_plain = are_defaults(refine, certify, progress, shards, checkpoint)
+    is_plain = not on_gpu and are_defaults(refine, certify, progress, shards, checkpoint)
     if is_plain and isinstance(kernel, str) and kernel == "cosine" and length_scale is None:
         weights = None if quality is None else as_weights(quality, "quality", X.shape[0])
         if selection := solve_small_cosine(X, ridge, *weigh(constraints, weights)):

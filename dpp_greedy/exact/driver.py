@@ -1,12 +1,11 @@
 """The rounds of pool and sweep, wherever the items live."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.pool import Pool
 from dpp_greedy.exact.problem import Picks
 
 
@@ -21,10 +20,10 @@ class Items(Protocol):
     def new_picks(self) -> NDArray[np.int64]:
         """Those picks that were not given."""
 
-    def sweep(self) -> Pool | None:
-        """Return the leading items with up-to-date gains, or None if no item is left."""
+    def sweep(self) -> Any:
+        """Return a pool of the leading items, with up-to-date gains, or None if none is left."""
 
-    def pick(self, pool: Pool) -> bool:
+    def pick(self, pool: Any) -> bool:
         """Make some picks, and say whether the pool may yield more."""
 
     def admit_repeats(self) -> bool:

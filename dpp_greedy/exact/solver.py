@@ -1,6 +1,7 @@
 """From a `Problem` to a `Selection`: greedy, the budget's safeguard, swaps and a certificate."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dpp_greedy.exact.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
 from dpp_greedy.exact.swaps import swap_until_stable
 from dpp_greedy.exact.window import pick_in_window
 from submodular.arguments import as_flag
-from submodular.kernels import MatrixKernel
+from submodular.cuda.runtime import refuse_on_gpu, running_on
 from submodular.progress import Progress
 from submodular.selection import Selection, StopReason
 
@@ -35,7 +36,15 @@ def solve(
     refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
     if problem.window is not None and (refine or certify):
         raise ValueError("refine and certify need a set function, so they cannot go with window")
-    with Progress(problem.constraints.k, progress) as bar:
+    scope: AbstractContextManager[None] = nullcontext()
+    if problem.kernel.is_cuda:
+        from dpp_greedy.exact.cuda.items import OnGpu
+
+        wishes = {"refine": refine, "certify": certify, "window": problem.window}
+        for name in filter(wishes.get, wishes):
+            refuse_on_gpu(name)
+        start, scope = OnGpu, running_on(problem.kernel.rows.device)  # type: ignore[attr-defined]
+    with scope, Progress(problem.constraints.k, progress) as bar:
         picks = greedy_picks(problem, bar, checkpoint, start)
         if refine:
             picks = refined_picks(problem, picks, bar)
@@ -74,8 +83,7 @@ def _one_run(
 ) -> Picks:
     count = problem.constraints.most_picks
     if count == 0:
-        if isinstance(problem.kernel, MatrixKernel):
-            problem.kernel.check_for(NO_INTEGERS)
+        problem.kernel.check_for(NO_INTEGERS)
         return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
     if problem.window is not None and problem.window < len(problem.constraints.given) + count:
         return pick_in_window(problem, problem.window, by_cost, bar)

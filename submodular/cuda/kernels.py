@@ -3,6 +3,7 @@
 The host's kernel classes return one of these when they are given data that is there.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -77,9 +78,6 @@ class GpuKernel(Kernel):
             span = slice(start, start + len(rows))
             product[span] = self.gpu_entries(rows, span, anchors) @ vectors
         return product
-
-    def check_for(self, picks: NDArray[np.int64]) -> None:
-        """Check what a selection of `picks` rests on. Features were checked at the start."""
 
     def _base_block(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[Any]:
         cp = cupy()
@@ -249,8 +247,11 @@ class GpuMatrixKernel(GpuKernel):
                 )
                 if not bool(is_good.all()):
                     place = divmod(int(is_good.argmin()), self.n)
-                    value, mirror = float(values[place]), float(mirrors[place])
-                    refuse_entry(self, int(some[place[0]]), place[1], value, mirror)
+                    entry = int(some[place[0]]), float(values[place])
+                    mirror = place[1], float(mirrors[place])
+                    if math.isfinite(entry[1]) and not math.isfinite(mirror[1]):
+                        entry, mirror = mirror, entry
+                    refuse_entry(self, entry[0], mirror[0], entry[1], mirror[1])
 
 
 def gpu_kernel(kind: Any, data: Any, *arguments: Any, quality: Any = None, **options: Any) -> Any:

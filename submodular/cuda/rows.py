@@ -47,11 +47,12 @@ class GpuRows:
 
     is_cuda = True
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: Any, name: str, *, is_stored: bool = False) -> None:
+        """With `is_stored`, the data has been through `as_gpu_array` already."""
         cp = cupy()
         self.name, self.held = name, None
         if is_on_gpu(data):
-            self.held = held = as_gpu_array(data, name)
+            self.held = held = data if is_stored else as_gpu_array(data, name)
             # The host's check of the shape, on an array that takes no memory.
             self.shape = as_matrix(np.broadcast_to(0.0, held.shape), name).shape
             self.held, self.dtype, self.device = held.reshape(self.shape), held.dtype, held.device

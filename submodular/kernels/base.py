@@ -33,12 +33,15 @@ class Kernel(ABC):
         What is added to K's diagonal.
     base_diagonal : (n,) array
         The diagonal of K.
+    is_cuda : bool
+        Whether the entries are worked out on a GPU.
     entry_cost : float
         Roughly how many multiply-adds one entry takes.
     precision : float
         The relative rounding error in K's entries.
     """
 
+    is_cuda = False
     entry_cost = 16.0
     precision = float(np.finfo(np.float64).eps)
 
@@ -60,6 +63,9 @@ class Kernel(ABC):
     @abstractmethod
     def entries(self) -> Entries:
         """Return K in the form that compiled code reads."""
+
+    def check_for(self, picks: NDArray[np.int64]) -> None:  # noqa: B027
+        """Check the supplied entries that a selection of `picks` rests on, if there are any."""
 
     def unweighted(self) -> Self:
         """Return K + ridge · I: this kernel without its qualities."""

@@ -25,3 +25,10 @@ def cp(request):
         return cupy()
     except RuntimeError:
         pytest.skip("there is no GPU, or no CuPy")
+
+
+@pytest.fixture
+def small_pools(monkeypatch):
+    """So that small inputs take several rounds."""
+    monkeypatch.setattr("dpp_greedy.exact.cuda.items._LEAST_POOL", 48)
+    monkeypatch.setattr("dpp_greedy.exact.cuda.items._SAMPLE_RANK", 8)

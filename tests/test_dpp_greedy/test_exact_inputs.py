@@ -1,6 +1,7 @@
 """Awkward and bad input, at every entry point."""
 
 import pickle
+import sys
 import tracemalloc
 
 import numba
@@ -110,7 +111,8 @@ def test_an_unknown_method_lists_the_choices():
 
 
 @everywhere
-def test_asking_for_a_gpu_never_falls_back(choose):
+def test_asking_for_a_gpu_never_falls_back(choose, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(RuntimeError, match="cuda"):
         choose(np.eye(3), 1, device="cuda")
 
