@@ -38,3 +38,18 @@ __device__ inline double warp_max(double value) {
         value = fmax(value, __shfl_xor_sync(ALL_LANES, value, gap));
     return value;
 }
+
+// A value and where it is. Of equal values, the one in the lowest place is the best.
+struct Placed { double value; int64 place; };
+
+__device__ inline Placed better(Placed a, Placed b) {
+    return b.value > a.value || (b.value == a.value && b.place < a.place) ? b : a;
+}
+
+__device__ inline Placed warp_better(Placed own) {
+    for (int gap = WARP / 2; gap > 0; gap /= 2) {
+        const double value = __shfl_xor_sync(ALL_LANES, own.value, gap);
+        own = better(own, Placed{value, __shfl_xor_sync(ALL_LANES, own.place, gap)});
+    }
+    return own;
+}

@@ -64,6 +64,10 @@ class Objective(ABC):
     def start(self, capacity: int) -> State:
         """Return a new state for the empty set, with room for `capacity` items; see `states`."""
 
+    def cursor(self, capacity: int, given: NDArray[np.int64] = NO_INTEGERS) -> Cursor:
+        """Return a cursor at the set `given`. An objective on a GPU has its own kind."""
+        return Cursor(self, capacity, given)
+
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
@@ -120,7 +124,7 @@ class Objective(ABC):
 
     def __call__(self, indices: ArrayLike) -> float:
         """Return the value of a set of items. An index that is repeated counts once."""
-        return Cursor(self, 0, as_indices(indices, "indices", self.n)).value()
+        return self.cursor(0, as_indices(indices, "indices", self.n)).value()
 
     def values(self, masks: ArrayLike) -> NDArray[np.float64]:
         """Return the values of many sets, given as the rows of a boolean (sets, n) array."""

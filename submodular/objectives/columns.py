@@ -157,16 +157,22 @@ def checked_sums(
         loop(rows, start, stop, float(low), float(high), row_sums, column_sums[task])
 
     map_tasks(add_up, tasks)
+    if (is_bad := np.isnan(row_sums)).any():
+        require_finite(matrix, name)
+        row = int(is_bad.argmax())
+        allowed = "non-negative" if high == _LARGEST else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {allowed}, but row {row} is not")
+    refuse_overflow(row_sums, name)
+    return row_sums, column_sums.sum(axis=0)
+
+
+def refuse_overflow(row_sums: NDArray[np.float64], name: str) -> None:
     with np.errstate(over="ignore"):
         finite = np.isfinite(row_sums.cumsum())
     if not finite.all():
-        require_finite(matrix, name)
-        row = int(finite.argmin())
-        if not np.isnan(row_sums[row]):
-            raise ValueError(f"{name} is too large to add up, from row {row} on; rescale it")
-        allowed = "non-negative" if high == _LARGEST else f"between {low:g} and {high:g}"
-        raise ValueError(f"{name} must be {allowed}, but row {row} is not")
-    return row_sums, column_sums.sum(axis=0)
+        raise ValueError(
+            f"{name} is too large to add up, from row {finite.argmin()} on; rescale it"
+        )
 
 
 @jit_in_place

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.arrays import is_on_gpu, to_host
 from submodular.compiling import compiled_methods
 from submodular.constraints import Constraints
+from submodular.cuda.runtime import uses_gpu
 from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums
 from submodular.objectives.facility_swaps import swap_pass
 from submodular.objectives.pruning import pruned
@@ -49,6 +51,8 @@ class FacilityLocation(ColumnObjective):
     n_neighbors : int, optional
         Let each point be covered only by so many of its most similar items. Memory is then
         linear in the number of points.
+    device : {"cpu", "cuda"}, optional
+        Where the similarities are made and held. By default, on a GPU if `X` or `targets` is.
 
     Examples
     --------
@@ -56,6 +60,13 @@ class FacilityLocation(ColumnObjective):
     >>> f([0]), f([0, 1]), f([0, 2])
     (2.0, 2.0, 3.0)
     """
+
+    def __new__(cls, X: Any = None, *arguments: Any, device: Any = None, **options: Any) -> Any:
+        if not uses_gpu(device, X if is_on_gpu(X) else options.get("targets")):
+            return object.__new__(cls)
+        from submodular.objectives.cuda.facility_location import GpuFacilityLocation
+
+        return GpuFacilityLocation(X, *arguments, **options)
 
     def __init__(
         self,
@@ -65,7 +76,9 @@ class FacilityLocation(ColumnObjective):
         length_scale: float | None = None,
         targets: Any = None,
         n_neighbors: int | None = None,
+        device: str | None = None,
     ) -> None:
+        X, targets = to_host(X), to_host(targets)
         super().__init__(similarity_matrix(X, kernel, length_scale, targets, n_neighbors))
         self.first_gains = checked_sums(self.matrix, "X")[0]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.arguments import as_choice, as_count
-from submodular.arrays import NO_INTEGERS, as_matrix, is_sparse, require_finite
+from submodular.arrays import NO_INTEGERS, as_matrix, is_on_gpu, is_sparse, require_finite
 from submodular.kernels.base import Kernel
 from submodular.kernels.features import (
     KERNEL_NAMES,
@@ -29,7 +29,7 @@ from submodular.objectives.neighbours import neighbour_graph
 _ENTRIES_PER_BLOCK = 2**23
 _TRIANGLE_STEPS, _FEWEST_ROWS = 8, 64
 # Products of rows whose squared lengths lie between these are safe in float32.
-_NARROW_SQUARES = 1e-20, 1e30
+NARROW_SQUARES = 1e-20, 1e30
 
 Block = Callable[[slice, slice, NDArray[Any]], object]
 
@@ -42,20 +42,9 @@ def similarity_matrix(
     n_neighbors: int | None = None,
 ) -> Any:
     """Return an (items, points) array, or a CSR array. A precomputed one is not checked."""
-    if as_choice(kernel, "kernel", (*KERNEL_NAMES, "precomputed")) == "precomputed":
-        _refuse(
-            "kernel='precomputed'",
-            length_scale=length_scale,
-            targets=targets,
-            n_neighbors=n_neighbors,
-        )
-        return as_matrix(X, "X")
-    if isinstance(X, Kernel):
-        named = None if kernel == "cosine" else kernel
-        _refuse("a kernel object", kernel=named, length_scale=length_scale, targets=targets)
-        joint = X
-    else:
-        joint = kernel_by_name(X, kernel, length_scale)
+    joint = None if is_on_gpu(X) else kernel_of(X, kernel, length_scale, targets, n_neighbors)
+    if joint is None:
+        return as_matrix(X, "X")  # It refuses what is on a GPU.
     items = points = range(joint.n)
     if targets is not None:
         joint = _with_targets(joint, kernel, targets)
@@ -86,6 +75,31 @@ def similarity_matrix(
     return matrix
 
 
+def kernel_of(
+    X: Any, kernel: str, length_scale: float | None, targets: Any, n_neighbors: int | None
+) -> Kernel | None:
+    """Check that the options go together. Return the items' kernel, or None for "precomputed"."""
+    if as_choice(kernel, "kernel", (*KERNEL_NAMES, "precomputed")) == "precomputed":
+        _refuse(
+            "kernel='precomputed'",
+            length_scale=length_scale,
+            targets=targets,
+            n_neighbors=n_neighbors,
+        )
+        return None
+    if not isinstance(X, Kernel):
+        return kernel_by_name(X, kernel, length_scale)
+    named = None if kernel == "cosine" else kernel
+    _refuse("a kernel object", kernel=named, length_scale=length_scale, targets=targets)
+    return X
+
+
+def require_same_columns(items: tuple[int, ...], targets: tuple[int, ...]) -> None:
+    """Compare the shapes of `X` and `targets`."""
+    if items[0] and targets[1] != items[1]:
+        raise ValueError(f"targets must have the {items[1]} columns of X, got shape {targets}")
+
+
 def stack_rows(blocks: list[Any]) -> Any:
     """Stack arrays and CSR arrays. The result is sparse if any of them is."""
     if not any(map(is_sparse, blocks)):
@@ -105,10 +119,7 @@ def _with_targets(kernel: Any, name: str, targets: Any) -> FeatureKernel:
     """Return the same kernel on the items followed by the targets."""
     targets = as_matrix(targets, "targets")
     require_finite(targets, "targets")
-    if kernel.n and targets.shape[1] != kernel.X.shape[1]:
-        raise ValueError(
-            f"targets must have the {kernel.X.shape[1]} columns of X, got shape {targets.shape}"
-        )
+    require_same_columns(kernel.X.shape, targets.shape)
     length_scale = kernel.length_scale if isinstance(kernel, DistanceKernel) else None
     rows = stack_rows([kernel.X, targets]) if kernel.n else targets
     return kernel_by_name(rows, name, length_scale)
@@ -128,7 +139,7 @@ def _block_filler(kernel: Kernel) -> tuple[Block, type]:
         return (
             lambda rows, columns, out: (sparse[rows] @ sparse[columns].T).toarray(out=out)
         ), np.float64
-    low, high = _NARROW_SQUARES
+    low, high = NARROW_SQUARES
     dtype = (
         np.float32 if narrow and low < kernel.base_diagonal.max(initial=0) < high else np.float64
     )

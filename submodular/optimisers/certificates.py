@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Cursor
 from submodular.optimisers.run import ROUNDING, best_within_caps
 from submodular.selection import Selection
 
@@ -34,7 +33,7 @@ def upper_bound(f: Objective, constraints: Constraints, selection: Selection) ->
     if own is not None:
         return own
     items, picks = open_items(constraints.start()), selection.indices
-    cursor = Cursor(f, len(picks), constraints.given)
+    cursor = f.cursor(len(picks), constraints.given)
     start = cursor.value()
     bound, gamma = f.ceiling(np.append(constraints.given, items)), f.gamma_floor()
     work = _ROUND_TRIP_COST + len(items) * (f.gain_cost + _RANKING_COST)

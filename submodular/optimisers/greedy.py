@@ -1,9 +1,11 @@
 """Plain greedy, and the choice between it and its faster equals."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from submodular.arrays import is_on_gpu
 from submodular.constraints import Constraints, open_items
 from submodular.objectives.base import Objective
 from submodular.optimisers.lazy import lazy_greedy
@@ -40,7 +42,11 @@ def greedy_selection(
     steps: Callable[[Run, Progress], None] | None = None,
 ) -> Selection:
     """Select by `steps`, or by default make exact greedy's picks by the fastest valid route."""
-    if steps is None:
+    if is_on_gpu(f):
+        from submodular.objectives.cuda.steps import queued_greedy
+
+        steps = partial(queued_greedy, is_lazy=steps is not plain_greedy)
+    elif steps is None:
         selection = f.fast_greedy(constraints, progress)
         if selection is not None:
             return selection

@@ -4,13 +4,16 @@ import copy
 import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from submodular.arguments import as_choice, as_count, as_flag, as_generator, as_number, check_device
+from submodular.arguments import as_choice, as_count, as_flag, as_generator, as_number
+from submodular.arrays import to_host
 from submodular.constraints import Constraints, parse_constraints
+from submodular.cuda.runtime import refuse_on_gpu, running_on, uses_gpu
 from submodular.objectives.base import Objective, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
 from submodular.optimisers.double import double_greedy
@@ -98,7 +101,8 @@ def maximize(
     certify : bool
         Fill in `upper_bound`. It needs a monotone `f` or a log-determinant.
     device : {"cpu", "cuda"}, optional
-        "cuda" raises `RuntimeError`, since there are no GPU solvers.
+        By default, where `f` is. On a GPU there is only `FacilityLocation`, by "auto", "greedy"
+        or "lazy"; anything else raises `RuntimeError`.
     progress : bool, optional
         By default a bar appears on a terminal or in a notebook after two seconds.
     epsilon : float, default 0.01
@@ -135,7 +139,7 @@ def maximize(
     (array([0, 2]), array([3., 1.]))
     """
     require_objective(f)
-    check_device(device)
+    on_gpu = uses_gpu(device, f)
     options = _check_options(
         as_choice(method, "method", _OPTIONS),
         epsilon=epsilon,
@@ -151,25 +155,37 @@ def maximize(
             f"method='lazy' is valid only for a submodular objective, and {f!r} is not known to "
             "be one; use method='greedy', or declare a SetFunction with submodular=True"
         )
-    if as_flag(exact_size, "exact_size"):
-        if k is None:
-            raise ValueError("exact_size=True needs a k")
-        f = copy.copy(f)
-        f.exact_size = True
+    if as_flag(exact_size, "exact_size") and k is None:
+        raise ValueError("exact_size=True needs a k")
     refine = as_flag(refine, "refine")
     if as_flag(certify, "certify"):
         require_certifiable(f)
     constraints = parse_constraints(f.n, k, given, exclude, groups, max_per_group, costs, budget)
     constraints = constraints.without(f.reserved)
+    f, place = _on_gpu(f, method) if on_gpu else (to_host(f), nullcontext())
+    if exact_size:
+        f = copy.copy(f)
+        f.exact_size = True
 
-    selection = _solve(f, constraints, method, rng, progress, options)
-    if refine:
-        refined = refine_by_swaps(f, constraints, selection, progress)
-        selection = dataclasses.replace(selection, **vars(refined))
-    if certify:
-        bound = upper_bound(f, constraints, selection)
-        selection = dataclasses.replace(selection, upper_bound=bound)
+    with place:
+        selection = _solve(f, constraints, method, rng, progress, options)
+        if refine:
+            refined = refine_by_swaps(f, constraints, selection, progress)
+            selection = dataclasses.replace(selection, **vars(refined))
+        if certify:
+            bound = upper_bound(f, constraints, selection)
+            selection = dataclasses.replace(selection, upper_bound=bound)
     return selection
+
+
+def _on_gpu(f: Objective, method: str) -> tuple[Any, Any]:
+    """Return the objective on a GPU, and the context in which to work on it."""
+    from submodular.objectives.cuda.facility_location import objective_on_gpu
+
+    if method not in ("auto", "greedy", "lazy"):
+        refuse_on_gpu(f"method={method!r}")
+    moved = objective_on_gpu(f)
+    return moved, running_on(moved.device)
 
 
 def _check_options(method: str, **options: Any) -> dict[str, Any]:

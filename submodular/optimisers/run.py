@@ -27,11 +27,11 @@ class Run:
         f: Objective,
         constraints: Constraints,
         by_cost: bool = False,
-        make_cursor: Callable[..., Cursor] = Cursor,
+        make_cursor: Callable[..., Cursor] | None = None,
     ) -> None:
         self.f, self.constraints = f, constraints
         self.limit = constraints.most_picks
-        self.cursor = make_cursor(f, self.limit, constraints.given)
+        self.cursor = (make_cursor or type(f).cursor)(f, self.limit, constraints.given)
         self.allowance = constraints.start()
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0

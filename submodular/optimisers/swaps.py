@@ -52,7 +52,7 @@ def _swap_each(
     """Replace each member in turn by the best item for its place, or by none."""
     members, kept = members.copy(), np.ones(len(members), np.bool_)
     may_shrink = not (f.monotone or wants_all_k(f, constraints))
-    cursor, allowance = Cursor(f, len(members), constraints.given), constraints.after(members)
+    cursor, allowance = f.cursor(len(members), constraints.given), constraints.after(members)
     for position, items in _contenders(cursor, constraints, members, kept):
         member = members[position : position + 1]
         items = items[_may_replace(allowance, items, member[0])]
@@ -98,7 +98,7 @@ def _contenders(
 
 def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) -> Any:
     """Return what each member adds to all the others."""
-    cursor, quiet = Cursor(f, len(members), constraints.given), Progress(None, False)
+    cursor, quiet = f.cursor(len(members), constraints.given), Progress(None, False)
     return f(np.append(constraints.given, members)) - values_without_each(cursor, members, quiet)
 
 

@@ -1,0 +1,1 @@
+"""Facility location on a GPU."""
