@@ -17,11 +17,12 @@ from dpp_greedy.sources.spooling import mapped_copy, temporary_room
 from dpp_greedy.tables.columns import as_labels, as_numbers
 from dpp_greedy.tables.features import found_features, named_features
 from dpp_greedy.tables.table import Table, listed
-from submodular.arguments import as_count, check_device
+from submodular.arguments import as_count
+from submodular.cuda.runtime import uses_gpu
 from submodular.selection import Selection
 
 _SOLVER_OPTIONS = (
-    *("kernel", "length_scale", "ridge", "rng", "route", "refine", "certify"),
+    *("kernel", "length_scale", "ridge", "rng", "route", "refine", "certify", "device"),
     *("max_per_group", "budget", "given", "exclude", "progress", "checkpoint"),
 )
 _NEEDS = (
@@ -102,7 +103,7 @@ def _check(options: Namespace) -> None:
             raise ValueError(f"--{option} needs --{needed}".replace("_", "-"))
     if options.columns is not None and options.text_column is not None:
         raise ValueError("pass either --columns or --text-column")
-    check_device(options.device)
+    uses_gpu(options.device, None)
     check_destinations(options.file, options.output, options.plot)
 
 

@@ -77,7 +77,7 @@ def _add_selection_arguments(command: argparse.ArgumentParser, name: str) -> Non
         add(
             "--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it"
         )
-    add("--device", choices=("cpu", "cuda"), help="(cpu); this version refuses cuda")
+    add("--device", choices=("cpu", "cuda"), help="(cpu); cuda needs a GPU and CuPy")
     add("--progress", action=argparse.BooleanOptionalAction, help="(shown on a terminal)")
 
 

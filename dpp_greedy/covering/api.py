@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from dpp_greedy.covering.data import open_data
 from dpp_greedy.covering.sampled import sampled_selection
 from dpp_greedy.covering.space import Space
 from dpp_greedy.sources import as_source
-from submodular.arguments import as_choice, as_flag, check_device
-from submodular.arrays import NO_INTEGERS, as_matrix
+from submodular.arguments import as_choice, as_flag
+from submodular.arrays import NO_INTEGERS, as_matrix, is_on_gpu, to_host
 from submodular.constraints import Constraints, parse_constraints
+from submodular.cuda.runtime import free_gpu_memory, uses_gpu
 from submodular.kernels.features import LinearKernel
 from submodular.memory import fits_in_memory, require_memory
 from submodular.objectives.facility_location import FacilityLocation
@@ -97,7 +99,7 @@ def cover(
         Fill in `upper_bound`. This compares all pairs of rows, up to 150,000 rows. Beyond, the
         bound is that of covering every row perfectly.
     device : {"cpu", "cuda"}, optional
-        "cuda" raises `RuntimeError`, since there are no GPU solvers.
+        By default, where `X` is. Dense rows that do not fit on the GPU stream through it.
     progress : bool, optional
         By default a bar appears on a terminal or in a notebook after two seconds.
 
@@ -110,37 +112,62 @@ def cover(
     >>> result.indices, result.route
     (array([5, 1]), 'exact')
     """
-    check_device(device)
+    on_gpu = uses_gpu(device, X)
     route = as_choice(route, "route", ("auto", "exact", "sampled"))
     refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
     generator = np.random.default_rng(rng)
     if k is None and budget is None and max_per_group is None:
         raise TypeError("k must be an integer, unless a budget or max_per_group limits the picks")
-    X = as_source(X) or as_matrix(X, "X")
+    X = _rows_of(X, on_gpu)
     n = X.shape[0]
     constraints = parse_constraints(n, k, given, exclude, groups, max_per_group, costs, budget)
-    if route == "auto":
-        route = "exact" if n <= _MOST_ROWS_FOR_EXACT and fits_in_memory(8 * n * n) else "sampled"
-    if route == "exact" and constraints.most_picks:
-        require_memory(8 * n * n, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
-    space = Space(open_data(X, kernel, length_scale, progress), wide=route == "exact")
-    if not constraints.most_picks:
-        with Progress(0, progress):
-            found = Selection(
-                NO_INTEGERS.copy(),
-                np.empty(0),
-                0.0,
-                constraints.stop_reason(NO_INTEGERS, StopReason.NO_GAIN),
-            )
-    elif route == "exact":
-        found = _exact_selection(space, constraints, refine, certify, progress)
-    else:
-        found = sampled_selection(space, constraints, generator, refine, progress)
-    bound = found.upper_bound
-    if certify:
-        own = upper_bound(space, constraints, found.indices, progress)
-        bound = max(found.value, own if bound is None else min(bound, own))
+    route = _checked_route(route, constraints, on_gpu)
+    with _opened(X, kernel, length_scale, route, on_gpu, progress) as space:
+        if not constraints.most_picks:
+            with Progress(0, progress):
+                found = Selection(
+                    NO_INTEGERS.copy(),
+                    np.empty(0),
+                    0.0,
+                    constraints.stop_reason(NO_INTEGERS, StopReason.NO_GAIN),
+                )
+        elif route == "exact":
+            found = _exact_selection(space, constraints, refine, certify, progress)
+        else:
+            found = sampled_selection(space, constraints, generator, refine, progress)
+        bound = found.upper_bound
+        if certify:
+            own = upper_bound(space, constraints, found.indices, progress)
+            bound = max(found.value, own if bound is None else min(bound, own))
     return Cover(found.indices, found.gains, found.value, found.stop_reason, bound, route)
+
+
+def _rows_of(X: Any, on_gpu: bool) -> Any:
+    if on_gpu and is_on_gpu(X) and hasattr(X, "dtype"):
+        from submodular.cuda.rows import GpuRows
+
+        return GpuRows(X, "X")
+    return as_source(X) or as_matrix(to_host(X), "X")
+
+
+def _checked_route(route: str, constraints: Constraints, on_gpu: bool) -> str:
+    n, size = constraints.n, 8 * constraints.n**2
+    if route == "auto":
+        fits = (lambda size: 2 * size < free_gpu_memory()) if on_gpu else fits_in_memory
+        return "exact" if n <= _MOST_ROWS_FOR_EXACT and fits(size) else "sampled"
+    if route == "exact" and constraints.most_picks and not on_gpu:  # The GPU has its own check.
+        require_memory(size, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
+    return route
+
+
+def _opened(
+    X: Any, kernel: str, length_scale: float | None, route: str, on_gpu: bool, show: bool | None
+) -> AbstractContextManager[Space]:
+    if on_gpu:
+        from dpp_greedy.covering.cuda.opening import gpu_space
+
+        return gpu_space(X, kernel, length_scale, show)
+    return nullcontext(Space(open_data(X, kernel, length_scale, show), wide=route == "exact"))
 
 
 def _exact_selection(

@@ -6,7 +6,7 @@ With the picks' similarities as levels this is the usual bound for submodular fu
 Levels that are drawn in toward their mean are often tighter.
 """
 
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -35,17 +35,24 @@ def upper_bound(space: Space, constraints: Constraints, picks: Indices, show: bo
         covered = np.maximum(covered_by(space, rows, picks), floors)
         excess = np.maximum(covered - covered.mean(), 0)
         levels = np.maximum([floors, *(covered - share * excess for share in _SHRINKAGES)], floors)
-        surpluses = np.zeros((len(items), len(levels)))
-
-        def visit(part: Any, lane: int, span: slice, scores: NDArray[np.float64]) -> None:
-            _add_surpluses(scores, part, surpluses[span])
-
         with space.showing_progress(len(items) * space.n, show):
-            for targets in np.array_split(rows, 1 + space.n // _TARGETS_PER_SWEEP):
-                space.sweep(items, space.points(targets), partial(visit, levels.take(targets, 1)))
+            surpluses = surpluses_over(space, items, levels)
         for level, surplus in zip(levels, surpluses.T, strict=True):
             bound = min(bound, (level - floors).sum() + most_in_total(constraints, items, surplus))
     return float(space.unit * (bound + 2 * space.rounding * space.ceilings.sum()))
+
+
+@singledispatch
+def surpluses_over(space: Space, items: Indices, levels: Any) -> NDArray[np.float64]:
+    """Return, for each item and each set of levels, what its similarities have above them."""
+    surpluses = np.zeros((len(items), len(levels)))
+
+    def visit(part: Any, lane: int, span: slice, scores: NDArray[np.float64]) -> None:
+        _add_surpluses(scores, part, surpluses[span])
+
+    for targets in np.array_split(np.arange(space.n), 1 + space.n // _TARGETS_PER_SWEEP):
+        space.sweep(items, space.points(targets), partial(visit, levels.take(targets, 1)))
+    return surpluses
 
 
 @jit_in_place

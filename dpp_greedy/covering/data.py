@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.sources import RowSource, as_source, default_length_scale, mapped_copy
+from submodular.arrays import as_matrix
 from submodular.kernels.entries import Entries
 from submodular.kernels.features import DistanceKernel, FeatureKernel, kernel_by_name
 from submodular.simd import READS_FLOAT16
@@ -72,7 +73,7 @@ def open_data(X: Any, kernel: str, length_scale: float | None, show: bool | None
     """Check the rows and the kernel's options."""
     source = as_source(X)
     if source is None:
-        return Data(kernel_by_name(X, kernel, length_scale))
+        return Data(kernel_by_name(as_matrix(X, "X"), kernel, length_scale))
     like = kernel_by_name(np.empty((0, 1)), kernel, length_scale)
     # The search draws some twenty samples, and each would decode nearly every chunk again.
     mapped = source if source.is_mapped else mapped_copy(source, show)

@@ -1,5 +1,9 @@
-"""Who is near whom: what the search keeps from each sweep."""
+"""Who is near whom: what the search keeps from each sweep.
 
+`cuda.passes` has the GPU's version of each function that is marked `singledispatch`.
+"""
+
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -15,6 +19,7 @@ Links = tuple[NDArray[np.int32], NDArray[np.float64]]
 _BISECTIONS = 12
 
 
+@singledispatch
 def closest_points(space: Space, rows: Indices, points: Any, count: int) -> Links:
     """Return each row's `count` closest points, best first, and their closeness.
 
@@ -23,6 +28,7 @@ def closest_points(space: Space, rows: Indices, points: Any, count: int) -> Link
     return _links(space, rows, points, count, np.full(len(rows), space.least_closeness), _keep_best)
 
 
+@singledispatch
 def points_above(space: Space, rows: Indices, points: Any, count: int, bars: Any) -> Links:
     """Return up to `count` of the points that are closer than each row's bar, in any order.
 
@@ -44,6 +50,7 @@ def covered_by(space: Space, rows: Indices, items: Indices) -> NDArray[np.float6
     return space.similarities(closest_points(space, rows, space.points(items), 1)[1]).ravel()
 
 
+@singledispatch
 def nearest_substitutes(
     space: Space, rows: Indices, centres: Any, picks: Indices, allowance: Allowance, count: int
 ) -> Indices:

@@ -150,7 +150,7 @@ class Space:
         """Return the weighted mean of each cell's rows; for products, as a unit vector."""
         from scipy.sparse import csc_array
 
-        shares = weights / np.maximum(np.bincount(cells, weights, count), 1e-300)[cells]
+        shares = cell_shares(cells, weights, count)
         members = csc_array(
             (shares.astype(self.dtype), cells, np.arange(len(rows) + 1)), (count, len(rows))
         )
@@ -285,6 +285,11 @@ class Space:
         is_cosine = isinstance(self.data.kernel, CosineKernel)
         longest = 1.0 if is_cosine else self.data.longest * self._scale
         return (min(spread, 1.0) ** 0.5 / max(longest, 1e-8)) ** 2
+
+
+def cell_shares(cells: Any, weights: Any, count: int) -> NDArray[np.float64]:
+    """Return each row's share of its cell's weight."""
+    return weights / np.maximum(np.bincount(cells, weights, count), 1e-300)[cells]
 
 
 def _power_of_two(length: float) -> float:

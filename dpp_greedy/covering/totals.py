@@ -1,5 +1,6 @@
 """What is reported about the picks, from passes over all the rows."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Totals(NamedTuple):
         return float(self.gains.sum())
 
 
+@singledispatch
 def true_totals(space: Space, given: Indices, picks: Indices) -> Totals:
     """Add up every row's gains, in one pass."""
     items, rows = np.append(given, picks), np.arange(space.n)

@@ -208,12 +208,13 @@ def test_an_interrupted_write_leaves_the_old_file(run, monkeypatch):
         ("-k 2 --columns a,name", "column 'name'"),
         ("-k 2 --group-column name", "--group-column needs --max-per-group"),
         ("-k 2 --model m", "--model needs --text-column"),
-        ("-k 2 --device cuda", "no GPU"),
+        ("-k 2 --device cuda", "needs a GPU"),
         ("-k 2 -o out.xlsx", "must end in one of"),
         ("-k 2 -o nowhere/out.csv", "folder that exists"),
     ],
 )
-def test_a_bad_option_is_one_line(run, arguments, cause):
+def test_a_bad_option_is_one_line(run, arguments, cause, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
     save(lines())
     assert cause in run(f"select in.csv {arguments}").error
 

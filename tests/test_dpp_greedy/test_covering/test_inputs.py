@@ -1,4 +1,5 @@
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -109,7 +110,8 @@ def test_equal_rows_still_give_k_picks(route, kernel, X):
         ({"X": np.where(np.arange(200)[:, None] == 7, np.nan, WHOLE)}, ValueError, "row 7"),
     ],
 )
-def test_bad_input_is_named(route, options, error, message):
+def test_bad_input_is_named(route, options, error, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(error, match=message):
         dg.cover(**{"X": WHOLE, "k": 3, "route": route} | options)
 

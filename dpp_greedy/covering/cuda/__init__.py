@@ -1,0 +1,1 @@
+"""The products and the passes of `cover`, on a GPU."""
