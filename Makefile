@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs test-install bench bench-scaling test-detectors bench-detectors
+.PHONY: demo test lint docs test-install bench bench-scaling gpu test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
@@ -35,6 +35,14 @@ bench: $(VENV)/with-bench
 # This writes 18 GB of data to FOLDER.
 bench-scaling: $(VENV)/with-test
 	$(BIN)/python -m benchmarks.scaling $(FOLDER)
+
+# Everything that needs a GPU. CUDA names the major version, 12 or 13.
+CUDA ?= 13
+
+gpu: $(VENV)/with-test $(VENV)/with-cuda$(CUDA)
+	$(BIN)/python -c "from submodular.cuda.runtime import cupy; cupy()"
+	$(BIN)/pytest tests/test_cuda -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 # Torch takes gigabytes, so it has an environment of its own.
 TORCH_VENV ?= .venv-torch

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.covering import cover
-from dpp_greedy.extras import needing_extra
 from dpp_greedy.selecting import select
 from dpp_greedy.sources import as_source
 from submodular import FacilityLocation, Selection, maximize
 from submodular.arguments import as_choice, as_count
 from submodular.arrays import as_real_array, as_weights, require_finite
+from submodular.extras import needing_extra
 from submodular.memory import require_memory
 from submodular.threads import map_ranges
 

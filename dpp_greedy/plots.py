@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.extras import needing_extra
 from dpp_greedy.sources import as_source
 from submodular.arguments import as_choice
 from submodular.arrays import as_indices, as_matrix, require_finite
+from submodular.extras import needing_extra
 from submodular.kernels.features import KERNEL_NAMES
 from submodular.selection import Selection
 

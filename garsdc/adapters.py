@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from garsdc.detections import Detections, Image, as_detections
-from garsdc.extras import require
 from garsdc.pixels import as_image, from_levels, to_levels
 from submodular.arguments import as_choice, as_count
+from submodular.extras import require
 
 DTYPES = ("float32", "bfloat16", "float16")
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from garsdc.detections import Image, Truth
-from garsdc.extras import require
 from garsdc.pixels import from_levels, to_levels
+from submodular.extras import require
 
 _EXIF_ORIENTATION = 0x0112
 

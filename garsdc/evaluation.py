@@ -13,13 +13,13 @@ import numpy as np
 from garsdc.attacks import AttackResult, Run, Settings, check_callable
 from garsdc.coco import CocoDataset, Sample, read_image
 from garsdc.detections import Detections, Detector, Image, as_detections
-from garsdc.extras import require
 from garsdc.fitness import Fitness
 from garsdc.pictures import save_before_and_after, save_image
 from garsdc.pixels import spans_a_level
 from garsdc.records import Record, ReportFolder
 from garsdc.report import Report, summarise, write_report
 from submodular.arguments import as_count
+from submodular.extras import require
 from submodular.progress import Progress
 
 Prior = Callable[..., Any]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.extras import needing_extra
 from dpp_greedy.tables.table import Table
+from submodular.extras import needing_extra
 
 # Arrow keeps several bytes of its own for each value that it decodes.
 _VALUES_PER_BATCH = 2**20

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from distributed import futures_of, wait
 
 from dpp_greedy.exact.sharded import worker
 from dpp_greedy.exact.sharded.files import pool_size
@@ -35,6 +34,8 @@ class ClusterShards:
 
     def place(self) -> None:
         """Compute the chunks, and divide them into shards by where they lie."""
+        from distributed import futures_of, wait
+
         self._array = array = self._client.persist(self._array.rechunk({1: -1}))
         self.source = Sliced(array, "X")
         by_key = {future.key: future for future in futures_of(array)}

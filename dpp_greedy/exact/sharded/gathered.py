@@ -51,7 +51,7 @@ class Gathered(Picker):
     def __init__(self, shards: Shards, name: str, problem: Problem, by_cost: bool) -> None:
         kernel: Any = problem.kernel
         constraints, slots = problem.constraints, kernel.n
-        most = len(constraints.given) + constraints.most_picks
+        most = problem.most_picks
         store = (RecomputedStore if isinstance(kernel, DistanceKernel) else DirectionStore)(
             kernel, most
         )

@@ -14,7 +14,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import get_worker
 from numpy.typing import NDArray
 
 from dpp_greedy.exact.sharded.messages import Candidates, News, Rival, Summary, Terms
@@ -180,4 +179,6 @@ def _fingerprint(rows: DenseRows, indices: Any) -> int:
 
 def _threads() -> int:
     """One task uses the whole worker. A task for each thread would swamp the scheduler."""
+    from distributed import get_worker
+
     return get_worker().state.nthreads

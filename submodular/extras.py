@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 @contextmanager
@@ -13,3 +15,9 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
         raise ModuleNotFoundError(
             f"{purpose} needs {error.name}: pip install 'dpp-greedy[{extra}]'", name=error.name
         ) from None
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module, or say which extra installs it."""
+    with needing_extra(extra, "this feature"):
+        return import_module(module)
