@@ -54,9 +54,11 @@ def graph():
     return (edges @ edges.T).tocsr().sorted_indices()
 
 
-def corner(name, data, k, *kernel, rivals=LOOPS, ours=Case.ours, check=Case.agrees, **options):
+def corner(
+    name, data, k, *kernel, rivals=LOOPS, ours=Case.ours, check=Case.agrees, quality=None, **options
+):
     def build():
-        return Case(data(), k, *kernel, quality=options.pop("quality", None), options=options)
+        return Case(data(), k, *kernel, quality=quality, options=options)
 
     return Corner(f"{name}, k = {k:,}", build, ours, rivals, check)
 
