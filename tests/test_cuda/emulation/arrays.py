@@ -169,7 +169,7 @@ def _solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
 
 
 class SparseMatrix:
-    """Only what it takes to read the entries of one of CuPy's sparse matrices."""
+    """Only what it takes to read one of CuPy's sparse matrices, and to multiply by it."""
 
     __module__ = "cupyx.scipy.sparse"
 
@@ -180,6 +180,9 @@ class SparseMatrix:
         if name not in ("shape", "dtype", "data", "indices", "indptr", "has_canonical_format"):
             raise AttributeError(name)
         return _wrap(getattr(self._host, name))
+
+    def __matmul__(self, block):
+        return _wrap(np.asfortranarray(self._host @ _unwrap(block)))
 
     def tocsr(self):
         return SparseMatrix(self._host.tocsr())
@@ -228,7 +231,6 @@ modules = {
         "cupyx.scipy.sparse",
         None,
         csr_matrix=lambda host: SparseMatrix(scipy.sparse.csr_matrix(host, copy=True)),
-        coo_matrix=lambda host: SparseMatrix(scipy.sparse.coo_matrix(host, copy=True)),
     ),
     "cupyx.scipy": _module("cupyx.scipy", None),
     "cupyx.scipy.linalg": _module(
