@@ -35,7 +35,8 @@ _NEEDS = (
 
 
 def run_logdet(options: Namespace) -> None:
-    settings = _given(options, "method", "rtol", "atol", "max_matvecs", "rng")
+    settings = _given(options, "method", "rtol", "atol", "max_matvecs", "rng", "device")
+    uses_gpu(options.device, None)  # A missing GPU is named before the file is read.
     estimate = logdet(read_matrix(options.file), **settings)
     print(estimate.value)
     say(f"within {estimate.error:.2g} at 95% confidence; method {estimate.method}")

@@ -89,6 +89,7 @@ def _add_logdet_arguments(command: argparse.ArgumentParser) -> None:
     add("--atol", type=float, help="the absolute error that is enough (chosen from the matrix)")
     add("--max-matvecs", type=int, metavar="N", help="the work limit of an estimate")
     add("--seed", type=int, dest="rng", default=0, metavar="N", help="for an estimate (0)")
+    add("--device", choices=("cpu", "cuda"), help="(cpu)")
 
 
 def indices(text: str) -> list[int]:

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.determinants.bands import DaskKernel
+from dpp_greedy.determinants.cuda.job import run_on_gpu
 from dpp_greedy.determinants.dispatch import Job
 from dpp_greedy.determinants.estimate import Estimate
 from dpp_greedy.determinants.inputs import read_matrix
 from dpp_greedy.determinants.tolerances import Options
+from submodular.arrays import to_host
+from submodular.cuda.kernels import GpuKernel
+from submodular.cuda.runtime import uses_gpu
 
 
 def logdet(
@@ -24,6 +28,7 @@ def logdet(
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
     rng: Any = None,
+    device: str | None = None,
 ) -> Estimate:
     """Return log det A for a symmetric positive definite A, with a 95% error bar.
 
@@ -51,6 +56,9 @@ def logdet(
         The work limit, checked between blocks of products. By default it is 20,000 products for
         each matrix, or more when they are cheap.
     rng : int or numpy.random.Generator, optional
+    device : {"cpu", "cuda"}, optional
+        By default, where the matrix is. The GPU takes dense and sparse matrices, and kernels on
+        dense features. It draws other probes from a seed than the CPU does.
 
     Returns
     -------
@@ -63,6 +71,8 @@ def logdet(
         leave `bounds`. The message says which.
     NotConvergedError
         If the tolerance is out of reach. It carries the best estimate.
+    RuntimeError
+        If the GPU is asked for, and there is none or it cannot take this kind of matrix.
 
     Examples
     --------
@@ -76,7 +86,7 @@ def logdet(
     True
     """
     options = Options(method, rtol, atol, n_probes, degree, bounds, max_matvecs)
-    return _run({"A": A}, np.ones((1, 1)), options, rng)[0]
+    return _run({"A": A}, np.ones((1, 1)), options, rng, device)[0]
 
 
 def logdet_difference(
@@ -91,6 +101,7 @@ def logdet_difference(
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
     rng: Any = None,
+    device: str | None = None,
 ) -> Estimate:
     """Return log det A − log det B, with the same probes for both.
 
@@ -107,7 +118,7 @@ def logdet_difference(
     '4.5e-04'
     """
     options = Options(method, rtol, atol, n_probes, degree, bounds, max_matvecs)
-    return _run({"A": A, "B": B}, np.array([[1.0, -1.0]]), options, rng)[0]
+    return _run({"A": A, "B": B}, np.array([[1.0, -1.0]]), options, rng, device)[0]
 
 
 def logdet_many(
@@ -122,6 +133,7 @@ def logdet_many(
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
     rng: Any = None,
+    device: str | None = None,
 ) -> list[Estimate]:
     """Return the log det of several matrices of one size, with the same probes for all.
 
@@ -143,21 +155,28 @@ def logdet_many(
     signs = np.eye(len(named))
     if baseline is not None:
         named["baseline"], signs = baseline, np.hstack([signs, np.full((len(signs), 1), -1)])
-    return _run(named, signs, options, rng)
+    return _run(named, signs, options, rng, device)
 
 
-def _run(matrices: dict[str, Any], signs: Any, options: Options, rng: Any) -> list[Estimate]:
+def _on_host(matrix: Any, name: str) -> Any:
+    if isinstance(matrix, GpuKernel):
+        raise ValueError(
+            f"{name} was built on a GPU; for device='cpu', build it from data on the host"
+        )
+    return to_host(matrix)
+
+
+def _run(
+    matrices: dict[str, Any], signs: Any, options: Options, rng: Any, device: str | None
+) -> list[Estimate]:
     rng = np.random.default_rng(rng)
+    if any(uses_gpu(device, matrix) for matrix in matrices.values()):
+        return run_on_gpu(matrices, signs, options, rng)
     with contextlib.ExitStack() as stack:
-        sources = {name: read_matrix(matrix, name) for name, matrix in matrices.items()}
+        sources = {
+            name: read_matrix(_on_host(matrix, name), name) for name, matrix in matrices.items()
+        }
         for source in sources.values():
             if isinstance(source, DaskKernel):  # A traceback would keep the workers' memory.
                 stack.callback(source.bands.clear)
-        (first, reference), *others = sources.items()
-        for name, source in others:
-            if source.n != reference.n:
-                raise ValueError(
-                    f"shared probes need matrices of one size, but {first} has {reference.n} rows "
-                    f"and {name} has {source.n}"
-                )
         return Job(sources, signs, options, rng).run()

@@ -41,8 +41,7 @@ class Budget:
     def run(self, recurrences: Sequence[Recurrence], steps: int) -> None:
         """Take more steps, whatever the limit."""
         for recurrence in recurrences:
-            for _ in range(steps):
-                recurrence.step()
+            recurrence.run(steps)
             self.matvecs += steps * recurrence.count
             self.cost += steps * recurrence.operator.cost(recurrence.count)
 

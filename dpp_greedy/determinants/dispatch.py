@@ -9,14 +9,14 @@ from dpp_greedy.determinants.budget import Budget, FactoriseInstead
 from dpp_greedy.determinants.estimate import Estimate, NotConvergedError
 from dpp_greedy.determinants.exact import Exact
 from dpp_greedy.determinants.inputs import BlackBox, Source, sparse_matrix
-from dpp_greedy.determinants.operators import LANES, Operator, SparseOperator
-from dpp_greedy.determinants.preconditioning import can_precondition, preconditioned_operators
+from dpp_greedy.determinants.operators import LANES, Operator
+from dpp_greedy.determinants.preconditioning import Preconditioner, can_precondition
 from dpp_greedy.determinants.products import product_costs
 from dpp_greedy.determinants.sampling import Sampler
 from dpp_greedy.determinants.scaling import check_within, scaled_operator
 from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
-from submodular.kernels import CallableKernel, Kernel
+from submodular.kernels import CallableKernel
 from submodular.memory import require_memory
 
 # In the rough nanoseconds of `operators`. Nobody would trade exactness to save the first, and
@@ -29,6 +29,8 @@ _TYPICAL_PRODUCTS = 100
 class Job:
     """One call's matrices, and the results `signs @ [log det of each]` that it asks for."""
 
+    exact_type, preconditioner_type = Exact, Preconditioner
+
     def __init__(
         self,
         sources: dict[str, Source],
@@ -37,10 +39,17 @@ class Job:
         rng: np.random.Generator,
     ) -> None:
         self.sources, self.signs, self.options = sources, signs, options
-        self.n = next(iter(sources.values())).n
+        (first, reference), *others = sources.items()
+        self.n = reference.n
+        for name, source in others:
+            if source.n != self.n:
+                raise ValueError(
+                    f"shared probes need matrices of one size, but {first} has {self.n} rows "
+                    f"and {name} has {source.n}"
+                )
         self.rng = rng
         self.budget = Budget(options.max_matvecs)
-        self.exact = [Exact(source, name) for name, source in sources.items()]
+        self.exact = [self.exact_type(source, name) for name, source in sources.items()]
 
     def run(self) -> list[Estimate]:
         options = self.options
@@ -63,7 +72,7 @@ class Job:
     def _least_cost_of_estimating(self) -> float:
         cost = _NEGLIGIBLE_COST
         for source in self.sources.values():
-            if sparse_matrix(source) is None:
+            if not self._is_sparse(source):
                 block_cost, vector_cost = product_costs(source)
                 products = 1 if can_precondition(source) else _TYPICAL_PRODUCTS
                 cost += products * (block_cost + LANES * vector_cost)
@@ -85,7 +94,7 @@ class Job:
         values, errors = np.array([exact.run() for exact in self.exact]).T
         for (name, source), value in zip(self.sources.items(), values, strict=True):
             if self.options.bounds is not None:
-                diagonal = source.diagonal() if isinstance(source, Kernel) else np.empty(0)
+                diagonal = np.empty(0) if isinstance(source, BlackBox) else source.diagonal()
                 check_within(self.options.bounds, np.append(diagonal, np.exp(value / self.n)), name)
         values, errors = self.signs @ values, np.abs(self.signs) @ errors
         self.budget.matvecs += sum(exact.matvecs for exact in self.exact)
@@ -98,8 +107,7 @@ class Job:
 
     def _estimate(self) -> list[Estimate]:
         options, budget = self.options, self.budget
-        least = sum(map(_least_memory, self.sources.values()))
-        require_memory(least, f"estimating with {self.n:,} rows", "free some memory")
+        self._require_room(f"estimating with {self.n:,} rows")
         operators = self._operators()
         budget.set_default_limit(operators, self._may_be_remote())
 
@@ -126,6 +134,16 @@ class Job:
             _require(estimates, tolerance, sampler.obstacle)
         return estimates
 
+    def _is_sparse(self, source: Source) -> bool:
+        return sparse_matrix(source) is not None
+
+    def _require_room(self, what: str) -> None:
+        require_memory(sum(map(_least_memory, self.sources.values())), what, "free some memory")
+
+    def _scaled(self, source: Source, name: str, seed: int) -> Operator:
+        probed = any(isinstance(each, BlackBox) for each in self.sources.values())
+        return scaled_operator(source, name, self.options.bounds, probed, seed, self.budget)
+
     def _may_be_remote(self) -> bool:
         return any(isinstance(s, BlackBox) and s.may_be_remote for s in self.sources.values())
 
@@ -139,16 +157,12 @@ class Job:
                     scaled_operator(source, name, None, False, seed, budget)  # For its checks.
             # A difference's size is not known from one of its terms.
             share = 0.0 if (self.signs < 0).any() else 1.0
-            return preconditioned_operators(
+            return self.preconditioner_type().operators(
                 sources,
                 lambda value: options.tolerance(share * value, self.n) / (2 - share),
                 budget,
             )
-        probed = any(isinstance(source, BlackBox) for source in sources.values())
-        operators = [
-            scaled_operator(source, name, options.bounds, probed, seed, budget)
-            for name, source in sources.items()
-        ]
+        operators = [self._scaled(source, name, seed) for name, source in sources.items()]
         known = min(len(operator.traces) for operator in operators)
         for operator in operators:
             operator.traces = operator.traces[:known]
@@ -181,7 +195,7 @@ def _least_memory(source: Source) -> float:
 
 def _suits_chebyshev(operator: Operator) -> bool:
     """Its cheaper steps win on a sparse matrix, unless a few large eigenvalues stand apart."""
-    return isinstance(operator, SparseOperator) and operator.high <= max(4, 1e3 * operator.low)
+    return operator.is_sparse and operator.high <= max(4, 1e3 * operator.low)
 
 
 def _require(estimates: list[Estimate], tolerances: Any, obstacle: str) -> None:

@@ -84,23 +84,26 @@ def _plan(source: Any, name: str) -> DensePlan | SparsePlan:
     if isinstance(source, DaskKernel):
         factorise = functools.partial(tiled_cholesky, source)
         return DensePlan(
-            2 * _dense_cost(n) + 40.0 * n * n + 4 * ROUND_TRIP_COST,
+            2 * dense_cost(n) + 40.0 * n * n + 4 * ROUND_TRIP_COST,
             8.0 * (source.stored + 2 * n * n),  # Dask keeps to 60% of its memory.
             lambda: judge(factorise, source.base_diagonal, name, source.precision, n),
         )
     if isinstance(source, ProductKernel) and (d := source.X.shape[1]) < n:
-        cost = n * d * (1 + d / 100) + _dense_cost(d)
-        return DensePlan(cost, 24.0 * d * d, lambda: _through_features(source, name))
+        return DensePlan(gram_cost(n, d), 24.0 * d * d, lambda: _through_features(source, name))
     if isinstance(source, BlackBox | CallableKernel):
         block_cost, vector_cost = product_costs(source)
-        cost = _dense_cost(n) + block_cost + isinstance(source, BlackBox) * n * vector_cost
+        cost = dense_cost(n) + block_cost + isinstance(source, BlackBox) * n * vector_cost
         return DensePlan(cost, 13.0 * n * n, lambda: _dense(_written_out(source), name))
-    cost = _dense_cost(n) + 0.015 * source.entry_cost * n * n
+    cost = dense_cost(n) + 0.015 * source.entry_cost * n * n
     return DensePlan(cost, 4.0 * n * (n + 4096), lambda: _dense(source, name))
 
 
-def _dense_cost(n: int) -> float:
+def dense_cost(n: int) -> float:
     return n**3 / 400 + 4.0 * n * n
+
+
+def gram_cost(n: int, d: int) -> float:
+    return n * d * (1 + d / 100) + dense_cost(d)
 
 
 def _written_out(source: BlackBox | CallableKernel) -> Any:
@@ -147,7 +150,12 @@ def _through_features(kernel: ProductKernel, name: str) -> tuple[float, float]:
         features = kernel.X[start : start + step] * kernel.row_scale[start : start + step, None]
         # Given one array twice NumPy calls syrk, which can crash OpenBLAS when d is large.
         gram += features.T @ (features if d < 8192 else features.copy())
-    value, error = _dense(MatrixKernel(gram), name)
+    return from_gram(kernel, d, *_dense(MatrixKernel(gram), name))
+
+
+def from_gram(kernel: Kernel, d: int, value: float, error: float) -> tuple[float, float]:
+    """Turn log det(ΦᵀΦ + rI), for d features, and its error into the kernel's."""
+    n = kernel.n
     rest = (n - d) * math.log(kernel.ridge)
     rest += 0 if kernel.quality is None else 2 * np.log(kernel.quality).sum()
     return value + rest, error + 256 * EPS * (abs(rest) + n)

@@ -12,6 +12,7 @@ from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.estimate import singular
 from submodular.arrays import as_real_array, is_sparse
 from submodular.cluster import current_client, is_dask_array
+from submodular.cuda.kernels import GpuFeatureKernel
 from submodular.kernels import Kernel, MatrixKernel
 from submodular.kernels.features import ProductKernel
 from submodular.kernels.matrices import as_kernel
@@ -72,30 +73,50 @@ def read_matrix(data: Any, name: str) -> Source:
 
     A sparse kernel comes back with its ridge and qualities folded into its matrix.
     """
-    linalg = sys.modules.get("scipy.sparse.linalg")
-    is_operator = linalg is not None and isinstance(data, linalg.LinearOperator)
+    is_operator = is_linear_operator(data)
     if is_dask_array(data) and np.isnan(data.size):
         data = data.copy().compute_chunk_sizes()
     on_dask = is_dask_array(data) and data.size > 0
     if not (is_operator or on_dask or is_sparse(data) or isinstance(data, Kernel)):
         data = as_real_array(data, name)
-    if len(data.shape) != 2 or data.shape[0] != data.shape[1]:
-        raise ValueError(f"{name} must be a square matrix, got shape {data.shape}")
+    check_shape(data.shape, name)
     if is_operator:
         return BlackBox(data, name)
     with saying_indefinite():
         kernel = DaskKernel(data, name) if on_dask else as_kernel(data, name)
         if isinstance(kernel, MatrixKernel) and not is_sparse(kernel.matrix):
             kernel.check()
-        if kernel.n and not (diagonal := kernel.diagonal()).all():
-            raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+        check_rank(kernel, name)
         if isinstance(kernel, DaskKernel):
             kernel.check()
-    if isinstance(kernel, ProductKernel) and not kernel.ridge and kernel.X.shape[1] < kernel.n:
-        raise singular(name, f"it has {kernel.n} items but only {kernel.X.shape[1]} features")
     if sparse_matrix(kernel) is not None and (kernel.ridge or kernel.quality is not None):
         return _folded(kernel, name)
     return kernel
+
+
+def is_linear_operator(data: Any) -> bool:
+    linalg = sys.modules.get("scipy.sparse.linalg")
+    return linalg is not None and isinstance(data, linalg.LinearOperator)
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"{name} must be a square matrix, got shape {tuple(shape)}")
+
+
+def check_rank(kernel: Kernel, name: str) -> None:
+    """Refuse a kernel whose diagonal, or whose lack of features, makes it singular."""
+    if kernel.n and not (diagonal := kernel.diagonal()).all():
+        raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+    if not kernel.ridge and (d := feature_count(kernel)) is not None and d < kernel.n:
+        raise singular(name, f"it has {kernel.n} items but only {d} features")
+
+
+def feature_count(source: Any) -> int | None:
+    """Return the number of features of a linear or cosine kernel, and None for anything else."""
+    if isinstance(source, GpuFeatureKernel) and source.nu is None:
+        return source.rows.shape[1]
+    return source.X.shape[1] if isinstance(source, ProductKernel) else None
 
 
 def sparse_matrix(source: Source) -> Any:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.estimate import outside_bounds
+from dpp_greedy.determinants.probes import Probes
 from dpp_greedy.lanes import load_row, multiply_add, store_row, zero_lanes
 from submodular.arrays import read_only
 from submodular.compiling import jit_in_place
@@ -51,6 +52,10 @@ class Operator:
         The relative rounding error in A's entries.
     width : int
         How many probes to advance together.
+    xp : module
+        NumPy or CuPy: whose arrays the blocks, weights and sums are.
+    steps_per_check : int
+        How many steps may be queued before the host reads their sums.
     """
 
     low, high, radius = 0.0, math.inf, math.inf
@@ -60,6 +65,8 @@ class Operator:
     offset, offset_error, gain = 0.0, 0.0, 1.0
     noise = precision = EPS
     product: Product
+    xp: Any = np
+    steps_per_check, is_sparse = 1, False
 
     def __init__(self, name: str, n: int, block_cost: float, vector_cost: float) -> None:
         self.name, self.n = name, n
@@ -78,6 +85,9 @@ class Operator:
             f"{self.name} is singular to within rounding, or its products are not those of one "
             "fixed matrix: its spectrum has left the interval that was found for it"
         )
+
+    def probes(self, rng: np.random.Generator) -> Probes:
+        return Probes(rng, self.n)
 
     def load(self, probes: Block, narrow: bool) -> tuple[Block, Block]:
         """Return the probes as a block, and a block of zeros. `narrow` permits float32."""
@@ -105,9 +115,10 @@ class Operator:
 class SparseOperator(Operator):
     """B = S A S for a CSR matrix A and a diagonal S, with the product fused into the update."""
 
+    is_sparse = True
+
     def __init__(self, name: str, rows: SparseRows, scale: NDArray[np.float64]) -> None:
-        n, entries = len(scale), len(rows.nonzeros)
-        super().__init__(name, n, 0.6 * entries, 0.3 * n + 0.01 * entries)
+        super().__init__(name, len(scale), *sparse_costs(len(scale), len(rows.nonzeros)))
         self.width = LANES
         self._rows, self._scale = rows, scale
         self._values: dict[Any, NDArray[Any]] = {}
@@ -137,6 +148,11 @@ class SparseOperator(Operator):
         task = partial(_sparse_step, self._values[dtype], *rows[1:], *arguments)
         map_ranges(task, chunks, work)
         return sums.reshape(chunks, 2, width).sum(axis=0, dtype=np.float64)
+
+
+def sparse_costs(n: int, entries: int) -> tuple[float, float]:
+    """Return the cost of a sparse product for each block, and for each vector in it."""
+    return 0.6 * entries, 0.3 * n + 0.01 * entries
 
 
 def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> Block:

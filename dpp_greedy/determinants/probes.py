@@ -16,21 +16,40 @@ def sign_probes(rng: np.random.Generator, n: int, count: int) -> NDArray[np.int8
     return signs
 
 
-def with_paired_sizes(rng: np.random.Generator, signs: NDArray[np.int8]) -> NDArray[Any]:
-    """Give each pair of probes the squared entries 1 + a and 1 − a, where a sums to 0.
+class Probes:
+    """Makes (n, count) blocks of probes, as arrays of the module `xp`."""
 
-    Where few rows interact, a few sign probes often agree by chance and show no noise. These
-    vary continuously, and a pair's mean still takes no noise from M's diagonal.
-    """
-    (n, count), probes = signs.shape, signs.astype(np.float64)
-    for first in range(0, count - 1 if n > 1 else 0, 2):
-        wave = _wave(rng, n)
-        probes[:, first] *= np.sqrt(1 + wave)
-        if n == 2:  # The second probe would be the first one reversed.
-            wave = _wave(rng, n)
-        probes[:, first + 1] *= np.sqrt(1 - wave)
-    return probes
+    xp: Any = np
 
+    def __init__(self, rng: np.random.Generator, n: int) -> None:
+        self.rng, self.n = rng, n
 
-def _wave(rng: np.random.Generator, n: int) -> NDArray[np.float64]:
-    return np.cos((rng.permutation(n) + rng.random()) * (2 * np.pi / n))
+    def signs(self, count: int) -> NDArray[np.int8]:
+        return sign_probes(self.rng, self.n, count)
+
+    def gaussians(self, count: int) -> NDArray[np.float64]:
+        return self.rng.standard_normal((self.n, count))
+
+    def coordinates(self, first: int, count: int) -> NDArray[np.int8]:
+        return self.xp.eye(self.n, count, -first, np.int8)
+
+    def paired(self, count: int) -> NDArray[np.float64]:
+        """Give each pair of sign probes the squared entries 1 + a and 1 − a, where a sums to 0.
+
+        Where few rows interact, a few sign probes often agree by chance and show no noise. These
+        vary continuously, and a pair's mean still takes no noise from M's diagonal.
+        """
+        probes = self.signs(count).astype(np.float64)
+        for first in range(0, count - 1 if self.n > 1 else 0, 2):
+            wave = self._wave()
+            probes[:, first] *= np.sqrt(1 + wave)
+            if self.n == 2:  # The second probe would be the first one reversed.
+                wave = self._wave()
+            probes[:, first + 1] *= np.sqrt(1 - wave)
+        return probes
+
+    def _wave(self) -> NDArray[np.float64]:
+        return np.cos((self._permutation() + self.rng.random()) * (2 * np.pi / self.n))
+
+    def _permutation(self) -> NDArray[np.int64]:
+        return self.rng.permutation(self.n)

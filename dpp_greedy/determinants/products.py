@@ -9,9 +9,10 @@ import numpy as np
 
 from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.chebyshev import Block, Product
-from dpp_greedy.determinants.inputs import BlackBox, Source
+from dpp_greedy.determinants.inputs import BlackBox, Source, feature_count
 from dpp_greedy.determinants.stored import add_product, stored_product
 from submodular.arrays import is_sparse, read_only
+from submodular.cuda.kernels import GpuMatrixKernel
 from submodular.kernels import CallableKernel, Kernel, MatrixKernel
 from submodular.kernels.features import DistanceKernel, ProductKernel
 from submodular.threads import map_ranges
@@ -39,13 +40,16 @@ def product_costs(source: Source) -> tuple[float, float]:
     if isinstance(source, DaskKernel):
         per_entry = 0.015 if source.stored == n * n else 0.5
         return ROUND_TRIP_COST + 0.25 * source.stored, per_entry * source.stored + 50 * n
-    if isinstance(source, ProductKernel):
-        size = source.X.nnz if is_sparse(source.X) else source.X.size
-        return 2.0 * size, (1.0 if is_sparse(source.X) else 0.05) * size + 10 * n
+    if isinstance(source, ProductKernel) and is_sparse(source.X):
+        return 2.0 * source.X.nnz, source.X.nnz + 10.0 * n
+    if (d := feature_count(source)) is not None:
+        return 2.0 * n * d, 0.05 * n * d + 10 * n
     if isinstance(source, CallableKernel):
         entry = 5 + 2e4 / max(n, 1)
+    elif isinstance(source, MatrixKernel | GpuMatrixKernel):
+        entry = 0.25
     else:
-        entry = 0.25 if isinstance(source, MatrixKernel) else 0.3 + 0.008 * source.entry_cost
+        entry = 0.3 + 0.008 * source.entry_cost
     return entry * n * n, 0.015 * n * n + 10 * n
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.operators import EPS, Operator
+from submodular.arrays import to_host
 from submodular.compiling import jit
 
 
@@ -28,7 +29,7 @@ class Jacobi(NamedTuple):
 
 
 class Recurrence(ABC):
-    """A block of probes, advanced by one product at each `step`.
+    """A block of probes, advanced by one product at each step.
 
     Attributes
     ----------
@@ -44,13 +45,24 @@ class Recurrence(ABC):
         self.noise = max(operator.noise, float(np.finfo(self.current.dtype).eps))
         self._history: list[Any] = []
 
-    def step(self) -> None:
+    def run(self, steps: int) -> None:
+        """Take more steps. No step needs the host to have seen the results of the last."""
+        stride = self.operator.steps_per_check
+        for first in range(0, steps, stride):
+            records = [self._step() for _ in range(min(stride, steps - first))]
+            for record in to_host(self.operator.xp.stack(records)):
+                self._check(record)
+                self._history.append(record[:, : self.count])
+
+    def _step(self) -> Block:
         record = self._advance()
-        if not np.isfinite(record).all():
-            raise ValueError(f"{self.operator.name} returned a NaN or infinite value in a product")
-        self._history.append(record[:, : self.count])
         self.current, self.previous = self.previous, self.current
         self.steps += 1
+        return record
+
+    def _check(self, record: NDArray[np.float64]) -> None:
+        if not np.isfinite(record).all():
+            raise ValueError(f"{self.operator.name} returned a NaN or infinite value in a product")
 
     @abstractmethod
     def _advance(self) -> NDArray[np.float64]:
@@ -71,24 +83,26 @@ class Lanczos(Recurrence):
 
     def __init__(self, operator: Operator, probes: Block, squared_length: float) -> None:
         super().__init__(operator, probes, narrow=False)
-        width = self.current.shape[1]
+        xp, width = operator.xp, self.current.shape[1]
         # The blocks stay unnormalised. These turn them into the Lanczos vectors.
-        self._scale, self._previous_scale = np.full(width, squared_length**-0.5), np.zeros(width)
-        self._coupling = np.zeros(width)
+        self._scale, self._previous_scale = xp.full(width, squared_length**-0.5), xp.zeros(width)
+        self._coupling = xp.zeros(width)
 
     def _advance(self) -> NDArray[np.float64]:
-        operator, scale = self.operator, self._scale
-        weights = np.zeros((3, len(scale)))
+        operator, xp, scale = self.operator, self.operator.xp, self._scale
+        weights = xp.zeros((3, len(scale)))
         weights[0], weights[2] = scale, -self._coupling * self._previous_scale
         diagonal = scale * operator.advance(self.current, self.previous, weights)[1]
         weights[0], weights[1], weights[2] = 0, -diagonal * scale, 1
         squares = operator.combine(self.current, self.current, self.previous, weights)[0]
         # A probe that has spanned an invariant subspace is finished, and goes on as zeros.
-        squares[squares <= (4 * EPS * diagonal) ** 2] = 0
-        diagonal = np.where(scale > 0, diagonal, self._history[0][0, 0] if self.steps else 0)
-        self._coupling, self._previous_scale = np.sqrt(squares), scale
-        self._scale = 1 / np.where(squares > 0, self._coupling, np.inf)
-        return np.array([diagonal, squares])
+        squares = xp.where(squares <= (4 * EPS * diagonal) ** 2, 0.0, squares)
+        if not self.steps:
+            self._filler = diagonal[:1]
+        diagonal = xp.where(scale > 0, diagonal, self._filler)
+        self._coupling, self._previous_scale = xp.sqrt(squares), scale
+        self._scale = 1 / xp.where(squares > 0, self._coupling, np.inf)
+        return xp.stack([diagonal, squares])
 
     def jacobi(self) -> Jacobi:
         return Jacobi(*np.array(self._history).transpose(1, 2, 0).copy())
@@ -111,15 +125,19 @@ class Chebyshev(Recurrence):
         operator.low = min(operator.low, operator.high / 3)  # A narrow interval magnifies rounding.
         self._middle = (operator.high + operator.low) / 2
         self._radius = (operator.high - operator.low) / 2
+        weights = np.full((2, 3, self.current.shape[1]), -1.0)  # For the first step, and the rest.
+        weights[0, 0], weights[1, 0] = 1 / self._radius, 2 / self._radius
+        weights[:, 1] = -self._middle * weights[:, 0]
+        self._weights = operator.xp.asarray(weights)
 
     def _advance(self) -> NDArray[np.float64]:
-        weights = np.empty((3, self.current.shape[1]))
-        weights[0] = (2 if self.steps else 1) / self._radius
-        weights[1], weights[2] = -self._middle * weights[0], -1
-        sums = self.operator.advance(self.current, self.previous, weights) / self._squared_length
-        if sums[0].max() > 2:  # |T_k| ≤ 1 on the interval. This stops the growth outside it.
+        weights = self._weights[min(self.steps, 1)]
+        return self.operator.advance(self.current, self.previous, weights) / self._squared_length
+
+    def _check(self, record: NDArray[np.float64]) -> None:
+        if record[0].max() > 2:  # |T_k| ≤ 1 on the interval. This stops the growth outside it.
             raise self.operator.outside_interval()
-        return sums
+        super()._check(record)
 
     def _moments(self) -> NDArray[np.float64]:
         """Use T_2k = 2 T_k² − T_0 and T_2k−1 = 2 T_k T_k−1 − T_1."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.operators import LANES, Operator
-from dpp_greedy.determinants.probes import sign_probes, with_paired_sizes
 from dpp_greedy.determinants.quadrature import Samples, integrate
 from dpp_greedy.determinants.recurrences import Chebyshev, Lanczos, Recurrence
 from dpp_greedy.determinants.tolerances import Options, Summary, probes_needed, summarise
@@ -41,7 +40,7 @@ class Sampler:
         budget: Budget,
     ) -> None:
         self.operators, self.signs, self.method = operators, signs, method
-        self.options, self.rng, self.budget = options, rng, budget
+        self.options, self.probes, self.budget = options, operators[0].probes(rng), budget
         self.n, self.width = operators[0].n, min(operator.width for operator in operators)
         self.obstacle = ""
         # The truncation to reach for each matrix, and the steps that last reached it.
@@ -118,14 +117,15 @@ class Sampler:
     def _sample(self, count: int, random: bool = True) -> Samples:
         """Measure so many random probes, or coordinate vectors."""
         parts = []
+        probes: Block
         for start in range(0, count, self.width):
             width = min(self.width, count - start)
             if not random:
-                probes = np.eye(self.n, width, -start, np.int8)
+                probes = self.probes.coordinates(start, width)
             elif (self.options.n_probes or LANES) < LANES:
-                probes = with_paired_sizes(self.rng, sign_probes(self.rng, self.n, width))
+                probes = self.probes.paired(width)
             else:
-                probes = sign_probes(self.rng, self.n, width)
+                probes = self.probes.signs(width)
             parts.append(self._measure_block(probes, random, count - start - width))
         return _joined(parts)
 

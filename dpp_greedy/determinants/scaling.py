@@ -62,16 +62,25 @@ def scaled_operator(
         operator.traces = (source.n,)
         operator.definite = isinstance(source, FeatureKernel) and can_precondition(source)
         if isinstance(source, DaskKernel):
-            _use_dominance(operator, source, source.spreads, not (probed or uniform))
+            use_dominance(operator, source.spreads, source.precision, not (probed or uniform))
             operator.traces += () if uniform else (source.squares.sum(),)
     if probed:
         operator.traces = ()
-    logs = np.log(divisor)
-    operator.offset, operator.offset_error = logs.sum(), 4 * EPS * np.abs(logs, out=logs).sum()
-    operator.precision, operator.bounds = source.precision, bounds
-    if bounds is not None:  # Widened, since callers round the eigenvalues that they know.
-        operator.low, operator.high = 0.99 * bounds[0] / divisor[0], 1.001 * bounds[1] / divisor[0]
+    record_scaling(operator, divisor, source.precision, bounds)
     return operator
+
+
+def record_scaling(
+    operator: Operator, divisor: Any, precision: float, bounds: tuple[float, float] | None
+) -> None:
+    """Note that A was divided by this diagonal, which is constant if there are `bounds`."""
+    logs = np.log(divisor)
+    operator.offset = float(logs.sum())
+    operator.offset_error = 4 * EPS * float(np.abs(logs, out=logs).sum())
+    operator.precision, operator.bounds = precision, bounds
+    if bounds is not None:  # Widened, since callers round the eigenvalues that they know.
+        unit = float(divisor[0])
+        operator.low, operator.high = 0.99 * bounds[0] / unit, 1.001 * bounds[1] / unit
 
 
 def _check_symmetry(operator: Operator, seed: int, budget: Budget) -> None:
@@ -121,21 +130,25 @@ def _sparse_operator(source: Any, name: str, scale: Any, unit_diagonal: bool) ->
     operator.traces = n, squares.sum()
     if not unit_diagonal:
         spreads /= scale**2 * source.base_diagonal
-    _use_dominance(operator, source, spreads, unit_diagonal)
+    if use_dominance(operator, spreads, source.precision, unit_diagonal):
+        slack, rounding = 2 - spreads, 8 * source.precision
+        _use_weak_dominance(operator, source.matrix, source.base_diagonal, slack, rounding)
     return operator
 
 
-def _use_dominance(operator: Operator, source: Any, spreads: Any, unit_diagonal: bool) -> None:
-    """Apply Gershgorin's interval for D⁻¹A, given each row's Σ |A_ij| / A_ii."""
-    widest, rounding = spreads.max(), 8 * source.precision
+def use_dominance(operator: Operator, spreads: Any, precision: float, unit_diagonal: bool) -> bool:
+    """Apply Gershgorin's interval for D⁻¹A, given each row's Σ |A_ij| / A_ii.
+
+    Return whether weak dominance might yet give the interval a lower end.
+    """
+    widest, rounding = float(spreads.max()), 8 * precision
     operator.definite = widest < 2 - 1000 * rounding
     if not unit_diagonal:
-        return
+        return False
     operator.high = 1.001 * widest
     if operator.definite:
         operator.low = 0.99 * (2 - widest)
-    elif widest <= 2 + rounding and sparse_matrix(source) is not None:
-        _use_weak_dominance(operator, source.matrix, source.base_diagonal, 2 - spreads, rounding)
+    return not operator.definite and widest <= 2 + rounding
 
 
 def _use_weak_dominance(

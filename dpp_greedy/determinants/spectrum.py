@@ -62,7 +62,7 @@ class _GaussianProbe(Lanczos):
     """It has some weight on every eigenvector, which a vector of signs need not."""
 
     def __init__(self, operator: Operator, rng: np.random.Generator, budget: Budget) -> None:
-        probe = rng.standard_normal((operator.n, 1))
+        probe = operator.probes(rng).gaussians(1)
         squared_length = float(np.square(probe).sum())
         super().__init__(operator, probe, squared_length)
         self._negligible = _LEAST_WEIGHT / squared_length

@@ -243,6 +243,11 @@ def test_logdet_reads_each_format(run, name, write):
     assert float(run(f"logdet {name}").out) == pytest.approx(np.linalg.slogdet(X.T @ X)[1])
 
 
+def test_logdet_names_a_missing_gpu_before_it_reads(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert "needs a GPU" in run("logdet B.npy --device cuda").error
+
+
 def test_logdet_names_a_bad_matrix(run):
     np.save("A.npy", [[1.0, 2.0], [2.0, 1.0]])
     assert "indefinite" in run("logdet A.npy").error
