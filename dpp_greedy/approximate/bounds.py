@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.approximate.cuda import largest_squares, weighted_sums
 from dpp_greedy.approximate.methods import ApproximateMethod
 from submodular.compiling import jit, jit_in_place
+from submodular.cuda.kernels import GpuKernel
 from submodular.kernels import CallableKernel, Kernel
 from submodular.kernels.pairs import pair_buffer, products
 
@@ -50,6 +52,9 @@ def partition_bounds(
     )
     weights = np.ascontiguousarray(-2 * solutions.T)
     bounds = kernel.base_diagonal[items] + kernel.ridge + energies[part]
+    if isinstance(kernel, GpuKernel):
+        with np.errstate(invalid="ignore"):
+            return bounds + weighted_sums(kernel, picks, items, weights, part)
     for rows, columns, tile in _tiles(kernel, picks, items):
         _add_weighted(tile, weights[rows], part[columns], bounds[columns])
     return bounds
@@ -58,9 +63,12 @@ def partition_bounds(
 def pair_bounds(kernel: Kernel, picks: Indices, items: Indices) -> Floats:
     """Return each item's least residual after just one of `picks`, which exposes near copies."""
     scales = (kernel.base_diagonal[picks] + kernel.ridge) ** -0.5
-    explained = np.zeros(len(items))
-    for rows, columns, tile in _tiles(kernel, picks, items):
-        _raise_to_squares(tile, scales[rows], explained[columns])
+    if isinstance(kernel, GpuKernel):
+        explained = largest_squares(kernel, picks, items, scales)
+    else:
+        explained = np.zeros(len(items))
+        for rows, columns, tile in _tiles(kernel, picks, items):
+            _raise_to_squares(tile, scales[rows], explained[columns])
     return kernel.base_diagonal[items] + kernel.ridge - explained
 
 

@@ -15,13 +15,13 @@ from dpp_greedy.approximate.methods import ApproximateMethod
 from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
 from dpp_greedy.approximate.soundness import check_rows_of
 from dpp_greedy.approximate.sparse import with_quick_blocks
+from dpp_greedy.determinants.inputs import feature_count
 from dpp_greedy.exact.directions import RANK_FLOOR
 from dpp_greedy.exact.ledger import DROPPED, Scoring
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.triangular import entry_rank_floor
 from submodular.kernels import CallableKernel
 from submodular.kernels.checks import refuse_negative_variance
-from submodular.kernels.features import ProductKernel
 
 # Gains that differ by less than this tie.
 TIE = 1e-9
@@ -203,7 +203,7 @@ class Search:
             reserve.tighten(self.standings, self.scoring, items, bounds_of(items))
 
     def _rank_floor(self) -> float:
-        is_product = isinstance(self.kernel, ProductKernel)
+        is_product = feature_count(self.kernel) is not None
         return RANK_FLOOR if is_product else entry_rank_floor(self.kernel)
 
     def _chosen(self) -> Indices:

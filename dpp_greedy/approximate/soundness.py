@@ -3,6 +3,7 @@
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices
+from submodular.cuda.kernels import GpuKernel
 from submodular.kernels import CallableKernel, Kernel, MatrixKernel
 from submodular.kernels.checks import check_rows
 from submodular.kernels.entries import StoredEntries
@@ -10,7 +11,7 @@ from submodular.kernels.entries import StoredEntries
 
 def check_rows_of(kernel: Kernel, items: Indices) -> None:
     """Raise `ValueError` unless the items' supplied rows could be a kernel's."""
-    if isinstance(kernel, MatrixKernel):
+    if isinstance(kernel, MatrixKernel | GpuKernel):
         kernel.check_for(items)
     elif isinstance(kernel, CallableKernel) and len(items):
         between = np.empty((len(items), len(items)))

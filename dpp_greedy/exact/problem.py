@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dpp_greedy.exact.ledger import Scoring
 from submodular.arrays import NO_FLOATS, NO_INTEGERS, largest, read_only, smallest
 from submodular.constraints import Constraints
+from submodular.cuda.kernels import GpuFeatureKernel
 from submodular.kernels import Kernel
 from submodular.kernels.checks import entry_slack
 from submodular.kernels.features import FeatureKernel
@@ -118,7 +119,7 @@ def weigh(
 
 def negative_floor(kernel: Kernel) -> float:
     """Only entries that the caller supplied can be indefinite."""
-    return math.inf if isinstance(kernel, FeatureKernel) else entry_slack(kernel)
+    return math.inf if isinstance(kernel, FeatureKernel | GpuFeatureKernel) else entry_slack(kernel)
 
 
 class Picks(NamedTuple):
