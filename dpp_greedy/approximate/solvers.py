@@ -10,7 +10,6 @@ from dpp_greedy.exact.ledger import DROPPED
 from dpp_greedy.exact.problem import Picks, Problem
 from dpp_greedy.exact.solver import as_selection, refined_picks
 from submodular.arguments import as_flag
-from submodular.arrays import is_on_gpu
 from submodular.cuda.runtime import refuse_on_gpu
 from submodular.kernels import CallableKernel
 from submodular.progress import Progress
@@ -31,7 +30,7 @@ def solve_approximately(
     if problem.constraints.budget is not None:
         name = type(method).__name__.lower()
         raise ValueError(f"method={name!r} does not take costs and a budget; use method='exact'")
-    if is_on_gpu(problem.kernel) and (refine or certify):
+    if problem.kernel.is_cuda and (refine or certify):
         refuse_on_gpu("refine" if refine else "certify")
     with Progress(problem.constraints.k, progress) as bar:
         search = Search(problem, method, np.random.default_rng(rng))

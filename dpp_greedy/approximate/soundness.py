@@ -3,17 +3,15 @@
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices
-from submodular.cuda.kernels import GpuKernel
-from submodular.kernels import CallableKernel, Kernel, MatrixKernel
+from submodular.kernels import CallableKernel, Kernel
 from submodular.kernels.checks import check_rows
 from submodular.kernels.entries import StoredEntries
 
 
 def check_rows_of(kernel: Kernel, items: Indices) -> None:
     """Raise `ValueError` unless the items' supplied rows could be a kernel's."""
-    if isinstance(kernel, MatrixKernel | GpuKernel):
-        kernel.check_for(items)
-    elif isinstance(kernel, CallableKernel) and len(items):
+    kernel.check_for(items)
+    if isinstance(kernel, CallableKernel) and len(items):
         between = np.empty((len(items), len(items)))
         for place in range(len(items)):
             between[place] = _checked_rows(kernel, items[place : place + 1])[0, items]

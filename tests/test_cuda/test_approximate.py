@@ -32,6 +32,13 @@ def test_a_matrix_with_qualities_and_constraints(cp, method):
     assert list(result) == list(dg.greedy_map(dg.MatrixKernel(L, quality=quality), 40, **options))
 
 
+@both
+def test_a_host_matrix_goes_to_the_gpu_when_asked(card, method):
+    result = dg.greedy_map(L, 30, method=method, device="cuda", rng=0)
+    assert card.downloads > 30
+    assert list(result) == list(dg.greedy_map(L, 30, method=method, rng=0))
+
+
 @both_types
 def test_no_loss_gives_exact_greedy_and_stops_at_the_rank(cp, make):
     for kernel in dg.LinearKernel(cp.asarray(X[:, :25])), cp.asarray(X[:, :25] @ X[:, :25].T):
