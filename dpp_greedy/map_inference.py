@@ -12,6 +12,7 @@ from dpp_greedy.exact.small import solve_small
 from dpp_greedy.exact.solver import solve
 from dpp_greedy.selecting import are_defaults
 from submodular.arguments import as_choice
+from submodular.arrays import to_host
 from submodular.constraints import parse_constraints
 from submodular.cuda.runtime import on_device, uses_gpu
 from submodular.kernels import Kernel
@@ -94,6 +95,4 @@ def _kernel_on(device: object, L: Any) -> Kernel:
         from submodular.cuda.kernels import on_gpu
 
         return on_gpu(L)
-    if L.is_cuda:
-        raise ValueError("L was built on a GPU; for device='cpu', build it from data on the host")
-    return L
+    return to_host(L)

@@ -67,12 +67,3 @@ def as_generator(rng: Any) -> np.random.Generator:
         raise type(error)(
             f"rng must be None, a non-negative integer or a numpy.random.Generator, got {rng!r}"
         ) from None
-
-
-def check_device(device: object) -> None:
-    """Refuse any device but the CPU, rather than fall back to it silently."""
-    if device is not None and as_choice(device, "device", ("cpu", "cuda")) == "cuda":
-        raise RuntimeError(
-            "device='cuda' is not available: this version has no GPU (CuPy) solvers; "
-            "pass device='cpu'"
-        )

@@ -52,6 +52,10 @@ class GpuKernel(Kernel):
     def entries(self) -> NoReturn:
         refuse_on_gpu("what was asked of this kernel")
 
+    def get(self) -> NoReturn:
+        """What `to_host` calls."""
+        raise ValueError("this kernel lives on a GPU; for device='cpu', build it from host data")
+
     @abstractmethod
     def anchors(self, items: Any) -> Any:
         """Return what `gpu_entries` needs to know of these items, a row or number for each."""
