@@ -49,15 +49,17 @@ def plain_loop(X, k, length_scale=None):
 
 
 def gpytorch_cholesky(X, k, length_scale):
-    import gpytorch
+    """A kernel module would form the whole matrix first, so this pivots a lazy operator."""
     import torch
+    from linear_operator.operators import KernelLinearOperator
 
-    kernel = gpytorch.kernels.RBFKernel().cuda()
-    kernel.lengthscale = length_scale
-    with torch.no_grad():
-        _, pivots = kernel(torch.from_dlpack(X)).pivoted_cholesky(
-            k, error_tol=0, return_pivots=True
-        )
+    def rbf(left, right):
+        return torch.exp(-0.5 * torch.cdist(left, right).square())
+
+    cupy().get_default_memory_pool().free_all_blocks()
+    points = torch.from_dlpack(X) / length_scale
+    operator = KernelLinearOperator(points, points, rbf)
+    _, pivots = operator.pivoted_cholesky(k, error_tol=1e-30, return_pivots=True)
     picks = pivots[:k].cpu().numpy()
     torch.cuda.empty_cache()
     return picks
@@ -103,7 +105,7 @@ def jobs(scale=1.0):
     )
     X, k = normal(max(300, n // 10), 16), 2 * k
     rivals = {"plain loop": partial(plain_loop, X, k, 7.0)}
-    if scale == 1 and importlib.util.find_spec("gpytorch"):
+    if scale == 1 and importlib.util.find_spec("linear_operator"):
         rivals["GPyTorch"] = partial(gpytorch_cholesky, X, k, 7.0)
     yield Job(
         f"RBF, {len(X):,} × 16, k = {k:,}",

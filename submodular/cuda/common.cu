@@ -13,12 +13,19 @@ __device__ inline double infinity() { return __longlong_as_double(0x7ff000000000
 
 __device__ inline int64 thread_index() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
 
-// A stored number as float or double, whichever holds it exactly.
+// A stored number as a float or a double, exactly.
 __device__ inline double widen(double value) { return value; }
-__device__ inline float widen(float value) { return value; }
+__device__ inline double widen(float value) {
+    const unsigned bits = __float_as_uint(value);
+    if (bits & 0x7f800000u) return value;
+    // CuPy compiles with -ftz, under which a conversion would turn a subnormal into 0.
+    return (bits >> 31 ? -0x1p-149 : 0x1p-149) * (bits & 0x7fffffu);
+}
 __device__ inline float widen(int8 value) { return value; }
 __device__ inline float widen(uint8 value) { return value; }
-__device__ inline float widen(Bfloat value) { return __uint_as_float((unsigned)value.bits << 16); }
+__device__ inline double widen(Bfloat value) {
+    return widen(__uint_as_float((unsigned)value.bits << 16));
+}
 __device__ inline float widen(Half value) {
     const unsigned size = value.bits & 0x7fffu;
     const unsigned shift = size >= 0x7c00u ? 224u : 112u;  // between the two exponents' biases

@@ -37,9 +37,10 @@ def test_every_half_and_bfloat_widens_exactly(cp):
     bits = np.arange(2**16, dtype=np.uint16)
     halves = gpu_rows.widened(cp.asarray(bits.view(np.float16)), np.float32).get()
     np.testing.assert_array_equal(halves, bits.view(np.float16).astype(np.float32))
-    normal = bits[(bits & 0x7F80) > 0]  # CuPy compiles with subnormal floats flushed to zero.
-    bfloats = gpu_rows.widened(cp.asarray(normal.view(BFLOAT16)), np.float32).get()
-    np.testing.assert_array_equal(bfloats, (normal.astype(np.uint32) << 16).view(np.float32))
+    finite = bits[(bits & 0x7F80) != 0x7F80]
+    floats = (finite.astype(np.uint32) << 16).view(np.float32)  # Subnormals are among them.
+    for stored in finite.view(BFLOAT16), floats:
+        np.testing.assert_array_equal(gpu_rows.widened(cp.asarray(stored)).get(), floats)
 
 
 def test_rows_of_extreme_length_keep_their_cosines(cp):

@@ -94,6 +94,18 @@ def test_float32_does_not_screen_when_cublas_may_round_it_further(cp, monkeypatc
     assert set(screens) == {False}
 
 
+def test_screening_resumes_after_gains_too_close_for_float32(cp, monkeypatch):
+    data = np.random.default_rng(0).normal(size=(400, 30)).astype(np.float32)
+    # The first pick explains almost nothing of the others, and the same of each.
+    data[:, 0] = 1e-4 * np.linalg.norm(data[:, 1:], axis=1)
+    data[0] = np.eye(30)[0]
+    screens, sweep = [], OnGpu.sweep
+    monkeypatch.setattr(OnGpu, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it))
+    assert_greedy_by_elimination(dg.select(data, 25, device="cuda"), select_matrix(data))
+    assert False in screens
+    assert screens[-1]
+
+
 class Foreign:
     """An array of another library, which offers DLPack and has a bfloat16 of its own."""
 

@@ -34,14 +34,14 @@ class GpuDirections:
         require_gpu_memory(32.0 * rows * d, f"a basis of {rows:,} × {d:,}", "lower k")
         self._kernel, self.divisors = kernel, kernel.divisors
         self._basis = self.unswept = cupy().empty((0, d))
-        self.screens = kernel.fits_float32 and has_true_float32()
+        self.screens = self.can_screen = kernel.fits_float32 and has_true_float32()
 
     @property
     def screening_error(self) -> float:
         """As on the CPU, but cuBLAS may add a row's products up in one chain."""
         return 2.0**-23 * (8 + self._basis.shape[1] / 4) if self.screens else 0.0
 
-    def stop_screening(self) -> None:
+    def start_over_in_float64(self) -> None:
         self.screens, self.unswept = False, self._basis
 
     def working_bytes(self) -> int:
@@ -81,7 +81,7 @@ class GpuDirections:
 class GpuInverse:
     """For any other kernel. `unswept` holds the rows of L⁻¹ that the sweep still owes."""
 
-    screens, screening_error, divisors = False, 0.0, None
+    screens, can_screen, screening_error, divisors = False, False, 0.0, None
 
     def __init__(self, kernel: GpuKernel, most_picks: int) -> None:
         what = f"the picks' {most_picks:,} × {most_picks:,} factor"

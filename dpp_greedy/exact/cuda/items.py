@@ -23,6 +23,8 @@ _BYTES_PER_ITEM = 96
 _SAMPLE_RANK = 128
 # After so many rounds in a row of a single pick, float32 no longer tells the leaders apart.
 _MOST_SHORT_ROUNDS = 4
+# That soon passes in the first rounds, where all gains are close. If it recurs, it will last.
+_MOST_STALLS = 3
 
 
 class GpuPool(NamedTuple):
@@ -61,7 +63,7 @@ class OnGpu:
         self._is_free, self._is_repeat = cp.asarray(allowance.free), cp.zeros(kernel.n, np.bool_)
         self._pool_size = min(max(kernel.n // 32, _LEAST_POOL), _MOST_POOL)
         self._picks, self._pivots, self._given = NO_INTEGERS, NO_FLOATS, len(constraints.given)
-        self._swept = self._short_rounds = 0
+        self._swept = self._short_rounds = self._stalls = 0
         first = np.concatenate([constraints.given, problem.forced])
         while self.made < len(first):
             members = cp.asarray(first[self.made :][:_MOST_PICKS_PER_ROUND])
@@ -90,9 +92,13 @@ class OnGpu:
     def pick(self, pool: Any) -> bool:
         count = self._pick_among(pool.members, self._rules, pool.rival)
         self._short_rounds = self._short_rounds + 1 if count == 1 else 0
-        if self._factor.screens and (not count or self._short_rounds > _MOST_SHORT_ROUNDS):
-            self._factor.stop_screening()
+        factor = self._factor
+        if factor.screens and (not count or self._short_rounds > _MOST_SHORT_ROUNDS):
+            self._stalls, self._short_rounds = self._stalls + 1, 0
+            factor.start_over_in_float64()
             self._items.residual[:] = self._items.variance
+        elif count and self._stalls <= _MOST_STALLS:
+            factor.screens = factor.can_screen
         return False
 
     def admit_repeats(self) -> bool:

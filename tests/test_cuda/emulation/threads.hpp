@@ -140,5 +140,6 @@ Value __shfl_sync(unsigned, Value value, int lane) {
 template <typename Value>
 Value atomicAdd(Value* address, Value value) { return std::exchange(*address, *address + value); }
 
+static unsigned __float_as_uint(float value) { return emulation::bits_as<unsigned>(value); }
 static float __uint_as_float(unsigned bits) { return emulation::bits_as<float>(bits); }
 static double __longlong_as_double(long long bits) { return emulation::bits_as<double>(bits); }
