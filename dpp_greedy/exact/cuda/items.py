@@ -51,7 +51,6 @@ class OnGpu:
         scoring = problem.scoring(self._factor.rank_floor, by_cost)
         allowance = constraints.after(problem.forced)
         self._rules = Rules.of(scoring, allowance.budget)._replace(
-            negative_floor=math.inf if has_rows else scoring.negative_floor,
             drops_repeats=has_rows and problem.repeats_last and kernel.ridge > 0,
         )
         variance = kernel.gpu_diagonal + kernel.ridge
