@@ -172,6 +172,9 @@ def parse_constraints(
     Given items count toward their group's cap, but neither toward `k` nor toward the budget.
     A group that a `max_per_group` mapping leaves out has no cap.
     """
+    k = None if k is None else as_count(k, "k")
+    if given is exclude is groups is max_per_group is costs is budget is None:
+        return Constraints(n, k)
     if (groups is None) != (max_per_group is None):
         raise ValueError("groups and max_per_group must be passed together")
     if (costs is None) != (budget is None):
@@ -183,7 +186,7 @@ def parse_constraints(
         room = np.maximum(caps - np.bincount(group[given], minlength=len(caps)), 0)
     return Constraints(
         n,
-        None if k is None else as_count(k, "k"),
+        k,
         given,
         NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", n),
         group,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from submodular.arguments import as_number
-from submodular.arrays import as_real_array, as_weights, is_on_gpu
+from submodular.arrays import as_real_array, as_weights, is_on_gpu, largest, smallest
 from submodular.compiling import jit
 from submodular.kernels.entries import Entries
 from submodular.kernels.pairs import pair_buffer
@@ -129,7 +129,7 @@ class Kernel(ABC):
         positions = np.asarray(indices)
         if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
             raise TypeError(f"{name} must be a 1-D list of integer indices")
-        if positions.size and not 0 <= positions.min() <= positions.max() < self.n:
+        if positions.size and not (smallest(positions) >= 0 and largest(positions) < self.n):
             raise ValueError(f"{name} holds an index that is out of range for {self.n} items")
         return positions.astype(np.int64)
 
@@ -163,7 +163,8 @@ def _fill(entries: Entries, rows: Any, columns: Any, start: int, stop: int, bloc
 @jit
 def _finish_block(block: Any, rows: Any, columns: Any, diagonal: Any, ridge: float) -> None:
     for j in range(len(rows)):
-        row = rows[j]
+        row, target = rows[j], block[j]
+        value = diagonal[row] + ridge  # Read outside the loop, which can then vectorise.
         for i in range(len(columns)):
             if columns[i] == row:
-                block[j, i] = diagonal[row] + ridge
+                target[i] = value
