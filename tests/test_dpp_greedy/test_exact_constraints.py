@@ -1,6 +1,7 @@
 """Group caps, budgets, swaps and certificates for log det."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -124,6 +125,18 @@ def test_after_refining_no_allowed_swap_helps(seed, kernel, n, capped, budgeted)
         assert gains[pick] >= gains.max() - 1e-8
 
 
+@pytest.mark.parametrize("setting", ["_ENTRIES_PER_BLOCK", "_MOST_WITHOUT_BLAS"])
+def test_swaps_and_bounds_do_not_depend_on_blocks_or_blas(setting, monkeypatch):
+    X = np.random.default_rng(3).normal(size=(600, 40))
+    run = partial(dg.select, X, 30, given=[0], refine=True, certify=True)
+    usual = run()
+    monkeypatch.setattr(f"dpp_greedy.exact.conditioning.{setting}", 0)
+    other = run()
+    assert usual.value > dg.select(X, 30, given=[0]).value
+    assert other.indices.tolist() == usual.indices.tolist()
+    assert other.upper_bound == pytest.approx(usual.upper_bound)
+
+
 def test_a_swap_mends_greedys_classic_mistake():
     assert sorted(dg.greedy_map(COUNTER_EXAMPLE, 2, refine=True).indices) == [1, 2]
 
@@ -133,6 +146,14 @@ def test_refining_at_the_numerical_rank_does_no_harm():
     greedy, result = dg.greedy_map(kernel, 50), dg.greedy_map(kernel, 50, refine=True, certify=True)
     assert len(result) >= len(greedy)
     assert np.isfinite([result.value, result.upper_bound]).all()
+
+
+@given(seeds, st.integers(1, 8), st.integers(2, 12))
+def test_the_certificate_is_never_looser_than_the_eigenvalues(seed, k, d):
+    X = np.random.default_rng(seed).normal(1, size=(9, d))
+    L = X @ X.T + 0.1 * np.eye(9)
+    spectral = np.log(np.linalg.eigvalsh(L)[-k:]).sum()
+    assert dg.greedy_map(L, k, certify=True).upper_bound <= spectral + 1e-7
 
 
 def optimum(L, sizes, given=(), allowed=lambda S: True):
