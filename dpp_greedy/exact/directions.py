@@ -25,7 +25,7 @@ RANK_FLOOR = 1e-13
 _LEAST_CAPACITY = 256
 
 # The entries of `Directions.tally`.
-FOLDED, _CONFIRMATIONS, SCREENS = range(3)
+FOLDED, _CONFIRMATIONS, SCREENS, ITEMS_SWEPT = range(4)
 _FLOAT32_EPSILON = 2.0**-23
 
 
@@ -104,7 +104,9 @@ class Directions(NamedTuple):
 
         self.tally[_CONFIRMATIONS] += 1
         wasted = self.tally[_CONFIRMATIONS] - ledger.made[0]
-        if self.tally[SCREENS] and wasted > 16 + min(len(self.row_scale) // 24, 4 * ledger.made[0]):
+        if self.tally[SCREENS] and wasted > 16 + min(
+            self.tally[ITEMS_SWEPT] // 24, 4 * ledger.made[0]
+        ):
             # Float32 no longer tells the leaders apart, as happens past the rank.
             self.tally[SCREENS] = 0
             _start_over(ledger, self.tally[FOLDED])
@@ -129,8 +131,8 @@ def new_directions(
     numbers = np.empty(capacity, np.int64)
     for number in range(capacity):
         numbers[number] = number
-    tally = np.zeros(3, np.int64)
-    tally[SCREENS] = screens
+    tally = np.zeros(4, np.int64)
+    tally[SCREENS], tally[ITEMS_SWEPT] = screens, len(row_scale)
     return Directions(
         rows,
         row_scale,

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.directions import DirectionStore
+from dpp_greedy.exact.directions import ITEMS_SWEPT, DirectionStore
 from dpp_greedy.exact.ledger import new_ledger
 from dpp_greedy.exact.picker import Picker
 from dpp_greedy.exact.pool import Pool
@@ -52,9 +52,13 @@ class Gathered(Picker):
         kernel: Any = problem.kernel
         constraints, slots = problem.constraints, kernel.n
         most = problem.most_picks
-        store = (RecomputedStore if isinstance(kernel, DistanceKernel) else DirectionStore)(
-            kernel, most
-        )
+        store: RecomputedStore | DirectionStore
+        if isinstance(kernel, DistanceKernel):
+            store = RecomputedStore(kernel, most)
+        else:
+            store = DirectionStore(kernel, most)
+            # Giving up on float32 would slow the sweep of every row, not just of the table's.
+            store.factor.tally[ITEMS_SWEPT] = constraints.n
         self._shards, self._kernel, self._constraints = shards, kernel, constraints
         self._scoring = scoring = problem.scoring(store.rank_floor, by_cost)
         self._index_of = np.zeros(slots, np.int64)
