@@ -110,4 +110,4 @@ def _is_narrow(kernel: GpuKernel) -> bool:
         return False
     low, high = NARROW_SQUARES
     is_coarse = kernel.rows.precision > kernel.precision
-    return is_coarse and low < kernel.base_diagonal.max(initial=0) < high
+    return bool(is_coarse and low < kernel.base_diagonal.max(initial=0) < high)
