@@ -46,7 +46,7 @@ class Search:
         self._paired = self._dealt = 0  # The basis's size when each kind of bound was last taken.
         # A callback's rows cost no less together than apart.
         self._longest_delay = 0 if isinstance(kernel, CallableKernel) else _LONGEST_PAIR_DELAY
-        self._most_rows = len(problem.constraints.given) + problem.constraints.most_picks + 1
+        self._most_rows = problem.most_picks + 1
         if kernel.ridge and not problem.stops_at_baseline:  # Nothing will end the run early.
             require_room(self._most_rows - 1)
 

@@ -81,11 +81,10 @@ def greedy_picks(
 def _one_run(
     problem: Problem, by_cost: bool, bar: Progress, checkpoint: Checkpoint | None, start: Start
 ) -> Picks:
-    count = problem.constraints.most_picks
-    if count == 0:
+    if problem.constraints.most_picks == 0:
         problem.kernel.check_for(NO_INTEGERS)
         return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
-    if problem.window is not None and problem.window < len(problem.constraints.given) + count:
+    if problem.window is not None and problem.window < problem.most_picks:
         return pick_in_window(problem, problem.window, by_cost, bar)
     if checkpoint is not None:
         problem = problem._replace(forced=checkpoint.picks(by_cost))
@@ -97,7 +96,7 @@ def _one_run(
             problem = problem._replace(forced=eager.new_picks)
         del eager  # Its factor must go before the next is allocated.
     items = start(problem, by_cost)
-    for _ in rounds(items, len(problem.constraints.given) + count):
+    for _ in rounds(items, problem.most_picks):
         bar.update(len(items.new_picks))
         if checkpoint is not None:
             checkpoint.save(by_cost, items.new_picks)

@@ -102,8 +102,12 @@ class RowSource(ABC):
         """Raise `ValueError` naming the first row with a NaN or infinity, and its shard."""
         with closing(self.blocks()) as blocks:
             for first, block in blocks:
-                try:
-                    require_finite(block, self.name, first)
-                except ValueError as error:
-                    row = first + int(np.isfinite(block).all(axis=1).argmin())
-                    raise ValueError(f"{error}{self.origin(row)}") from None
+                self.require_finite_block(block, first, self.name, first)
+
+    def require_finite_block(self, block: NDArray[Any], start: int, name: str, first: int) -> None:
+        """Check the rows from `start` on. The caller knows them as `name`, from row `first` on."""
+        try:
+            require_finite(block, name, first)
+        except ValueError as error:
+            row = start + int(np.isfinite(block).all(axis=1).argmin())
+            raise ValueError(f"{error}{self.origin(row)}") from None

@@ -59,17 +59,17 @@ def open_kernel(
     shards.place()
     if isinstance(kernel, DistanceKernel) and length_scale is None:
         kernel.length_scale = length_scale = default_length_scale(shards.source)
-    sums, largest, fit_float32, faults = zip(*shards.open(name, length_scale), strict=True)
-    if any(faults):
-        raise min(filter(None, faults), key=lambda fault: fault[0])[1]
+    summaries = shards.open(name, length_scale)
+    if faults := [each.fault for each in summaries if each.fault]:
+        raise min(faults, key=lambda fault: fault[0])[1]
     table = empty_table(slots, d, source.dtype)
     vars(kernel).update(
         X=table,
         rows=DenseRows(narrow_view(table)),
         n=slots,
         row_scale=np.ones(slots),
-        base_diagonal=np.array(largest),
-        fits_float32=all(fit_float32),
+        base_diagonal=np.array([each.diagonal_max for each in summaries]),
+        fits_float32=all(each.fits_float32 for each in summaries),
         quality=quality,
     )
-    return kernel, sum(sums) / n
+    return kernel, sum(each.diagonal_sum for each in summaries) / n

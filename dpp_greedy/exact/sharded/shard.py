@@ -16,7 +16,6 @@ from dpp_greedy.exact.sharded.mirror import Mirror
 from dpp_greedy.exact.sharded.shortlist import Shortlist
 from dpp_greedy.sources import RowSource
 from dpp_greedy.sources.pieces import Blocks
-from submodular.arrays import require_finite
 from submodular.constraints import Constraints
 from submodular.kernels.features import FeatureKernel, kernel_by_name
 from submodular.kernels.rows import DenseRows, narrow_view
@@ -157,10 +156,9 @@ class Shard:
         """Restate an error about a block in terms of the caller's rows."""
         first = int(self._outside(start))
         try:
-            require_finite(block, "X", first_row=first)
+            source.require_finite_block(block, start, "X", first)
         except ValueError as not_finite:
-            row = start + int(np.argmin(np.isfinite(block).all(axis=1)))
-            return ValueError(f"{not_finite}{source.origin(row)}")
+            return not_finite
         return ValueError(f"{error}. Rows count from row {first}{source.origin(start)}")
 
     def _outside(self, items: Any) -> Any:
