@@ -40,8 +40,8 @@ bench-scaling: $(VENV)/with-test
 CUDA ?= 13
 
 gpu: $(VENV)/with-test $(VENV)/with-cuda$(CUDA)
-	$(BIN)/python -c "from submodular.cuda.runtime import cupy; cupy()"
-	$(BIN)/pytest tests/test_cuda -m gpu
+	$(BIN)/python -c "from submodular.core.gpu.runtime import cupy; cupy()"
+	$(BIN)/pytest tests/test_gpu -m gpu
 	$(BIN)/python -m benchmarks.gpu
 
 # Torch takes gigabytes, so it has an environment of its own.

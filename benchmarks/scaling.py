@@ -130,7 +130,7 @@ def growth(folder):
 @contextmanager
 def metered():
     """Count the pickled bytes that go each way, and time the tasks that read all the rows."""
-    from dpp_greedy.exact.sharded.cluster import ClusterShards
+    from dpp_greedy.greedy.sharded.cluster import ClusterShards
 
     meter, run = dict.fromkeys(["out", "back", "sweeping", "counting"], 0), ClusterShards._run
 
@@ -185,9 +185,9 @@ def projection(folder):
     """Measure what a billion rows on 100 workers would add: more rounds, and more tasks in each."""
     import dask.array as da
 
-    from dpp_greedy.exact.sharded.cluster import ClusterShards
+    from dpp_greedy.greedy.sharded.cluster import ClusterShards
 
-    with patch("dpp_greedy.exact.sharded.files.pool_size", return_value=LARGEST_POOL // 50):
+    with patch("dpp_greedy.greedy.sharded.files.pool_size", return_value=LARGEST_POOL // 50):
         rounds = dg.select(mixtures(folder, 20), 100).passes - 1
     print(f"rounds at 20M rows and k = 100, with the pool's share at a billion: {rounds}")
 

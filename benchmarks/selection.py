@@ -25,7 +25,7 @@ from benchmarks.harness import (
     print_row,
     real_embeddings,
 )
-from dpp_greedy.exact.memory import InMemory
+from dpp_greedy.greedy.in_memory import InMemory
 
 
 def airports():

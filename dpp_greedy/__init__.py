@@ -1,37 +1,40 @@
 """Choose a small, diverse, good subset with determinantal point processes."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from dpp_greedy.approximate import Batch, Partitioned
-from dpp_greedy.coresets import coreset_weights
-from dpp_greedy.covering import Cover, cover
-from dpp_greedy.determinants import (
-    Estimate,
-    NotConvergedError,
-    chebyshev_error_bound,
-    difference_variance_bound,
-    han_variance_bound,
-    logdet,
-    logdet_difference,
-    logdet_many,
-)
-from dpp_greedy.exact.cholesky import PartialCholesky, pivoted_cholesky
-from dpp_greedy.map_inference import greedy_map
-from dpp_greedy.objective import LogDet
-from dpp_greedy.plots import plot_gains, plot_picks, plot_selection, plot_value
-from dpp_greedy.reranking import rerank, rerank_many
-from dpp_greedy.selecting import select
-from dpp_greedy.sources import open_parquet
-from submodular.kernels import (
-    CallableKernel,
-    CosineKernel,
-    Kernel,
-    LinearKernel,
-    MaternKernel,
-    MatrixKernel,
-    RBFKernel,
-)
-from submodular.selection import Selection, StopReason
+from submodular.core.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from dpp_greedy.api.coreset_weights import coreset_weights
+    from dpp_greedy.api.cover import Cover, cover
+    from dpp_greedy.api.greedy_map import greedy_map
+    from dpp_greedy.api.pivoted_cholesky import PartialCholesky, pivoted_cholesky
+    from dpp_greedy.api.rerank import rerank, rerank_many
+    from dpp_greedy.api.select import select
+    from dpp_greedy.approximate import Batch, Partitioned
+    from dpp_greedy.determinants import (
+        Estimate,
+        NotConvergedError,
+        chebyshev_error_bound,
+        difference_variance_bound,
+        han_variance_bound,
+        logdet,
+        logdet_difference,
+        logdet_many,
+    )
+    from dpp_greedy.files.sources import open_parquet
+    from dpp_greedy.objective import LogDet
+    from dpp_greedy.plots import plot_gains, plot_picks, plot_selection, plot_value
+    from submodular.core.kernels import (
+        CallableKernel,
+        CosineKernel,
+        Kernel,
+        LinearKernel,
+        MaternKernel,
+        MatrixKernel,
+        RBFKernel,
+    )
+    from submodular.core.selection import Selection, StopReason
 
 __all__ = [
     "Batch",
@@ -70,15 +73,29 @@ __all__ = [
     "select",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Import the classes that need an extra on first use. `import *` leaves them out."""
-    if name in ("DiverseSelector", "DiverseFeatureSelector"):
-        from dpp_greedy import estimators
-
-        return getattr(estimators, name)
-    if name == "DiverseCompressor":
-        from dpp_greedy.langchain import DiverseCompressor
-
-        return DiverseCompressor
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "dpp_greedy.api.coreset_weights": "coreset_weights",
+        "dpp_greedy.api.cover": "Cover cover",
+        "dpp_greedy.api.deduplicate": "deduplicate",
+        "dpp_greedy.api.design": "design",
+        "dpp_greedy.api.greedy_map": "greedy_map",
+        "dpp_greedy.api.pivoted_cholesky": "PartialCholesky pivoted_cholesky",
+        "dpp_greedy.api.rerank": "rerank rerank_many",
+        "dpp_greedy.api.sample": "marginals sample",
+        "dpp_greedy.api.select": "select",
+        "dpp_greedy.api.spread": "spread",
+        "dpp_greedy.api.table_features": "table_features",
+        "dpp_greedy.api.warm_up": "warm_up",
+        "dpp_greedy.approximate": "Batch Partitioned",
+        "dpp_greedy.determinants": "Estimate NotConvergedError chebyshev_error_bound difference_variance_bound han_variance_bound logdet logdet_difference logdet_many logdet_path",  # noqa: E501
+        "dpp_greedy.estimators": "DiverseFeatureSelector DiverseSelector",
+        "dpp_greedy.files.sources": "open_parquet",
+        "dpp_greedy.langchain": "DiverseCompressor",
+        "dpp_greedy.objective": "LogDet",
+        "dpp_greedy.plots": "plot_gains plot_picks plot_selection plot_value",
+        "submodular.core.kernels": "CallableKernel CosineKernel Kernel LinearKernel MaternKernel MatrixKernel RBFKernel TanimotoKernel",  # noqa: E501
+        "submodular.core.selection": "Selection StopReason",
+    },
+)

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.covering import cover
-from dpp_greedy.selecting import select
-from dpp_greedy.sources import as_source
+from dpp_greedy.api.cover import cover
+from dpp_greedy.api.select import select
+from dpp_greedy.files.sources import as_source
 from submodular import FacilityLocation, Selection, maximize
-from submodular.arguments import as_choice, as_count
-from submodular.arrays import as_real_array, as_weights, require_finite
-from submodular.extras import needing_extra
-from submodular.memory import require_memory
-from submodular.threads import map_ranges
+from submodular.core.checks.arguments import as_choice, as_count
+from submodular.core.checks.arrays import as_real_array, as_weights, require_finite
+from submodular.core.checks.extras import needing_extra
+from submodular.core.memory import require_memory
+from submodular.core.native.threads import map_ranges
 
 with needing_extra("sklearn", "a scikit-learn estimator"):
     from sklearn.base import BaseEstimator

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dpp_greedy.reranking import rerank
-from submodular.arrays import as_matrix, as_vector, require_finite
-from submodular.extras import needing_extra
+from dpp_greedy.api.rerank import rerank
+from submodular.core.checks.arrays import as_matrix, as_vector, require_finite
+from submodular.core.checks.extras import needing_extra
 
 with needing_extra("langchain", "DiverseCompressor"):
     from langchain_core.documents import BaseDocumentCompressor, Document

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact import bounds
-from dpp_greedy.exact.ledger import Ledger, Scoring, new_ledger
-from dpp_greedy.exact.problem import Problem
-from dpp_greedy.exact.refresh import new_scratch
-from dpp_greedy.exact.solver import as_selection, greedy_picks, refined_picks
-from dpp_greedy.exact.triangular import Triangular, TriangularStore
-from submodular.arrays import read_only
-from submodular.compiling import compiled_methods, jit_in_place
-from submodular.constraints import Constraints
-from submodular.kernels import CallableKernel, MatrixKernel
-from submodular.kernels.matrices import as_kernel
+from dpp_greedy.greedy import certificate
+from dpp_greedy.greedy.ledger import Ledger, Scoring, new_ledger
+from dpp_greedy.greedy.problem import Problem
+from dpp_greedy.greedy.refresh import new_scratch
+from dpp_greedy.greedy.solver import as_selection, greedy_picks, refined_picks
+from dpp_greedy.greedy.triangular import Triangular, TriangularStore
+from submodular.core.checks.arrays import read_only
+from submodular.core.constraints import Constraints
+from submodular.core.kernels import CallableKernel, MatrixKernel
+from submodular.core.kernels.matrices import as_kernel
+from submodular.core.native.compiling import compiled_methods, jit_in_place
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 
 class LogDet(Objective):
@@ -97,7 +97,7 @@ class LogDet(Objective):
             constraints=problem.constraints._replace(k=len(selection)), forced=selection.indices
         )
         picks = greedy_picks(replay, Progress(None, False))
-        return max(selection.value, bounds.upper_bound(problem, picks))
+        return max(selection.value, certificate.upper_bound(problem, picks))
 
     def with_scores(self, scores: NDArray[np.float64]) -> "LogDet | None":
         if scores.max(initial=0.0) == np.inf:  # They overflowed on the way to these units.

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.sources import as_source
-from submodular.arguments import as_choice
-from submodular.arrays import as_indices, as_matrix, require_finite
-from submodular.extras import needing_extra
-from submodular.kernels.features import KERNEL_NAMES
-from submodular.selection import Selection
+from dpp_greedy.files.sources import as_source
+from submodular.core.checks.arguments import as_choice
+from submodular.core.checks.arrays import as_indices, as_matrix, require_finite
+from submodular.core.checks.extras import needing_extra
+from submodular.core.kernels.features import KERNEL_NAMES
+from submodular.core.selection import Selection
 
 _MOST_DRAWN_ROWS = 10_000
 _MOST_NUMBERED_PICKS = 20

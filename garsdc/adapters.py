@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from garsdc.detections import Detections, Image, as_detections
 from garsdc.pixels import as_image, from_levels, to_levels
-from submodular.arguments import as_choice, as_count
-from submodular.extras import require
+from submodular.core.checks.arguments import as_choice, as_count
+from submodular.core.checks.extras import require
 
 DTYPES = ("float32", "bfloat16", "float16")
 

@@ -23,9 +23,9 @@ from garsdc.searches.base import Problem, Trial, random_signs
 from garsdc.searches.genetic import genetic_search
 from garsdc.searches.square import square_search
 from garsdc.searches.textured import textured_search
-from submodular.arguments import as_choice, as_count, as_generator, as_number
-from submodular.memory import require_memory
-from submodular.progress import Progress
+from submodular.core.checks.arguments import as_choice, as_count, as_generator, as_number
+from submodular.core.memory import require_memory
+from submodular.core.progress import Progress
 
 # The peak, for each channel of each pixel, which comes while its bounds are found.
 _BYTES_PER_ENTRY = 48

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from submodular.extras import require
+from submodular.core.checks.extras import require
 
 
 class Backbone(NamedTuple):

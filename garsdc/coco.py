@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from garsdc.detections import Image, Truth
 from garsdc.pixels import from_levels, to_levels
-from submodular.extras import require
+from submodular.core.checks.extras import require
 
 _EXIF_ORIENTATION = 0x0112
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import as_real_array
+from submodular.core.checks.arrays import as_real_array
 
 MIN_IOU = 0.5
 

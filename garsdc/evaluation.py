@@ -18,9 +18,9 @@ from garsdc.pictures import save_before_and_after, save_image
 from garsdc.pixels import spans_a_level
 from garsdc.records import Record, ReportFolder
 from garsdc.report import Report, summarise, write_report
-from submodular.arguments import as_count
-from submodular.extras import require
-from submodular.progress import Progress
+from submodular.core.checks.arguments import as_count
+from submodular.core.checks.extras import require
+from submodular.core.progress import Progress
 
 Prior = Callable[..., Any]
 

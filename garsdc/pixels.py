@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from garsdc.detections import Image, on_cpu
-from submodular.arrays import as_real_array
+from submodular.core.checks.arrays import as_real_array
 
 Signs = NDArray[np.bool_]
 """An (H, W, 3) candidate: True raises an entry of the image, and False lowers it."""

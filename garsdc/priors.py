@@ -14,8 +14,8 @@ from garsdc.adapters import TorchDetector, place
 from garsdc.backbones import load_backbone
 from garsdc.detections import Image, as_boxes
 from garsdc.pixels import as_image
-from submodular.arguments import as_count, as_generator, as_number, as_positive
-from submodular.extras import require
+from submodular.core.checks.arguments import as_count, as_generator, as_number, as_positive
+from submodular.core.checks.extras import require
 
 Loss = Callable[[Any], Any]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import submodular as sm
-from submodular.arguments import as_count, as_flag
+from submodular.core.checks.arguments import as_count, as_flag
 from submodular.objectives.base import require_objective
 
 _MOST_ITEMS_TO_MEASURE = 20

@@ -1,34 +1,39 @@
 """Set functions, their optimisers, constraints and guarantees."""
 
-from submodular.guarantees import (
-    greedy_guarantee,
-    pareto_miss_probability,
-    partition_guarantee,
-    two_round_guarantee,
-    two_round_iterations,
-)
-from submodular.objectives.base import Objective
-from submodular.objectives.conditioning import ConditionalGain, MutualInformation
-from submodular.objectives.coverage import ProbabilisticSetCover, SaturatedCoverage, SetCover
-from submodular.objectives.design import AOptimalDesign
-from submodular.objectives.facility_location import FacilityLocation
-from submodular.objectives.feature_based import FeatureBased
-from submodular.objectives.graph_cut import GraphCut
-from submodular.objectives.modular import Modular
-from submodular.objectives.regression import RegressionR2
-from submodular.objectives.set_function import SetFunction, SetFunctionError
-from submodular.optimisers.maximize import maximize
-from submodular.optimisers.pareto import SearchResult
-from submodular.optimisers.sieve import SieveStreaming, StreamSelection
-from submodular.ratios import (
-    Ratio,
-    alpha_ratio,
-    curvature,
-    gamma_ratio,
-    least_gamma_ratio,
-    spectral_gamma_bound,
-)
-from submodular.selection import Selection, StopReason
+from typing import TYPE_CHECKING
+
+from submodular.core.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from submodular.core.selection import Selection, StopReason
+    from submodular.facility.objective import FacilityLocation
+    from submodular.guarantees import (
+        greedy_guarantee,
+        pareto_miss_probability,
+        partition_guarantee,
+        two_round_guarantee,
+        two_round_iterations,
+    )
+    from submodular.objectives.base import Objective
+    from submodular.objectives.conditioning import ConditionalGain, MutualInformation
+    from submodular.objectives.coverage import ProbabilisticSetCover, SaturatedCoverage, SetCover
+    from submodular.objectives.design import AOptimalDesign
+    from submodular.objectives.feature_based import FeatureBased
+    from submodular.objectives.graph_cut import GraphCut
+    from submodular.objectives.modular import Modular
+    from submodular.objectives.regression import RegressionR2
+    from submodular.objectives.set_function import SetFunction, SetFunctionError
+    from submodular.optimisers.maximize import maximize
+    from submodular.optimisers.pareto import SearchResult
+    from submodular.optimisers.sieve import SieveStreaming, StreamSelection
+    from submodular.ratios import (
+        Ratio,
+        alpha_ratio,
+        curvature,
+        gamma_ratio,
+        least_gamma_ratio,
+        spectral_gamma_bound,
+    )
 
 __all__ = [
     "AOptimalDesign",
@@ -63,3 +68,26 @@ __all__ = [
     "two_round_guarantee",
     "two_round_iterations",
 ]
+
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "submodular.core.native.compiling": "compiled_methods",
+        "submodular.core.selection": "Selection StopReason",
+        "submodular.facility.objective": "FacilityLocation",
+        "submodular.guarantees": "greedy_guarantee pareto_miss_probability partition_guarantee two_round_guarantee two_round_iterations",  # noqa: E501
+        "submodular.objectives.base": "Objective",
+        "submodular.objectives.conditioning": "ConditionalGain MutualInformation",
+        "submodular.objectives.coverage": "ProbabilisticSetCover SaturatedCoverage SetCover",
+        "submodular.objectives.design": "AOptimalDesign",
+        "submodular.objectives.feature_based": "FeatureBased",
+        "submodular.objectives.graph_cut": "GraphCut",
+        "submodular.objectives.modular": "Modular",
+        "submodular.objectives.regression": "RegressionR2",
+        "submodular.objectives.set_function": "SetFunction SetFunctionError",
+        "submodular.optimisers.maximize": "maximize",
+        "submodular.optimisers.pareto": "SearchResult",
+        "submodular.optimisers.sieve": "SieveStreaming StreamSelection",
+        "submodular.ratios": "Ratio alpha_ratio curvature gamma_ratio least_gamma_ratio spectral_gamma_bound",  # noqa: E501
+    },
+)

@@ -6,7 +6,7 @@ no higher than the true γ or α, and no lower than the true curvature.
 
 import math
 
-from submodular.arguments import as_count, as_number
+from submodular.core.checks.arguments import as_count, as_number
 from submodular.ratios import Ratio
 
 

@@ -6,7 +6,7 @@ import sys
 
 from benchmarks import gpu
 from benchmarks.harness import best_time, format_seconds, print_header, print_row
-from submodular.cuda.runtime import cupy
+from submodular.core.gpu.runtime import cupy
 
 
 def modules():

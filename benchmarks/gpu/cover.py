@@ -7,7 +7,7 @@ import numpy as np
 import dpp_greedy as dg
 import submodular as sm
 from benchmarks.gpu.jobs import Job
-from submodular.cuda.runtime import cupy
+from submodular.core.gpu.runtime import cupy
 
 COLUMNS, SAMPLE, BLOCK = 384, 20_000, 100_000
 

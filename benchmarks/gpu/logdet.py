@@ -9,8 +9,8 @@ import dpp_greedy as dg
 from benchmarks.gpu.jobs import Job
 from benchmarks.logdet import diffusion
 from dpp_greedy.determinants.chebyshev import log_coefficients
-from dpp_greedy.determinants.cuda.operators import GpuProbes
-from submodular.cuda.runtime import cupy
+from dpp_greedy.determinants.gpu.operators import GpuProbes
+from submodular.core.gpu.runtime import cupy
 
 RTOL = 1e-3
 # The plain loop is told the spectrum's interval, and a degree that only just meets the tolerance.

@@ -8,7 +8,7 @@ import numpy as np
 
 import dpp_greedy as dg
 from benchmarks.gpu.jobs import Job
-from submodular.cuda.runtime import cupy
+from submodular.core.gpu.runtime import cupy
 
 RIDGE = 1e-3
 

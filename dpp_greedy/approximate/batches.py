@@ -13,7 +13,7 @@ from dpp_greedy.approximate.bounds import Floats, Indices
 from dpp_greedy.approximate.methods import Batch
 from dpp_greedy.determinants.chebyshev import chebyshev_samples
 from dpp_greedy.determinants.probes import sign_probes
-from submodular.compiling import jit
+from submodular.core.native.compiling import jit
 
 # Added to the diagonal of each mean, which is singular when the shortlist holds only copies.
 _JITTER = 1e-6

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.approximate.cuda import largest_squares, weighted_sums
+from dpp_greedy.approximate.gpu import largest_squares, weighted_sums
 from dpp_greedy.approximate.methods import ApproximateMethod
-from submodular.compiling import jit, jit_in_place
-from submodular.cuda.kernels import GpuKernel
-from submodular.kernels import CallableKernel, Kernel
-from submodular.kernels.pairs import pair_buffer, products
+from submodular.core.kernels import CallableKernel, Kernel
+from submodular.core.kernels.gpu import GpuKernel
+from submodular.core.kernels.pairs import pair_buffer, products
+from submodular.core.native.compiling import jit, jit_in_place
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.exact.ledger import Ledger, Scoring, new_ledger
-from dpp_greedy.exact.triangular import Triangular
-from submodular.compiling import compiled_methods, jit
-from submodular.kernels.entries import StoredEntries
-from submodular.kernels.pairs import pair_buffer, products
-from submodular.memory import require_memory
-from submodular.threads import map_ranges
+from dpp_greedy.greedy.ledger import Ledger, Scoring, new_ledger
+from dpp_greedy.greedy.triangular import Triangular
+from submodular.core.kernels.entries import StoredEntries
+from submodular.core.kernels.pairs import pair_buffer, products
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import compiled_methods, jit
+from submodular.core.native.threads import map_ranges
 
 _NO_ENTRIES = StoredEntries(np.empty((0, 0)), np.empty(0, np.int64))
 _STRIP = 4

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices
-from dpp_greedy.exact.leaders import leaders
-from dpp_greedy.exact.ledger import DROPPED, SUSPECT, Scoring
-from submodular.constraints import Allowance
+from dpp_greedy.greedy.leaders import leaders
+from dpp_greedy.greedy.ledger import DROPPED, SUSPECT, Scoring
+from submodular.core.constraints import Allowance
 
 _ROUNDS_PER_PASS = 8
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from submodular.arguments import as_count, as_number
+from submodular.core.checks.arguments import as_count, as_number
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.approximate.factor import Factor
-from dpp_greedy.exact.ledger import DROPPED, Scoring
-from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.constraints import Allowance
+from dpp_greedy.greedy.ledger import DROPPED, Scoring
+from submodular.core.constraints import Allowance
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
 SOUND = -1
 

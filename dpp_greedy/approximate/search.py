@@ -16,12 +16,12 @@ from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
 from dpp_greedy.approximate.soundness import check_rows_of
 from dpp_greedy.approximate.sparse import with_quick_blocks
 from dpp_greedy.determinants.inputs import feature_count
-from dpp_greedy.exact.directions import RANK_FLOOR
-from dpp_greedy.exact.ledger import DROPPED, Scoring
-from dpp_greedy.exact.problem import Picks, Problem
-from dpp_greedy.exact.triangular import entry_rank_floor
-from submodular.kernels import CallableKernel
-from submodular.kernels.checks import refuse_negative_variance
+from dpp_greedy.greedy.directions import RANK_FLOOR
+from dpp_greedy.greedy.ledger import DROPPED, Scoring
+from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.triangular import entry_rank_floor
+from submodular.core.kernels import CallableKernel
+from submodular.core.kernels.checks import refuse_negative_variance
 
 # Gains that differ by less than this tie.
 TIE = 1e-9

@@ -5,15 +5,15 @@ import numpy as np
 from dpp_greedy.approximate.batches import choose_batch
 from dpp_greedy.approximate.methods import Batch, Partitioned
 from dpp_greedy.approximate.search import TIE, Search
-from dpp_greedy.exact.bounds import upper_bound
-from dpp_greedy.exact.ledger import DROPPED
-from dpp_greedy.exact.problem import Picks, Problem
-from dpp_greedy.exact.solver import as_selection, refined_picks
-from submodular.arguments import as_flag
-from submodular.cuda.runtime import refuse_on_gpu
-from submodular.kernels import CallableKernel
-from submodular.progress import Progress
-from submodular.selection import Selection
+from dpp_greedy.greedy.certificate import upper_bound
+from dpp_greedy.greedy.ledger import DROPPED
+from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.solver import as_selection, refined_picks
+from submodular.core.checks.arguments import as_flag
+from submodular.core.gpu.runtime import refuse_on_gpu
+from submodular.core.kernels import CallableKernel
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 
 
 def solve_approximately(

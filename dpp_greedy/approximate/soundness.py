@@ -3,9 +3,9 @@
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices
-from submodular.kernels import CallableKernel, Kernel
-from submodular.kernels.checks import check_rows
-from submodular.kernels.entries import StoredEntries
+from submodular.core.kernels import CallableKernel, Kernel
+from submodular.core.kernels.checks import check_rows
+from submodular.core.kernels.entries import StoredEntries
 
 
 def check_rows_of(kernel: Kernel, items: Indices) -> None:

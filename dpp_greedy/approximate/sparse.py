@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.approximate.bounds import Floats, Indices
-from dpp_greedy.lanes import load_row, multiply_add, store_row, zero_lanes
-from submodular.arrays import is_sparse
-from submodular.compiling import jit_in_place
-from submodular.kernels import Kernel
-from submodular.kernels.features import ProductKernel
-from submodular.kernels.rows import SparseRows
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import is_sparse
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.features import ProductKernel
+from submodular.core.kernels.rows import SparseRows
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.lanes import load_row, multiply_add, store_row, zero_lanes
+from submodular.core.native.threads import map_ranges
 
 _WIDTH = 24  # The default number of leaders fits.
 _LANES = (0,) * _WIDTH

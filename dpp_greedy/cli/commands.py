@@ -12,14 +12,14 @@ from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import DEFAULT_MODEL
 from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, replacing, write_csv, write_rows
-from dpp_greedy.sources import RowSource
-from dpp_greedy.sources.spooling import mapped_copy, temporary_room
-from dpp_greedy.tables.columns import as_labels, as_numbers
-from dpp_greedy.tables.features import found_features, named_features
-from dpp_greedy.tables.table import Table, listed
-from submodular.arguments import as_count
-from submodular.cuda.runtime import uses_gpu
-from submodular.selection import Selection
+from dpp_greedy.files.sources import RowSource
+from dpp_greedy.files.sources.spooling import mapped_copy, temporary_room
+from dpp_greedy.files.tables.columns import as_labels, as_numbers
+from dpp_greedy.files.tables.features import found_features, named_features
+from dpp_greedy.files.tables.table import Table, listed
+from submodular.core.checks.arguments import as_count
+from submodular.core.gpu.runtime import uses_gpu
+from submodular.core.selection import Selection
 
 _SOLVER_OPTIONS = (
     *("kernel", "length_scale", "ridge", "rng", "route", "refine", "certify", "device"),

@@ -15,8 +15,8 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from dpp_greedy.cli.messages import say
-from dpp_greedy.tables.columns import kind_of_cell
-from dpp_greedy.tables.table import Table
+from dpp_greedy.files.tables.columns import kind_of_cell
+from dpp_greedy.files.tables.table import Table
 
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 

@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from dpp_greedy.cli.messages import say
-from dpp_greedy.tables.columns import as_labels
-from dpp_greedy.tables.table import Table
-from submodular.extras import needing_extra
+from dpp_greedy.files.tables.columns import as_labels
+from dpp_greedy.files.tables.table import Table
+from submodular.core.checks.extras import needing_extra
 
 
 def embed(table: Table, name: str, model: str, progress: bool | None) -> Any:

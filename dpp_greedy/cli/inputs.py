@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from dpp_greedy.cli.delimited import TextFormat
 from dpp_greedy.cli.reading import check_format, input_paths, read_table
-from dpp_greedy.sources import RowSource, as_source, open_parquet
-from dpp_greedy.sources.files import PARQUET, naming
-from dpp_greedy.sources.parquet import first_rows, open_table, require_same_columns
-from dpp_greedy.tables.features import feature_matrix, feature_widths
-from dpp_greedy.tables.table import Table, find_column, joined
+from dpp_greedy.files.sources import RowSource, as_source, open_parquet
+from dpp_greedy.files.sources.files import PARQUET, naming
+from dpp_greedy.files.sources.parquet import first_rows, open_table, require_same_columns
+from dpp_greedy.files.tables.features import feature_matrix, feature_widths
+from dpp_greedy.files.tables.table import Table, find_column, joined
 
 Indices = NDArray[np.int64]
 

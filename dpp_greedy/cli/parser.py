@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dpp_greedy.cli.messages import say
-from submodular.kernels.features import KERNEL_NAMES
+from submodular.core.kernels.features import KERNEL_NAMES
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from dpp_greedy.cli.delimited import TextFormat, read_delimited
 from dpp_greedy.cli.messages import say
-from dpp_greedy.sources.files import PARQUET, naming, shard_paths
-from dpp_greedy.tables.parquet import ParquetTable, require_arrow
-from dpp_greedy.tables.table import Table, joined, listed
-from submodular.memory import require_memory
+from dpp_greedy.files.sources.files import PARQUET, naming, shard_paths
+from dpp_greedy.files.tables.parquet import ParquetTable, require_arrow
+from dpp_greedy.files.tables.table import Table, joined, listed
+from submodular.core.memory import require_memory
 
 ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
 JSON_LINES = (".jsonl", ".ndjson")

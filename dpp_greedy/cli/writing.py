@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 
 from dpp_greedy.cli.delimited import NUMBER
 from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
-from dpp_greedy.sources.files import PARQUET
-from dpp_greedy.tables.columns import with_types
-from dpp_greedy.tables.features import is_id
-from dpp_greedy.tables.parquet import require_arrow
-from dpp_greedy.tables.table import Table, is_arrow, listed
-from submodular.arrays import is_sparse
-from submodular.extras import needing_extra
+from dpp_greedy.files.sources.files import PARQUET
+from dpp_greedy.files.tables.columns import with_types
+from dpp_greedy.files.tables.features import is_id
+from dpp_greedy.files.tables.parquet import require_arrow
+from dpp_greedy.files.tables.table import Table, is_arrow, listed
+from submodular.core.checks.arrays import is_sparse
+from submodular.core.checks.extras import needing_extra
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.determinants.bands import DaskKernel
-from dpp_greedy.determinants.cuda.job import run_on_gpu
 from dpp_greedy.determinants.dispatch import Job
 from dpp_greedy.determinants.estimate import Estimate
+from dpp_greedy.determinants.gpu.job import run_on_gpu
 from dpp_greedy.determinants.inputs import read_matrix
 from dpp_greedy.determinants.tolerances import Options
-from submodular.arrays import to_host
-from submodular.cuda.kernels import GpuKernel
-from submodular.cuda.runtime import uses_gpu
+from submodular.core.checks.arrays import to_host
+from submodular.core.gpu.runtime import uses_gpu
+from submodular.core.kernels.gpu import GpuKernel
 
 
 def logdet(

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.estimate import singular
 from dpp_greedy.determinants.stored import stored_product
-from submodular.arrays import as_matrix, as_real_array, is_sparse
-from submodular.cluster import current_client, data_in_graphs
-from submodular.kernels import Kernel
-from submodular.kernels.checks import check_diagonal, entry_slack, refuse_entry
-from submodular.kernels.rows import compiled_view
-from submodular.memory import available_memory
-from submodular.threads import thread_count
+from submodular.core.checks.arrays import as_matrix, as_real_array, is_sparse
+from submodular.core.cluster import current_client, data_in_graphs
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.checks import check_diagonal, entry_slack, refuse_entry
+from submodular.core.kernels.rows import compiled_view
+from submodular.core.memory import available_memory
+from submodular.core.native.threads import thread_count
 
 # Smaller bands would keep the scheduler busier than the workers; larger ones are hard to move.
 _LEAST_BAND_BYTES, _MOST_BAND_BYTES = 2**26, 2**28

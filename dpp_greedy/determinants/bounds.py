@@ -7,7 +7,7 @@ low / (low + high), and its matrices are ours divided by low + high.
 import math
 from typing import Any
 
-from submodular.arguments import as_count, as_number, as_positive
+from submodular.core.checks.arguments import as_count, as_number, as_positive
 
 
 def as_bounds(bounds: Any) -> tuple[float, float]:

@@ -16,8 +16,8 @@ from dpp_greedy.determinants.sampling import Sampler
 from dpp_greedy.determinants.scaling import check_within, scaled_operator
 from dpp_greedy.determinants.spectrum import check_bounds, find_interval
 from dpp_greedy.determinants.tolerances import Options
-from submodular.kernels import CallableKernel
-from submodular.memory import require_memory
+from submodular.core.kernels import CallableKernel
+from submodular.core.memory import require_memory
 
 # In the rough nanoseconds of `operators`. Nobody would trade exactness to save the first, and
 # "auto" does not start a factorisation that takes longer than the second.

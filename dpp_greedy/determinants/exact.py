@@ -15,10 +15,10 @@ from dpp_greedy.determinants.operators import EPS
 from dpp_greedy.determinants.products import ROUND_TRIP_COST, product_costs
 from dpp_greedy.determinants.sparse.plan import SparsePlan
 from dpp_greedy.determinants.tiles import tiled_cholesky
-from submodular.arrays import is_sparse
-from submodular.kernels import CallableKernel, Kernel, MatrixKernel
-from submodular.kernels.features import ProductKernel
-from submodular.memory import fits_in_memory, require_memory
+from submodular.core.checks.arrays import is_sparse
+from submodular.core.kernels import CallableKernel, Kernel, MatrixKernel
+from submodular.core.kernels.features import ProductKernel
+from submodular.core.memory import fits_in_memory, require_memory
 
 _COLUMNS_PER_PRODUCT = 256
 _SMALL_SPARSE = 200

@@ -10,12 +10,12 @@ import numpy as np
 from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.estimate import singular
-from submodular.arrays import as_real_array, is_sparse
-from submodular.cluster import current_client, is_dask_array
-from submodular.cuda.kernels import GpuFeatureKernel
-from submodular.kernels import Kernel, MatrixKernel
-from submodular.kernels.features import ProductKernel
-from submodular.kernels.matrices import as_kernel
+from submodular.core.checks.arrays import as_real_array, is_sparse
+from submodular.core.cluster import current_client, is_dask_array
+from submodular.core.kernels import Kernel, MatrixKernel
+from submodular.core.kernels.features import ProductKernel
+from submodular.core.kernels.gpu import GpuFeatureKernel
+from submodular.core.kernels.matrices import as_kernel
 
 
 class BlackBox:

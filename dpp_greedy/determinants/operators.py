@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.estimate import outside_bounds
 from dpp_greedy.determinants.probes import Probes
-from dpp_greedy.lanes import load_row, multiply_add, store_row, zero_lanes
-from submodular.arrays import read_only
-from submodular.compiling import jit_in_place
-from submodular.kernels.rows import READ_COST, SparseRows
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import read_only
+from submodular.core.kernels.rows import READ_COST, SparseRows
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.lanes import load_row, multiply_add, store_row, zero_lanes
+from submodular.core.native.threads import map_ranges
 
 EPS = float(np.finfo(np.float64).eps)
 LANES = 16

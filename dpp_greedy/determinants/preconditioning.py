@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from dpp_greedy.api.pivoted_cholesky import pivoted_cholesky
 from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.inputs import Source, saying_indefinite, sparse_matrix
 from dpp_greedy.determinants.operators import EPS, LANES, Operator
 from dpp_greedy.determinants.products import product_costs, product_with
-from dpp_greedy.exact.cholesky import pivoted_cholesky
-from submodular.cuda.kernels import GpuFeatureKernel
-from submodular.kernels import Kernel
-from submodular.kernels.features import FeatureKernel
-from submodular.memory import fits_in_memory
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.gpu import GpuFeatureKernel
+from submodular.core.memory import fits_in_memory
 
 _FIRST_RANK, _GROWTH = 128, 4
 _MOST_ENTRIES, _BYTES_PER_ENTRY = 2**27, 12

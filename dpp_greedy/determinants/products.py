@@ -11,11 +11,11 @@ from dpp_greedy.determinants.bands import DaskKernel
 from dpp_greedy.determinants.chebyshev import Block, Product
 from dpp_greedy.determinants.inputs import BlackBox, Source, feature_count
 from dpp_greedy.determinants.stored import add_product, stored_product
-from submodular.arrays import is_sparse, read_only
-from submodular.cuda.kernels import GpuMatrixKernel
-from submodular.kernels import CallableKernel, Kernel, MatrixKernel
-from submodular.kernels.features import DistanceKernel, ProductKernel
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import is_sparse, read_only
+from submodular.core.kernels import CallableKernel, Kernel, MatrixKernel
+from submodular.core.kernels.features import DistanceKernel, ProductKernel
+from submodular.core.kernels.gpu import GpuMatrixKernel
+from submodular.core.native.threads import map_ranges
 
 # A patch of a kernel is computed and used while it is in the cache.
 _PATCH = 480

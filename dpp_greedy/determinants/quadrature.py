@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.determinants.recurrences import Jacobi, Recurrence
-from submodular.compiling import jit
+from submodular.core.native.compiling import jit
 
 # The trapezoid rule for log x = ∫ (t / (1 + t) − t / (x + t)) d log t is then exact in float64.
 _SPACING, _TAIL = 0.5, 36.0

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.chebyshev import Block
 from dpp_greedy.determinants.operators import EPS, Operator
-from submodular.arrays import to_host
-from submodular.compiling import jit
+from submodular.core.checks.arrays import to_host
+from submodular.core.native.compiling import jit
 
 
 class Jacobi(NamedTuple):

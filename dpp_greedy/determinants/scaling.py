@@ -15,12 +15,12 @@ from dpp_greedy.determinants.operators import EPS, LANES, Operator, SparseOperat
 from dpp_greedy.determinants.preconditioning import can_precondition
 from dpp_greedy.determinants.probes import sign_probes
 from dpp_greedy.determinants.products import product_costs, product_with
-from submodular.arrays import require_finite
-from submodular.compiling import jit_in_place
-from submodular.kernels import CallableKernel, Kernel
-from submodular.kernels.features import FeatureKernel
-from submodular.kernels.rows import READ_COST, SparseRows, sparse_rows
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import require_finite
+from submodular.core.kernels import CallableKernel, Kernel
+from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.rows import READ_COST, SparseRows, sparse_rows
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.threads import map_ranges
 
 # A diagonal found by probing is noisy, so it is used only if it varies by more than this factor.
 _WORTH_SCALING = 100

@@ -11,7 +11,7 @@ from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.estimate import indefinite, singular
 from dpp_greedy.determinants.operators import EPS, Operator
 from dpp_greedy.determinants.recurrences import Lanczos
-from submodular.compiling import jit_in_place
+from submodular.core.native.compiling import jit_in_place
 
 # A Gaussian probe gives an eigenvector less squared weight than this once in 125,000 draws.
 _LEAST_WEIGHT = 1e-10

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.determinants.chebyshev import Block
-from submodular.arrays import read_only
-from submodular.compiling import jit
-from submodular.kernels.pairs import pair_buffer, products
-from submodular.kernels.rows import READ_COST
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import read_only
+from submodular.core.kernels.pairs import pair_buffer, products
+from submodular.core.kernels.rows import READ_COST
+from submodular.core.native.compiling import jit
+from submodular.core.native.threads import map_ranges
 
 
 def stored_product(table: Any, block: Block) -> Block:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.determinants.bounds import as_bounds
 from dpp_greedy.determinants.quadrature import Samples
-from submodular.arguments import as_choice, as_count, as_number
+from submodular.core.checks.arguments import as_choice, as_count, as_number
 
 METHODS = ("auto", "exact", "chebyshev", "lanczos")
 _MOST_DEGREE = 20_000

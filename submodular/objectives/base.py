@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import NO_INTEGERS, as_indices, read_only
-from submodular.compiling import jit_in_place
-from submodular.constraints import Constraints
+from submodular.core.checks.arrays import NO_INTEGERS, as_indices, read_only
+from submodular.core.constraints import Constraints
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.threads import map_ranges
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.states import Checkpoint, Cursor, State, value_with
-from submodular.progress import Progress
-from submodular.selection import Selection
-from submodular.threads import map_ranges
 
 
 class Objective(ABC):

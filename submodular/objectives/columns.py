@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import as_weights, is_sparse, read_only, require_finite
-from submodular.compiling import compiled_methods, jit_in_place
-from submodular.kernels.rows import READ_COST, compiled_view, sparse_rows
-from submodular.memory import require_memory
+from submodular.core.checks.arrays import as_weights, is_sparse, read_only, require_finite
+from submodular.core.kernels.rows import READ_COST, compiled_view, sparse_rows
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import compiled_methods, jit_in_place
+from submodular.core.native.simd import widen
+from submodular.core.native.threads import map_ranges, map_tasks
 from submodular.objectives.base import Objective
 from submodular.objectives.states import State
-from submodular.simd import widen
-from submodular.threads import map_ranges, map_tasks
 
 _LARGEST = float(np.finfo(np.float64).max)
 _ENTRIES_PER_TASK = 2**20

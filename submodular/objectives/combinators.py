@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arguments import as_positive
-from submodular.arrays import NO_INTEGERS
-from submodular.compiling import compiled_methods
-from submodular.constraints import Constraints
+from submodular.core.checks.arguments import as_positive
+from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.constraints import Constraints
+from submodular.core.native.compiling import compiled_methods
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.objectives.modular import Modular
 from submodular.objectives.states import State, add_items, fill_gains, read_value
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 
 @compiled_methods

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import as_indices, read_only
-from submodular.compiling import compiled_methods, jitable_in_place
+from submodular.core.checks.arrays import as_indices, read_only
+from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.combinators import Wrapper, inherit
 from submodular.objectives.states import Cursor, State

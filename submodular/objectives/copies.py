@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit, jit_in_place
-from submodular.kernels.rows import READ_COST, Rows
-from submodular.threads import map_ranges
+from submodular.core.kernels.rows import READ_COST, Rows
+from submodular.core.native.compiling import jit, jit_in_place
+from submodular.core.native.threads import map_ranges
 
 _TILE = 64
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arguments import as_number
-from submodular.arrays import as_matrix, is_sparse
-from submodular.compiling import compiled_methods
+from submodular.core.checks.arguments import as_number
+from submodular.core.checks.arrays import as_matrix, is_sparse
+from submodular.core.native.compiling import compiled_methods
+from submodular.core.native.vectors import add_up
 from submodular.objectives.columns import ColumnObjective, checked_sums, column_weights
 from submodular.objectives.similarities import similarity_matrix
-from submodular.objectives.vectors import add_up
 
 # Longer rows would need so wide a margin for float32's rounding that it rules few items out.
 _WIDEST = 10_000

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arguments import as_positive
-from submodular.arrays import as_matrix, is_sparse, read_only, require_finite
-from submodular.compiling import compiled_methods, jitable_in_place
-from submodular.memory import require_memory
+from submodular.core.checks.arguments import as_positive
+from submodular.core.checks.arrays import as_matrix, is_sparse, read_only, require_finite
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import compiled_methods, jitable_in_place
+from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
-from submodular.objectives.vectors import add_multiple, dot
 
 # A running difference is computed afresh once it has fallen to this share of its last fresh value.
 _IMPRECISE = 1e-4

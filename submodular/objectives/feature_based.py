@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arguments import as_choice
-from submodular.arrays import as_matrix, read_only
-from submodular.compiling import compiled_methods, inlined
-from submodular.elementary import log
+from submodular.core.checks.arguments import as_choice
+from submodular.core.checks.arrays import as_matrix, read_only
+from submodular.core.native.compiling import compiled_methods, inlined
+from submodular.core.native.elementary import log
+from submodular.core.native.vectors import dot
 from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
-from submodular.objectives.vectors import dot
 
 
 @compiled_methods

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arguments import as_number
-from submodular.arrays import is_sparse, read_only
-from submodular.compiling import compiled_methods
-from submodular.kernels.base import Kernel
-from submodular.kernels.rows import READ_COST, compiled_view
+from submodular.core.checks.arguments import as_number
+from submodular.core.checks.arrays import is_sparse, read_only
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.rows import READ_COST, compiled_view
+from submodular.core.native.compiling import compiled_methods
+from submodular.core.native.simd import widen
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import by_rows, checked_sums, column_state
 from submodular.objectives.similarities import similarity_matrix
-from submodular.simd import widen
 
 
 @compiled_methods

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import as_real_array, read_only, require_finite
-from submodular.compiling import compiled_methods
+from submodular.core.checks.arrays import as_real_array, read_only, require_finite
+from submodular.core.native.compiling import compiled_methods
 from submodular.objectives.base import Objective
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place
-from submodular.heaps import Heap, new_heap
-from submodular.memory import require_memory
-from submodular.threads import map_ranges
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.heaps import Heap, new_heap
+from submodular.core.native.threads import map_ranges
 
 _CHUNK = 32
 

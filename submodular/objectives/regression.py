@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arrays import as_matrix, as_real_array, read_only, require_finite
-from submodular.compiling import compiled_methods, jitable_in_place
-from submodular.memory import require_memory
+from submodular.core.checks.arrays import as_matrix, as_real_array, read_only, require_finite
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import compiled_methods, jitable_in_place
+from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
 from submodular.objectives.standardising import in_fewer_dimensions, standardised_columns
 from submodular.objectives.states import WORK_PER_CALL
-from submodular.objectives.vectors import add_multiple, dot
 
 # Both are shares of a column's variance that the members leave unexplained. Below the first,
 # a running difference has lost too many digits. Below the second, only rounding is left.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arguments import as_count, as_flag
+from submodular.core.checks.arguments import as_count, as_flag
 from submodular.objectives.base import Objective
 
 

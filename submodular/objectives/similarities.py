@@ -6,17 +6,23 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arguments import as_choice, as_count
-from submodular.arrays import NO_INTEGERS, as_matrix, is_on_gpu, is_sparse, require_finite
-from submodular.kernels.base import Kernel
-from submodular.kernels.features import (
+from submodular.core.checks.arguments import as_choice, as_count
+from submodular.core.checks.arrays import (
+    NO_INTEGERS,
+    as_matrix,
+    is_on_gpu,
+    is_sparse,
+    require_finite,
+)
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.features import (
     KERNEL_NAMES,
     DistanceKernel,
     FeatureKernel,
     ProductKernel,
     kernel_by_name,
 )
-from submodular.memory import require_memory
+from submodular.core.memory import require_memory
 from submodular.objectives.copies import (
     Repeats,
     copy_columns,

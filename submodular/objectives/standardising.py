@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import is_sparse, require_finite
-from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.kernels.rows import as_rows
+from submodular.core.checks.arrays import is_sparse, require_finite
+from submodular.core.kernels.rows import as_rows
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.core.native.threads import map_ranges
+from submodular.core.native.vectors import add_up, dot
 from submodular.objectives.copies import copy_rows, find_repeats
-from submodular.objectives.vectors import add_up, dot
-from submodular.threads import map_ranges
 
 _ENTRIES_PER_BLOCK = 2**15
 # With no eigenvalue below this, the correlations alone give R² to about 12 digits.

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import NO_INTEGERS
-from submodular.compiling import compiled_methods, jit_in_place, jitable_in_place
-from submodular.threads import map_ranges
+from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
+from submodular.core.native.threads import map_ranges
 
 if TYPE_CHECKING:
     from submodular.objectives.base import Objective

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.constraints import Constraints, open_items
-from submodular.memory import require_memory
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
 # Without costs there is one member for each size. With them, the weakest make way beyond this.
 _MOST_MEMBERS = 1024

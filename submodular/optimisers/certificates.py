@@ -7,10 +7,10 @@ f(S) + Σ_{v ∈ O} f(v | S) / γ. Nor is it worth more than all the eligible it
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.constraints import Constraints, open_items
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.optimisers.run import ROUNDING, best_within_caps
-from submodular.selection import Selection
 
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
 _WORK_FOR_ALL_PREFIXES = 1e9

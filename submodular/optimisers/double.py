@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.constraints import Constraints, open_items
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.objectives.halving import halves
+from submodular.objectives.leave_one_out import halves
 from submodular.objectives.modular import Modular
 from submodular.objectives.states import Cursor, State, adds_per_call
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import Run, as_selection, wants_all_k
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 
 def double_greedy(

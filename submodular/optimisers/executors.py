@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
-from submodular.cluster import data_in_graphs
+from submodular.core.cluster import data_in_graphs
 from submodular.objectives.base import Objective
 
 # A task costs the scheduler about a millisecond, so more calls than this are grouped.

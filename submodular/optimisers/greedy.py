@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from submodular.arrays import is_on_gpu
-from submodular.constraints import Constraints, open_items
+from submodular.core.checks.arrays import is_on_gpu
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.run import Run, best_of, rankings
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 
 def plain_greedy(run: Run, progress: Progress) -> None:
@@ -43,7 +43,7 @@ def greedy_selection(
 ) -> Selection:
     """Select by `steps`, or by default make exact greedy's picks by the fastest valid route."""
     if is_on_gpu(f):
-        from submodular.objectives.cuda.steps import queued_greedy
+        from submodular.facility.gpu.steps import queued_greedy
 
         steps = partial(queued_greedy, is_lazy=steps is not plain_greedy)
     elif steps is None:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place
-from submodular.constraints import Allowance, open_items
-from submodular.heaps import Heap, new_heap
+from submodular.core.constraints import Allowance, open_items
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.heaps import Heap, new_heap
+from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
 from submodular.objectives.states import WORK_PER_CALL, State
 from submodular.optimisers.run import Run, per_cost
-from submodular.progress import Progress
 
 # Costs are in multiply-adds. This is the least work that is worth handing to the threads.
 _WORK_PER_BATCH = 4e6

@@ -10,10 +10,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from submodular.arguments import as_choice, as_count, as_flag, as_generator, as_number
-from submodular.arrays import to_host
-from submodular.constraints import Constraints, parse_constraints
-from submodular.cuda.runtime import refuse_on_gpu, running_on, uses_gpu
+from submodular.core.checks.arguments import as_choice, as_count, as_flag, as_generator, as_number
+from submodular.core.checks.arrays import to_host
+from submodular.core.constraints import Constraints, parse_constraints
+from submodular.core.gpu.runtime import refuse_on_gpu, running_on, uses_gpu
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
 from submodular.optimisers.double import double_greedy
@@ -25,8 +27,6 @@ from submodular.optimisers.run import Run, best_of
 from submodular.optimisers.sampled import random_greedy, stochastic_greedy
 from submodular.optimisers.swaps import refine_by_swaps
 from submodular.optimisers.two_round import two_round
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 _SEARCH_OPTIONS = ("max_evaluations", "restarts", "batch_size")
 _OPTIONS = {
@@ -180,7 +180,7 @@ def maximize(
 
 def _on_gpu(f: Objective, method: str) -> tuple[Any, Any]:
     """Return the objective on a GPU, and the context in which to work on it."""
-    from submodular.objectives.cuda.facility_location import objective_on_gpu
+    from submodular.facility.gpu.facility_location import objective_on_gpu
 
     if method not in ("auto", "greedy", "lazy"):
         refuse_on_gpu(f"method={method!r}")

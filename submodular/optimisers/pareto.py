@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import NO_INTEGERS
-from submodular.compiling import jit_in_place
-from submodular.constraints import Constraints, open_items
+from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.threads import map_tasks
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
 from submodular.objectives.states import WORK_PER_CALL, Checkpoint, Cursor, State, value_with
 from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
@@ -27,9 +30,6 @@ from submodular.optimisers.run import (
     while_allowed,
 )
 from submodular.optimisers.sampled import best_of_samples
-from submodular.progress import Progress
-from submodular.selection import Selection, StopReason
-from submodular.threads import map_tasks
 
 _RESTARTS, _MOST_RESTARTS = 16, 1000
 # By default the search stops after so many multiply-adds: a few seconds, if it is compiled.

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import NO_FLOATS
-from submodular.compiling import jit, jitable_in_place
-from submodular.constraints import Constraints
+from submodular.core.checks.arrays import NO_FLOATS
+from submodular.core.constraints import Constraints
+from submodular.core.native.compiling import jit, jitable_in_place
+from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Cursor
-from submodular.selection import Selection, StopReason
 
 S = TypeVar("S", bound=Selection)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place
-from submodular.constraints import Allowance, open_items
+from submodular.core.constraints import Allowance, open_items
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.progress import Progress
 from submodular.optimisers.run import Run
-from submodular.progress import Progress
 
 # Fewer multiply-adds than these, in all and for each item, take less time than skipping them.
 _CHEAP_SCAN, _CHEAP_GAIN = 300_000, 1000

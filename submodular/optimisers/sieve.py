@@ -13,18 +13,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arguments import as_count, as_number
-from submodular.arrays import NO_INTEGERS, as_indices, as_matrix, as_weights, require_finite
-from submodular.compiling import jit_in_place
-from submodular.constraints import Allowance, Constraints, open_items, parse_constraints
+from submodular.core.checks.arguments import as_count, as_number
+from submodular.core.checks.arrays import (
+    NO_INTEGERS,
+    as_indices,
+    as_matrix,
+    as_weights,
+    require_finite,
+)
+from submodular.core.constraints import Allowance, Constraints, open_items, parse_constraints
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.threads import map_tasks
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
 from submodular.objectives.states import Cursor, State
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import best_of, best_within_caps, replay, while_allowed
-from submodular.progress import Progress
-from submodular.selection import Selection, StopReason
-from submodular.threads import map_tasks
 
 # Rows are sifted so many at a time, so the result does not depend on how they were batched.
 _CHUNK = 4096

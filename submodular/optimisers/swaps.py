@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.arrays import NO_FLOATS
-from submodular.compiling import jit
-from submodular.constraints import Allowance, Constraints, open_items
+from submodular.core.checks.arrays import NO_FLOATS
+from submodular.core.constraints import Allowance, Constraints, open_items
+from submodular.core.native.compiling import jit
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.objectives.halving import halves, values_without_each
+from submodular.objectives.leave_one_out import halves, values_without_each
 from submodular.objectives.states import Cursor
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import replay, wants_all_k
-from submodular.progress import Progress
-from submodular.selection import Selection
 
 # A swap must gain this share of the value, so that rounding cannot keep the search going.
 _LEAST_IMPROVEMENT = 1e-10

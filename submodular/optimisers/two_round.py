@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.constraints import Constraints, open_items
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.progress import Progress
+from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.pareto import SearchResult, pareto_search
 from submodular.optimisers.run import best_of, unconstrained_stop
-from submodular.progress import Progress
-from submodular.selection import Selection, StopReason
 
 
 def two_round(

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit, jitable_in_place
-from submodular.memory import require_memory
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import jit, jitable_in_place
+from submodular.core.native.threads import map_tasks, thread_count
+from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
-from submodular.objectives.halving import values_without_each
+from submodular.objectives.leave_one_out import values_without_each
 from submodular.objectives.states import Cursor
-from submodular.progress import Progress
 from submodular.ratios.terms import Term, Values, as_witness, rounding_in
-from submodular.threads import map_tasks, thread_count
 
 _MASK_BYTES = 2**18
 _TERMS_PER_TASK = 2**24

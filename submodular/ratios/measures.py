@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from submodular.arguments import as_count, as_generator
-from submodular.arrays import as_indices
+from submodular.core.checks.arguments import as_count, as_generator
+from submodular.core.checks.arrays import as_indices
 from submodular.objectives.base import Objective
 from submodular.ratios.exact import (
     family_size,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.progress import Progress
+from submodular.core.progress import Progress
 from submodular.ratios.terms import Term, Values, Witness, as_witness, rounding_in
 
 # Larger random sets are slow to evaluate, and most of their gains are 0.

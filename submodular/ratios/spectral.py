@@ -6,9 +6,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from submodular.arguments import as_count
-from submodular.arrays import as_indices
-from submodular.memory import require_memory
+from submodular.core.checks.arguments import as_count
+from submodular.core.checks.arrays import as_indices
+from submodular.core.memory import require_memory
 from submodular.objectives.regression import RegressionR2
 
 # The most matrix entries, over all blocks, whose eigenvalues are found: about a second's work.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dpp_greedy as dg
-from dpp_greedy.exact.sharded.gathered import Gathered
+from dpp_greedy.greedy.sharded.gathered import Gathered
 from tests.test_dpp_greedy.sharded_cases import GROUPS, QUALITY, X, assert_solved, each_job
 
 da = pytest.importorskip("dask.array")
@@ -17,7 +17,7 @@ UNEVEN = (1, 299, 0, 5, 695, 500), 5
 
 @pytest.fixture(autouse=True)
 def small_pool(monkeypatch):
-    monkeypatch.setattr("dpp_greedy.exact.sharded.files._LEAST_POOL", 96)
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.files._LEAST_POOL", 96)
 
 
 def before_each_sweep(monkeypatch, action):

@@ -109,6 +109,6 @@ def test_attacks_from_many_threads_agree_and_pickle():
 
 
 def test_an_image_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("submodular.memory.available_memory", lambda: 10**7)
+    monkeypatch.setattr("submodular.core.memory.available_memory", lambda: 10**7)
     with pytest.raises(MemoryError, match=r"1000 x 800 image needs 0\.1 GB"):
         garsdc.attack(print, np.zeros((800, 1000, 3), np.uint8), BOXES, [1])

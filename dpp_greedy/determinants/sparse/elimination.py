@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from dpp_greedy.determinants.factorisations import PROBES, Factored
 from dpp_greedy.determinants.sparse.fronts import Fronts, reached_positions
 from dpp_greedy.determinants.sparse.ordering import Numbers
-from dpp_greedy.lanes import load_row, multiply_add, store_row, zero_lanes
-from submodular.compiling import jit_in_place, jitable_in_place
-from submodular.kernels.rows import SparseRows
+from submodular.core.kernels.rows import SparseRows
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.core.native.lanes import load_row, multiply_add, store_row, zero_lanes
 
 Floats = NDArray[np.float64]
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.determinants.sparse.ordering import NONE, PIVOTS, Graph, Numbers
-from submodular.compiling import jit_in_place
-from submodular.kernels.rows import SparseRows
+from submodular.core.kernels.rows import SparseRows
+from submodular.core.native.compiling import jit_in_place
 
 # What joining a front to its parent saves, in multiply-adds: for each entry, and for the front.
 _PASSING_COST, _FRONT_COST = 16, 32

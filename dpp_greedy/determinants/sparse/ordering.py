@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.compiling import jit_in_place, jitable_in_place
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
 NONE = -1
 Numbers = NDArray[np.int32]

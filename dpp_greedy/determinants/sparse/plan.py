@@ -9,7 +9,7 @@ from dpp_greedy.determinants.factorisations import Factored
 from dpp_greedy.determinants.sparse.elimination import multifrontal_cholesky
 from dpp_greedy.determinants.sparse.fronts import group_into_fronts, stack_size
 from dpp_greedy.determinants.sparse.ordering import LEFT, READS, WIDEST, eliminate, new_graph
-from submodular.kernels.rows import sparse_rows
+from submodular.core.kernels.rows import sparse_rows
 
 # In the rough nanoseconds of `operators`.
 _READ_COST, _MULTIPLY_ADD_COST, _PASSING_COST = 5, 0.04, 1.5

@@ -11,7 +11,7 @@ from scipy import io, sparse
 
 import dpp_greedy as dg
 from dpp_greedy.cli import commands, inputs, writing
-from dpp_greedy.exact.sharded import opening
+from dpp_greedy.greedy.sharded import opening
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from dpp_greedy.cli import commands
-from submodular import memory
+from submodular.core import memory
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
 CLEAN = lines()

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import dpp_greedy as dg
 from dpp_greedy.determinants import preconditioning
 from dpp_greedy.determinants.products import product_with
-from submodular.kernels import MatrixKernel
+from submodular.core.kernels import MatrixKernel
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
     METHODS,

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from threadpoolctl import threadpool_limits
 
 import dpp_greedy as dg
-from submodular import memory
+from submodular.core import memory
 from tests.test_dpp_greedy.test_determinants.matrices import (
     ESTIMATORS,
     FORMS,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import dpp_greedy as dg
 from dpp_greedy.determinants.sparse import elimination
 from dpp_greedy.determinants.sparse.plan import SparsePlan
-from submodular import memory
+from submodular.core import memory
 from tests.test_dpp_greedy.test_determinants.matrices import covers, grid, slogdet
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import submodular as sm
-from submodular.kernels import CosineKernel
+from submodular.core.kernels import CosineKernel
 from submodular.objectives.states import Cursor
 from tests.reference import KERNEL_NAMES, select_matrix, similarity
 from tests.test_submodular import definitions

@@ -69,7 +69,7 @@ def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.uint8])
 def test_pruning_keeps_every_gain_in_other_dtypes(dtype, monkeypatch):
-    monkeypatch.setattr("submodular.objectives.pruning._FEWEST_ENTRIES", 0)
+    monkeypatch.setattr("submodular.facility.pruning._FEWEST_ENTRIES", 0)
     S = np.random.default_rng(7).integers(250, size=(200, 333)).astype(dtype)
     f, items = sm.FacilityLocation(S, "precomputed"), np.arange(80, 200)
     cursor = Cursor(f, 0, np.arange(80))

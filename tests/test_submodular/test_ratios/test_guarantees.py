@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import submodular as sm
-from submodular.constraints import parse_constraints
+from submodular.core.constraints import parse_constraints
 from submodular.optimisers.archive import admit, best_set, breed, new_archive
 from tests.test_submodular.test_ratios.definitions import (
     Table,

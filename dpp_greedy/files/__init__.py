@@ -1,0 +1,1 @@
+"""Rows that come from files: `sources` reads them in blocks, and `tables` names their columns."""

@@ -1,0 +1,108 @@
+"""Memory-mapped arrays and .npy files."""
+
+import math
+import mmap
+import os
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.files.sources.base import RowSource
+from dpp_greedy.files.sources.files import Stamp, naming
+from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
+from submodular.core.checks.arrays import read_only
+
+_VIEW_BYTES = 2**25
+# The system maps about this much around a page that is touched.
+_TOUCH_BYTES = 2**16
+
+
+class Mapped(RowSource):
+    """A memory map. It is copied, a block at a time, only if its layout is not NumPy's usual."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, name: str, by_rows: bool) -> None:
+        super().__init__(shape, dtype, name)
+        self.is_mapped = self.is_one_array = by_rows and dtype == self.dtype
+
+    @abstractmethod
+    def array(self) -> NDArray[Any]:
+        """Return all the rows as they are stored."""
+
+    def pieces(self) -> Iterator[Piece]:
+        most = (_VIEW_BYTES if self.is_mapped else BLOCK_BYTES) // self.row_bytes
+        for start, stop in even_spans(0, self.shape[0], most):
+            yield Piece(start, stop, partial(self._read, start, stop))
+
+    def gather(self, rows: NDArray[np.int64], out: NDArray[Any], places: NDArray[np.int64]) -> None:
+        array = self.array()
+        for start, stop in even_spans(0, len(rows), BLOCK_BYTES // self.row_bytes):
+            out[places[start:stop]] = array[rows[start:stop]]
+
+    def load(self) -> NDArray[Any]:
+        return self.array() if self.is_mapped else super().load()
+
+    def _read(self, start: int, stop: int) -> Arrays:
+        block = read_only(self.array()[start:stop].astype(self.dtype, copy=False))
+        if self.is_mapped:
+            # This thread waits for the disk, so that the arithmetic does not. MADV_WILLNEED would
+            # fetch only one read-ahead window.
+            block.reshape(-1).view(np.uint8)[::_TOUCH_BYTES].max()
+        yield block
+
+
+class MappedArray(Mapped):
+    """The caller's `numpy.memmap`."""
+
+    def __init__(self, array: NDArray[Any], name: str) -> None:
+        flags = array.flags
+        super().__init__(array.shape, array.dtype, name, flags.c_contiguous and flags.aligned)
+        self._array = np.asarray(array)
+
+    def array(self) -> NDArray[Any]:
+        return self._array
+
+
+class NpyFile(Mapped):
+    """A .npy file. A map holds its file open, so it is kept only with `stays_open`."""
+
+    def __init__(self, path: Path, stays_open: bool = True) -> None:
+        with naming(path), path.open("rb") as file:
+            self._stamp = Stamp(path)
+            version = np.lib.format.read_magic(file)
+            formats = np.lib.format
+            read = (
+                formats.read_array_header_1_0 if version[0] < 2 else formats.read_array_header_2_0
+            )
+            shape, by_columns, self._stored = read(file)
+            self._offset = file.tell()
+            if self._stored.hasobject:
+                raise ValueError("it holds pickled objects, which are not read; save numbers")
+            size = os.fstat(file.fileno()).st_size
+            expected = self._offset + math.prod(shape) * self._stored.itemsize
+            if size != expected:
+                fault = "it is truncated" if size < expected else "something was appended to it"
+                raise ValueError(
+                    f"{fault}: it has {size:,} bytes, and shape {shape} takes {expected:,}"
+                )
+        super().__init__(
+            (0, 0) if shape == (0,) else shape, self._stored, str(path), not by_columns
+        )
+        self._order: Any = "F" if by_columns else "C"
+        self._stays_open = stays_open
+        self._kept: NDArray[Any] | None = None
+
+    def array(self) -> NDArray[Any]:
+        self._stamp.check()
+        if self._kept is not None:
+            return self._kept
+        with self._stamp.path.open("rb") as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        array: Any = np.ndarray(self.shape, self._stored, memory, self._offset, order=self._order)
+        if self._stays_open:
+            self._kept = array
+        return array

@@ -1,0 +1,55 @@
+"""A copy of a source that is cheap to read many times, and at scattered rows."""
+
+import ctypes
+import mmap
+import platform
+import shutil
+import sys
+import tempfile
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.files.sources.base import RowSource
+from dpp_greedy.files.sources.mapped import MappedArray
+from submodular.core.progress import Progress
+
+_MOST_BYTES_IN_MEMORY = 2**25
+
+
+def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
+    """Read a source once, into a temporary file that has no name and goes with the result."""
+    if source.nbytes <= _MOST_BYTES_IN_MEMORY:
+        return MappedArray(source.load(), source.name)
+    if source.nbytes > (free := temporary_room()):
+        folder = tempfile.gettempdir()
+        raise OSError(
+            f"a temporary copy of {source.name} needs {source.nbytes / 1e9:,.1f} GB, but {folder} "
+            f"has {free / 1e9:,.1f} GB free; set TMPDIR, or pass C-ordered .npy files"
+        )
+    with (
+        tempfile.TemporaryFile(prefix="dpp-greedy-") as file,
+        Progress(source.shape[0], show, "row") as bar,
+        closing(source.blocks()) as blocks,
+    ):
+        for first, block in blocks:
+            file.write(block.data)
+            bar.update(first + len(block))
+        file.flush()
+        memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _return_freed_memory()
+    return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)
+
+
+def temporary_room() -> int:
+    """Return the bytes that are free for temporary files."""
+    return shutil.disk_usage(tempfile.gettempdir()).free
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what the reading threads have freed, where no other thread can use it."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

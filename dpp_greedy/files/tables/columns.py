@@ -1,0 +1,176 @@
+"""Read a column as numbers, vectors or labels. A bad cell's error names its row and column."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.files.tables.table import Table, is_arrow, length
+from submodular.core.checks.arrays import as_real_array, is_sparse
+
+_VOTERS = 40
+_MISSING = re.compile(r"|\[\]|-+|\?|n/?a|nan|null|none|[-+]?inf(inity)?|#.*[!?A]", re.IGNORECASE)
+# Wider than what is read as a number, so that "$1,200" is an error and not a column of text.
+_NUMBER_LIKE = re.compile(
+    r"[-+−(]?[$€£]?\s?-?(\d{1,3}([,.'’\s]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?\s?[-%€)]?"
+)
+_VECTOR_LIKE = re.compile(r"\[\s*[-+.\d][^\[\]]*\]")
+# A telephone number, a code, or more digits than a float holds.
+_NOT_A_FLOAT = r"^(\+\d+|-?0\d+|-?\d{16,})$"
+
+
+def kind_of(table: Table, name: str) -> str:
+    """Say what a column mostly holds: "numbers", "vectors", "codes" such as 007, or "other"."""
+    column = table.columns[name]
+    if not is_arrow(column):
+        kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}
+        return kinds.get(column.ndim, "other")
+    cells = table.cells(name, _voters(column))
+    votes = list(filter(None, map(kind_of_cell, cells)))
+    if not votes:
+        votes = list(filter(None, map(kind_of_cell, column.to_pylist())))
+    kind = max(("numbers", "vectors", "other"), key=votes.count) if votes else "other"
+    texts = [cell.strip() for cell in cells if isinstance(cell, str) and kind_of_cell(cell)]
+    are_digits = kind == "numbers" and texts and all(map(str.isdigit, texts))
+    return "codes" if are_digits and _holds_codes(table, column) else kind
+
+
+def _voters(column: Any) -> NDArray[np.int64]:
+    return np.unique(np.linspace(0, length(column) - 1, _VOTERS).astype(np.int64))
+
+
+def _holds_codes(table: Table, column: Any) -> bool:
+    """Digits are codes if any has a leading zero, or if they are text where numbers are not."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    text = column.cast("large_string")
+    kinds = [getattr(each.type, "value_type", each.type) for each in table.columns.values()]
+    has_numbers = any(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
+    if has_numbers and pc.all(pc.utf8_is_digit(text)).as_py():
+        return True
+    return pc.any(pc.match_substring_regex(text, r"^\s*0\d+\s*$")).as_py()
+
+
+def kind_of_cell(cell: Any) -> str | None:
+    """Return "numbers", "vectors" or "other", or None for a missing value."""
+    if isinstance(cell, list) and cell:
+        return "vectors" if isinstance(cell[0], int | float) else "other"
+    text = str(cell).strip()
+    if _MISSING.fullmatch(text):
+        return None
+    if _NUMBER_LIKE.fullmatch(text):
+        return "numbers"
+    return "vectors" if _VECTOR_LIKE.fullmatch(text) else "other"
+
+
+def as_numbers(table: Table, name: str) -> NDArray[Any]:
+    """Return one finite number for each row."""
+    column = table.columns[name]
+    numbers = _parse(column, table.decimal) if is_arrow(column) else column
+    if numbers.ndim != 1:
+        raise ValueError(f"column {name!r} must hold one number in each row")
+    numbers = as_real_array(numbers, f"column {name!r}")
+    _require(np.isfinite(numbers), table, name, "a finite number")
+    return numbers
+
+
+def vector_length(table: Table, name: str) -> int:
+    """Return how many numbers most of a column's cells hold."""
+    column = table.columns[name]
+    if not is_arrow(column):
+        return column.shape[1]
+    return max(1, int(np.bincount(_as_lists(column.take(_voters(column)))[1]).argmax()))
+
+
+def as_vectors(table: Table, name: str, size: int) -> Any:
+    """Return a matrix with a row for each cell, which is a list or text such as "[1, 2]"."""
+    column = table.columns[name]
+    if not is_arrow(column):  # The solvers check it, in a pass that they make anyway.
+        return column if is_sparse(column) else as_real_array(column, f"array {name!r}")
+    import pyarrow.compute as pc
+
+    column, sizes = _as_lists(column)
+    _require(sizes == size, table, name, f"a vector of {size} numbers")
+    matrix = _parse(pc.list_flatten(column), ".").reshape(-1, size)
+    _require(np.isfinite(matrix).all(axis=1), table, name, "a vector of finite numbers")
+    return matrix
+
+
+def _as_lists(column: Any) -> tuple[Any, NDArray[Any]]:
+    """Return the cells as lists, and their lengths."""
+    import pyarrow.compute as pc
+
+    if storage := getattr(column.type, "storage_type", None):  # A tensor, say.
+        column = column.cast(storage)
+    if "list" not in str(column.type):
+        inside = pc.utf8_trim(column, "[] \t\r\n")
+        inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.
+        column = pc.utf8_split_whitespace(pc.replace_substring(inside, ",", " "))
+    return column, pc.list_value_length(column).fill_null(0).to_numpy()
+
+
+def as_labels(table: Table, name: str) -> list[str]:
+    """Return each cell as text, without the spaces around it. None may be empty."""
+    cells = table.cells(name, np.arange(table.n))
+    labels = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
+    _require(np.array([bool(label) for label in labels]), table, name, "text")
+    return labels
+
+
+def with_types(table: Table, name: str) -> Any:
+    """Return a column of text as numbers or vectors, if that loses nothing."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column, kind = table.columns[name], kind_of(table, name)
+    with suppress(ValueError):
+        if kind == "vectors":
+            return as_vectors(table, name, vector_length(table, name))
+        if kind == "numbers":
+            text = pc.utf8_trim_whitespace(column)
+            text = pc.if_else(pc.equal(text, ""), None, text)
+            if pc.all(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)$")).as_py():
+                return text.cast("int64")
+            numbers, is_empty = _parse(text, table.decimal), text.is_null().to_numpy()
+            is_lossy = pc.any(pc.match_substring_regex(text, _NOT_A_FLOAT)).as_py()
+            if not is_lossy and (np.isfinite(numbers) | is_empty).all():
+                return pa.chunked_array([pa.array(numbers, mask=is_empty)])
+    return column
+
+
+def _parse(cells: Any, decimal: str) -> NDArray[Any]:
+    """Convert an Arrow array, with NaN for whatever is not a number."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return cells.to_numpy()
+    if pa.types.is_boolean(cells.type):
+        return cells.cast(pa.uint8()).to_numpy()
+    if pa.types.is_nested(cells.type):
+        return np.full(len(cells), np.nan)
+    text = cells.cast(pa.large_string())
+    if decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    try:
+        return text.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
+        valid = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+        return pc.if_else(valid, text, None).cast(pa.float64()).to_numpy()
+
+
+def _require(is_good: NDArray[np.bool_], table: Table, name: str, expected: str) -> None:
+    if is_good.all():
+        return
+    row = int(is_good.argmin())
+    [cell] = table.cells(name, np.array([row]))
+    text = "" if cell is None else str(cell).strip()
+    found = f"{text[:60]!r}" if text else "an empty cell"
+    if table.separator and _NUMBER_LIKE.fullmatch(text):
+        found += f"; write it plainly, with {table.decimal!r} before decimals (see --decimal)"
+    row += table.first_row
+    raise ValueError(f"row {row} (from 0), column {name!r}: expected {expected}, got {found}")

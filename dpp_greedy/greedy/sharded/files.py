@@ -1,0 +1,57 @@
+"""One shard in this process, for rows that are read from files."""
+
+from typing import Any
+
+import numpy as np
+
+from dpp_greedy.files.sources import RowSource
+from dpp_greedy.greedy.sharded.gathered import Gathered
+from dpp_greedy.greedy.sharded.messages import Candidates, Summary
+from dpp_greedy.greedy.sharded.shard import Shard
+from submodular.core.native.threads import thread_count
+
+_LEAST_POOL, _NUMBERS_PER_CANDIDATE = 512, 12
+
+
+def pool_size(source: RowSource, bytes_per_item: float, most_bytes: float) -> int:
+    """A larger pool means fewer passes. Past a fixed size, its own work would come to dominate."""
+    n, d = source.shape
+    candidate = d * source.dtype.itemsize + 8 * _NUMBERS_PER_CANDIDATE
+    size = min(n // 16, int(min(n * bytes_per_item, most_bytes) / candidate))
+    return min(n, max(size, _LEAST_POOL))
+
+
+class FileShards:
+    """The driver's `Shards` for a `RowSource`."""
+
+    def __init__(self, source: RowSource) -> None:
+        import psutil
+
+        self.source, self.passes = source, 0
+        self._is_cached = source.is_mapped and source.nbytes < psutil.virtual_memory().available
+        # A pass that must wait for the disk, or decode every row, is worth more memory.
+        self.pool_size = pool_size(source, *((12, 2**26) if self._is_cached else (18, 2**28)))
+        self._spans = np.array([[0, source.shape[0]]])
+
+    def place(self) -> None:
+        """The rows stay in their files."""
+
+    def open(self, kernel: str, length_scale: float | None) -> list[Summary]:
+        self._shard = Shard(self._spans, kernel, length_scale)
+        self.passes += 1
+        return [self._shard.open(self.source, thread_count())]
+
+    def sweep(self, driver: Gathered) -> Candidates:
+        self.passes += 1
+        shard, news = self._shard, driver.news(from_start=driver.is_new_run)
+        if driver.is_new_run:
+            shard.begin(driver.terms(self._spans), news)
+        shard.hear(news)
+        keeps_rows = not self._is_cached  # Otherwise the pool would need a pass of its own.
+        shortlist = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=keeps_rows)
+        items, places = shortlist.best()
+        rows = shortlist.rows(places) if keeps_rows else self.source.take(items)
+        return shard.candidates(items, rows, shortlist.rival)
+
+    def identity(self) -> Any:
+        return self.source

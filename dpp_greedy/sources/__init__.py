@@ -1,8 +1,0 @@
-"""Rows that are read a block at a time: files, shards and sliceable arrays."""
-
-from dpp_greedy.sources.base import RowSource
-from dpp_greedy.sources.length_scale import default_length_scale
-from dpp_greedy.sources.opening import as_source, open_parquet
-from dpp_greedy.sources.spooling import mapped_copy
-
-__all__ = ["RowSource", "as_source", "default_length_scale", "mapped_copy", "open_parquet"]

@@ -1,0 +1,1 @@
+"""What all three packages use. Nothing here concerns set functions."""

@@ -1,0 +1,108 @@
+"""Compile CUDA routines on first use, and launch them with checked arguments.
+
+CuPy's own launcher checks neither types nor strides. This one reads them from the source.
+"""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from submodular.core.gpu.runtime import BFLOAT16, cupy
+
+OPTIONS = ("--std=c++17",)
+DTYPES: dict[str, np.dtype[Any]] = {
+    "double": np.dtype(np.float64),
+    "float": np.dtype(np.float32),
+    "Half": np.dtype(np.float16),
+    "Bfloat": BFLOAT16,
+    "int8": np.dtype(np.int8),
+    "uint8": np.dtype(np.uint8),
+    "int": np.dtype(np.int32),
+    "int64": np.dtype(np.int64),
+    "bool": np.dtype(np.bool_),
+}
+STORED_TYPES = ("double", "float", "Half", "Bfloat", "int8", "uint8")
+THREADS = 256
+
+_MOST_BLOCKS = 2**31 - 1
+_PARAMETER = re.compile(r"(?:const )?(\w+)(\*?)(?: __restrict__)? (\w+)")
+
+
+class Parameter(NamedTuple):
+    type: str
+    is_array: bool
+    name: str
+
+
+class Routine:
+    """A `__global__` function in a .cu file, which may be a template on one type, `T`.
+
+    `types` lists what `T` may be. The tests compile every routine with each of them.
+    """
+
+    declared: ClassVar[list["Routine"]] = []
+
+    def __init__(self, path: Path, name: str, types: tuple[str, ...] = ()) -> None:
+        self.path, self.name, self.types = path, name, types
+        self._modules: dict[Any, Any] = {}
+        self.declared.append(self)
+
+    @cached_property
+    def source(self) -> str:
+        """NVRTC has no headers, so the shared definitions are put in front."""
+        paths = Path(__file__).with_name("common.cu"), self.path
+        return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+    @property
+    def instantiations(self) -> list[str]:
+        return [f"{self.name}<{each}>" for each in self.types] or [self.name]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        (listed,) = re.findall(rf"\bvoid {self.name}\(([^)]*)\)", self.source)
+        return [
+            Parameter(kind, bool(star), name) for kind, star, name in _PARAMETER.findall(listed)
+        ]
+
+    def __call__(self, blocks: int, threads: int, *arguments: Any) -> None:
+        """Launch a row of blocks. None stands for a null pointer."""
+        cp, pairs = cupy(), list(zip(self.parameters, arguments, strict=True))
+        given = [value.dtype for each, value in pairs if each.type == "T" and value is not None]
+        chosen = next((each for each in self.types if not given or DTYPES[each] == given[0]), None)
+        if self.types and chosen is None:
+            raise TypeError(f"{self.name} is not compiled for dtype {given[0]}")
+        values = [self._checked(cp, each, value, chosen) for each, value in pairs]
+        if not 0 <= blocks <= _MOST_BLOCKS:
+            raise ValueError(f"{self.name} cannot be launched with {blocks} blocks")
+        expression = self.name if chosen is None else f"{self.name}<{chosen}>"
+        if (cp, expression) not in self._modules:
+            self._modules[cp, expression] = cp.RawModule(
+                code=self.source, options=OPTIONS, name_expressions=[expression]
+            )
+        if blocks:
+            function = self._modules[cp, expression].get_function(expression)
+            function((int(blocks),), (threads,), tuple(values))
+
+    def for_each(self, count: int, *arguments: Any) -> None:
+        """Launch at least `count` threads. The routine must check `thread_index()` itself."""
+        self(-(-count // THREADS), THREADS, *arguments)
+
+    def _checked(self, cp: Any, parameter: Parameter, value: Any, chosen: Any) -> Any:
+        dtype = DTYPES[chosen if parameter.type == "T" else parameter.type]
+        if not parameter.is_array:
+            if dtype.kind != "f" and not isinstance(value, int | np.integer | np.bool_):
+                raise TypeError(f"{self.name}: {parameter.name} must be whole, got {value!r}")
+            return dtype.type(value)
+        if value is None:
+            return np.uint64(0)
+        if not (
+            isinstance(value, cp.ndarray) and value.dtype == dtype and value.flags.c_contiguous
+        ):
+            found = type(value).__name__, getattr(value, "dtype", None)
+            raise TypeError(
+                f"{self.name}: {parameter.name} must be a C-ordered {dtype} GPU array, got {found}"
+            )
+        return value

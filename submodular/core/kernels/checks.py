@@ -1,0 +1,200 @@
+"""Checks that entries supplied by the caller could belong to a positive semidefinite matrix."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.checks.arrays import largest, require_finite, smallest
+from submodular.core.kernels.entries import StoredEntries
+from submodular.core.kernels.rows import READ_COST, SparseRows, entry_hash
+from submodular.core.native.compiling import jit, jit_in_place
+from submodular.core.native.simd import widen
+from submodular.core.native.threads import map_ranges
+
+if TYPE_CHECKING:
+    from submodular.core.kernels.matrices import CallableKernel, MatrixKernel
+
+_STRIP = 16
+
+
+def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -> Any:
+    """Return the diagonal with rounding-sized negative values raised to 0."""
+    if not (smallest(diagonal) >= 0 and largest(diagonal) < np.inf):
+        if not np.isfinite(diagonal).all():
+            row = np.isfinite(diagonal).argmin()
+            raise ValueError(f"{name} has a NaN or infinite value in row {row}, on the diagonal")
+        negative = diagonal < -4 * precision * max(diagonal.max(), 0)
+        if negative.any():
+            row = negative.argmax()
+            raise ValueError(
+                f"{name} is not positive semidefinite: its diagonal is negative in row {row} "
+                f"({diagonal[row]:g})"
+            )
+        return np.maximum(diagonal, 0)
+    return diagonal
+
+
+def check_rows(
+    kernel: "MatrixKernel | CallableKernel", entries: StoredEntries, items: NDArray[np.int64]
+) -> None:
+    """Check the stored rows of `items`, and that the block between them is symmetric."""
+    items = np.sort(items)
+    roots, slack = entry_roots(kernel), entry_slack(kernel)
+    table, row_of = entries
+    for row, column in map_ranges(
+        lambda start, stop: _first_bad_stored(table, row_of, items, start, stop, roots, slack),
+        len(items),
+        READ_COST * len(items) * kernel.n,
+    ):
+        if row >= 0:
+            value = _read(table, row_of[row], column)
+            mirror = _read(table, row_of[column], row) if row_of[column] >= 0 else value
+            refuse_entry(kernel, row, column, value, mirror)
+
+
+def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
+    """Check every entry of a sparse matrix."""
+    if seems_sound(kernel, rows):
+        return
+    row, column = _first_bad_sparse(rows, entry_roots(kernel), entry_slack(kernel))
+    if row >= 0:
+        refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
+
+
+def seems_sound(kernel: "MatrixKernel", data: NDArray[Any] | SparseRows) -> bool:
+    """Say whether no entry is oversized and the matrix is exactly symmetric.
+
+    This reads the rows in order, which is far quicker than finding each entry's mirror image. It
+    counts oversized entries, and sums hashes that cancel between mirror images.
+    """
+    if isinstance(data, SparseRows):
+        screen, work = _screen_sparse, 32 * data.nonzeros.size
+    else:
+        screen, work = _screen_dense, READ_COST * data.size
+    oversized = imbalance = 0
+    task = partial(screen, data, entry_roots(kernel), entry_slack(kernel))
+    for count, total in map_ranges(task, kernel.n, work):
+        oversized, imbalance = oversized + count, imbalance + total
+    return not oversized and imbalance % 2**64 == 0
+
+
+def refuse_entry(kernel: Any, row: int, column: int, value: float, mirror: float) -> NoReturn:
+    """Say what is wrong with an entry, given its mirror image across the diagonal."""
+    name, roots = kernel.name, entry_roots(kernel)
+    if not (math.isfinite(value) and math.isfinite(mirror)):
+        matrix = getattr(kernel, "matrix", None)
+        if matrix is not None:
+            require_finite(matrix, name)
+        raise ValueError(f"{name} has a NaN or infinite value in row {row}, column {column}")
+    if abs(value - mirror) > entry_slack(kernel) * roots[row] * roots[column]:
+        raise ValueError(
+            f"{name} is not symmetric: row {row}, column {column} and its mirror image "
+            f"hold {value:g} and {mirror:g}"
+        )
+    raise ValueError(
+        f"{name} is not positive semidefinite: row {row}, column {column} holds {value:g}, "
+        f"more in size than the diagonal allows ({roots[row] * roots[column]:g})"
+    )
+
+
+def refuse_negative_variance(kernel: object, item: int, others: int) -> NoReturn:
+    raise ValueError(
+        f"{getattr(kernel, 'name', 'L')} is not positive semidefinite: "
+        f"row {item} has a negative variance given {others} other rows"
+    )
+
+
+def entry_slack(kernel: Any) -> float:
+    """Return the relative error allowed in supplied entries. Float64 often came from float32."""
+    return max(1e-4, 8 * kernel.precision)
+
+
+def entry_roots(kernel: Any) -> NDArray[np.float64]:
+    """Return square roots of the diagonal, lifted clear of the rounding in a zero entry."""
+    diagonal, ridge = kernel.base_diagonal, kernel.ridge
+    return np.sqrt(diagonal + (ridge + kernel.precision * (largest(diagonal) + ridge)))
+
+
+@jit_in_place
+def _read(table: Any, row: int, column: int) -> float:
+    return widen(table[row, column])
+
+
+@jit_in_place
+def _first_bad_stored(
+    table: Any, row_of: Any, items: Any, start: int, stop: int, roots: Any, slack: float
+) -> tuple[int, int]:
+    for item in items[start:stop]:
+        row, limit = table[row_of[item]], (1 + slack) * roots[item]
+        good = 0
+        for column in range(len(row)):
+            good += abs(widen(row[column])) <= limit * roots[column]
+        if good < len(row):
+            for column in range(len(row)):
+                if not abs(widen(row[column])) <= limit * roots[column]:
+                    return item, column
+    # In strips, so that both an entry and its mirror image come from the cache.
+    for first in range(start, stop, _STRIP):
+        strip = items[first : min(first + _STRIP, stop)]
+        # Each strip takes the half of the items that follow it in a circle, which evens the work.
+        for place in range(first, first + min(len(items), len(strip) + len(items) // 2)):
+            other = items[place if place < len(items) else place - len(items)]
+            row, limit = table[row_of[other]], slack * roots[other]
+            for item in strip:
+                gap = widen(row[item]) - widen(table[row_of[item], other])
+                if not abs(gap) <= limit * roots[item]:
+                    return min(other, item), max(other, item)
+    return -1, -1
+
+
+@jit
+def _screen_dense(rows: Any, roots: Any, slack: float, start: int, stop: int) -> Any:
+    """Entry (i, j) counts with the weight u_i v_j − v_i u_j, for scrambled integers u and v."""
+    u, v = np.empty(len(roots), np.int64), np.empty(len(roots), np.int64)
+    for item in range(len(roots)):
+        u[item], v[item] = entry_hash(item, 1.0), entry_hash(item, math.pi)
+    oversized = imbalance = 0
+    for row in range(start, stop):
+        limit, u_row, v_row = (1 + slack) * roots[row], u[row], v[row]
+        for column in range(len(roots)):
+            value = widen(rows[row, column])
+            oversized += not abs(value) <= limit * roots[column]
+            bits: Any = np.float64(value).view(np.int64)
+            imbalance += (bits ^ bits >> 32) * (u_row * v[column] - v_row * u[column])
+    return oversized, imbalance
+
+
+@jit_in_place
+def _screen_sparse(rows: Any, roots: Any, slack: float, start: int, stop: int) -> Any:
+    nonzeros, column_of, row_start = rows
+    oversized = imbalance = 0
+    for row in range(start, stop):
+        limit = (1 + slack) * roots[row]
+        for entry in range(row_start[row], row_start[row + 1]):
+            column, value = int(column_of[entry]), nonzeros[entry]
+            oversized += not abs(value) <= limit * roots[column]
+            pair = min(row, column) * len(roots) + max(row, column)
+            imbalance += ((column > row) - (column < row)) * entry_hash(pair, value)
+    return oversized, imbalance
+
+
+@jit
+def _first_bad_sparse(rows: SparseRows, roots: Any, slack: float) -> tuple[int, int]:
+    nonzeros, column_of, row_start = rows
+    # Rows are visited in order, so each row's mirror images are met in order too.
+    cursor = row_start.copy()
+    for row in range(len(roots)):
+        for entry in range(row_start[row], row_start[row + 1]):
+            column, value = np.int64(column_of[entry]), nonzeros[entry]
+            at, stop = cursor[column], row_start[column + 1]
+            while at < stop and column_of[at] < row:
+                at += 1
+            cursor[column] = at
+            mirror = nonzeros[at] if at < stop and column_of[at] == row else 0.0
+            size = roots[row] * roots[column]
+            if not (abs(value) <= (1 + slack) * size and abs(value - mirror) <= slack * size):
+                return row, int(column)
+    return -1, -1

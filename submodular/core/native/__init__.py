@@ -1,0 +1,1 @@
+"""Compiled code: the compiler, its cache, threads and vector instructions."""

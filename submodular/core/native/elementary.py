@@ -1,0 +1,40 @@
+"""exp and log for compiled loops. Unlike calls to the C library, these vectorise."""
+
+import math
+
+import numpy as np
+
+from submodular.core.native.compiling import inlined
+from submodular.core.native.simd import float_from_bits
+
+_LOG_2 = math.log(2)
+_EXP2_SERIES = tuple(_LOG_2**power / math.factorial(power) for power in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / odd for odd in range(19, 0, -2))
+_ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+
+
+@inlined
+def decay(x: float) -> float:
+    """Return exp(−x) for x ≥ 0."""
+    exponent = max(x * (-1 / _LOG_2), -1023.0)
+    whole = np.rint(exponent)
+    fraction = exponent - whole
+    series = 0.0
+    for coefficient in _EXP2_SERIES:
+        series = series * fraction + coefficient
+    return series * float_from_bits((np.int32(whole) + 1023) << 52)
+
+
+@inlined
+def log(x: float, less_one: float) -> float:
+    """Return log x for a normal x > 0. Near 1 it is as accurate as `less_one`, which is x − 1."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    # x = 2^exponent · (1 + rest), with 1 + rest between √½ and √2.
+    rest = float_from_bits(bits - (exponent << 52)) - 1 if exponent else less_one
+    ratio = rest / (2 + rest)
+    square, high, low = ratio * ratio, 0.0, 0.0
+    for term in range(0, len(_ATANH_SERIES), 2):  # Two short chains finish sooner than one long.
+        high = high * (square * square) + _ATANH_SERIES[term]
+        low = low * (square * square) + _ATANH_SERIES[term + 1]
+    return np.int32(exponent) * _LOG_2 + (high * square + low) * ratio

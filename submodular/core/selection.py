@@ -1,0 +1,117 @@
+"""The result of every selection."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.checks.arrays import is_sparse
+
+_PRINTED_PICKS = 10
+
+
+class StopReason(StrEnum):
+    """Why a selection ended. Each member equals its lower-case name."""
+
+    SIZE = "size"
+    """It holds the k items that were asked for."""
+    RANK = "rank"
+    """Every remaining item lies in the span of the picks, to within rounding."""
+    NO_GAIN = "no_gain"
+    """No remaining item would raise the value."""
+    EXHAUSTED = "exhausted"
+    """No eligible item is left."""
+    BUDGET = "budget"
+    """No remaining item fits the budget."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Chosen items, in pick order.
+
+    It stands for its indices: `X[selection]`, `frame.iloc[selection]`, `list(selection)` and
+    `given=selection` all work. `print` shows a table of the picks.
+
+    Attributes
+    ----------
+    indices : (k,) int64 array
+        Positions in the caller's data.
+    gains : (k,) float64 array
+        Each pick's marginal gain, on a log scale for a DPP.
+    value : float
+        The objective's value; with `given`, its increase.
+    stop_reason : StopReason
+        Why no more items were chosen.
+    upper_bound : float or None
+        With `certify=True`, a proven bound on the best possible value.
+    passes : int or None
+        For data in files or on a cluster, how many passes were made over it.
+    """
+
+    indices: NDArray[np.int64]
+    gains: NDArray[np.float64]
+    value: float
+    stop_reason: StopReason
+    upper_bound: float | None = None
+    passes: int | None = field(default=None, kw_only=True, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.indices, dtype=dtype, copy=copy)
+
+    def __str__(self) -> str:
+        bound = (
+            "" if self.upper_bound is None else f", best possible at most {self.upper_bound:.6g}"
+        )
+        lines = [
+            f"{type(self).__name__} of {len(self)}: value {self.value:.6g}{bound}, "
+            f"stop reason '{self.stop_reason}'",
+            f"{'index':>10}{'gain':>14}",
+        ]
+        for index, gain in zip(self.indices[:_PRINTED_PICKS], self.gains, strict=False):
+            lines.append(f"{index:>10}{gain:>14.6g}")
+        if len(self) > _PRINTED_PICKS:
+            lines.append(f"  and {len(self) - _PRINTED_PICKS:,} more")
+        return "\n".join(lines)
+
+    def take(self, data: Any) -> Any:
+        """Return the chosen rows of `data`, by position and in pick order.
+
+        Frames, series, arrays and tensors keep their type. Sparse matrices come back as CSR, and
+        other sequences as lists.
+
+        Examples
+        --------
+        >>> Selection(np.array([2, 0]), np.ones(2), 2.0, StopReason.SIZE).take(["a", "b", "c"])
+        ['c', 'a']
+        """
+        if isinstance(data, Sequence):
+            return [data[index] for index in self]
+        if is_sparse(data):
+            return data.tocsr()[self.indices]
+        if hasattr(data, "iloc"):
+            return data.iloc[self.indices]
+        if hasattr(data, "num_rows") and hasattr(data, "take"):  # An Arrow table.
+            return data.take(self.indices)
+        if not hasattr(data, "shape"):
+            raise TypeError(
+                f"data must be an array, a frame or a sequence, got {type(data).__name__}"
+            )
+        return data[self.indices]
+
+    def labels(self, frame: Any) -> Any:
+        """Return the picks' labels in the index of a pandas frame or series."""
+        if not hasattr(frame, "iloc"):
+            raise TypeError(
+                f"frame must be a pandas frame or series, got {type(frame).__name__}; "
+                "for a column of labels use take(column)"
+            )
+        return frame.index[self.indices]

@@ -1,0 +1,1 @@
+"""Facility location: the objective, its swaps, its certificate and the searches behind `cover`."""

@@ -1,0 +1,75 @@
+"""A growing set of facility location, held on the GPU."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.gpu.launching import STORED_TYPES, Routine
+from submodular.core.gpu.runtime import cupy
+from submodular.objectives.states import Cursor
+
+if TYPE_CHECKING:
+    from submodular.facility.gpu.facility_location import GpuFacilityLocation
+
+SOURCE = Path(__file__).with_name("facility.cu")
+_row_gains = Routine(SOURCE, "row_gains", STORED_TYPES)
+_absorb_rows = Routine(SOURCE, "absorb_rows", STORED_TYPES)
+
+_WARP, _MOST_WARPS, _COLUMNS_PER_WARP = 32, 16, 512
+
+
+class Saved(NamedTuple):
+    live: Any
+    saved: Any
+
+    def restore(self) -> None:
+        self.live[:] = self.saved
+
+
+class GpuCursor(Cursor):
+    """It is its own state. Use it within `running_on(f.device)`.
+
+    Attributes
+    ----------
+    best : (columns,) array on the GPU
+        Each column's similarity to the nearest member.
+    table : tuple
+        The arguments that every routine begins with.
+    threads : int
+        How many share a row. It sets the order of a gain's sum, so all routines must use it.
+    """
+
+    def __init__(self, f: "GpuFacilityLocation", given: NDArray[np.int64]) -> None:
+        self.objective, self.best = f, cupy().zeros(f.columns)
+        self.table = f.matrix, f.columns, self.best
+        self.threads = _WARP * min(1 + f.columns // _COLUMNS_PER_WARP, _MOST_WARPS)
+        self.add(given)
+
+    def call(self, loop: Any, *args: Any) -> Any:
+        return loop.py_func(self, *args)
+
+    def add(self, items: Any) -> None:
+        self.absorb(cupy().asarray(np.array(items, np.int64, ndmin=1)))
+
+    def absorb(self, items: Any) -> None:
+        """Add items whose indices are on the GPU, where −1 stands for none."""
+        _absorb_rows.for_each(len(self.best), *self.table, items, len(items))
+
+    def value(self) -> float:
+        return float(self.best.sum())
+
+    current_value = value
+
+    def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
+        cp = cupy()
+        gains = cp.empty(len(items))
+        _row_gains(len(items), self.threads, *self.table, cp.asarray(items), gains)
+        return gains.get()
+
+    def checkpoint(self) -> Any:
+        return Saved(self.best, self.best.copy())
+
+    def restore(self, checkpoint: Any) -> None:
+        checkpoint.restore()

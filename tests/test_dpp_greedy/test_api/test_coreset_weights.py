@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import dpp_greedy as dg
+from submodular.facility.search import space
+
+X = np.random.default_rng(0).normal(size=(300, 3))
+PICKS = [17, 3, 250, 99]
+
+
+@pytest.mark.parametrize(("kernel", "metric"), [("cosine", "cosine"), ("rbf", "euclidean")])
+def test_weights_count_the_rows_nearest_each_pick(kernel, metric, monkeypatch):
+    monkeypatch.setattr(space, "_ENTRIES_PER_BLOCK", 500)
+    expected = np.bincount(cdist(X, X[PICKS], metric).argmin(axis=1))
+    assert np.array_equal(dg.coreset_weights(X, PICKS, kernel=kernel), expected)
+
+
+def test_close_calls_among_many_long_rows_are_exact():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(10, 64))[np.arange(4000) % 10] + 1e-4 * rng.normal(size=(4000, 64))
+    expected = np.bincount(cdist(rows, rows[:50], "cosine").argmin(axis=1))
+    assert np.array_equal(dg.coreset_weights(rows, range(50)), expected)
+
+
+def test_a_far_row_goes_to_its_nearest_pick():
+    line = np.append(np.linspace(0, 1, 20), 1e6)[:, None]
+    assert dg.coreset_weights(line, [0, 19], kernel="rbf").tolist() == [10, 11]
+
+
+def test_each_pick_stands_for_itself():
+    assert dg.coreset_weights(np.ones((5, 2)), [3, 1]).tolist() == [4, 1]
+    assert dg.coreset_weights(X, []).tolist() == []
+    with pytest.raises(ValueError, match="distinct"):
+        dg.coreset_weights(X, [1, 1])

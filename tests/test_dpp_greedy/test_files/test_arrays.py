@@ -1,0 +1,124 @@
+import os
+import threading
+import time
+from itertools import islice
+
+import numpy as np
+import psutil
+import pytest
+import scipy.sparse
+
+from dpp_greedy import RBFKernel
+from dpp_greedy.files.sources import as_source, default_length_scale, shards
+from tests.test_dpp_greedy.test_files.stores import STORES, Recorded, npy_shards
+
+X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+@pytest.mark.parametrize("store", STORES)
+def test_every_way_of_reading_gives_the_stored_rows(store, dtype, tmp_path):
+    data = (20 * X).astype(dtype)
+    source = as_source(STORES[store](data, tmp_path))
+    assert (source.shape, source.dtype) == (data.shape, data.dtype)
+    firsts, blocks = zip(*source.blocks(), strict=True)
+    assert len(blocks) > 1
+    assert list(firsts) == list(np.cumsum([0, *map(len, blocks)])[:-1])
+    assert all(len(b) and b.flags.c_contiguous and b.dtype == dtype for b in blocks)
+    np.testing.assert_array_equal(np.concatenate(blocks), data)
+    np.testing.assert_array_equal(source.load(), data)
+    for rows in [], [999], [5, 999, 0, 5, 400, 401], np.arange(1000)[::-3]:
+        np.testing.assert_array_equal(source.take(rows), data[rows])
+
+
+def test_data_in_memory_is_no_source(tmp_path):
+    frames = [pytest.importorskip(name).DataFrame(X) for name in ("pandas", "polars")]
+    copy = STORES["memmap"](X, tmp_path).copy()
+    for data in X, X.tolist(), list(X), [X, X], [], scipy.sparse.csr_array(X), copy, *frames:
+        assert as_source(data) is None
+
+
+def test_only_what_is_wanted_is_read():
+    array = Recorded(X)
+    source = as_source(array)
+    [(first, block)] = source.blocks(lambda start, stop: start <= 500 < stop)
+    assert array.reads == [(first, first + len(block))]
+    array.reads.clear()
+    source.take([900, 3])
+    assert sorted(array.reads) == [(3, 4), (900, 901)]
+
+
+def test_reading_runs_a_little_ahead_and_stops_on_close():
+    array = Recorded(X)
+    blocks = as_source(array).blocks()
+    next(blocks)
+    deadline = time.monotonic() + 30
+    while len(array.reads) < 5 and time.monotonic() < deadline:
+        time.sleep(0.001)
+    blocks.close()
+    assert len(array.reads) == 5
+    assert not [t for t in threading.enumerate() if t.name.startswith("dpp-greedy-read")]
+
+
+def test_slices_that_belie_the_array_are_refused():
+    array = Recorded(X)
+    array.shape = (1001, 12)
+    with pytest.raises(ValueError, match=r"X\[\d+:1001\] has shape"):
+        as_source(array).load()
+    array.shape, array.dtype = X.shape, np.dtype("int16")
+    with pytest.raises(ValueError, match="has dtype float32, but X has int16"):
+        as_source(array).load()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.unlink(), "no file"),
+        (lambda path: os.truncate(path, 500), "truncated"),
+        (lambda path: os.truncate(path, 20), "EOF"),
+        (lambda path: os.truncate(path, 0), "EOF"),
+        (lambda path: path.write_bytes(2 * path.read_bytes()), "appended"),
+        (lambda path: np.save(path, X[:, :5]), "5 columns"),
+        (lambda path: np.save(path, X[0]), "2-D"),
+        (lambda path: np.save(path, X.astype("f8")), "dtype float64"),
+        (lambda path: np.save(path, X.astype("c8")), "complex"),
+        (lambda path: np.save(path, X.astype(object)), "pickled"),
+    ],
+)
+def test_a_bad_shard_is_named_before_any_work(spoil, message, tmp_path):
+    paths = npy_shards(X, tmp_path)
+    spoil(paths[3])
+    with pytest.raises((ValueError, FileNotFoundError), match=message) as caught:
+        as_source(paths)
+    assert "part-3.npy" in str(caught.value)
+
+
+def test_a_shard_that_changes_between_passes_is_named(tmp_path):
+    paths = npy_shards(X, tmp_path)
+    source = as_source(paths)
+    source.load()
+    os.truncate(paths[3], 200)
+    with pytest.raises(ValueError, match=r"part-3\.npy changed"):
+        source.load()
+
+
+@pytest.mark.parametrize("tiny_bytes", [0, 2**20])
+def test_many_shards_keep_few_files_open(tiny_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_TINY_BYTES", tiny_bytes)
+    source = as_source(npy_shards(X, tmp_path, 500))
+    process = psutil.Process()
+    assert max(len(process.open_files()) for _ in islice(source.blocks(), 0, None, 10)) < 100
+
+
+@pytest.mark.parametrize("data", [X, X[:1], X[:0], X * (np.arange(1000) % 333 == 2)[:, None]])
+def test_the_default_length_scale_is_that_in_memory(data):
+    assert default_length_scale(as_source(Recorded(data))) == RBFKernel(data).length_scale
+
+
+def test_a_nan_is_traced_to_its_shard(tmp_path):
+    data = X.copy()
+    data[[250, 800], 2] = np.nan
+    with pytest.raises(ValueError, match=r"in row 250 \(row 50 of .*part-2\.npy\)"):
+        as_source(npy_shards(data, tmp_path, 10)).require_finite()

@@ -1,0 +1,125 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import dpp_greedy as dg
+from dpp_greedy.greedy.sharded.gathered import Gathered
+from tests.reference import select_matrix
+from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, clustered
+from tests.test_dpp_greedy.sharded_cases import QUALITY, X, assert_solved, each_job
+
+
+@pytest.fixture
+def shards(tmp_path, monkeypatch):
+    """Save rows as uneven shards, which are then swept with a small pool however few they are."""
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.opening._READ_WHOLE", 0)
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.files._LEAST_POOL", 8)
+
+    def save(rows):
+        paths = [tmp_path / f"part-{number}.npy" for number in range(6)]
+        for path, part in zip(paths, np.split(rows, [1, 1, 300, 305, 1000]), strict=True):
+            np.save(path, part)
+        return paths
+
+    return save
+
+
+@each_job
+def test_shards_give_greedys_picks(data, k, options, shards):
+    assert_solved(dg.select(shards(data), k, **options), data, k, options)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+def test_narrow_shards_are_exact(dtype, shards):
+    data = (20 * X).astype(dtype)
+    assert_greedy_by_elimination(dg.select(shards(data), 40), select_matrix(data))
+
+
+@pytest.mark.parametrize("k", [0, 1, 1500, 2000])
+def test_every_size_is_served(k, shards):
+    picks = dg.select(shards(X), k).indices
+    assert len(set(picks)) == len(picks) == min(k, len(X))
+
+
+def test_the_first_bad_row_is_named_with_its_file(shards):
+    data = X.copy()
+    data[[320, 1200], 3] = np.nan
+    with pytest.raises(ValueError, match=r"NaN .* row 320 .*row 15 of .*part-4\.npy"):
+        dg.select(shards(data), 5)
+
+
+class Counting:
+    """A sliceable array that makes its rows up, and counts them."""
+
+    shape, dtype, rows_read = (400_000, 128), np.dtype(np.float32), 0
+
+    def __getitem__(self, rows):
+        self.rows_read += rows.stop - rows.start
+        numbers = np.arange(rows.start, rows.stop, dtype=np.float32)[:, None]
+        return np.sin(numbers * np.linspace(0.3, 2.9, 128, dtype=np.float32))
+
+
+def test_a_large_source_is_never_held_whole_and_its_passes_are_counted():
+    dg.select(Counting(), 2)  # Compiling takes memory too.
+    source = Counting()
+    tracemalloc.start()
+    result = dg.select(source, 12)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 110e6  # The rows take 205 MB.
+    assert 2 <= source.rows_read / source.shape[0] <= result.passes <= 12
+
+
+@pytest.mark.parametrize("option", ["refine", "certify"])
+def test_swaps_and_certificates_work_on_shards(option, shards):
+    paths = shards(X)
+    result, expected = (dg.select(data, 5, **{option: True}) for data in (paths, X))
+    assert (list(result), result.upper_bound) == (list(expected), expected.upper_bound)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "rbf"}, {"costs": QUALITY, "budget": 15}])
+def test_a_checkpoint_resumes_from_files_or_memory(options, shards, tmp_path, monkeypatch):
+    paths, sweep, sweeps = shards(X), Gathered.sweep, []
+    options = options | {"checkpoint": tmp_path / "run.json"}
+
+    def stop_at_the_fifth(self):
+        sweeps.append(self.made)
+        if len(sweeps) == 5:
+            raise KeyboardInterrupt
+        return sweep(self)
+
+    monkeypatch.setattr(Gathered, "sweep", stop_at_the_fifth)
+    with pytest.raises(KeyboardInterrupt):
+        dg.select(paths, 50, **options)
+    resumed = dg.select(paths, 50, **options)
+    assert sweeps[5] == sweeps[4] > 0
+    assert list(resumed) == list(dg.select(X, 50, **options))
+    assert list(resumed) == list(dg.select(X, 50, **options | {"checkpoint": None}))
+    with pytest.raises(ValueError, match="other data"):
+        dg.select(shards(X[::-1]), 50, **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("kernel", "d", "ridge"), [("rbf", 2, 1e-3), ("matern52", 5, 1e-5)])
+def test_a_factor_that_cannot_fit_is_recomputed(form, kernel, d, ridge, monkeypatch):
+    monkeypatch.setattr("dpp_greedy.greedy.in_memory.fits_in_memory", lambda size: False)
+    monkeypatch.setattr("dpp_greedy.greedy.in_memory.TriangularStore", None)
+    data = clustered(2, 2000, d)
+    result = dg.select(form(data), 400, kernel=kernel, length_scale=1.5, ridge=ridge)
+    assert len(result) == 400
+    assert_greedy_by_elimination(result, select_matrix(data, kernel, 1.5, ridge=ridge))
+
+
+def test_recomputing_without_a_ridge_stops_at_the_rank(shards):
+    data = np.tile(X[:30, :2], (50, 1))
+    result = dg.select(shards(data), 100, kernel="rbf", length_scale=0.2, ridge=0, given=[0, 30])
+    assert (sorted(result.indices % 30), result.stop_reason) == (list(range(1, 30)), "rank")
+
+
+def test_many_given_items_return_to_python_often_enough_for_ctrl_c(shards, monkeypatch):
+    steps = []
+    monkeypatch.setattr(Gathered, "_after_picks", lambda self, status: steps.append(self.made))
+    dg.select(shards(X), 1, kernel="rbf", given=np.arange(1200))
+    assert np.diff(steps, prepend=0).max() <= 500

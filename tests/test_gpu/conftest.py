@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+
+from submodular.core.gpu.runtime import cupy
+from tests.test_gpu.emulation import emulated_gpu
+from tests.test_gpu.emulation.threads import COMPILER
+
+
+@pytest.fixture
+def card():
+    """The emulated card, whose free memory can be set and whose downloads are counted."""
+    if not shutil.which(COMPILER):
+        pytest.skip("the emulation needs a C++ compiler")
+    with emulated_gpu() as card:
+        yield card
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), "emulated"])
+def cp(request):
+    """CuPy on a real GPU, and then the stand-in, with which a test is not a GPU test."""
+    if request.param == "emulated":
+        request.getfixturevalue("card")
+    try:
+        return cupy()
+    except RuntimeError:
+        pytest.skip("there is no GPU, or no CuPy")
+
+
+@pytest.fixture
+def small_pools(monkeypatch):
+    """So that small inputs take several rounds."""
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.items._LEAST_POOL", 48)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.items._SAMPLE_RANK", 8)

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import dpp_greedy as dg
+from submodular.core.gpu import rows as gpu_rows
+from submodular.core.gpu.runtime import BFLOAT16, require_gpu_memory, running_on
+from submodular.core.kernels.features import kernel_by_name
+from submodular.core.kernels.gpu import on_gpu
+from tests.reference import KERNEL_NAMES, similarity
+
+X = np.random.default_rng(0).normal(size=(70, 37))
+
+
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int64])
+def test_a_kernel_on_gpu_data_has_the_defined_entries(cp, kernel, dtype):
+    data = np.asfortranarray(3 * X * (np.arange(70) != 5)[:, None]).astype(dtype)
+    host, ours = kernel_by_name(data, kernel), kernel_by_name(cp.asarray(data), kernel)
+    K = similarity(data, kernel, getattr(host, "length_scale", None))
+    np.testing.assert_allclose(ours.block(), K, atol=1e-11)
+    np.testing.assert_allclose(ours @ X[:, :3], K @ X[:, :3], atol=1e-9)
+
+
+def test_qualities_and_a_ridge_follow_a_kernel_to_the_gpu(cp):
+    quality = np.linspace(0, 2, 70)
+    for host, ours in (
+        (kernel := dg.RBFKernel(X, 4.0, quality=quality, ridge=0.5), on_gpu(kernel)),
+        (kernel, dg.RBFKernel(cp.asarray(X), 4.0, quality=cp.asarray(quality), ridge=0.5)),
+        (kernel := dg.MatrixKernel(X @ X.T, quality=quality, ridge=0.5), on_gpu(kernel)),
+    ):
+        np.testing.assert_allclose(ours.block(), host.block(), atol=1e-11)
+        np.testing.assert_allclose(ours @ X, host.block() @ X, atol=1e-9)
+
+
+def test_every_half_and_bfloat_widens_exactly(cp):
+    bits = np.arange(2**16, dtype=np.uint16)
+    halves = gpu_rows.widened(cp.asarray(bits.view(np.float16)), np.float32).get()
+    np.testing.assert_array_equal(halves, bits.view(np.float16).astype(np.float32))
+    finite = bits[(bits & 0x7F80) != 0x7F80]
+    floats = (finite.astype(np.uint32) << 16).view(np.float32)  # Subnormals are among them.
+    for stored in finite.view(BFLOAT16), floats:
+        np.testing.assert_array_equal(gpu_rows.widened(cp.asarray(stored)).get(), floats)
+
+
+def test_rows_of_extreme_length_keep_their_cosines(cp):
+    kernel = dg.CosineKernel(cp.asarray(X[:3] * [[1e200], [1e-200], [1]]))
+    np.testing.assert_allclose(kernel.block(), similarity(X[:3]), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("data", "error", "message"),
+    [
+        (
+            np.where(np.arange(70)[:, None] >= 41, np.nan, X),
+            ValueError,
+            "NaN or infinite .* row 41",
+        ),
+        (X * 1e200, ValueError, "length above 1e140"),
+        (X[0], ValueError, "must be 2-D"),
+        (X.astype(complex), ValueError, "complex"),
+    ],
+)
+def test_bad_data_is_named(cp, data, error, message):
+    with pytest.raises(error, match=message):
+        dg.LinearKernel(cp.asarray(data))
+
+
+def test_kernels_without_a_gpu_path_are_refused(cp):
+    for kernel in dg.LinearKernel(sparse.csr_array(X)), dg.CallableKernel([1], lambda i: [1]):
+        with pytest.raises(RuntimeError, match="has no GPU path; pass device='cpu'"):
+            on_gpu(kernel)
+
+
+def test_the_launcher_refuses_what_the_routine_would_misread(cp):
+    rows, out = cp.asarray(X), cp.empty(70)
+    for arguments in (
+        (rows.T, 37, 70, out),
+        (rows, 70, 37, out.astype(np.float32)),
+        (rows, 70, 37, np.empty(70)),
+        (rows, 70.0, 37, out),
+        (rows.astype(np.int64), 70, 37, out),
+    ):
+        with pytest.raises(TypeError, match="measure_rows"):
+            gpu_rows._measure_rows(1, 32, *arguments)
+
+
+def test_running_out_of_memory_names_the_size_and_the_remedy(cp):
+    with pytest.raises(MemoryError, match=r"a table needs 5,000.0 GB of GPU memory.*lower k"):
+        require_gpu_memory(5e12, "a table", "lower k")
+    with pytest.raises(MemoryError, match=r"8,796,093,022,208 bytes.*'cpu'"), running_on(None):
+        cp.empty(2**40)
