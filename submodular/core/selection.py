@@ -1,5 +1,6 @@
 """The result of every selection."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -49,6 +50,12 @@ class Selection:
         With `certify=True`, a proven bound on the best possible value.
     passes : int or None
         For data in files or on a cluster, how many passes were made over it.
+    certificate : str or None
+        What `upper_bound` proves, in words.
+    kernel : str or None
+        The name of the kernel that was used.
+    length_scale : float, (d,) array or None
+        That kernel's length scale, if it has one.
     """
 
     indices: NDArray[np.int64]
@@ -57,6 +64,9 @@ class Selection:
     stop_reason: StopReason
     upper_bound: float | None = None
     passes: int | None = field(default=None, kw_only=True, repr=False)
+    certificate: str | None = field(default=None, kw_only=True, repr=False)
+    kernel: str | None = field(default=None, kw_only=True, repr=False)
+    length_scale: float | NDArray[np.float64] | None = field(default=None, kw_only=True, repr=False)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -74,6 +84,7 @@ class Selection:
         lines = [
             f"{type(self).__name__} of {len(self)}: value {self.value:.6g}{bound}, "
             f"stop reason '{self.stop_reason}'",
+            *([f"Certified: {self.certificate}"] if self.certificate else []),
             f"{'index':>10}{'gain':>14}",
         ]
         for index, gain in zip(self.indices[:_PRINTED_PICKS], self.gains, strict=False):
@@ -115,3 +126,28 @@ class Selection:
                 "for a column of labels use take(column)"
             )
         return frame.index[self.indices]
+
+
+def share_in_words(value: float, bound: float, of: str = "the best possible") -> str | None:
+    """Say what share of a bound a value reaches, rounded down; None where a ratio means nothing.
+
+    >>> share_in_words(99.49, 100)
+    'at least 99.4% of the best possible'
+    """
+    if not 0 <= value <= bound < math.inf:
+        return None
+    tenths = math.floor(1000 * (value / bound)) if bound else 1000
+    return f"at least {tenths / 10:g}% of {of}"
+
+
+def gap_in_words(value: float, bound: float, picks: int) -> str | None:
+    """Say how far a log-determinant can be from the best, rounded up to two digits.
+
+    >>> gap_in_words(-3.0, -2.877, 10)
+    'within 0.013 nats a pick of the best possible'
+    """
+    gap = (bound - value) / max(picks, 1)
+    if not 0 <= gap < math.inf:
+        return None
+    digit = 10.0 ** (math.floor(math.log10(gap)) - 1) if gap > 1e-6 else 1e-6
+    return f"within {math.ceil(gap / digit) * digit:g} nats a pick of the best possible"

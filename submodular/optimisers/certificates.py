@@ -7,10 +7,10 @@ f(S) + Σ_{v ∈ O} f(v | S) / γ. Nor is it worth more than all the eligible it
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.constraints import Constraints, open_items
+from submodular.core.constraints import Constraints, most_in_total, open_items
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.optimisers.run import ROUNDING, best_within_caps
+from submodular.optimisers.run import ROUNDING
 
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
 _WORK_FOR_ALL_PREFIXES = 1e9
@@ -40,7 +40,7 @@ def upper_bound(f: Objective, constraints: Constraints, selection: Selection) ->
     count, size = max(_FEWEST_PREFIXES, int(_WORK_FOR_ALL_PREFIXES / work)), 0
     for end in _prefix_lengths(len(picks), count) if gamma > 0 else ():
         cursor.add(picks[size:end])
-        items, size = open_items(constraints.without(picks[:end]).start()), end
+        items, size = constraints.outsiders(picks[:end]), end
         total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
         bound = min(bound, cursor.value() + total / gamma)
     bound += ROUNDING * abs(bound)
@@ -51,22 +51,3 @@ def _prefix_lengths(size: int, count: int) -> NDArray[np.int64]:
     if size < count:
         return np.arange(size + 1)
     return np.unique((size * np.linspace(0, 1, count) ** 2).astype(np.int64))
-
-
-def most_in_total(
-    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
-) -> float:
-    """Bound the sum of an allowed set's gains, by k with the caps and by the budget."""
-    most = constraints.most_picks
-    if constraints.group.size:
-        total = gains[best_within_caps(constraints, items, gains)[:most]].sum()
-    else:
-        total = np.sort(gains)[max(0, len(gains) - most) :].sum()
-    if constraints.budget is not None:
-        costs = constraints.costs[items]
-        paid = np.flatnonzero(costs > 0)
-        paid = paid[np.argsort(-gains[paid] / costs[paid])]
-        before = costs[paid].cumsum() - costs[paid]
-        shares = np.clip((constraints.budget - before) / costs[paid], 0, 1)
-        total = min(total, gains[costs == 0].sum() + gains[paid] @ shares)
-    return float(total)

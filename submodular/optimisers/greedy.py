@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from submodular.core.checks.arrays import is_on_gpu
-from submodular.core.constraints import Constraints, open_items
+from submodular.core.constraints import Constraints, best_run, open_items
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.optimisers.lazy import lazy_greedy
-from submodular.optimisers.run import Run, best_of, rankings
+from submodular.optimisers.run import Run, wants_all_k
 
 
 def plain_greedy(run: Run, progress: Progress) -> None:
@@ -51,9 +51,14 @@ def greedy_selection(
         if selection is not None:
             return selection
         steps = lazy_greedy if f.submodular else plain_greedy
-    selections = []
-    for by_cost in rankings(constraints):
+
+    def one_run(by_cost: bool) -> Selection:
         run = Run(f, constraints, by_cost)
         steps(run, progress)
-        selections.append(run.selection())
-    return best_of(f, constraints, selections)
+        return run.selection()
+
+    def values(runs: list[Selection]) -> list[float]:
+        by_size = wants_all_k(f, constraints) and len(runs[0]) != len(runs[1])
+        return [len(each) if by_size else each.value for each in runs]
+
+    return best_run(constraints, one_run, values)

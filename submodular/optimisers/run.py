@@ -36,9 +36,7 @@ class Run:
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0
         self.start_value = start_value(self.cursor, constraints)
-        self.costs = NO_FLOATS
-        if by_cost:  # Free items come first, in the order of their gains.
-            self.costs = np.maximum(constraints.costs / (constraints.costs.max() or 1), 1e-100)
+        self.costs = constraints.relative_costs() if by_cost else NO_FLOATS
 
     def ranks(self, items: NDArray[np.int64], gains: NDArray[np.float64]) -> NDArray[np.float64]:
         return _per_cost_of_each(gains, self.costs, items) if self.costs.size else gains

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import NO_FLOATS
-from submodular.core.constraints import Allowance, Constraints, open_items
-from submodular.core.native.compiling import jit
+from submodular.core.constraints import Constraints, allowed_instead
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
@@ -55,7 +54,7 @@ def _swap_each(
     cursor, allowance = f.cursor(len(members), constraints.given), constraints.after(members)
     for position, items in _contenders(cursor, constraints, members, kept):
         member = members[position : position + 1]
-        items = items[_may_replace(allowance, items, member[0])]
+        items = items[allowed_instead(allowance, items, member)]
         gains, current = cursor.gains(items), cursor.gains(member)[0]
         best = gains.max(initial=-np.inf)
         if may_shrink and max(best, current + tolerance) < 0:
@@ -77,7 +76,7 @@ def _contenders(
     one of them. A swap can date those bounds, but the last pass makes none, so it misses nothing.
     """
     f = cursor.objective
-    outsiders = open_items(constraints.without(members).start())
+    outsiders = constraints.outsiders(members)
     longest_screened = -(-len(members) // _RANGES_TO_SCREEN) if f.submodular else 0
     losses = _losses(f, constraints, members) if longest_screened > 2 else NO_FLOATS
     # Each open range's end, and the items that are still in the running within it.
@@ -100,14 +99,6 @@ def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) 
     """Return what each member adds to all the others."""
     cursor, quiet = f.cursor(len(members), constraints.given), Progress(None, False)
     return f(np.append(constraints.given, members)) - values_without_each(cursor, members, quiet)
-
-
-@jit
-def _may_replace(allowance: Allowance, items: Any, member: int) -> NDArray[np.bool_]:
-    allowed = np.empty(len(items), np.bool_)
-    for position in range(len(items)):
-        allowed[position] = allowance.allows_instead(items[position], member)
-    return allowed
 
 
 def _extend(

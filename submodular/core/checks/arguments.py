@@ -19,6 +19,19 @@ def as_count(value: object, name: str, *, minimum: int = 0) -> int:
     return value
 
 
+def as_size(k: object, n: int) -> int | None:
+    """Return `k` as a count. A float between 0 and 1 is a share of `n` rows, and at least one."""
+    if k is None:
+        return None
+    if isinstance(k, numbers.Real) and not isinstance(k, numbers.Integral):
+        if not 0 < float(k) < 1:
+            raise TypeError(
+                f"k must be an integer, or a share of the rows between 0 and 1, got {k!r}"
+            )
+        return max(1, math.floor(float(k) * n + 0.5))
+    return as_count(k, "k")
+
+
 def as_number(
     value: object, name: str, *, minimum: float = -math.inf, maximum: float = math.inf
 ) -> float:

@@ -1,0 +1,43 @@
+"""Which sets are allowed: a size, given and excluded items, limits on groups, and a budget.
+
+Solvers ask these names and read no field of a constraint, so a new one changes only this folder.
+Every constraint only ever removes items as a run goes on, which lazy solvers rely on.
+"""
+
+from submodular.core.constraints.allowance import Allowance, unlimited
+from submodular.core.constraints.bounds import best_allowed, best_shares, fair_sample, most_in_total
+from submodular.core.constraints.budget import best_run
+from submodular.core.constraints.limits import Constraints
+from submodular.core.constraints.parsing import parse_constraints
+from submodular.core.constraints.vectorised import (
+    allowed,
+    allowed_instead,
+    copy_items,
+    counters,
+    gpu_arguments,
+    moved_to,
+    open_items,
+    restricted,
+    with_counters,
+)
+
+__all__ = [
+    "Allowance",
+    "Constraints",
+    "allowed",
+    "allowed_instead",
+    "best_allowed",
+    "best_run",
+    "best_shares",
+    "copy_items",
+    "counters",
+    "fair_sample",
+    "gpu_arguments",
+    "most_in_total",
+    "moved_to",
+    "open_items",
+    "parse_constraints",
+    "restricted",
+    "unlimited",
+    "with_counters",
+]

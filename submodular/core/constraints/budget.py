@@ -1,0 +1,42 @@
+"""Greedy under a budget: the better of a run by gain and a run by gain per cost."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.constraints.limits import Constraints
+
+_TIE = 1e-11  # Values and outlays that agree to this share differ only by rounding.
+
+
+class HasIndices(Protocol):
+    @property
+    def indices(self) -> NDArray[np.int64]: ...
+
+
+R = TypeVar("R", bound=HasIndices | NDArray[np.int64])
+
+
+def best_run(
+    constraints: Constraints,
+    run: Callable[[bool], R],
+    values: Callable[[list[R]], Sequence[float]],
+) -> R:
+    """Return `run(by_cost=False)` or, under a budget, the better of that and `run(True)`.
+
+    Gain per cost alone can spend the budget on crumbs, and the run by gain opens with the best
+    single item. `values` rates the two results. Of equally good ones the cheaper wins.
+    """
+    by_gain = run(False)
+    if constraints.budget is None:
+        return by_gain
+    runs = [by_gain, run(True)]
+    picks = [each if isinstance(each, np.ndarray) else each.indices for each in runs]
+    if np.array_equal(*picks):
+        return by_gain
+    for first, second in values(runs), [-constraints.costs[each].sum() for each in picks]:
+        if abs(second - first) > _TIE * max(abs(first), abs(second)):
+            return runs[int(second > first)]
+    return by_gain
