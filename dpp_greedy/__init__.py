@@ -86,7 +86,7 @@ __getattr__, __dir__ = lazy_exports(
         "dpp_greedy.api.sample": "marginals sample",
         "dpp_greedy.api.select": "select",
         "dpp_greedy.api.spread": "spread",
-        "dpp_greedy.api.table_features": "table_features",
+        "dpp_greedy.api.table_features": "TableFeatures table_features",
         "dpp_greedy.api.warm_up": "warm_up",
         "dpp_greedy.approximate": "Batch Partitioned",
         "dpp_greedy.determinants": "Estimate NotConvergedError chebyshev_error_bound difference_variance_bound han_variance_bound logdet logdet_difference logdet_many logdet_path",  # noqa: E501

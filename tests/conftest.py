@@ -13,12 +13,22 @@ settings.register_profile(
     deadline=None,
     database=None,
     max_examples=40,
-    suppress_health_check=[HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
 
+# Left to itself, a small job would run on whichever engine happened to be ready.
+os.environ.setdefault("DPP_GREEDY_ENGINE", "compiled")
+
 # A shell's background job starts with Ctrl-C ignored, and the tests of it would then never stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(params=["compiled", "array"])
+def engine(request, monkeypatch):
+    """Run a test on each engine."""
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", request.param)
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -60,7 +60,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
         for line in re.findall(r"^dpp-greedy (.*)", source.replace("\\\n", ""), re.MULTILINE):
             arguments = shlex.split(line, comments=True)
             # A command on the reader's own file can only be parsed.
-            if build_parser().parse_args(arguments).file.exists():
+            file = getattr(build_parser().parse_args(arguments), "file", None)
+            if file is not None and file.exists():
                 assert main(arguments) == 0, line
 
 

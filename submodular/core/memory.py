@@ -1,8 +1,5 @@
 """Refuse a job that cannot fit, before anything is allocated."""
 
-import contextlib
-from pathlib import Path
-
 # Asking the system takes longer than a small job does.
 _ALWAYS_FITS = 64 * 2**20
 
@@ -25,11 +22,11 @@ def available_memory() -> int:
     """Return the bytes left under the machine's, the container's and the process's limits."""
     import psutil
 
+    from submodular.core.native.limits import memory_left
+
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
-    with contextlib.suppress(OSError, ValueError):  # No container, or one without a limit.
-        room.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
+    room = [psutil.virtual_memory().available, *memory_left()]
     if psutil.LINUX:
         for resource, spent in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
             limit = process.rlimit(resource)[0]

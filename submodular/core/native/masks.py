@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
-
-from submodular.core.native.compiling import inlined, jitable_in_place
+from submodular.core.native.compiling import inlined, intrinsic, jitable_in_place
+from submodular.core.native.toolchain import cgutils, ir, types
 
 MASK_WIDTH = 32
 

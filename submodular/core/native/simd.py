@@ -3,29 +3,13 @@
 The code is portable LLVM. Only the vector width and the tile's shape follow the processor.
 """
 
-import platform
 from typing import Any
 
-import numba
-from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from submodular.core.native.compiling import intrinsic
+from submodular.core.native.processor import READS_FLOAT16, TILE_ITEMS, TILE_OTHERS, VECTOR_BYTES  # noqa: F401
+from submodular.core.native.toolchain import cgutils, ir, types
 
-_features = numba.config.CPU_FEATURES
-if _features is None:
-    _features = binding.get_host_cpu_features().flatten()
-_enabled = {name[1:] for name in _features.split(",") if name.startswith("+")}
-_arm = platform.machine().lower() in ("aarch64", "arm64")
-
-VECTOR_BYTES = 64 if "avx512f" in _enabled else 32 if "avx" in _enabled else 16
-# A tile's sums must stay in registers, of which there are 32 or 16.
-TILE_ITEMS = 4
-TILE_OTHERS = 4 if _arm or "avx512f" in _enabled else 2
-# Numba has no float16, so it travels as uint16, which here never means anything else.
-READS_FLOAT16 = _arm or "f16c" in _enabled
 STACK_SLOTS = 2048
-
-_I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
 @intrinsic
@@ -33,7 +17,7 @@ def widen(typing: Any, value: Any) -> Any:
     """Convert a stored number to float64."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _convert(builder, args[0], value, _F64)
+        return _convert(builder, args[0], value, ir.DoubleType())
 
     return types.float64(value), generate
 
@@ -43,7 +27,7 @@ def float_from_bits(typing: Any, bits: Any) -> Any:
     """Reinterpret an int64 as a float64."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], _F64)
+        return builder.bitcast(args[0], ir.DoubleType())
 
     return types.float64(types.int64), generate
 
@@ -53,7 +37,7 @@ def stack_memory(typing: Any) -> Any:
     """Return a pointer to `STACK_SLOTS` int32, which last until the calling function returns."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once(builder, _I32, size=STACK_SLOTS)
+        return cgutils.alloca_once(builder, cgutils.int32_t, size=STACK_SLOTS)
 
     return types.CPointer(types.int32)(), generate
 
@@ -71,7 +55,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def bits_above(typing: Any, values: Any, limits: Any, start: Any) -> Any:
     """Return 64 bits that say where, from `start` on, one contiguous vector exceeds another."""
-    vector = ir.VectorType(ir.FloatType() if limits.dtype == types.float32 else _F64, 64)
+    vector = ir.VectorType(ir.FloatType() if limits.dtype == types.float32 else ir.DoubleType(), 64)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def load(kind: Any, array: Any) -> Any:
@@ -79,7 +63,7 @@ def bits_above(typing: Any, values: Any, limits: Any, start: Any) -> Any:
             return _load(builder, data, args[2], kind.dtype, vector, None)
 
         above = builder.fcmp_ordered(">", load(values, args[0]), load(limits, args[1]))
-        return builder.bitcast(above, _I64)
+        return builder.bitcast(above, cgutils.intp_t)
 
     return types.uint64(values, limits, types.int64), generate
 
@@ -93,10 +77,10 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetch
     Positions past the end of `items` or `others` repeat the last one, so `out` needs padding.
     Meanwhile it starts to load the same columns of `fetches` rows, from `items[ahead]` on.
     """
-    scalar = ir.FloatType() if narrow else _F64
-    vector = ir.VectorType(scalar, VECTOR_BYTES // (4 if narrow else 8))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        scalar = ir.FloatType() if narrow else ir.DoubleType()
+        vector = ir.VectorType(scalar, VECTOR_BYTES // (4 if narrow else 8))
         kinds = signature.args
         a, items, i, b, others, j, start, stop, out, ahead = args
         left = _row_addresses(context, builder, kinds[:2], a, items, i, height)
@@ -117,16 +101,16 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetch
                         builder.fadd(builder.load(total), term, flags=["contract"]), total
                     )
 
-        rest = builder.and_(builder.sub(stop, start), _I64(vector.count - 1))
+        rest = builder.and_(builder.sub(stop, start), _i64(vector.count - 1))
         whole = builder.sub(stop, rest)
-        with cgutils.for_range_slice(builder, start, whole, _I64(vector.count)) as (column, _):
+        with cgutils.for_range_slice(builder, start, whole, _i64(vector.count)) as (column, _):
             accumulate(column, None)
-        with builder.if_then(builder.icmp_signed(">", rest, _I64(0))):
+        with builder.if_then(builder.icmp_signed(">", rest, _i64(0))):
             accumulate(whole, _first_lanes(builder, rest, vector.count))
 
         totals = _sum_lanes(builder, [builder.load(total) for total in sums])
         for c in range(width):
-            address = _address(context, builder, kinds[8], out, builder.add(j, _I64(c)), i)
+            address = _address(context, builder, kinds[8], out, builder.add(j, _i64(c)), i)
             _deposit(builder, totals, c * height, height, address, start)
 
     @intrinsic
@@ -138,6 +122,14 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetch
     return tile
 
 
+def _i32(value: int) -> Any:
+    return cgutils.int32_t(value)
+
+
+def _i64(value: int) -> Any:
+    return cgutils.intp_t(value)
+
+
 def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
@@ -145,7 +137,7 @@ def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
 
 def _fetch(builder: Any, address: Any, level: int) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(4 - level), _I32(1))
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _i32(0), _i32(4 - level), _i32(1))
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -157,14 +149,14 @@ def _row_addresses(
     context: Any, builder: Any, kinds: Any, matrix: Any, indices: Any, first: Any, count: int
 ) -> list[Any]:
     array = context.make_array(kinds[1])(context, builder, indices)
-    last = builder.sub(array.nitems, _I64(1))
+    last = builder.sub(array.nitems, _i64(1))
     addresses = []
     for offset in range(count):
-        position = builder.add(first, _I64(offset))
+        position = builder.add(first, _i64(offset))
         position = builder.select(builder.icmp_signed("<", position, last), position, last)
         row = builder.load(builder.gep(array.data, [position]))
         row = context.cast(builder, row, kinds[1].dtype, types.int64)
-        addresses.append(_address(context, builder, kinds[0], matrix, row, _I64(0)))
+        addresses.append(_address(context, builder, kinds[0], matrix, row, _i64(0)))
     return addresses
 
 
@@ -186,24 +178,24 @@ def _load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: A
     """Load one vector. Lanes outside `mask` are 0, and their memory is not touched."""
     is_float = isinstance(stored, types.Float)
     bits = stored.bitwidth
-    element = (ir.FloatType() if bits == 32 else _F64) if is_float else ir.IntType(bits)
+    element = (ir.FloatType() if bits == 32 else ir.DoubleType()) if is_float else ir.IntType(bits)
     raw = ir.VectorType(element, vector.count)
     address = builder.bitcast(builder.gep(row, [column]), raw.as_pointer())
     if mask is None:
         value = builder.load(address, align=1)
     else:
         name = f"llvm.masked.load.v{raw.count}{'f' if is_float else 'i'}{bits}.p0"
-        value = _call(builder, name, raw, address, _I32(1), mask, raw(None))
+        value = _call(builder, name, raw, address, _i32(1), mask, raw(None))
     return _convert(builder, value, stored, vector)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+    return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
-    numbers = ir.VectorType(_I32, lanes)
-    limit = builder.insert_element(numbers(None), builder.trunc(count, _I32), _I32(0))
+    numbers = ir.VectorType(cgutils.int32_t, lanes)
+    limit = builder.insert_element(numbers(None), builder.trunc(count, cgutils.int32_t), _i32(0))
     limits = _shuffle(builder, limit, limit, [0] * lanes)
     return builder.icmp_signed("<", numbers(list(range(lanes))), limits)
 
@@ -231,9 +223,9 @@ def _deposit(builder: Any, totals: Any, first: int, count: int, address: Any, st
     which, lane = divmod(first, totals[0].type.count)
     following = totals[min(which + 1, len(totals) - 1)]
     sums = _shuffle(builder, totals[which], following, list(range(lane, lane + count)))
-    wide = ir.VectorType(_F64, count)
+    wide = ir.VectorType(ir.DoubleType(), count)
     address = builder.bitcast(address, wide.as_pointer())
-    fresh = builder.icmp_signed("==", start, _I64(0))
+    fresh = builder.icmp_signed("==", start, _i64(0))
     earlier = builder.select(fresh, wide(None), builder.load(address, align=1))
     sums = _convert(builder, sums, types.float32, wide)
     builder.store(builder.fadd(earlier, sums), address, align=1)

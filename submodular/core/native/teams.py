@@ -7,15 +7,15 @@ helper that has not arrived.
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import compiled_methods, jitable
-from submodular.core.native.threads import thread_count, thread_pool
+from submodular.core.native.compiling import compiled_methods, intrinsic, jitable
+from submodular.core.native.threads import free_threads, start_helper, thread_count
+from submodular.core.native.toolchain import Symbol, types
 
 T = TypeVar("T")
 
@@ -65,10 +65,10 @@ def with_crew(
     seats = min(most_seats, int(step_work // _LEAST_PART))
     if seats < 2 or steps * step_work < _LEAST_CALL:
         return routine(new_crew(1), 0)
-    crew = new_crew(min(seats, thread_count()))
+    crew = new_crew(free_threads(min(seats, thread_count())))
     try:
         for seat in range(1, crew.seats):
-            thread_pool().submit(routine, crew, seat)
+            start_helper(partial(routine, crew, seat))
         return routine(crew, 0)
     finally:
         crew.counts[_DISMISSED] = 1
@@ -108,6 +108,5 @@ def _exchange(typing: Any, counts: Any, which: Any, old: Any, new: Any) -> Any:
     return types.boolean(counts, types.int64, types.int64, types.int64), generate
 
 
-_yield_core = types.ExternalFunction(
-    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
-)
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+_yield_core = Symbol(lambda: types.ExternalFunction(_YIELD, types.int32()))

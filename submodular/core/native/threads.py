@@ -7,11 +7,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from queue import SimpleQueue
 from typing import Any, TypeVar
-
-import numba
-from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 _NOTHING: Any = object()
@@ -23,6 +22,11 @@ _LEAST_SHARED_WORK = 5_000_000
 # A task this long ends within a fraction of a second, so that Ctrl-C is prompt.
 _MOST_WORK_PER_TASK = 500_000_000
 
+# One token for each call that is running, in any thread.
+callers: set[object] = set()
+_tasks: SimpleQueue[Callable[[], object]] = SimpleQueue()
+_helpers: list[threading.Thread] = []
+
 
 def thread_count() -> int:
     """Return how many threads to use.
@@ -30,10 +34,15 @@ def thread_count() -> int:
     `NUMBA_NUM_THREADS` decides if it is set. Otherwise the limit on BLAS applies, as set by
     `OMP_NUM_THREADS`, `threadpoolctl` or joblib, up to the number of usable cores.
     """
-    cores = numba.config.NUMBA_NUM_THREADS
+    cores = _most_threads()
     if "NUMBA_NUM_THREADS" in os.environ:
         return cores
     return max(1, min([cores, *(library.num_threads or cores for library in _blas_libraries())]))
+
+
+def free_threads(wanted: int) -> int:
+    """Return how many threads one call should occupy, given the calls that run beside it."""
+    return max(1, min(wanted, _most_threads() // max(1, len(callers))))
 
 
 def map_ranges(task: Callable[[int, int], T], size: int, work: float) -> list[T]:
@@ -62,6 +71,7 @@ def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
 def for_each(task: Callable[[T], None], inputs: Iterator[T], threads: int) -> None:
     """Call `task` on each input. The threads, this one among them, take turns to fetch one."""
     turn, is_over = threading.Lock(), False
+    errors: list[BaseException] = []
 
     def drain() -> None:
         nonlocal is_over
@@ -75,26 +85,67 @@ def for_each(task: Callable[[T], None], inputs: Iterator[T], threads: int) -> No
         finally:
             is_over = True  # After an error or Ctrl-C, the other threads stop too.
 
-    helpers = [thread_pool().submit(drain) for _ in range(threads - 1)]
+    def help_out(at_work: "threading.Lock") -> None:
+        with at_work:
+            try:
+                drain()
+            except BaseException as error:
+                errors.append(error)
+
+    helpers = [threading.Lock() for _ in range(free_threads(threads) - 1)]
     try:
+        for at_work in helpers:
+            start_helper(functools.partial(help_out, at_work))
         drain()
     finally:
-        # Never wait for a helper that has not started: the pool may be busy with our caller.
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        is_over = True
+        # This waits only for helpers that have started: the pool may be busy with our caller.
+        for at_work in helpers:
+            with at_work:
+                pass
+    if errors:
+        raise errors[0]
+
+
+def start_helper(task: Callable[[], object]) -> None:
+    """Offer a task to the pool. It may run late or never, and its errors are dropped."""
+    if len(_helpers) < _most_threads():
+        # As daemons they also serve a thread that outlives the main one, unlike an executor's.
+        helper = threading.Thread(target=_serve, args=(_tasks,), name="dpp-greedy", daemon=True)
+        with suppress(RuntimeError):  # No more threads are allowed.
+            helper.start()
+            _helpers.append(helper)
+    if _helpers:
+        _tasks.put(functools.partial(copy_context().run, task))
+
+
+def _serve(tasks: SimpleQueue[Callable[[], object]]) -> None:
+    while True:
+        with suppress(BaseException):
+            tasks.get()()
+
+
+@functools.cache
+def _most_threads() -> int:
+    from submodular.core.native.limits import usable_cores
+
+    asked = os.environ.get("NUMBA_NUM_THREADS", "")
+    return max(1, int(asked)) if asked.isdecimal() else usable_cores()
 
 
 @functools.cache
 def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@functools.cache
-def thread_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="dpp-greedy")
+def _forget_threads() -> None:
+    global _tasks
+    _tasks = SimpleQueue()
+    _helpers.clear()
+    callers.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=thread_pool.cache_clear)
+    os.register_at_fork(after_in_child=_forget_threads)

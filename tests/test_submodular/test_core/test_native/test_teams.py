@@ -1,14 +1,14 @@
-import numba
 import numpy as np
 import pytest
 
+from submodular.core.native.compiling import jit
 from submodular.core.native.teams import new_crew, with_crew
 from submodular.core.native.threads import map_tasks
 
 STEPS = 2000
 
 
-@numba.njit(nogil=True)
+@jit
 def count_parts(counts, crew, seat):
     """Return whether each step found all its parts done exactly once."""
     for step in range(1 if seat else STEPS):
