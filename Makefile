@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs test-install bench bench-scaling gpu test-detectors bench-detectors
+.PHONY: demo test lint docs test-install test-lowest bench bench-scaling gpu test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
@@ -21,6 +21,15 @@ docs: $(VENV)/with-docs
 
 test-install:
 	tests/install/check.sh 3.11 3.13
+
+# The tests, on the lowest versions that pyproject.toml allows. Those need Python 3.11 or 3.12.
+LOWEST_VENV ?= .venv-lowest
+
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/python tests/install/lowest.py > $(LOWEST_VENV)/lowest.txt
+	$(LOWEST_VENV)/bin/pip install --quiet --constraint $(LOWEST_VENV)/lowest.txt --editable ".[test]"
+	$(LOWEST_VENV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.selection

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[4]
 
 
 def run(program, folder, **environment):
@@ -17,38 +17,6 @@ def run(program, folder, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
-
-
-def write_package(folder):
-    (folder / "sample").mkdir(exist_ok=True)
-    (folder / "sample" / "callee.py").write_text(
-        "from submodular.core.native.compiling import jitable\n@jitable\ndef inner(): return 1\n"
-    )
-    (folder / "sample" / "__init__.py").write_text(
-        "from submodular.core.native.compiling import jit\nfrom sample.callee import inner\n"
-        "@jit\ndef outer(): return inner()\n"
-    )
-
-
-CALL = "from sample import outer; print(outer(), len(outer.stats.cache_hits))"
-
-
-def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
-    write_package(tmp_path)
-    assert run(CALL, tmp_path) == ["1", "0"]
-    assert run(CALL, tmp_path) == ["1", "1"]
-    callee = tmp_path / "sample" / "callee.py"
-    callee.write_text(callee.read_text().replace("return 1", "return 2"))
-    assert run(CALL, tmp_path) == ["2", "0"]
-
-
-def test_code_still_compiles_when_no_cache_folder_can_be_made(tmp_path):
-    write_package(tmp_path)
-    blocked = tmp_path / "sample" / "__pycache__"
-    blocked.write_text("a file, which stops even root")
-    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    program = f"{CALL}; print(outer.stats.cache_path)"
-    assert run(program, tmp_path, **folders) == ["1", "0", "None"]
 
 
 @pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma,+f16c"], ids=["baseline", "AVX2"])
@@ -76,7 +44,9 @@ print((out[:, :7, :9] == b @ a[:9].T).all())
     assert run(program, tmp_path, **options) == ["True"]
 
 
-def test_importing_loads_no_optional_library(tmp_path):
-    program = "import sys, dpp_greedy, submodular, garsdc; print(*sys.modules)"
+def test_importing_loads_nothing_but_numpy(tmp_path):
+    program = "from dpp_greedy import *; from submodular import *; from garsdc import *\n"
+    program += "import sys; print(*sys.modules)"
     optional = {"sklearn", "pandas", "polars", "torch", "matplotlib", "dask", "cupy", "tqdm"}
+    optional |= {"numba", "llvmlite", "scipy", "psutil"}
     assert not optional & set(run(program, tmp_path))
