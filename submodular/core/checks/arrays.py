@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
 
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
@@ -170,7 +171,11 @@ def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
         return array.copy(order="C")
     copy, bits = np.empty(array.shape, array.dtype), f"u{array.itemsize}"
     turn = partial(_transpose, read_only(array.T.view(bits)), copy.view(bits))
-    map_ranges(turn, max(array.shape), 16 * array.size)
+    either(
+        lambda: map_ranges(turn, max(array.shape), 16 * array.size),
+        lambda: np.copyto(copy, array),
+        array.size / 3e8,
+    )
     return copy
 
 

@@ -1,4 +1,4 @@
-// Reading stored rows: their lengths, wider copies, and distance kernels.
+// Reading stored rows: their lengths, wider copies, and distances.
 
 // A warp for each row. The length is not finite if any value is not.
 template <typename T>
@@ -38,22 +38,13 @@ __global__ void widen_values(const T* values, int64 count, float* narrow, double
     else wide[place] = widen(values[place]);
 }
 
-// Matérn's function of smoothness nu; infinity gives the RBF kernel, and 0 the square itself.
-__device__ inline double from_square(double square, double nu) {
-    if (nu == 0) return square;
-    if (nu == infinity()) return exp(-0.5 * square);
-    const double r = fmin(sqrt(2 * nu * square), 1e3);
-    return (1 + r * ((nu > 1 ? 1.0 : 0.0) + r * (nu > 2 ? 1.0 / 3 : 0.0))) * exp(-r);
-}
-
 constexpr int SIDE = 16, EACH = 4, TILE = SIDE * EACH;
 
 // out[item, anchor], a TILE × TILE square for each block of SIDE × SIDE threads.
 // Differences are taken first, so data far from the origin loses no precision.
 template <typename T>
-__global__ void distance_entries(const T* rows, int64 count, const double* anchors,
-                                 int64 anchor_count, int64 d, double inverse_square_length,
-                                 double nu, double* out) {
+__global__ void squared_distances(const T* rows, int64 count, const double* anchors,
+                                  int64 anchor_count, int64 d, double* out) {
     __shared__ double ours[SIDE][TILE + 1], theirs[SIDE][TILE + 1];
     const int64 tiles_across = (anchor_count + TILE - 1) / TILE;
     const int64 first_item = blockIdx.x / tiles_across * TILE;
@@ -87,8 +78,7 @@ __global__ void distance_entries(const T* rows, int64 count, const double* ancho
             const int64 item = first_item + down + SIDE * i;
             const int64 anchor = first_anchor + across + SIDE * j;
             if (item < count && anchor < anchor_count)
-                out[item * anchor_count + anchor] =
-                    from_square(inverse_square_length * squares[i][j], nu);
+                out[item * anchor_count + anchor] = squares[i][j];
         }
     }
 }

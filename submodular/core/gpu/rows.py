@@ -1,6 +1,7 @@
 """A matrix as the GPU reads it: held there if it fits, and otherwise streamed in blocks."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse
+from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse, to_host
 from submodular.core.gpu.launching import STORED_TYPES, THREADS, Routine
 from submodular.core.gpu.runtime import (
     BFLOAT16,
@@ -18,12 +19,13 @@ from submodular.core.gpu.runtime import (
     refuse_on_gpu,
     running_on,
     stored_dtype,
+    uses_gpu,
 )
 
 _SOURCE = Path(__file__).with_suffix(".cu")
 _measure_rows = Routine(_SOURCE, "measure_rows", STORED_TYPES)
 _widen_values = Routine(_SOURCE, "widen_values", STORED_TYPES)
-_distance_entries = Routine(_SOURCE, "distance_entries", STORED_TYPES)
+_squared_distances = Routine(_SOURCE, "squared_distances", STORED_TYPES)
 
 _WARP, _TILE = 32, 64
 # What one block may take, of the host's memory in passing and of the GPU's as working space.
@@ -46,6 +48,7 @@ class GpuRows:
     """
 
     is_cuda = True
+    _steps: tuple[Callable[[Any], Any], ...] = ()  # what `mapped` does to rows that stream
 
     def __init__(self, data: Any, name: str, *, is_stored: bool = False) -> None:
         """With `is_stored`, the data has been through `as_gpu_array` already."""
@@ -88,16 +91,43 @@ class GpuRows:
                 yield start + first, whole[first : first + step]
 
     def take(self, items: Any) -> Any:
-        """Return these rows, for indices on the GPU."""
+        """Return these rows."""
+        with running_on(self.device):
+            if self.held is not None:
+                return self.held[cupy().asarray(items)]
+            host, indices = self._host, to_host(items)
+            return self._upload(host[indices] if type(host) is np.ndarray else host.take(indices))
+
+    def mapped(self, function: Callable[[Any], Any]) -> "GpuRows":
+        """Return the rows that a function makes of these, each on its own."""
         if self.held is not None:
-            return self.held[items]
-        host, indices = self._host, items.get()
-        return as_gpu_array(host[indices] if type(host) is np.ndarray else host.take(indices), "")
+            return GpuRows(cupy().ascontiguousarray(function(self.held)), self.name, is_stored=True)
+        rows, example = copy.copy(self), function(self.take(np.arange(1)))
+        rows._steps, rows.dtype = (*self._steps, function), example.dtype
+        rows.shape = self.shape[0], example.shape[1]
+        return rows
+
+    def squared_norms(self) -> Any:
+        """Return every row's squared length, which is not finite if any of its values is not."""
+        norms = cupy().empty(self.shape[0])
+        for start, block in self.blocks():
+            norms[start : start + len(block)] = row_lengths(block) ** 2
+        return norms
+
+    @property
+    def compiled(self) -> Any:
+        return self  # LEGACY: becomes refuse_on_gpu("what was asked of this kernel")
+
+    def _upload(self, block: NDArray[Any]) -> Any:
+        rows = as_gpu_array(block, self.name)
+        for step in self._steps:
+            rows = cupy().ascontiguousarray(step(rows))
+        return rows
 
     def _uploads(self) -> Iterator[tuple[int, Any]]:
         with closing(self._host_blocks()) as blocks:
             for start, block in blocks:
-                yield start, as_gpu_array(block, self.name)
+                yield start, self._upload(block)
 
     def _host_blocks(self) -> Any:
         host: NDArray[Any] = self._host
@@ -106,6 +136,11 @@ class GpuRows:
         size = min(_UPLOAD_BYTES, free_gpu_memory() // 8)
         step = max(1, size // max(1, self.shape[1] * self.dtype.itemsize))
         return ((start, host[start : start + step]) for start in range(0, len(host), step))
+
+
+def on_device(data: Any, name: str, device: object) -> Any:
+    """Return a matrix as `GpuRows` if the call runs on the GPU, and otherwise on the host."""
+    return GpuRows(data, name) if uses_gpu(device, data) else to_host(data)
 
 
 def row_lengths(rows: Any) -> Any:
@@ -126,11 +161,16 @@ def widened(values: Any, dtype: Any = np.float64) -> Any:
     return out
 
 
-def distance_entries(rows: Any, anchors: Any, length_scale: float, nu: float) -> Any:
-    """Return the kernel between stored rows and float64 anchors; for nu = 0, squared distances."""
-    count, anchor_count = len(rows), len(anchors)
-    out = cupy().empty((count, anchor_count))
+def squared_distances(rows: Any, anchors: Any) -> Any:
+    """Return them between stored rows and float64 anchors."""
+    cp, count, anchor_count = cupy(), len(rows), len(anchors)
+    rows, anchors = cp.ascontiguousarray(rows), cp.ascontiguousarray(anchors)
+    out = cp.empty((count, anchor_count))
     tiles = -(-count // _TILE) * -(-anchor_count // _TILE)
-    sizes = count, anchors, anchor_count, rows.shape[1]
-    _distance_entries(tiles, THREADS, rows, *sizes, length_scale**-2, nu, out)
+    _squared_distances(tiles, THREADS, rows, count, anchors, anchor_count, rows.shape[1], out)
     return out
+
+
+def distance_entries(rows: Any, anchors: Any, length_scale: float, nu: Any) -> Any:  # LEGACY
+    squares = squared_distances(rows, anchors)
+    return nu.of_square(squares * length_scale**-2) if nu else squares

@@ -25,7 +25,7 @@ def uses_gpu(device: object, data: object) -> bool:
     return True
 
 
-def on_device(data: Any, name: str, device: object) -> Any:
+def on_device(data: Any, name: str, device: object) -> Any:  # LEGACY: see rows.py
     """Return a matrix as `GpuRows` if the call runs on the GPU, and otherwise on the host."""
     if device is None and type(data) is np.ndarray:
         return data

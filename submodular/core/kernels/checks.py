@@ -2,21 +2,22 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import largest, require_finite, smallest
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.blocks import Array, Indices, widened
 from submodular.core.kernels.entries import StoredEntries
-from submodular.core.kernels.rows import READ_COST, SparseRows, entry_hash
+from submodular.core.kernels.rows import READ_COST, SparseRows, entry_hash, sparse_rows
 from submodular.core.native.compiling import jit, jit_in_place
+from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges
 
-if TYPE_CHECKING:
-    from submodular.core.kernels.matrices import CallableKernel, MatrixKernel
-
+_ENTRIES_PER_CHECK = 2**21
 _STRIP = 16
 
 
@@ -37,9 +38,7 @@ def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -
     return diagonal
 
 
-def check_rows(
-    kernel: "MatrixKernel | CallableKernel", entries: StoredEntries, items: NDArray[np.int64]
-) -> None:
+def check_rows(kernel: Kernel, entries: StoredEntries, items: Indices) -> None:
     """Check the stored rows of `items`, and that the block between them is symmetric."""
     items = np.sort(items)
     roots, slack = entry_roots(kernel), entry_slack(kernel)
@@ -55,16 +54,57 @@ def check_rows(
             refuse_entry(kernel, row, column, value, mirror)
 
 
-def check_sparse(kernel: "MatrixKernel", rows: SparseRows) -> None:
+def check_rows_on_arrays(kernel: Kernel, items: Indices) -> None:
+    """Like `check_rows` for sorted items, with no compiler. It fetches the rows itself."""
+    xp, slack = kernel.xp, entry_slack(kernel)
+    step = max(1, _ENTRIES_PER_CHECK // max(1, kernel.n))
+    with kernel.on_its_device(), np.errstate(invalid="ignore"):
+        roots, everyone = xp.asarray(entry_roots(kernel)), xp.arange(kernel.n)
+        chosen = xp.asarray(items)
+        # A callback's rows are dear, so what the test of symmetry needs of them is kept.
+        between = np.empty((len(items) if kernel.reads_by_row else 0, len(items)))
+
+        def refuse_unless(is_good: Array, rows: Array, columns: Array) -> None:
+            if not bool(is_good.all()):
+                i, j = divmod(int(is_good.argmin()), len(columns))
+                pair = xp.concatenate([rows[i : i + 1], columns[j : j + 1]])
+                (_, value), (mirror, _) = kernel.base_block(pair, pair).tolist()
+                refuse_entry(kernel, int(pair[0]), int(pair[1]), value, mirror)
+
+        spans = [slice(first, first + step) for first in range(0, len(items), step)]
+        for span in spans:
+            some = chosen[span]
+            if kernel.reads_by_row:
+                values = kernel.base_block(some, everyone)
+                between[span] = values[:, items]
+            else:
+                values = widened(kernel.data.take(some))
+            refuse_unless(abs(values) <= (1 + slack) * roots[some][:, None] * roots, some, everyone)
+        for span in spans:
+            some = chosen[span]
+            if kernel.reads_by_row:
+                gaps = between[span] - between[:, span].T
+            else:
+                gaps = kernel.base_block(some, chosen) - kernel.base_block(chosen, some).T
+            refuse_unless(abs(gaps) <= slack * roots[some][:, None] * roots[chosen], some, chosen)
+
+
+def check_sparse(kernel: Kernel) -> None:
     """Check every entry of a sparse matrix."""
-    if seems_sound(kernel, rows):
+    matrix = kernel.matrix
+    if either(lambda: seems_sound(kernel, sparse_rows(matrix)), lambda: False, matrix.nnz / 3e7):
         return
-    row, column = _first_bad_sparse(rows, entry_roots(kernel), entry_slack(kernel))
-    if row >= 0:
-        refuse_entry(kernel, row, column, kernel.matrix[row, column], kernel.matrix[column, row])
+    roots, slack, faults = entry_roots(kernel), entry_slack(kernel), []
+    for entries, limit in (matrix.tocoo(), 1 + slack), ((matrix - matrix.T).tocoo(), slack):
+        is_good = abs(entries.data) <= limit * roots[entries.row] * roots[entries.col]
+        if not is_good.all():
+            faults.append((int(entries.row[is_good.argmin()]), int(entries.col[is_good.argmin()])))
+    if faults:
+        row, column = min(faults)
+        refuse_entry(kernel, row, column, matrix[row, column], matrix[column, row])
 
 
-def seems_sound(kernel: "MatrixKernel", data: NDArray[Any] | SparseRows) -> bool:
+def seems_sound(kernel: Kernel, data: Any) -> bool:
     """Say whether no entry is oversized and the matrix is exactly symmetric.
 
     This reads the rows in order, which is far quicker than finding each entry's mirror image. It
@@ -81,13 +121,12 @@ def seems_sound(kernel: "MatrixKernel", data: NDArray[Any] | SparseRows) -> bool
     return not oversized and imbalance % 2**64 == 0
 
 
-def refuse_entry(kernel: Any, row: int, column: int, value: float, mirror: float) -> NoReturn:
+def refuse_entry(kernel: Kernel, row: int, column: int, value: float, mirror: float) -> NoReturn:
     """Say what is wrong with an entry, given its mirror image across the diagonal."""
     name, roots = kernel.name, entry_roots(kernel)
     if not (math.isfinite(value) and math.isfinite(mirror)):
-        matrix = getattr(kernel, "matrix", None)
-        if matrix is not None:
-            require_finite(matrix, name)
+        if kernel.matrix is not None and not kernel.is_cuda:
+            require_finite(kernel.matrix, name)
         raise ValueError(f"{name} has a NaN or infinite value in row {row}, column {column}")
     if abs(value - mirror) > entry_slack(kernel) * roots[row] * roots[column]:
         raise ValueError(
@@ -100,9 +139,9 @@ def refuse_entry(kernel: Any, row: int, column: int, value: float, mirror: float
     )
 
 
-def refuse_negative_variance(kernel: object, item: int, others: int) -> NoReturn:
+def refuse_negative_variance(kernel: Kernel, item: int, others: int) -> NoReturn:
     raise ValueError(
-        f"{getattr(kernel, 'name', 'L')} is not positive semidefinite: "
+        f"{kernel.name} is not positive semidefinite: "
         f"row {item} has a negative variance given {others} other rows"
     )
 
@@ -112,7 +151,7 @@ def entry_slack(kernel: Any) -> float:
     return max(1e-4, 8 * kernel.precision)
 
 
-def entry_roots(kernel: Any) -> NDArray[np.float64]:
+def entry_roots(kernel: Kernel) -> NDArray[np.float64]:
     """Return square roots of the diagonal, lifted clear of the rounding in a zero entry."""
     diagonal, ridge = kernel.base_diagonal, kernel.ridge
     return np.sqrt(diagonal + (ridge + kernel.precision * (largest(diagonal) + ridge)))
@@ -179,22 +218,3 @@ def _screen_sparse(rows: Any, roots: Any, slack: float, start: int, stop: int) -
             pair = min(row, column) * len(roots) + max(row, column)
             imbalance += ((column > row) - (column < row)) * entry_hash(pair, value)
     return oversized, imbalance
-
-
-@jit
-def _first_bad_sparse(rows: SparseRows, roots: Any, slack: float) -> tuple[int, int]:
-    nonzeros, column_of, row_start = rows
-    # Rows are visited in order, so each row's mirror images are met in order too.
-    cursor = row_start.copy()
-    for row in range(len(roots)):
-        for entry in range(row_start[row], row_start[row + 1]):
-            column, value = np.int64(column_of[entry]), nonzeros[entry]
-            at, stop = cursor[column], row_start[column + 1]
-            while at < stop and column_of[at] < row:
-                at += 1
-            cursor[column] = at
-            mirror = nonzeros[at] if at < stop and column_of[at] == row else 0.0
-            size = roots[row] * roots[column]
-            if not (abs(value) <= (1 + slack) * size and abs(value - mirror) <= slack * size):
-                return row, int(column)
-    return -1, -1

@@ -1,19 +1,23 @@
 """Each kind of kernel as compiled code sees it: one method that computes a block of entries.
 
 `fill_block(items, others, out)` sets `out[j, i]` to K[others[j], items[i]], without qualities
-or a ridge. `out` comes from `pairs.pair_buffer`.
+or a ridge. `out` comes from `pairs.pair_buffer`. Kernels on features also have
+`fill_between(items, theirs, others, out)`, where `others` are items of the entries `theirs`.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.kernels.pairs import pair_buffer
+from submodular.core.kernels.profiles import Profile
 from submodular.core.kernels.rows import Rows, SparseRows, find_sorted
-from submodular.core.native.compiling import compiled_methods
-from submodular.core.native.elementary import decay
+from submodular.core.native.compiling import compiled_methods, jit
 from submodular.core.native.simd import widen
+from submodular.core.native.threads import map_ranges
+
+_BLOCK_ROWS, _BLOCK_COLUMNS = 32, 256
 
 
 @compiled_methods
@@ -48,36 +52,64 @@ class ProductEntries(NamedTuple):
     row_scale: NDArray[np.float64]  # (n,)
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
-        self.rows.inner_products(items, others, out)
+        self.fill_between(items, self, others, out)
+
+    def fill_between(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
+        self.rows.products_with(items, theirs.rows, others, out)
         for j in range(len(others)):
-            scale = self.row_scale[others[j]]
+            scale = theirs.row_scale[others[j]]
             for i in range(len(items)):
                 out[j, i] *= scale * self.row_scale[np.uint64(items[i])]
 
 
 @compiled_methods
-class DistanceEntries(NamedTuple):
+class RadialEntries(NamedTuple):
     rows: Rows
     inverse_square_length: float
-    nu: float  # Matérn's smoothness; infinity gives the RBF kernel
+    profile: Profile
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
         self.fill_against(items, self.rows, others, out)
 
-    def fill_against(self, items: Any, theirs: Rows, others: Any, out: Any) -> None:
+    def fill_between(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
+        self.fill_against(items, theirs.rows, others, out)
+
+    def fill_against(self, items: Any, theirs: Rows, others: Any, out: Any) -> None:  # LEGACY
         """Like `fill_block`, where `others` are rows of `theirs`."""
         self.rows.distances_to(items, theirs, others, out)
-        scale, nu = self.inverse_square_length, self.nu
-        linear, quadratic = (1.0 if nu > 1 else 0.0), (1 / 3 if nu > 2 else 0.0)
+        scale, profile = self.inverse_square_length, self.profile
         for j in range(len(others)):
             row = out[j]
-            if nu == np.inf:
-                for i in range(len(items)):
-                    row[i] = decay(0.5 * scale * row[i])
-            else:
-                for i in range(len(items)):
-                    r = min(math.sqrt(2 * nu * scale * row[i]), 1e3)
-                    row[i] = (1 + r * (linear + r * quadratic)) * decay(r)
+            for i in range(len(items)):
+                row[i] = profile.of_square(scale * row[i])
 
 
-Entries = StoredEntries | SparseEntries | ProductEntries | DistanceEntries
+Entries = StoredEntries | SparseEntries | ProductEntries | RadialEntries
+DistanceEntries = RadialEntries  # LEGACY
+
+
+def fill_entries(
+    entries: Entries, rows: NDArray[np.int64], columns: NDArray[np.int64], entry_cost: float
+) -> NDArray[np.float64]:
+    """Return K[rows, columns], computed on several threads."""
+    block = np.empty((len(rows), len(columns)))
+    map_ranges(
+        lambda start, stop: _fill(entries, rows, columns, start, stop, block),
+        len(columns),
+        block.size * entry_cost,
+    )
+    return block
+
+
+@jit
+def _fill(entries: Entries, rows: Any, columns: Any, start: int, stop: int, block: Any) -> None:
+    buffer = pair_buffer(_BLOCK_ROWS, _BLOCK_COLUMNS)
+    for left in range(start, stop, _BLOCK_COLUMNS):
+        items = columns[left : min(left + _BLOCK_COLUMNS, stop)]
+        for top in range(0, len(rows), _BLOCK_ROWS):
+            others = rows[top : top + _BLOCK_ROWS]
+            entries.fill_block(items, others, buffer)
+            for j in range(len(others)):
+                target = block[top + j, left:]
+                for i in range(len(items)):
+                    target[i] = buffer[j, i]

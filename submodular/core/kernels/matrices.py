@@ -5,24 +5,34 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from submodular.core.checks.arrays import as_matrix, as_real_array, as_vector, is_sparse
-from submodular.core.kernels.base import DataKernel, Kernel
+from submodular.core.checks.arrays import (
+    as_real_array,
+    as_vector,
+    is_on_gpu,
+    is_sparse,
+    to_host,
+)
+from submodular.core.gpu.rows import GpuRows
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.blocks import Array, Indices, Matrix, dense, stored_rows, widened
 from submodular.core.kernels.checks import (
     check_diagonal,
     check_rows,
+    check_rows_on_arrays,
     check_sparse,
     refuse_entry,
     seems_sound,
 )
 from submodular.core.kernels.entries import Entries, SparseEntries, StoredEntries
 from submodular.core.kernels.rows import compiled_view, sparse_rows
+from submodular.core.native.engine import either
 
 CHECKED_WHOLE = 256
 
 
-class MatrixKernel(DataKernel):
+class MatrixKernel(Kernel):
     """A dense or sparse positive semidefinite matrix K, with qualities or a ridge.
 
     The diagonal is checked at once, and so is all of a sparse matrix. A dense one is checked
@@ -41,46 +51,80 @@ class MatrixKernel(DataKernel):
     """
 
     def __init__(
-        self, matrix: Any, *, quality: ArrayLike | None = None, ridge: float = 0.0, name: str = "L"
+        self,
+        matrix: Matrix,
+        *,
+        quality: ArrayLike | None = None,
+        ridge: float = 0.0,
+        name: str = "L",
     ) -> None:
-        is_dense = not is_sparse(matrix)
-        matrix = as_real_array(matrix, name) if is_dense else matrix
-        self.name = name
-        self.precision = _precision(matrix.dtype)
-        self.matrix = matrix = as_matrix(matrix, name)
-        require_square(matrix.shape, name)
-        diagonal = check_diagonal(matrix.diagonal().astype(np.float64), name, self.precision)
-        super().__init__(diagonal, quality, ridge)
-        if not is_dense:
-            check_sparse(self, sparse_rows(matrix))
-        elif not matrix.flags.forc:
-            self.matrix = matrix.copy()
+        self.name, self.is_cuda, self.is_sparse = name, is_on_gpu(matrix), is_sparse(matrix)
+        if not (self.is_cuda or self.is_sparse):
+            matrix = as_real_array(matrix, name)
+        self.data = data = stored_rows(matrix, name)
+        require_square(data.shape, name)
+        if isinstance(data, GpuRows):
+            self.matrix, self.precision = data, data.precision
+            with self.on_its_device():
+                parts = [widened(rows.diagonal(start)).get() for start, rows in data.blocks()]
+            diagonal = np.concatenate([np.empty(0), *parts])
+        else:
+            if not (self.is_sparse or data.held.flags.forc):
+                self.data = stored_rows(data.held.copy(), name)
+            self.matrix, self.precision = self.data.held, _precision(matrix.dtype)
+            diagonal = self.matrix.diagonal().astype(np.float64)
+        super().__init__(check_diagonal(diagonal, name, self.precision), quality, ridge)
+        if self.is_sparse:
+            check_sparse(self)
 
     def entries(self) -> Entries:
-        if is_sparse(self.matrix):
+        if self.is_sparse:
             return SparseEntries(sparse_rows(self.matrix))
         by_rows = self.matrix if self.matrix.flags.c_contiguous else self.matrix.T
         return StoredEntries(compiled_view(by_rows), np.arange(self.n))
 
-    def check(self, items: NDArray[np.int64] | None = None) -> None:
+    def anchors(self, items: Array, dtype: DTypeLike = np.float64) -> Array:
+        return items
+
+    def against(self, rows: Matrix, items: Array | slice, anchors: Array) -> Array:
+        return dense(widened(rows[:, anchors]))
+
+    def base_product(self, vectors: Array) -> Array:
+        product = self.xp.empty(vectors.shape)
+        for start, rows in self.data.blocks(0 if self.data.dtype == np.float64 else 8 * self.n):
+            product[start : start + rows.shape[0]] = widened(rows) @ vectors
+        return product
+
+    def check(self, items: Indices | None = None) -> None:
         """Raise `ValueError` unless these items' rows are finite, and could be a kernel's.
 
         The block between the items must be symmetric. None means every item.
         """
-        entries = self.entries()
-        if isinstance(entries, StoredEntries) and not (
-            items is None and seems_sound(self, entries.table)
-        ):
-            check_rows(self, entries, np.arange(self.n) if items is None else items)
+        everyone = np.arange(self.n) if items is None else np.sort(to_host(items))
 
-    def check_for(self, picks: NDArray[np.int64]) -> None:
+        def compiled() -> None:
+            entries = self.entries()
+            if items is not None or not seems_sound(self, entries[0]):
+                check_rows(self, StoredEntries(*entries), everyone)
+
+        on_arrays = functools.partial(check_rows_on_arrays, self, everyone)
+        if self.is_cuda:
+            on_arrays()
+        elif not self.is_sparse:
+            either(compiled, on_arrays, len(everyone) * self.n / 1e8)
+
+    def check_for(self, picks: Indices) -> None:
         """Check what a selection of `picks` rests on, and all of a small matrix."""
         self.check(None if self.n <= CHECKED_WHOLE else picks)
 
-    def _base_product(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:
-        if self.matrix.dtype == np.float64:
-            return self.matrix @ vectors
-        return super()._base_product(vectors)
+    def _array_block(self, items: Array, others: Array) -> Array:
+        if self.data.held is None or self.is_sparse:
+            return super()._array_block(items, others)
+        return widened(self.data.held[items[:, None], others[None, :]])
+
+    def _on_gpu(self) -> Kernel:
+        rows = GpuRows(self.matrix, self.name)
+        return MatrixKernel(rows, quality=self.quality, ridge=self.ridge, name=self.name)
 
 
 class CallableKernel(Kernel):
@@ -103,7 +147,7 @@ class CallableKernel(Kernel):
     array([[1., 2., 2., 2.]])
     """
 
-    name = "the callable kernel"
+    name, reads_by_row = "the callable kernel", True
 
     def __init__(
         self,
@@ -143,11 +187,16 @@ class CallableKernel(Kernel):
             )
         return values
 
-    def _base_block(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[Any]:
-        block = np.empty((len(rows), len(columns)))
-        for position, item in enumerate(rows.tolist()):
-            block[position] = self.row(item)[columns]
+    def base_block(self, items: Indices, others: Indices) -> NDArray[np.float64]:
+        block = np.empty((len(items), len(others)))
+        for position, item in enumerate(items.tolist()):
+            block[position] = self.row(item)[others]
         return block
+
+    def check(self, items: Indices | None = None) -> None:
+        """Call back for these rows and check them. For None, `row` checks what is read."""
+        if items is not None:
+            check_rows_on_arrays(self, np.sort(items))
 
 
 def require_square(shape: tuple[int, ...], name: str) -> None:

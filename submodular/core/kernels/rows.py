@@ -59,7 +59,10 @@ class DenseRows(NamedTuple):
         float32_products(self.table, items, vectors, others, self.table.shape[1], out)
 
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
-        products(self.table, items, self.table, others, self.table.shape[1], out)
+        self.products_with(items, self, others, out)  # LEGACY
+
+    def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
+        products(self.table, items, theirs.table, others, self.table.shape[1], out)
 
     def distances_squared(self, items: Any, others: Any, out: Any) -> None:
         self.distances_to(items, self, others, out)
@@ -119,27 +122,31 @@ class SparseRows(NamedTuple):
         self.project(items, vectors, others, out)
 
     def inner_products(self, items: Any, others: Any, out: Any) -> None:
+        self.products_with(items, self, others, out)  # LEGACY
+
+    def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         """Marking one side's columns in a table spares the other side a merge."""
         by_item = len(items) < len(others)
         few, many = (items, others) if by_item else (others, items)
+        few_rows, many_rows = (self, theirs) if by_item else (theirs, self)
         marks = stack_memory()
         for slot in range(STACK_SLOTS):
             marks[slot] = _UNMARKED
         for p in range(len(few)):
-            values, columns = _row(self, few[p])
+            values, columns = _row(few_rows, few[p])
             for entry in range(len(columns)):
                 slot = columns[entry] & (STACK_SLOTS - 1)
                 marks[slot] = entry if marks[slot] == _UNMARKED else _SHARED
             for q in range(len(many)):
-                their_values, their_columns = _row(self, many[q])
+                their_values, their_columns = _row(many_rows, many[q])
                 total = 0.0
-                for theirs in range(len(their_columns)):
-                    column = their_columns[theirs]
+                for at in range(len(their_columns)):
+                    column = their_columns[at]
                     entry = marks[column & (STACK_SLOTS - 1)]
                     if entry != _UNMARKED:
                         entry = find_sorted(columns, column) if entry == _SHARED else entry
                         if entry >= 0 and columns[entry] == column:
-                            total += values[entry] * their_values[theirs]
+                            total += values[entry] * their_values[at]
                 out[(q, p) if by_item else (p, q)] = total
             for column in columns:
                 marks[column & (STACK_SLOTS - 1)] = _UNMARKED

@@ -65,10 +65,11 @@ def is_by_columns(matrix: Any) -> bool:
     return type(matrix) is np.ndarray and matrix.size > _CHEAP_TO_COPY and matrix.flags.fnc
 
 
-def transposed_norms(rows: TransposedRows) -> NDArray[np.float64]:
-    """Like `rows.squared_norms`."""
-    norms = np.zeros(rows.by_column.shape[1])
-    map_ranges(partial(_add_squares, rows.by_column, norms), len(norms), READ_COST * rows[0].size)
+def transposed_norms(matrix: NDArray[Any]) -> NDArray[np.float64]:
+    """Like `rows.squared_norms`, for a matrix in Fortran order."""
+    norms = np.zeros(len(matrix))
+    task = partial(_add_squares, compiled_view(matrix.T), norms)
+    map_ranges(task, len(norms), READ_COST * matrix.size)
     return norms
 
 

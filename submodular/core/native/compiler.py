@@ -119,6 +119,10 @@ def declare_function(function: Callable[..., Any], options: dict[str, Any]) -> N
     extending.register_jitable(**options)(function)
 
 
+def declare_body(function: Callable[..., Any], body: Any, options: dict[str, Any]) -> None:
+    extending.overload(function, jit_options=options, strict=False)(lambda *arguments: body)
+
+
 def declare_method(
     name: str, model: Callable[..., Any], by_class: dict[type, Any], options: dict[str, Any]
 ) -> None:

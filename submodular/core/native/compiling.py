@@ -44,6 +44,19 @@ def inlined(function: F) -> F:
     return _callee(function, _options(allocates=False) | {"forceinline": True})
 
 
+def compiled_as(body: Callable[..., Any]) -> Callable[[F], F]:
+    """Let compiled code that calls a function run `body`, inlined, in its place."""
+
+    def declare(function: F) -> F:
+        options = _options(allocates=False) | {"forceinline": True}
+        toolchain.declarations.append(
+            lambda: toolchain.compiler().declare_body(function, body, options)
+        )
+        return function
+
+    return declare
+
+
 def intrinsic(definition: Callable[..., Any]) -> Any:
     """Like Numba's `intrinsic`: a function that writes its own LLVM, for compiled code only."""
     return toolchain.Symbol(lambda: toolchain.compiler().intrinsic_type(definition))
@@ -105,7 +118,7 @@ def _callee(function: F, options: dict[str, Any]) -> F:
 def _declare_method(name: str, model: Callable[..., Any]) -> None:
     by_class = _methods[name] = {}
     # A call passes every field of a state, which costs more than a cheap gain does.
-    options = _options(allocates=False) | {"forceinline": name == "gain"}
+    options = _options(allocates=False) | {"forceinline": name in ("gain", "of_square")}
     toolchain.declarations.append(
         lambda: toolchain.compiler().declare_method(name, model, by_class, options)
     )

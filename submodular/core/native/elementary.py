@@ -1,10 +1,11 @@
 """exp and log for compiled loops. Unlike calls to the C library, these vectorise."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from submodular.core.native.compiling import inlined
+from submodular.core.native.compiling import compiled_as, inlined
 from submodular.core.native.simd import float_from_bits
 
 _LOG_2 = math.log(2)
@@ -13,9 +14,7 @@ _ATANH_SERIES = tuple(2 / odd for odd in range(19, 0, -2))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 
 
-@inlined
-def decay(x: float) -> float:
-    """Return exp(−x) for x ≥ 0."""
+def _decay(x: float) -> float:
     exponent = max(x * (-1 / _LOG_2), -1023.0)
     whole = np.rint(exponent)
     fraction = exponent - whole
@@ -23,6 +22,12 @@ def decay(x: float) -> float:
     for coefficient in _EXP2_SERIES:
         series = series * fraction + coefficient
     return series * float_from_bits((np.int32(whole) + 1023) << 52)
+
+
+@compiled_as(_decay)
+def decay(x: Any) -> Any:
+    """Return exp(−x) for x ≥ 0: a number or, outside compiled code, an array of NumPy or CuPy."""
+    return np.exp(-x)
 
 
 @inlined
