@@ -4,21 +4,30 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from dpp_greedy import cover, logdet, plot_selection, select
+import numpy as np
+from numpy.typing import NDArray
+
+import dpp_greedy as dg
 from dpp_greedy.cli.delimited import TextFormat
-from dpp_greedy.cli.embedding import embed
-from dpp_greedy.cli.inputs import Input, open_input
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import DEFAULT_MODEL
-from dpp_greedy.cli.reading import read_matrix
-from dpp_greedy.cli.writing import check_destinations, replacing, write_csv, write_rows
-from dpp_greedy.files.sources import RowSource
-from dpp_greedy.files.sources.spooling import mapped_copy, temporary_room
+from dpp_greedy.cli.reading import open_input, read_matrix
+from dpp_greedy.cli.writing import check_destinations, write_csv, write_rows
+from dpp_greedy.files.sources import decoded_once
+from dpp_greedy.files.sources.parquet import parquet_source
 from dpp_greedy.files.tables.columns import as_labels, as_numbers
-from dpp_greedy.files.tables.features import found_features, named_features
-from dpp_greedy.files.tables.table import Table, listed
+from dpp_greedy.files.tables.features import (
+    feature_matrix,
+    feature_widths,
+    found_features,
+    named_features,
+)
+from dpp_greedy.files.tables.parquet import ParquetFiles
+from dpp_greedy.files.tables.table import Table, TableReader, find_column, listed, take_rows
 from submodular.core.checks.arguments import as_count
+from submodular.core.checks.extras import needing_extra
 from submodular.core.gpu.runtime import uses_gpu
+from submodular.core.replacing import replacing
 from submodular.core.selection import Selection
 
 _SOLVER_OPTIONS = (
@@ -37,7 +46,7 @@ _NEEDS = (
 def run_logdet(options: Namespace) -> None:
     settings = _given(options, "method", "rtol", "atol", "max_matvecs", "rng", "device")
     uses_gpu(options.device, None)  # A missing GPU is named before the file is read.
-    estimate = logdet(read_matrix(options.file), **settings)
+    estimate = dg.logdet(read_matrix(options.file), **settings)
     print(estimate.value)
     say(f"within {estimate.error:.2g} at 95% confidence; method {estimate.method}")
 
@@ -47,7 +56,7 @@ def run_selection(options: Namespace) -> None:
     text_format = TextFormat(options.encoding, options.separator, options.decimal, options.header)
     data = open_input(options.file, text_format)
     roles = {
-        role: data.head.find(name)
+        role: find_column(data.head.columns, name)
         for role in ("id", "quality", "group", "cost", "text")
         if (name := getattr(options, f"{role}_column")) is not None
     }
@@ -55,31 +64,42 @@ def run_selection(options: Namespace) -> None:
     X = _features(data, roles, options)
     if options.kernel is None and X.shape[1] <= 3:
         say("the cosine kernel compares directions only; for coordinates pass --kernel rbf")
-    selection = (select if options.command == "select" else cover)(X, options.k, **settings)
+    selection = getattr(dg, options.command)(X, options.k, **settings)
 
-    id_name, ids = roles.get("id"), []
-    if options.output or id_name is not None:
-        names = list(data.head.columns) if options.output else [roles["id"]]
-        table, rows = data.holding(selection.indices, names)
-        ids = [] if id_name is None else [(id_name, table.cells(id_name, rows))]
+    id_name, picks = roles.get("id"), selection.indices
+    ids = [] if id_name is None else [(id_name, data.take(picks, [id_name]).cells(id_name))]
     if options.output:
-        features = X.take(selection) if isinstance(X, RowSource) else selection.take(X)
-        write_rows(options.output, table, rows, features, id_name)
+        # A text file's types are judged from all its rows.
+        is_text = data.head.separator is not None
+        table, rows = (data.head, picks) if is_text else (data.take(picks), np.arange(len(picks)))
+        write_rows(options.output, table, rows, take_rows(X, picks), id_name)
     if options.plot:
-        figure = plot_selection(X, selection, **_given(options, "kernel"))
-        with replacing(options.plot) as draft:
-            figure.savefig(draft, dpi=120)
+        figure = dg.plot_selection(X, selection, **_given(options, "kernel"))
+        with replacing(options.plot) as file:
+            figure.savefig(file, format=options.plot.suffix[1:].lower(), dpi=120)
     _report(selection, X.shape[0], ids)
 
 
-def _features(data: Input, roles: dict[str, str], options: Namespace) -> Any:
-    if "text" in roles:
-        model = options.model or DEFAULT_MODEL
-        return embed(data.column(roles["text"]), roles["text"], model, options.progress)
-    X = data.features(_feature_names(data.head, options.columns, set(roles.values())))
-    if isinstance(X, RowSource) and not X.is_mapped and 2 * X.nbytes < temporary_room():
-        return mapped_copy(X, options.progress)  # Decoding costs more than all the arithmetic.
-    return X
+def _features(data: TableReader, roles: dict[str, str], options: Namespace) -> Any:
+    if name := roles.get("text"):
+        texts = as_labels(data.read([name]), name)
+        return _embedded(texts, options.model or DEFAULT_MODEL, options.progress)
+    names = _feature_names(data.head, options.columns, set(roles.values()))
+    if isinstance(data, ParquetFiles):
+        return decoded_once(parquet_source(data, names), options.progress)
+    return feature_matrix(data.head, feature_widths(data.head, names))
+
+
+def _embedded(texts: list[str], model: str, progress: bool | None) -> NDArray[np.float32]:
+    """Equal texts are embedded once, so that their rows are equal."""
+    with needing_extra("text", "--text-column"):
+        from sentence_transformers import SentenceTransformer
+
+    positions = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+    say(f"embedding {len(positions):,} texts with {model}")
+    show = sys.stderr.isatty() if progress is None else progress
+    vectors = SentenceTransformer(model).encode(list(positions), show_progress_bar=show)
+    return vectors[[positions[text] for text in texts]]
 
 
 def _feature_names(table: Table, asked: str | None, taken: set[str]) -> list[str]:
@@ -113,14 +133,14 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def _row_settings(data: Input, roles: dict[str, str]) -> dict[str, Any]:
+def _row_settings(data: TableReader, roles: dict[str, str]) -> dict[str, Any]:
     readers = {
         "quality": ("quality", as_numbers),
         "costs": ("cost", as_numbers),
         "groups": ("group", as_labels),
     }
     return {
-        key: read(data.column(roles[role]), roles[role])
+        key: read(data.read([roles[role]]), roles[role])
         for key, (role, read) in readers.items()
         if role in roles
     }

@@ -9,9 +9,10 @@ import numpy as np
 
 from dpp_greedy.cli.delimited import TextFormat, read_delimited
 from dpp_greedy.cli.messages import say
-from dpp_greedy.files.sources.files import PARQUET, naming, shard_paths
-from dpp_greedy.files.tables.parquet import ParquetTable, require_arrow
-from dpp_greedy.files.tables.table import Table, joined, listed
+from dpp_greedy.files.paths import PARQUET, naming, shard_paths
+from dpp_greedy.files.sources import as_source
+from dpp_greedy.files.tables.parquet import ParquetFiles, require_arrow
+from dpp_greedy.files.tables.table import Table, TableReader, joined, listed
 from submodular.core.memory import require_memory
 
 ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
@@ -20,20 +21,38 @@ SUFFIXES = ARRAYS + DELIMITED + PARQUET + JSON_LINES
 
 # Text is held as bytes, as a string, as cells and as numbers.
 _COPIES_OF_TEXT = 5
-# Each mapping keeps its file open, which a folder of many small shards cannot afford.
-_LEAST_MAPPED_BYTES = 2**26
 
 
-def input_paths(path: Path) -> list[Path]:
-    """Return the one file, or a folder's shards in the order of their names."""
-    if not path.is_dir():
-        return [path]
-    paths = shard_paths(path, [suffix for suffix in SUFFIXES if suffix != ".txt"])
-    say(f"shards, in order: {listed(path.name for path in paths)}")
-    return paths
+def open_input(path: Path, text_format: TextFormat) -> TableReader:
+    """Open a file or a folder. Parquet and .npy matrices stay on disk, and the rest is read."""
+    paths = [path]
+    if path.is_dir():
+        paths = shard_paths(path, [suffix for suffix in SUFFIXES if suffix != ".txt"])
+        say(f"shards, in order: {listed(each.name for each in paths)}")
+    _check_format(paths[0], text_format)
+    suffix = paths[0].suffix.lower()
+    table: TableReader
+    if suffix in PARQUET:
+        table = ParquetFiles(paths)
+    elif suffix == ".npy" and _holds_matrix(paths[0]):
+        table = Table({"X": as_source(paths)})
+    else:
+        size = sum(each.stat().st_size for each in paths if each.is_file())
+        size *= 2 if suffix in ARRAYS else _COPIES_OF_TEXT
+        require_memory(size, f"reading {path}", "save the vectors as one .npy file")
+        parts = [part for each in paths if (part := _read_file(each, text_format)).n]
+        table = joined(parts or [Table({})])
+    if not table.head.n:
+        raise ValueError(f"{path} has no rows")
+    return table
 
 
-def check_format(path: Path, text_format: TextFormat) -> None:
+def _holds_matrix(path: Path) -> bool:
+    with naming(path):
+        return np.lib.format.open_memmap(path, mode="r").ndim == 2
+
+
+def _check_format(path: Path, text_format: TextFormat) -> None:
     """Refuse a file of an unknown format, and options that do not apply to its format."""
     suffix = path.suffix.lower()
     with naming(path):
@@ -43,15 +62,6 @@ def check_format(path: Path, text_format: TextFormat) -> None:
             applies = DELIMITED + JSON_LINES if option == "encoding" else DELIMITED
             if value is not None and suffix not in applies:
                 raise ValueError(f"--{option} does not apply to a {suffix} file")
-
-
-def read_table(path: Path, paths: list[Path], text_format: TextFormat) -> Table:
-    """Read all of the files that `path` stands for."""
-    require_memory(_memory_needed(paths), f"reading {path}", "save the vectors as one .npy file")
-    tables = [table for each in paths if (table := _read_file(each, text_format)).n]
-    if not tables:
-        raise ValueError(f"{path} has no rows")
-    return tables[0] if len(tables) == 1 else joined(tables)
 
 
 def read_matrix(path: Path) -> Any:
@@ -70,23 +80,12 @@ def read_matrix(path: Path) -> Any:
         return mmread(path, spmatrix=False)
 
 
-def _memory_needed(paths: list[Path]) -> int:
-    """Estimate it from the files' sizes. One .npy file is only mapped."""
-    suffix = paths[0].suffix.lower()
-    size = sum(path.stat().st_size for path in paths if path.is_file())
-    if suffix in DELIMITED + JSON_LINES:
-        return _COPIES_OF_TEXT * size
-    return 0 if suffix == ".npy" and len(paths) == 1 else 2 * size
-
-
 def _read_file(path: Path, text_format: TextFormat) -> Table:
     suffix = path.suffix.lower()
     with naming(path):
         if suffix in ARRAYS:
             return _table_of_arrays(_read_arrays(path))
         require_arrow(path)
-        if suffix in PARQUET:
-            return ParquetTable(path).read()
         try:
             text = path.read_bytes().decode(text_format.encoding or "utf-8")
         except UnicodeError as error:
@@ -99,7 +98,7 @@ def _read_file(path: Path, text_format: TextFormat) -> Table:
 def _read_arrays(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".npy":
         array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        array = array.copy() if array.nbytes < _LEAST_MAPPED_BYTES else array
+        array = array if array.ndim == 2 else array.copy()  # A map keeps its file open.
         return {name: array[name] for name in array.dtype.names or ()} or {"X": array}
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if not {"format", "shape", "data"} <= set(archive):

@@ -6,24 +6,22 @@ import io
 import json
 import math
 import re
-import tempfile
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.cli.delimited import NUMBER
 from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
-from dpp_greedy.files.sources.files import PARQUET
+from dpp_greedy.files.paths import PARQUET
 from dpp_greedy.files.tables.columns import with_types
 from dpp_greedy.files.tables.features import is_id
 from dpp_greedy.files.tables.parquet import require_arrow
-from dpp_greedy.files.tables.table import Table, is_arrow, listed
+from dpp_greedy.files.tables.table import Rows, Table, is_arrow, listed
 from submodular.core.checks.arrays import is_sparse
 from submodular.core.checks.extras import needing_extra
+from submodular.core.replacing import replacing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
@@ -51,45 +49,29 @@ def check_destinations(source: Path, output: Path | None, plot: Path | None) -> 
         matplotlib.use("agg")
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft to write, which takes the place of `path` if the `with` block ends well."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".dpp-greedy-", dir=path.parent) as folder:
-        draft = Path(folder, "draft" + path.suffix.lower())
-        yield draft
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-
-
-def write_rows(
-    path: Path, table: Table, rows: NDArray[np.int64], features: Any, id_name: str | None
-) -> None:
+def write_rows(path: Path, table: Table, rows: Rows, features: Any, id_name: str | None) -> None:
     """Write a table's chosen rows in the format that the path names, or else their `features`."""
     suffix = path.suffix.lower()
-    with replacing(path) as draft:
+    chosen = (table if suffix in (*DELIMITED, ".npy") else _typed(table, id_name)).take(rows)
+    with replacing(path) as file:
         if suffix == ".npz" and is_sparse(features):
             from scipy.sparse import save_npz
 
-            save_npz(draft, features)
+            save_npz(file, features)
         elif suffix == ".npy":
-            np.save(draft, features.toarray() if is_sparse(features) else features)
+            np.save(file, features.toarray() if is_sparse(features) else features)
         elif suffix in ARRAYS:
-            _write_archive(draft, _typed(table, id_name).take(rows))
+            _write_archive(file, chosen)
         elif suffix in PARQUET:
             import pyarrow as pa
             from pyarrow.parquet import write_table
 
-            chosen = _typed(table, id_name).take(rows)
-            write_table(pa.table({name: _as_arrow(chosen, name) for name in chosen.columns}), draft)
+            write_table(pa.table({name: _as_arrow(chosen, name) for name in chosen.columns}), file)
+        elif suffix in DELIMITED:
+            with io.TextIOWrapper(file, "utf-8", newline="") as stream:
+                _write_delimited(stream, chosen, suffix)
         else:
-            with draft.open("w", encoding="utf-8", newline="") as stream:
-                if suffix in DELIMITED:
-                    _write_delimited(stream, table.take(rows), suffix)
-                else:
-                    lines = _json_lines(_typed(table, id_name).take(rows))
-                    stream.writelines(f"{line}\n" for line in lines)
+            file.writelines(f"{line}\n".encode() for line in _json_lines(chosen))
 
 
 def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: str = ",") -> None:
@@ -126,7 +108,7 @@ def _without_nan(value: Any) -> Any:
 
 
 def _write_delimited(stream: TextIO, table: Table, suffix: str) -> None:
-    columns = [(name, table.cells(name, np.arange(table.n))) for name in table.columns]
+    columns = [(name, table.cells(name)) for name in table.columns]
     [first, *others] = table.columns.values()
     if not others and not is_arrow(first) and first.ndim == 2:  # A matrix: a cell for each number.
         columns = [(f"x{j}", [row[j] for row in columns[0][1]]) for j in range(first.shape[1])]
@@ -137,12 +119,12 @@ def _write_delimited(stream: TextIO, table: Table, suffix: str) -> None:
 def _json_lines(chosen: Table) -> list[str]:
     if chosen.lines is not None:
         return chosen.lines
-    rows = zip(*(chosen.cells(name, np.arange(chosen.n)) for name in chosen.columns), strict=True)
+    rows = zip(*map(chosen.cells, chosen.columns), strict=True)
     return [_as_json(dict(zip(chosen.columns, row, strict=True))) for row in rows]
 
 
-def _write_archive(draft: Path, chosen: Table) -> None:
-    with zipfile.ZipFile(draft, "w") as archive:  # np.savez refuses a column named "file".
+def _write_archive(file: BinaryIO, chosen: Table) -> None:
+    with zipfile.ZipFile(file, "w") as archive:  # np.savez refuses a column named "file".
         for name in chosen.columns:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, _as_array(chosen, name), allow_pickle=False)

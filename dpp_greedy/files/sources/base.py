@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from dpp_greedy.files.sources.pieces import MOST_READERS, Blocks, Piece, read_ahead
 from submodular.core.checks.arrays import as_real_array, require_finite
@@ -25,14 +25,16 @@ class RowSource(ABC):
         Whether blocks are views of mapped files, so that a pass is cheap.
     is_one_array : bool
         Whether `load` returns a view.
+    is_encoded : bool
+        Whether decoding a pass costs more than all the arithmetic on it.
     name : str
         What errors call it.
     """
 
-    is_mapped = is_one_array = False
+    is_mapped = is_one_array = is_encoded = False
     readers = MOST_READERS
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, name: str) -> None:
         if len(shape) != 2:
             raise ValueError(f"{name} must be 2-D with one row per item, got shape {shape}")
         if shape[0] and not shape[1]:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.files.paths import Stamp, naming
 from dpp_greedy.files.sources.base import RowSource
-from dpp_greedy.files.sources.files import Stamp, naming
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
 from submodular.core.checks.arrays import read_only
 

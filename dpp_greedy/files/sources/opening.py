@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from dpp_greedy.files.paths import MOST_OPEN_FILES, PARQUET, naming, shard_paths
 from dpp_greedy.files.sources.base import RowSource
-from dpp_greedy.files.sources.files import MOST_OPEN_FILES, PARQUET, shard_paths
+from dpp_greedy.files.sources.joined import joined_source
 from dpp_greedy.files.sources.mapped import MappedArray, NpyFile
-from dpp_greedy.files.sources.parquet import parquet_files
-from dpp_greedy.files.sources.shards import Shards
+from dpp_greedy.files.sources.parquet import parquet_source
 from dpp_greedy.files.sources.sliced import Sliced
+from dpp_greedy.files.tables.features import found_features, named_features
+from dpp_greedy.files.tables.parquet import ParquetFiles
 from submodular.core.checks.arrays import is_sparse
 
 SUFFIXES = (".npy", *PARQUET)
@@ -32,7 +34,7 @@ def as_source(X: Any, name: str = "X") -> RowSource | None:
     if isinstance(X, list | tuple) and not (X and (_is_path(X[0]) or _is_matrix(X[0]))):
         return None
     if paths := _paths(X, SUFFIXES):
-        return _joined(_files(paths), name)
+        return _files(paths, name)
     if isinstance(X, list | tuple):
         return _shards(X, name)
     if isinstance(X, np.ndarray):
@@ -65,7 +67,16 @@ def open_parquet(paths: Any, columns: str | Sequence[str] | None = None) -> RowS
     found = _paths(paths, PARQUET)
     if not found:
         raise TypeError(f"paths must be a path or a list of paths, got {paths!r:.60}")
-    return _joined(parquet_files(found, [columns] if isinstance(columns, str) else columns), "X")
+    files = ParquetFiles(found, same_columns=columns is None)
+    if not files.head.n:
+        return MappedArray(np.empty((0, 0)), "X")
+    with naming(found[0]):
+        if columns is None:
+            names = found_features(files.head, (), "open_parquet(paths, columns)")
+        else:
+            asked = [columns] if isinstance(columns, str) else columns
+            names = named_features(files.head, asked, "columns")
+    return parquet_source(files, names)
 
 
 def _paths(X: Any, suffixes: Sequence[str]) -> list[Path]:
@@ -87,17 +98,13 @@ def _paths(X: Any, suffixes: Sequence[str]) -> list[Path]:
     return paths
 
 
-def _files(paths: list[Path]) -> Sequence[RowSource]:
+def _files(paths: list[Path], name: str) -> RowSource:
     kinds = {path.suffix.lower() in PARQUET: path for path in paths}
     if len(kinds) > 1:
         raise ValueError(f"the shards must have one format, got {kinds[False]} and {kinds[True]}")
     if True in kinds:
-        return parquet_files(paths, None)
-    return [NpyFile(path, place < MOST_OPEN_FILES) for place, path in enumerate(paths)]
-
-
-def _joined(parts: Sequence[RowSource], name: str) -> RowSource:
-    return parts[0] if len(parts) == 1 else Shards(parts, name)
+        return open_parquet(paths)
+    return joined_source([NpyFile(p, i < MOST_OPEN_FILES) for i, p in enumerate(paths)], name)
 
 
 def _is_path(X: object) -> bool:
@@ -124,6 +131,6 @@ def _shards(items: Any, name: str) -> RowSource | None:
             raise TypeError(
                 f"{name}[{place}] must be a path or a 2-D array, got {type(item).__name__}"
             )
-    return _joined(
+    return joined_source(
         [each or Sliced(items[i], f"{name}[{i}]") for i, each in enumerate(sources)], name
     )

@@ -1,8 +1,8 @@
 """Read ranges of rows on threads, ahead of whoever uses them."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -61,30 +61,38 @@ def _as_one(run: list[Piece]) -> Piece:
     return run[0] if len(run) == 1 else Piece(run[0].start, run[-1].stop, read)
 
 
+class _Reader(threading.Thread):
+    """Fetches a piece's next block. An executor would refuse a caller that outlives main."""
+
+    def __init__(self, first: int, stop: int, arrays: Arrays) -> None:
+        super().__init__(name="dpp-greedy-read", daemon=True)
+        self.first, self.stop, self.arrays = first, stop, arrays
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self.outcome: NDArray[Any] | BaseException = next(self.arrays)
+        except BaseException as error:
+            self.outcome = error
+
+
 def read_ahead(pieces: Iterable[Piece], readers: int) -> Blocks:
     """Yield the pieces' blocks in order, while the next block of `readers` pieces is read."""
-    waiting = iter(pieces)
-    started: deque[tuple[int, int, Arrays, Future[NDArray[Any]]]] = deque()
-    pool = ThreadPoolExecutor(readers, thread_name_prefix="dpp-greedy-read")
-
-    def start_more() -> None:
-        for start, stop, read in islice(waiting, readers - len(started)):
-            arrays = read()
-            started.append((start, stop, arrays, pool.submit(next, arrays)))
-
+    waiting = (_Reader(start, stop, read()) for start, stop, read in pieces)
+    started: deque[_Reader] = deque()
     try:
-        start_more()
+        started.extend(islice(waiting, readers))
         while started:
-            first, stop, arrays, future = started[0]
-            block = future.result()
-            if first + len(block) < stop:
-                started[0] = first + len(block), stop, arrays, pool.submit(next, arrays)
+            (reader := started[0]).join()
+            if isinstance(block := reader.outcome, BaseException):
+                raise block
+            if reader.first + len(block) < reader.stop:
+                started[0] = _Reader(reader.first + len(block), reader.stop, reader.arrays)
             else:
-                started.popleft()
-                arrays.close()
-                start_more()
-            yield first, block
+                started.popleft().arrays.close()
+                started.extend(islice(waiting, 1))
+            yield reader.first, block
     finally:
-        pool.shutdown(cancel_futures=True)
-        for _, _, arrays, _ in started:
-            arrays.close()
+        for reader in started:
+            reader.join()
+            reader.arrays.close()

@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
     """Read a source once, into a temporary file that has no name and goes with the result."""
     if source.nbytes <= _MOST_BYTES_IN_MEMORY:
         return MappedArray(source.load(), source.name)
-    if source.nbytes > (free := temporary_room()):
+    if source.nbytes > (free := _temporary_room()):
         folder = tempfile.gettempdir()
         raise OSError(
             f"a temporary copy of {source.name} needs {source.nbytes / 1e9:,.1f} GB, but {folder} "
@@ -37,13 +36,18 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
             file.write(block.data)
             bar.update(first + len(block))
         file.flush()
-        memory: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _return_freed_memory()
     return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)
 
 
-def temporary_room() -> int:
-    """Return the bytes that are free for temporary files."""
+def decoded_once(source: RowSource, show: bool | None = None) -> RowSource:
+    """Return a source for many passes: a `mapped_copy`, if decoding is dear and there is room."""
+    is_worth_it = source.is_encoded and 2 * source.nbytes < _temporary_room()
+    return mapped_copy(source, show) if is_worth_it else source
+
+
+def _temporary_room() -> int:
     return shutil.disk_usage(tempfile.gettempdir()).free
 
 

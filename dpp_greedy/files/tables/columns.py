@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.tables.table import Table, is_arrow, length
-from submodular.core.checks.arrays import as_real_array, is_sparse
+from submodular.core.checks.arrays import as_real_array
 
 _VOTERS = 40
 _MISSING = re.compile(r"|\[\]|-+|\?|n/?a|nan|null|none|[-+]?inf(inity)?|#.*[!?A]", re.IGNORECASE)
@@ -26,7 +26,7 @@ def kind_of(table: Table, name: str) -> str:
     column = table.columns[name]
     if not is_arrow(column):
         kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}
-        return kinds.get(column.ndim, "other")
+        return kinds.get(len(column.shape), "other")
     cells = table.cells(name, _voters(column))
     votes = list(filter(None, map(kind_of_cell, cells)))
     if not votes:
@@ -70,7 +70,7 @@ def as_numbers(table: Table, name: str) -> NDArray[Any]:
     """Return one finite number for each row."""
     column = table.columns[name]
     numbers = _parse(column, table.decimal) if is_arrow(column) else column
-    if numbers.ndim != 1:
+    if len(numbers.shape) != 1:
         raise ValueError(f"column {name!r} must hold one number in each row")
     numbers = as_real_array(numbers, f"column {name!r}")
     _require(np.isfinite(numbers), table, name, "a finite number")
@@ -89,7 +89,7 @@ def as_vectors(table: Table, name: str, size: int) -> Any:
     """Return a matrix with a row for each cell, which is a list or text such as "[1, 2]"."""
     column = table.columns[name]
     if not is_arrow(column):  # The solvers check it, in a pass that they make anyway.
-        return column if is_sparse(column) else as_real_array(column, f"array {name!r}")
+        return as_real_array(column, f"array {name!r}") if type(column) is np.ndarray else column
     import pyarrow.compute as pc
 
     column, sizes = _as_lists(column)
@@ -114,7 +114,7 @@ def _as_lists(column: Any) -> tuple[Any, NDArray[Any]]:
 
 def as_labels(table: Table, name: str) -> list[str]:
     """Return each cell as text, without the spaces around it. None may be empty."""
-    cells = table.cells(name, np.arange(table.n))
+    cells = table.cells(name)
     labels = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
     _require(np.array([bool(label) for label in labels]), table, name, "text")
     return labels

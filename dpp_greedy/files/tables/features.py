@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.tables.columns import as_numbers, as_vectors, kind_of, vector_length
-from dpp_greedy.files.tables.table import Table, listed
+from dpp_greedy.files.tables.table import Table, find_column, listed
 from submodular.core.checks.arrays import read_only
 
 _ID_NAME = re.compile(
@@ -27,7 +27,7 @@ _LONG_RISE, _LONG_WITHOUT_REPEATS = 12, 1000
 
 def named_features(table: Table, asked: Iterable[str], option: str) -> list[str]:
     """Return the columns that the user has named with `option`."""
-    names = [table.find(name) for name in asked]
+    names = [find_column(table.columns, name) for name in asked]
     if len(set(names)) < len(names):
         raise ValueError(f"{option} names a column twice")
     if not names:
@@ -111,7 +111,7 @@ def _may_be_ids(table: Table, name: str, numbers: NDArray[np.float64]) -> bool:
     return bool(is_sorted or is_packed or ((is_long or is_first) and (numbers % 10).any()))
 
 
-def feature_widths(table: Table, names: list[str]) -> dict[str, int | None]:
+def feature_widths(table: Table, names: Iterable[str]) -> dict[str, int | None]:
     """Return the length of each column's vectors, or None for a column of single numbers."""
     return {
         name: vector_length(table, name) if kind_of(table, name) == "vectors" else None

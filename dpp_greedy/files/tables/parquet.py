@@ -1,21 +1,23 @@
-"""A Parquet file as tables: whole, or a batch of rows at a time."""
+"""Parquet files as tables: some columns, some rows, or a batch of rows at a time."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpp_greedy.files.tables.table import Table
+from dpp_greedy.files.paths import MOST_OPEN_FILES, naming
+from dpp_greedy.files.tables.table import Rows, Table, find_column, joined, listed
 from submodular.core.checks.extras import needing_extra
 
 # Arrow keeps several bytes of its own for each value that it decodes.
 _VALUES_PER_BATCH = 2**20
 _BYTES_PER_BATCH = 2**23
 _BUFFER_BYTES = 2**16
+# So many rows tell ids from features.
+_ENOUGH_ROWS = 1000
 
 
 def require_arrow(path: Path) -> None:
@@ -23,7 +25,56 @@ def require_arrow(path: Path) -> None:
         import pyarrow  # noqa: F401
 
 
-class ParquetTable:
+class ParquetFiles:
+    """Shards that are one `TableReader`. Files without rows are left out, unless all are so."""
+
+    def __init__(self, paths: Sequence[Path], *, same_columns: bool = True) -> None:
+        self._files: list[ParquetFile | Path] = []  # A layout can take megabytes, so few are kept.
+        self._starts, heads = [0], []
+        for file in filter(lambda file: file.n, map(open_file, paths)):
+            self._files.append(file if len(self._files) < MOST_OPEN_FILES else file.path)
+            self._starts.append(self._starts[-1] + file.n)
+            first = next(self.files())
+            with naming(file.path):
+                if same_columns:
+                    _require_same_columns(file, first)
+                is_alike = file.schema == first.schema and file.names == first.names
+                if is_alike and self._starts[-2] < _ENOUGH_ROWS:
+                    heads.append(file.head())
+        self.head = joined(heads or [open_file(paths[0]).read()])
+
+    def files(self) -> Iterator["ParquetFile"]:
+        return (open_file(file) if isinstance(file, Path) else file for file in self._files)
+
+    def read(self, names: Sequence[str]) -> Table:
+        parts = []
+        for file in self.files():
+            with naming(file.path):
+                parts.append(file.read([find_column(file.names, name) for name in names]))
+        return joined(parts or [self.head])
+
+    def take(self, rows: Rows, names: Sequence[str] | None = None) -> Table:
+        ordered, places = np.unique(rows, return_inverse=True)
+        parts, cuts = [self.head.take(rows[:0], names)], np.searchsorted(ordered, self._starts)
+        for place, file in enumerate(self.files()):
+            with naming(file.path):
+                own_rows = ordered[cuts[place] : cuts[place + 1]] - self._starts[place]
+                parts += file.take(own_rows, [find_column(file.names, n) for n in parts[0].columns])
+        return joined(parts).take(places)
+
+
+def open_file(path: Path) -> "ParquetFile":
+    with naming(path):
+        return ParquetFile(path.absolute())
+
+
+def _require_same_columns(file: "ParquetFile", first: "ParquetFile") -> None:
+    own, usual = ({name.casefold(): name for name in each.names} for each in (file, first))
+    if odd := sorted((own | usual)[key] for key in own.keys() ^ usual.keys()):
+        raise ValueError(f"it differs from {first.path} in its columns: {listed(odd)}")
+
+
+class ParquetFile:
     """A file's layout. The file is open only while it is being read.
 
     Attributes
@@ -32,22 +83,19 @@ class ParquetTable:
         As Arrow gives them.
     edges : list of int
         The row at which each row group starts, and the number of rows.
-    nbytes : int
-        The size of the data before compression.
     """
 
     def __init__(self, path: Path) -> None:
         require_arrow(path)
-        from pyarrow.parquet import ParquetFile
+        from pyarrow import parquet
 
         self.path = path
-        with ParquetFile(path) as file:
+        with parquet.ParquetFile(path) as file:
             self.schema, self.metadata = file.schema_arrow, file.metadata
         names = self.schema.names
         if len(set(names)) < len(names):
             raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
         groups = list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
-        self.nbytes = sum(group.total_byte_size for group in groups)
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
         self.n = self.edges[-1]
         self._saved_index: list[str] = []
@@ -71,9 +119,9 @@ class ParquetTable:
     def head(self) -> Table:
         """Read the first batch of rows, from which the features can be told."""
         with closing(self.batches(self.names, 0, self.n)) as batches:
-            return next(batches, None) or self.read()
+            return next(batches)
 
-    def take(self, rows: NDArray[np.int64], names: Sequence[str]) -> list[Table]:
+    def take(self, rows: Rows, names: Sequence[str]) -> list[Table]:
         """Read some sorted rows, and only the row groups that hold them."""
         tables, cuts = [], np.searchsorted(rows, self.edges)
         for group in np.flatnonzero(np.diff(cuts)):
@@ -86,8 +134,6 @@ class ParquetTable:
         """Read from the row group that starts at `start` until `stop` is passed."""
         import pyarrow as pa
 
-        if start == stop:
-            return
         first, last = np.searchsorted(self.edges, [start, stop - 1], "right") - 1
         size, groups = self._batch_rows(names, first), range(first, last + 1)
         with self._open() as file:
@@ -118,10 +164,10 @@ class ParquetTable:
         return max(1, int(group.num_rows / batches))
 
     def _open(self) -> Any:
-        from pyarrow.parquet import ParquetFile
+        from pyarrow import parquet
 
         # Unbuffered or pre-buffered, Arrow would fetch a row group whole.
-        return ParquetFile(
+        return parquet.ParquetFile(
             self.path,
             metadata=self.metadata,
             buffer_size=_BUFFER_BYTES,

@@ -1,8 +1,8 @@
 """A file's contents, whatever its format."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,22 @@ from numpy.typing import NDArray
 from submodular.core.checks.arrays import is_sparse
 
 _MOST_LISTED = 12
+
+Rows = NDArray[np.int64]
+
+
+class TableReader(Protocol):
+    """A table that is read only as far as it is needed: `ParquetFiles`, or a `Table` itself."""
+
+    @property
+    def head(self) -> "Table":
+        """Every column, and enough rows to tell what each holds."""
+
+    def read(self, names: Sequence[str]) -> "Table":
+        """Return all of at least these columns."""
+
+    def take(self, rows: Rows, names: Sequence[str] | None = None) -> "Table":
+        """Return these rows, in the order asked, of these columns or of all."""
 
 
 @dataclass
@@ -19,7 +35,7 @@ class Table:
     Attributes
     ----------
     columns : dict
-        Arrow arrays, NumPy arrays or a CSR array. A 2-D array is one column of vectors.
+        Arrow, NumPy or CSR arrays, or a `RowSource`. A matrix is one column of vectors.
     separator : str or None
         For delimited text, where every cell is held as it was typed.
     decimal : str
@@ -43,23 +59,26 @@ class Table:
     def n(self) -> int:
         return max(map(length, self.columns.values()), default=0)
 
-    def find(self, name: str) -> str:
-        return find_column(self.columns, name)
+    @property
+    def head(self) -> "Table":
+        return self
 
-    def take(self, rows: NDArray[np.int64]) -> "Table":
-        """Return some rows as a table of their own."""
-        columns = {n: c.take(rows) if is_arrow(c) else c[rows] for n, c in self.columns.items()}
+    def read(self, names: Sequence[str]) -> "Table":
+        return self
+
+    def take(self, rows: Rows, names: Sequence[str] | None = None) -> "Table":
+        columns = {name: take_rows(self.columns[name], rows) for name in names or self.columns}
         return replace(self, columns=columns, lines=self.lines and [self.lines[i] for i in rows])
 
-    def cells(self, name: str, rows: NDArray[np.int64]) -> list[Any]:
-        """Return some of a column's cells as Python values."""
-        column = self.columns[name]
-        if is_arrow(column):
+    def cells(self, name: str, rows: Rows | None = None) -> list[Any]:
+        """Return some or all of a column's cells as Python values."""
+        chosen = take_rows(self.columns[name], np.arange(self.n) if rows is None else rows)
+        if is_arrow(chosen):
             try:
-                return column.take(rows).to_pylist()
+                return chosen.to_pylist()
             except (OverflowError, ValueError):  # Python has no nanoseconds, and no year 10000.
-                return column.take(rows).cast("string").to_pylist()
-        chosen = column[rows].toarray() if is_sparse(column) else column[rows]
+                return chosen.cast("string").to_pylist()
+        chosen = chosen.toarray() if is_sparse(chosen) else chosen
         if chosen.dtype.kind == "S":
             return np.char.decode(chosen, "utf-8", "backslashreplace").tolist()
         # `tolist` would turn times in nanoseconds into integers.
@@ -74,6 +93,12 @@ def find_column(names: Collection[str], name: str) -> str:
     if len(found) != 1:
         raise ValueError(f"there is no column named {name!r}; the columns are {listed(names)}")
     return found[0]
+
+
+def take_rows(column: Any, rows: Rows) -> Any:
+    return (
+        column[rows] if isinstance(column, np.ndarray) or is_sparse(column) else column.take(rows)
+    )
 
 
 def is_arrow(column: Any) -> bool:
@@ -96,6 +121,8 @@ def listed(names: Iterable[str]) -> str:
 def joined(tables: list[Table]) -> Table:
     """Put tables one below another. Their columns may be spelled in another case."""
     first = tables[0]
+    if len(tables) == 1:
+        return first
     own_names = {name.casefold(): name for name in first.columns}
     for table in tables:
         respelled = {own_names.get(name.casefold(), name): c for name, c in table.columns.items()}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from dpp_greedy.cli import inputs, main
+from dpp_greedy.cli import main
 
 
 class Run(NamedTuple):
@@ -33,13 +33,6 @@ class Run(NamedTuple):
         last = self.err.splitlines()[-1]
         assert last.startswith("dpp-greedy: error: ")
         return last
-
-
-@pytest.fixture(params=["loaded", "streamed"])
-def either_way(request, monkeypatch):
-    """Run a test as for small files, and as for large ones."""
-    if request.param == "streamed":
-        monkeypatch.setattr(inputs, "_MOST_LOADED_BYTES", 0)
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import pytest
 from scipy import io, sparse
 
 import dpp_greedy as dg
-from dpp_greedy.cli import commands, inputs, writing
+from dpp_greedy.cli import writing
+from dpp_greedy.files.sources import spooling
 from dpp_greedy.greedy.sharded import opening
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
@@ -32,7 +33,6 @@ def test_special_columns_reach_the_solver_and_are_not_features(run):
     assert result.gains == pytest.approx(expected.gains)
 
 
-@pytest.mark.usefixtures("either_way")
 def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
     np.save("in.npy", X)
     for _ in range(2):
@@ -42,7 +42,6 @@ def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
     assert np.array_equal(np.load("in.npy"), X)
 
 
-@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("command", ["select", "cover"])
 def test_parquet_shards_give_their_special_columns_and_whole_rows(run, command):
     costs, groups = np.arange(12) % 4 + 1, list("pqr") * 4
@@ -66,11 +65,10 @@ def test_parquet_shards_give_their_special_columns_and_whole_rows(run, command):
 
 def test_parquet_is_decoded_in_each_pass_without_room_for_a_copy(run, monkeypatch):
     pd.DataFrame(X, columns=NAMES).to_parquet("in.parquet")
-    monkeypatch.setattr(inputs, "_MOST_LOADED_BYTES", 0)
     monkeypatch.setattr(opening, "_READ_WHOLE", 0)
     copied = run("select in.parquet -k 12 --checkpoint saved")
-    monkeypatch.setattr(commands, "temporary_room", lambda: 0)
-    monkeypatch.setattr(commands, "mapped_copy", None)
+    monkeypatch.setattr(spooling, "_temporary_room", lambda: 0)
+    monkeypatch.setattr(spooling, "mapped_copy", None)
     for line in "--checkpoint saved", "":
         assert run(f"select in.parquet -k 12 {line}").indices == copied.indices == list(BEST)
     assert "passes over the files" in copied.err
@@ -146,7 +144,6 @@ def test_negative_amounts_are_written_as_typed(run):
     assert Path("out.csv").read_text().splitlines() == rows
 
 
-@pytest.mark.usefixtures("either_way")
 def test_an_archive_takes_any_column(run):
     frame = pd.DataFrame({"file": [*IDS[:11], None], "v": X.tolist()})
     frame.to_parquet("in.parquet")
@@ -163,7 +160,6 @@ def test_json_records_are_written_as_they_were(run):
     assert Path("out.jsonl").read_text().splitlines() == BEST.take(records)
 
 
-@pytest.mark.usefixtures("either_way")
 def test_text_never_becomes_a_formula(run):
     texts = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1.5", "a\r=1"]
     pd.DataFrame({"=name": texts, "v": X[:8].tolist()}).to_parquet("in.parquet")

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import parquet
 from scipy import sparse
 
-from dpp_greedy.cli import commands
+import dpp_greedy as dg
 from submodular.core import memory
 from tests.test_dpp_greedy.test_cli.samples import BEST, IDS, NAMES, X, lines, save
 
@@ -86,7 +86,6 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.usefixtures("either_way")
 def test_every_format_gives_the_same_gains(run, name):
     FORMATS[name](name)
     result = run(f"select {name} -k 12")
@@ -132,14 +131,12 @@ def test_a_shuffled_counter_is_left_out_but_whole_measurements_stay(run):
     assert "using columns: age, pay, pop, a; left out: n" in run("select in.csv -k 2").err
 
 
-@pytest.mark.usefixtures("either_way")
 def test_a_named_range_index_is_a_column_but_no_feature(run):
     _frame().set_axis(pd.RangeIndex(100, 124, 2, name="when")).to_parquet("in.parquet")
     assert run("select in.parquet -k 12 -o out.parquet").indices == list(BEST)
     assert pd.read_parquet("out.parquet")["when"].tolist() == [100 + 2 * i for i in BEST]
 
 
-@pytest.mark.usefixtures("either_way")
 def test_parquet_columns_of_one_name_are_refused(run):
     parquet.write_table(pa.table(list(X.T), names=["a", "b", "b", "c"]), "in.parquet")
     assert "two columns are named 'b'" in run("select in.parquet -k 2").error
@@ -165,7 +162,7 @@ def test_shards_may_spell_their_columns_in_another_case(run):
 
 def test_a_sparse_file_stays_sparse(run, monkeypatch):
     seen = []
-    monkeypatch.setattr(commands, "select", lambda X, k, **_: seen.append(X) or BEST)
+    monkeypatch.setattr(dg, "select", lambda X, k, **_: seen.append(X) or BEST)
     sparse.save_npz("in.npz", sparse.coo_matrix(X))
     assert run("select in.npz -k 12 -o out.npz").status == 0
     assert np.array_equal(seen[0].toarray(), X)
@@ -181,7 +178,6 @@ def test_json_ids_stay_as_typed(run, ids):
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".parquet", ".csv"])
-@pytest.mark.usefixtures("either_way")
 def test_shards_are_read_in_the_order_of_their_numbers(run, suffix):
     Path("shards").mkdir()
     Path("shards/_SUCCESS").touch()

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 from dpp_greedy import RBFKernel
-from dpp_greedy.files.sources import as_source, default_length_scale, shards
+from dpp_greedy.files.sources import as_source, default_length_scale, joined
 from tests.test_dpp_greedy.test_files.stores import STORES, Recorded, npy_shards
 
 X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
@@ -106,7 +106,7 @@ def test_a_shard_that_changes_between_passes_is_named(tmp_path):
 
 @pytest.mark.parametrize("tiny_bytes", [0, 2**20])
 def test_many_shards_keep_few_files_open(tiny_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_TINY_BYTES", tiny_bytes)
+    monkeypatch.setattr(joined, "_TINY_BYTES", tiny_bytes)
     source = as_source(npy_shards(X, tmp_path, 500))
     process = psutil.Process()
     assert max(len(process.open_files()) for _ in islice(source.blocks(), 0, None, 10)) < 100

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_greedy.files.paths import MOST_OPEN_FILES
 from dpp_greedy.files.sources.base import RowSource
-from dpp_greedy.files.sources.files import MOST_OPEN_FILES
 from dpp_greedy.files.sources.mapped import Mapped
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Piece, joined_pieces
 
@@ -16,7 +16,11 @@ from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Piece, joined_pieces
 _TINY_BYTES = 2**20
 
 
-class Shards(RowSource):
+def joined_source(parts: Sequence[RowSource], name: str) -> RowSource:
+    return parts[0] if len(parts) == 1 else JoinedSource(parts, name)
+
+
+class JoinedSource(RowSource):
     """Parts of one width and dtype. Row numbers run on from each to the next."""
 
     def __init__(self, parts: Sequence[RowSource], name: str) -> None:
@@ -38,6 +42,7 @@ class Shards(RowSource):
         self._are_tiny = count > MOST_OPEN_FILES and self.nbytes < count * _TINY_BYTES
         self.is_mapped = not self._are_tiny and all(part.is_mapped for part in self._parts)
         self.is_one_array = count == 1 and first.is_one_array
+        self.is_encoded = first.is_encoded
         self.readers = min(part.readers for part in self._parts)
 
     def pieces(self) -> Iterator[Piece]:
