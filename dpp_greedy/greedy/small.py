@@ -42,7 +42,9 @@ def solve_small_cosine(
     tie_order: NDArray[np.int64] = NO_INTEGERS,
 ) -> Selection | None:
     """Run the pool step on all the rows of `X`, before any kernel is built."""
-    n, k, given, exclude, group, room, _, budget = constraints
+    n, k, given, exclude, group, room, _, budget, _, minimums = constraints
+    if minimums.owed.size:
+        return None
     if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or given.size or budget is not None:
         return None
     if not (k and k <= _MOST_PICKS and k <= n <= _MOST_ITEMS):
@@ -59,7 +61,9 @@ def solve_small(
     kernel: Kernel, constraints: Constraints, *, repeats_last: bool
 ) -> Selection | None:
     """Run the eager route on a dense kernel, without qualities."""
-    n, k, given, exclude, group, room, _, budget = constraints
+    n, k, given, exclude, group, room, _, budget, _, minimums = constraints
+    if minimums.owed.size:
+        return None
     if given.size or budget is not None or kernel.quality is not None:
         return None
     if not (k and k <= n and is_tiny(kernel, k)):
@@ -167,7 +171,9 @@ def _allowance(n: int, exclude: Any, group: Any, room: Any, no_floats: Any) -> A
         free[item] = True
     for item in exclude:
         free[item] = False
-    return Allowance(free, group, room, no_floats, no_floats, np.inf)
+    return Allowance(
+        free, group, room, no_floats, no_floats, np.inf, room[:0], room[:0], no_floats, room[:0]
+    )
 
 
 @jitable_in_place

@@ -27,6 +27,8 @@ class StopReason(StrEnum):
     """No eligible item is left."""
     BUDGET = "budget"
     """No remaining item fits the budget."""
+    TOLERANCE = "tolerance"
+    """What is left is within the distance or the error that was asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +54,8 @@ class Selection:
         For data in files or on a cluster, how many passes were made over it.
     certificate : str or None
         What `upper_bound` proves, in words.
-    kernel : str or None
-        The name of the kernel that was used.
+    kernel, metric : str or None
+        The names of the kernel and of the distance that were used.
     length_scale : float, (d,) array or None
         That kernel's length scale, if it has one.
     """
@@ -66,6 +68,7 @@ class Selection:
     passes: int | None = field(default=None, kw_only=True, repr=False)
     certificate: str | None = field(default=None, kw_only=True, repr=False)
     kernel: str | None = field(default=None, kw_only=True, repr=False)
+    metric: str | None = field(default=None, kw_only=True, repr=False)
     length_scale: float | NDArray[np.float64] | None = field(default=None, kw_only=True, repr=False)
 
     def __len__(self) -> int:

@@ -4,6 +4,7 @@ import functools
 import itertools
 
 import numpy as np
+from hypothesis import strategies as st
 from scipy.sparse import coo_array
 
 import submodular as sm
@@ -127,16 +128,31 @@ def plain_greedy(value, candidates, k, given=()):
     return picks, gains
 
 
-def is_allowed(
-    A, k, given=(), exclude=(), groups=None, max_per_group=None, costs=None, budget=None
-):
+@st.composite
+def constraints(draw):
+    rng, options = np.random.default_rng(draw(st.integers(0, 999))), {}
+    for name in "given", "exclude":
+        options[name] = draw(st.lists(st.integers(0, N - 1), max_size=2, unique=True))
+    if draw(st.booleans()):
+        options["max_per_group"] = draw(st.integers(1, 3))
+    if draw(st.booleans()):
+        minimums = rng.integers([4, 2, 2]).clip(max=options.get("max_per_group"))
+        options["min_per_group"] = dict(enumerate(minimums.tolist()))
+    if len(options) > 2:
+        options["groups"] = rng.permutation([0, 0, 0, 0, 1, 1, 2])
+    if draw(st.booleans()):
+        options |= {"costs": rng.integers(5, size=N), "budget": draw(st.integers(0, 9))}
+        return options | {"k": draw(st.none() | st.integers(1, 5))}
+    return options | {"k": draw(st.integers(1, 5))}
+
+
+def is_allowed(A, k, given=(), exclude=(), groups=None, costs=None, budget=None, **limits):
     A = list(A)
+    held = [] if groups is None else groups[[*given, *A]].tolist()
     return (
         len(set(A)) == len(A) <= (len(A) if k is None else k)
         and not {*A} & {*given, *exclude}
         and (costs is None or costs[A].sum() <= budget)
-        and (
-            groups is None
-            or all(sum(groups[[*given, *A]] == groups[i]) <= max_per_group for i in A)
-        )
+        and all(held.count(g) <= limits.get("max_per_group", np.inf) for g in held[len(given) :])
+        and all(held.count(g) >= least for g, least in limits.get("min_per_group", {}).items())
     )

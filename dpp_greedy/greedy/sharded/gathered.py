@@ -18,7 +18,6 @@ from dpp_greedy.greedy.repeats import new_repeats
 from dpp_greedy.greedy.sharded.messages import Candidates, News, Summary, Terms
 from dpp_greedy.greedy.sharded.mirror import factor_rows
 from submodular.core.checks.arrays import NO_INTEGERS
-from submodular.core.constraints import Allowance
 from submodular.core.kernels.features import DistanceKernel, kernel_by_name
 
 # The first slot stands for the rival, so that ties with it are broken by its index.
@@ -67,13 +66,10 @@ class Gathered(Picker):
             np.zeros(slots if array.size else 0, array.dtype) for array in per_item
         ]
         self._columns = [pair for pair in zip(per_item, per_slot, strict=True) if pair[0].size]
-        budget = np.inf if constraints.budget is None else constraints.budget
         run = Run(
             new_ledger(np.empty(slots), most),
             scoring._replace(bonus=bonus, per_cost=per_cost, precedence=self._index_of),
-            Allowance(
-                np.ones(slots, bool), group, constraints.room.copy(), costs, np.zeros(1), budget
-            ),
+            constraints.start()._replace(free=np.ones(slots, bool), group=group, costs=costs),
             new_repeats(*problem.watched_rows(), most),
             store.factor,
         )

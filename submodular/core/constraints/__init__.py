@@ -7,6 +7,7 @@ Every constraint only ever removes items as a run goes on, which lazy solvers re
 from submodular.core.constraints.allowance import Allowance, unlimited
 from submodular.core.constraints.bounds import best_allowed, best_shares, fair_sample, most_in_total
 from submodular.core.constraints.budget import best_run
+from submodular.core.constraints.groups import PerGroup
 from submodular.core.constraints.limits import Constraints
 from submodular.core.constraints.parsing import parse_constraints
 from submodular.core.constraints.vectorised import (
@@ -24,6 +25,7 @@ from submodular.core.constraints.vectorised import (
 __all__ = [
     "Allowance",
     "Constraints",
+    "PerGroup",
     "allowed",
     "allowed_instead",
     "best_allowed",

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import best_first
 from submodular.core.constraints.allowance import Allowance
+from submodular.core.constraints.groups import places_in_groups
 from submodular.core.constraints.limits import Constraints
 
 
@@ -18,8 +19,8 @@ def best_allowed(
     if not constraints.group.size:
         return best_first(worth, constraints.most_picks)
     order = np.argsort(-worth, kind="stable")
-    group = constraints.group[items[order]]
-    return order[places_in_groups(group) < constraints.room[group]][: constraints.most_picks]
+    limits = constraints.room, constraints.minimums.owed, constraints.minimums.spare
+    return order[_fit(constraints.group[items[order]], *limits)][: constraints.most_picks]
 
 
 def best_shares(
@@ -51,21 +52,29 @@ def most_in_total(
 def fair_sample(
     allowance: Allowance, items: NDArray[np.int64], count: int, picks: int
 ) -> NDArray[np.int64]:
-    """Return up to `count` of the leading items, from which to make so many picks.
+    """Return about `count` of the leading items, from which to make so many picks.
 
     The groups' limits hold in proportion to count / picks, so that none crowds the others out.
     """
     if not allowance.group.size:
         return items[:count]
-    group = allowance.group[items]
-    return items[places_in_groups(group) < allowance.room[group] * -(-count // picks)][:count]
+    times = -(-count // picks)
+    limits = (times * each for each in (allowance.room, allowance.owed, allowance.spare))
+    return items[_fit(allowance.group[items], *limits)][
+        : picks * times if allowance.owed.size else count
+    ]
 
 
-def places_in_groups(group: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return how many earlier items share each item's group."""
-    sizes, places = np.bincount(group), np.empty(len(group), np.int64)
-    keys = group.astype(np.min_scalar_type(len(sizes)))  # Narrow keys sort in linear time.
-    places[keys.argsort(kind="stable")] = np.arange(len(group)) - np.repeat(
-        sizes.cumsum() - sizes, sizes
-    )
-    return places
+def _fit(
+    group: NDArray[np.int64],
+    room: NDArray[np.int64],
+    owed: NDArray[np.int64],
+    spare: NDArray[np.int64],
+) -> NDArray[np.bool_]:
+    """Say which items the groups' limits allow, if each in turn is taken where it is allowed."""
+    places = places_in_groups(group)
+    fits = places < room[group]
+    if owed.size:
+        is_extra = fits & (places >= owed[group])
+        fits &= ~is_extra | (is_extra.cumsum() <= spare)
+    return fits

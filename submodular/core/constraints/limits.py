@@ -7,8 +7,11 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, largest
 from submodular.core.constraints.allowance import Allowance
-from submodular.core.constraints.vectorised import open_items
+from submodular.core.constraints.minimums import Minimums
+from submodular.core.constraints.vectorised import allowed, open_items
 from submodular.core.selection import StopReason
+
+_NO_MINIMUMS = Minimums()
 
 
 class Constraints(NamedTuple):
@@ -21,7 +24,9 @@ class Constraints(NamedTuple):
     group: NDArray[np.int64] = NO_INTEGERS
     room: NDArray[np.int64] = NO_INTEGERS  # each group's cap, less its given items
     costs: NDArray[np.float64] = NO_FLOATS
-    budget: float | None = None
+    budget: float | None = None  # with room for rounding
+    stated_budget: float | None = None
+    minimums: Minimums = _NO_MINIMUMS
 
     @property
     def most_picks(self) -> int:
@@ -49,7 +54,9 @@ class Constraints(NamedTuple):
     @property
     def identity(self) -> tuple[object, ...]:
         """What a checkpoint hashes. Stored checkpoints depend on this staying as it is."""
-        return self.k, self.budget, self.given, self.exclude, self.group, self.room, self.costs
+        arrays = self.given, self.exclude, self.group, self.room, self.costs
+        owed = self.minimums.owed
+        return self.k, self.stated_budget, *arrays, *([owed] if owed.size else [])
 
     def relative_costs(self) -> NDArray[np.float64]:
         """Return what divides a gain, in (0, 1]. Free items then come first, by their gains."""
@@ -59,19 +66,37 @@ class Constraints(NamedTuple):
         """Return the allowance of a run that has picked nothing yet."""
         free = np.empty(self.n, np.bool_)
         free.fill(True)
-        free[self.given] = free[self.exclude] = False
+        if self.given.size or self.exclude.size:
+            free[self.given] = free[self.exclude] = False
+        room, spent = self.room.copy(), np.zeros(1)
+        owed, spare, prices, first_price, _ = self.minimums
+        if owed.size:
+            owed, spare, prices, spent[0] = owed.copy(), spare.copy(), prices.copy(), prices.sum()
         budget = np.inf if self.budget is None else self.budget
-        return Allowance(free, self.group, self.room.copy(), self.costs, np.zeros(1), budget)
+        return Allowance(
+            free, self.group, room, self.costs, spent, budget, owed, spare, prices, first_price
+        )
 
     def without(self, items: NDArray[np.int64]) -> "Constraints":
-        """Return these constraints with more items excluded."""
-        return self._replace(exclude=np.concatenate([self.exclude, items]))
+        """Return these constraints with more items excluded. The rest must meet the minimums."""
+        if not len(items):
+            return self
+        return self._replace(exclude=np.concatenate([self.exclude, items])).with_minimums_checked()
 
     def within(self, items: NDArray[np.int64]) -> "Constraints":
-        """Return these constraints with all other items excluded."""
+        """Return the constraints of a run that sees only these items, and so may stay short."""
         others = np.ones(self.n, np.bool_)
         others[items] = False
-        return self.without(np.flatnonzero(others))
+        return self._replace(exclude=np.concatenate([self.exclude, np.flatnonzero(others)]))
+
+    def with_minimums_checked(self) -> "Constraints":
+        """Raise `ValueError` naming a group, unless the eligible items can meet the minimums."""
+        if not self.minimums.owed.size:
+            return self
+        eligible = self.renumbered(np.flatnonzero(self.start().free))
+        return self._replace(
+            minimums=self.minimums.among(eligible.group, eligible.costs, self.budget)
+        )
 
     def renumbered(self, items: NDArray[np.int64]) -> "Constraints":
         """Return these constraints on some eligible items alone, which are numbered from 0."""
@@ -89,40 +114,68 @@ class Constraints(NamedTuple):
     def after(self, indices: NDArray[np.int64]) -> Allowance:
         """Return the allowance of a run that has picked `indices`."""
         allowance = self.start()
+        if allowance.prices.size:
+            for item in np.asarray(indices).tolist():
+                allowance.take(item)
+            return allowance
         allowance.free[indices] = False
         if self.group.size:
             np.subtract.at(allowance.room, self.group[indices], 1)
+        if allowance.owed.size:
+            np.subtract.at(allowance.owed, self.group[indices], 1)
+            repaid = self.minimums.owed.clip(0).sum() - allowance.owed.clip(0).sum()
+            allowance.spare[0] -= len(indices) - repaid
         if self.costs.size and len(indices):
             allowance.spent[0] = self.costs[indices].cumsum()[-1]  # in the order of `take`
         return allowance
 
     def admits(self, indices: NDArray[np.int64]) -> bool:
-        """Say whether eligible items are together within the size, the caps and the budget."""
-        allowance = self.after(indices)
+        """Say whether eligible items are an allowed set, or can grow into one."""
         if self.k is not None and len(indices) > self.k:
             return False
-        return bool((allowance.room >= 0).all() and allowance.spent[0] <= allowance.budget)
+        left = self.after(indices)
+        return bool(
+            (left.room >= 0).all() and (left.spare >= 0).all() and left.spent[0] <= left.budget
+        )
 
     def continued(self, indices: NDArray[np.int64]) -> "Constraints":
         """Return the constraints on further picks, with `indices` among the given items."""
-        allowance = self.after(indices)
+        left = self.after(indices)
+        budget = float(max(0.0, left.budget - left.spent[0]) + left.prices.sum())
         return self._replace(
             k=None if self.k is None else self.k - len(indices),
             given=np.concatenate([self.given, indices]),
-            room=allowance.room,
-            budget=None if self.budget is None else max(0.0, self.budget - allowance.spent[0]),
+            room=left.room,
+            budget=None if self.budget is None else budget,
+            minimums=self.minimums._replace(owed=left.owed, spare=left.spare, prices=left.prices),
         )
+
+    def filling(self, indices: NDArray[np.int64]) -> "Constraints | None":
+        """Return the constraints of a run that adds just what the groups are owed, if anything.
+
+        A run that ends early for lack of gain needs this one after it, which must take all its k.
+        """
+        if not (self.minimums.owed.size and (owed := self._owed_after(indices)).any()):
+            return None
+        rest = self.continued(indices)
+        minimums = rest.minimums._replace(spare=np.zeros(1, np.int64))
+        return rest._replace(k=int(owed.sum()), minimums=minimums)
+
+    def require_minimums(self, indices: NDArray[np.int64]) -> None:
+        """Raise `ValueError` naming a group that a finished run has left short."""
+        if self.minimums.owed.size and (owed := self._owed_after(indices)).any():
+            reason = f"it is {owed.max()} short, and no other of its items can join the picks"
+            self.minimums.refuse(int(owed.argmax()), reason)
 
     def stop_reason(self, indices: NDArray[np.int64], otherwise: StopReason) -> StopReason:
         """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""
         if len(indices) == self.k:
             return StopReason.SIZE
         allowance = self.after(indices)
-        left = allowance.free
-        if self.group.size:
-            left &= allowance.room[self.group] > 0
-        if not left.any():
+        if not allowed(allowance._replace(costs=NO_FLOATS)).any():
             return StopReason.EXHAUSTED
-        if self.budget is not None and allowance.spent[0] + self.costs[left].min() > self.budget:
-            return StopReason.BUDGET
-        return otherwise
+        return otherwise if allowed(allowance).any() else StopReason.BUDGET
+
+    def _owed_after(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        owed = self.minimums.owed
+        return np.maximum(owed - np.bincount(self.group[indices], minlength=len(owed)), 0)

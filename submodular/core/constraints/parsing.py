@@ -1,122 +1,132 @@
 """From the caller's options to `Constraints`."""
 
-import copy
-from collections.abc import Mapping
-from numbers import Number
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from submodular.core.checks.arguments import as_count, as_number
-from submodular.core.checks.arrays import (
-    NO_FLOATS,
-    NO_INTEGERS,
-    as_indices,
-    as_weights,
-    largest,
-    smallest,
-    to_host,
-)
+from submodular.core.checks.arguments import as_choice, as_count, as_number
+from submodular.core.checks.arrays import NO_INTEGERS, as_indices, as_real_array, as_weights
+from submodular.core.constraints.groups import PerGroup, number_groups, per_group, require_a_match
 from submodular.core.constraints.limits import Constraints
+from submodular.core.constraints.minimums import Minimums, quotas
 
 
 def parse_constraints(
     n: int,
     k: int | None,
-    given: Any = None,
-    exclude: Any = None,
-    groups: Any = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
-    costs: Any = None,
+    given: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    max_per_group: PerGroup | None = None,
+    costs: ArrayLike | None = None,
     budget: float | None = None,
+    *,
+    min_per_group: PerGroup | None = None,
+    shares: str | None = None,
+    weights: NDArray[np.float64] | None = None,
 ) -> Constraints:
     """Check the options that every selection function shares.
 
-    Given items count toward their group's cap, but neither toward `k` nor toward the budget.
-    A group that a `max_per_group` mapping leaves out has no cap.
+    Given items count toward their group's limits, but neither toward `k` nor toward the budget.
+    A group that a mapping leaves out has no limit. `shares` splits k over the groups, equally or
+    in proportion to their items' checked `weights`.
     """
-    k = None if k is None else as_count(k, "k")
-    if given is exclude is groups is max_per_group is costs is budget is None:
-        return Constraints(n, k)
-    if (groups is None) != (max_per_group is None):
-        raise ValueError("groups and max_per_group must be passed together")
+    constraints = Constraints(n, None if k is None else as_count(k, "k"))
+    has_no_limits = max_per_group is min_per_group is shares is None
+    if has_no_limits and given is exclude is groups is costs is budget is None:
+        return constraints
+    if (groups is None) != has_no_limits:
+        name = "shares" if shares else "min_per_group" if min_per_group else "max_per_group"
+        other = "" if groups is None else " (or min_per_group)"
+        raise ValueError(f"groups and {name}{other} must be passed together")
     if (costs is None) != (budget is None):
         raise ValueError("costs and budget must be passed together")
-    given = NO_INTEGERS if given is None else as_indices(given, "given", n)
-    group = room = NO_INTEGERS
-    if max_per_group is not None:
-        group, caps = _number_groups(groups, max_per_group, n)
-        room = np.maximum(caps - np.bincount(group[given], minlength=len(caps)), 0)
-    return Constraints(
-        n,
-        k,
-        given,
-        NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", n),
-        group,
-        room,
-        NO_FLOATS if costs is None else as_weights(costs, "costs", n).copy(),
-        None if budget is None else as_number(budget, "budget", minimum=0),
+    constraints = constraints._replace(
+        given=_as_items(given, "given", n), exclude=_as_items(exclude, "exclude", n)
     )
+    if costs is not None and budget is not None:
+        constraints = _with_budget(constraints, costs, budget)
+    if groups is not None:
+        constraints = _with_groups(constraints, groups, max_per_group, min_per_group)
+    if shares is not None:
+        constraints = _with_shares(constraints, shares, weights)
+    return constraints.with_minimums_checked()
 
 
-def _number_groups(
-    groups: Any, max_per_group: int | Mapping[Any, int], n: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return each item's group number and each group's cap."""
-    # NumPy would turn the list [1, "1"] into two equal strings.
-    is_list = isinstance(groups, list | tuple)
-    labels = np.fromiter(groups, object, len(groups)) if is_list else np.asarray(to_host(groups))
-    if labels.shape != (n,):
-        raise ValueError(
-            f"groups must have one label for each of the {n} items, got shape {labels.shape}"
-        )
-    if labels.dtype.kind == "O":
-        numbers: dict[Any, int] = {}
-        try:
-            group = np.array([numbers.setdefault(x, len(numbers)) for x in labels], np.int64)
-        except TypeError as error:
-            raise TypeError(f"groups must hold hashable labels: {error}") from None
-        names = list(numbers)
-    elif labels.dtype.kind in "iu" and smallest(labels) >= 0 and largest(labels) < n:
-        distinct = np.flatnonzero(np.bincount(labels.astype(np.int64)))  # This needs no sort.
-        numbering = np.empty(n, np.int64)
-        numbering[distinct] = np.arange(len(distinct))
-        group, names = numbering[labels], distinct.tolist()
-    else:
-        distinct, group = np.unique(labels, return_inverse=True)
-        if distinct.dtype.kind in "Mm":  # Nanoseconds would become plain integers.
-            distinct = distinct.astype(distinct.dtype.str.replace("ns", "us"))
-        names = distinct.tolist()
-    can_be_missing = names if labels.dtype.kind not in "iuUS" else []
-    missing = [number for number, name in enumerate(can_be_missing) if _is_missing(name)]
-    if missing:
-        raise ValueError(f"groups has a missing label in row {np.isin(group, missing).argmax()}")
-    if not isinstance(max_per_group, Mapping):
-        return group, np.full(len(names), min(n, as_count(max_per_group, "max_per_group")))
-    return group, np.array([min(n, cap) for cap in _caps(max_per_group, names, n)], np.int64)
-
-
-def _caps(mapping: Mapping[Any, int], names: list[Any], unlimited: int) -> list[int]:
-    caps = {name: as_count(cap, f"max_per_group[{name!r}]") for name, cap in mapping.items()}
-    if hasattr(mapping, "__missing__"):
-        with_default = copy.copy(mapping)  # Looking a label up would add it to the caller's.
-        return [as_count(with_default[name], f"max_per_group[{name!r}]") for name in names]
-    if caps and names and {_kind(name) for name in names}.isdisjoint(map(_kind, caps)):
+def _as_items(data: ArrayLike | None, name: str, n: int) -> NDArray[np.int64]:
+    if data is None:
+        return NO_INTEGERS
+    items = as_indices(data, name, n)
+    if n > 2 and 0 < len(items) <= 2 and items.max() <= 1 and len(data) == n:  # type: ignore[arg-type]
         raise TypeError(
-            f"max_per_group has keys like {next(iter(caps))!r}, "
-            f"which cannot match labels like {names[0]!r}"
+            f"{name} must hold integer indices, got a 0 or 1 for each of the {n} items; "
+            "for a mask pass np.flatnonzero(mask)"
         )
-    return [caps.get(name, unlimited) for name in names]
+    return items
 
 
-def _kind(label: Any) -> type:
-    if isinstance(label, np.bool_ | np.timedelta64):  # NumPy files these under the wrong kinds.
-        return Number if isinstance(label, np.bool_) else object
-    return next((kind for kind in (str, bytes, Number) if isinstance(label, kind)), object)
+def _with_budget(constraints: Constraints, costs: ArrayLike, budget: float) -> Constraints:
+    """Widen the budget by rounding alone, so that 0.1 fits three times into 0.3."""
+    supplied, stated = as_real_array(costs, "costs"), as_number(budget, "budget", minimum=0)
+    costs = as_weights(supplied, "costs", constraints.n).copy()
+    constraints = constraints._replace(costs=costs, budget=stated, stated_budget=stated)
+    if supplied.dtype.kind != "f" or not (inexact := costs[costs != np.rint(costs)].sum()):
+        return constraints  # Whole numbers add up exactly.
+    slack = 2.0**-52 * (constraints.most_picks + 1) * stated
+    if supplied.dtype.itemsize < 8:
+        slack += 2.0**-24 * min(inexact, stated)
+    if isinstance(budget, np.float32) and not stated.is_integer():
+        slack += 2.0**-24 * stated
+    return constraints._replace(budget=float(stated + slack))
 
 
-def _is_missing(label: Any) -> bool:
-    # NaN and pandas' NA are not plainly equal to themselves.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
+def _with_groups(
+    constraints: Constraints, groups: ArrayLike, most: PerGroup | None, fewest: PerGroup | None
+) -> Constraints:
+    n = constraints.n
+    group, labels = number_groups(groups, n)
+    caps, minimums = [n] * len(labels), Minimums(labels=labels)
+    if most is not None:
+        caps, unmatched = per_group(most, "max_per_group", labels, n)
+        require_a_match(most, "max_per_group", labels, len(unmatched))
+    held = np.bincount(group[constraints.given], minlength=len(labels))
+    if fewest is not None:
+        floors, unmatched = per_group(fewest, "min_per_group", labels, 0)
+        for label in filter(unmatched.get, unmatched):
+            Minimums(labels=[label]).refuse(0, "no item has that label")
+        for number, (floor, cap) in enumerate(zip(floors, caps, strict=True)):
+            if floor > min(cap, n):
+                limit = f"its max_per_group of {cap}" if cap < n else f"the {n} items"
+                minimums.refuse(number, f"its minimum of {floor} exceeds {limit}")
+        minimums = minimums._replace(owed=np.maximum(np.array(floors, np.int64) - held, 0))
+    room = np.maximum(np.array([min(n, cap) for cap in caps], np.int64) - held, 0)
+    return _owing(constraints._replace(group=group, room=room), minimums)
+
+
+def _with_shares(
+    constraints: Constraints, shares: str, weights: NDArray[np.float64] | None
+) -> Constraints:
+    """Hold each group to its share, rounded up or down as the objective prefers."""
+    is_equal = as_choice(shares, "shares", ("equal", "proportional")) == "equal"
+    if constraints.k is None:
+        raise ValueError("shares needs a k")
+    group, count, minimums = constraints.group, len(constraints.room), constraints.minimums
+    if not count:
+        return constraints
+    supply = np.bincount(group[constraints.with_minimums_checked().start().free], minlength=count)
+    quota = quotas(
+        constraints.k,
+        np.ones(count) if is_equal else np.bincount(group, weights, count).astype(np.float64),
+        np.bincount(group[constraints.given], minlength=count),
+        minimums.owed if minimums.owed.size else np.zeros(count, np.int64),
+        np.minimum(constraints.room, supply),
+    )
+    constraints = constraints._replace(room=np.ceil(quota).astype(np.int64))
+    return _owing(constraints, minimums._replace(owed=quota.astype(np.int64)))
+
+
+def _owing(constraints: Constraints, minimums: Minimums) -> Constraints:
+    if not minimums.owed.any():
+        return constraints._replace(minimums=Minimums(labels=minimums.labels))
+    size = int(minimums.owed.sum()) + constraints.n
+    k = size if constraints.k is None else min(constraints.k, size)
+    return constraints._replace(minimums=minimums.within_size(k))

@@ -11,7 +11,7 @@ Items = NDArray[np.int64] | slice
 Counters = dict[str, NDArray[np.generic]]
 
 _PER_ITEM = "free", "group", "costs"
-_COUNTERS = "room", "spent"  # What a pick changes for the other items.
+_COUNTERS = "room", "spent", "owed", "spare", "prices"  # What a pick changes for the other items.
 
 
 def allowed(allowance: Allowance, items: Items = slice(None)) -> NDArray[np.bool_]:
@@ -19,8 +19,16 @@ def allowed(allowance: Allowance, items: Items = slice(None)) -> NDArray[np.bool
     mask = allowance.free[items]
     if allowance.group.size:
         mask = mask & (allowance.room[allowance.group[items]] > 0)
+    if allowance.owed.size:
+        group = allowance.group[items]
+        owed = allowance.owed[group]
+        mask = mask & ((owed > 0) | (allowance.spare > 0))
     if allowance.costs.size:
-        mask = mask & (allowance.spent + allowance.costs[items] <= allowance.budget)
+        costs = allowance.costs[items]
+        if allowance.prices.size:
+            highest = (allowance.first_price[group] + owed - 1) * (owed > 0)
+            costs = costs - allowance.prices[highest] * (owed > 0)
+        mask = mask & (allowance.spent + costs <= allowance.budget)
     return mask
 
 
@@ -35,7 +43,10 @@ def allowed_instead(
     """Return `allowance.allows_instead` for two arrays that broadcast; so does the result."""
     mask, group, costs = allowance.free[items], allowance.group, allowance.costs
     if group.size:
-        mask = mask & ((group[items] == group[members]) | (allowance.room[group[items]] > 0))
+        may_move = allowance.room[group[items]] > 0
+        if allowance.owed.size:
+            may_move = may_move & (allowance.owed[group[members]] < 0)
+        mask = mask & ((group[items] == group[members]) | may_move)
     if costs.size:
         mask = mask & (allowance.spent + (costs[items] - costs[members]) <= allowance.budget)
     return mask
@@ -44,7 +55,7 @@ def allowed_instead(
 def restricted(allowance: Allowance, items: Items) -> Allowance:
     """Return the allowance of these items, numbered from 0. Its picks count in the original too.
 
-    Only `free` is its own, so the caller marks the picks in the original's.
+    For an array of items `free` is a copy, so the caller marks the picks in the original's.
     """
     arrays = {name: getattr(allowance, name) for name in _PER_ITEM}
     return allowance._replace(**{name: each[items] for name, each in arrays.items() if each.size})

@@ -28,6 +28,9 @@ STORED_TYPES = ("double", "float", "Half", "Bfloat", "int8", "uint8")
 THREADS = 256
 
 _MOST_BLOCKS = 2**31 - 1
+_ROOT = Path(__file__).parents[3]
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_MACRO = re.compile(r"^#define (\w+_PARAMETERS) (.+)$", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:const )?(\w+)(\*?)(?: __restrict__)? (\w+)")
 
 
@@ -52,9 +55,10 @@ class Routine:
 
     @cached_property
     def source(self) -> str:
-        """NVRTC has no headers, so the shared definitions are put in front."""
+        """NVRTC has no headers, so the shared definitions and included files are pasted in."""
         paths = Path(__file__).with_name("common.cu"), self.path
-        return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+        text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
+        return _INCLUDE.sub(lambda line: (_ROOT / line[1]).read_text(encoding="utf-8"), text)
 
     @property
     def instantiations(self) -> list[str]:
@@ -63,6 +67,8 @@ class Routine:
     @cached_property
     def parameters(self) -> list[Parameter]:
         (listed,) = re.findall(rf"\bvoid {self.name}\(([^)]*)\)", self.source)
+        for macro, expansion in _MACRO.findall(self.source.replace("\\\n", "")):
+            listed = listed.replace(macro, expansion)
         return [
             Parameter(kind, bool(star), name) for kind, star, name in _PARAMETER.findall(listed)
         ]

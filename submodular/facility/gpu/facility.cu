@@ -1,5 +1,7 @@
 // Facility location on a stored (items, width) matrix. `best` is each column's best similarity so far.
 
+#include "submodular/core/constraints/allowance.cu"
+
 constexpr int MOST_THREADS = 512;
 
 // Every thread of the block must call these two, and each gets the result.
@@ -60,21 +62,18 @@ __device__ inline Placed ranked(int64 item, const double* gains, const double* d
 }
 
 // Block b finds the best allowed item of b, b + blocks, ..., or -1. It updates the best-looking
-// one until one stays on top. `group`, `costs` and `divisors` may be null.
+// one until one stays on top. `divisors` may be null.
 template <typename T>
 __global__ __launch_bounds__(MOST_THREADS)
 void find_leaders(const T* matrix, int64 width, const double* best, int64 n, int64 step,
-                  const bool* is_free, const int64* group, const int64* room, const double* costs,
-                  const double* spent, double budget, const double* divisors, double* gains,
-                  int64* updated_at, int64* leaders) {
+                  ALLOWANCE_PARAMETERS, const double* divisors, double* gains, int64* updated_at,
+                  int64* leaders) {
+    const Allowance allowance{ALLOWANCE_ARGUMENTS};
     const int64 first = blockIdx.x + (int64)threadIdx.x * gridDim.x;
     for (;;) {
         Placed top{-infinity(), -1};
-        for (int64 item = first; item < n; item += (int64)blockDim.x * gridDim.x) {
-            if (!is_free[item] || (group && room[group[item]] <= 0)) continue;
-            if (costs && spent[0] + costs[item] > budget) continue;
-            top = better(top, ranked(item, gains, divisors));
-        }
+        for (int64 item = first; item < n; item += (int64)blockDim.x * gridDim.x)
+            if (allowance.allows(item)) top = better(top, ranked(item, gains, divisors));
         const int64 leader = block_better(top).place;
         if (leader < 0 || updated_at[leader] == step) {
             if (threadIdx.x == 0) leaders[blockIdx.x] = leader;
@@ -91,17 +90,14 @@ void find_leaders(const T* matrix, int64 width, const double* best, int64 n, int
 
 // One block. It takes the best leader if that gains more than `least`, and otherwise writes -1.
 __global__ __launch_bounds__(MOST_THREADS)
-void take_leader(const int64* leaders, int64 count, double least, bool* is_free, const int64* group,
-                 int64* room, const double* costs, double* spent, const double* divisors,
-                 const double* gains, int64* pick) {
+void take_leader(const int64* leaders, int64 count, double least, ALLOWANCE_PARAMETERS,
+                 const double* divisors, const double* gains, int64* pick) {
+    const Allowance allowance{ALLOWANCE_ARGUMENTS};
     Placed top{-infinity(), -1};
     for (int64 i = threadIdx.x; i < count; i += blockDim.x)
         if (leaders[i] >= 0) top = better(top, ranked(leaders[i], gains, divisors));
     const int64 item = block_better(top).place;
     if (threadIdx.x > 0) return;
     pick[0] = item >= 0 && gains[item] > least ? item : -1;
-    if (pick[0] < 0) return;
-    is_free[item] = false;
-    if (group) room[group[item]] -= 1;
-    if (costs) spent[0] += costs[item];
+    if (pick[0] >= 0) allowance.take(item);
 }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from submodular.core.checks.arrays import NO_FLOATS
+from submodular.core.constraints import gpu_arguments, moved_to
 from submodular.core.gpu.launching import STORED_TYPES, THREADS, Routine
 from submodular.core.gpu.runtime import cupy
 from submodular.core.progress import Progress
@@ -24,16 +25,13 @@ def queued_greedy(run: Any, progress: Progress, is_lazy: bool) -> None:
     Shares of the items each find their leader lazily, all at once, and the best leader is taken.
     With one item to a share, every gain is updated at every step.
     """
-    cp, n, cursor, start = cupy(), run.f.n, run.cursor, run.allowance
-    is_free, group, room, costs, spent, divisors = (
-        cp.asarray(each) if each.size else None
-        for each in (start.free, start.group, start.room, start.costs, start.spent, run.costs)
-    )
-    allowance, least = (is_free, group, room, costs, spent), run.floor(NO_FLOATS)
+    cp, n, cursor, least = cupy(), run.f.n, run.cursor, run.floor(NO_FLOATS)
+    allowance = gpu_arguments(moved_to(run.allowance, cp))
+    divisors = cp.asarray(run.costs) if run.costs.size else None
     gains, updated_at = cp.asarray(run.f.first_gains), cp.full(n, -1, np.int64)
     shares = min(-(-n // _FEWEST_IN_SHARE), _MOST_SHARES) if is_lazy else n
     leaders, picks = cp.empty(shares, np.int64), cp.empty(run.limit, np.int64)
-    search = (*allowance, start.budget, divisors, gains, updated_at, leaders)
+    search = (*allowance, divisors, gains, updated_at, leaders)
     for first in range(0, run.limit, _STEPS_PER_LOOK):
         stop = min(first + _STEPS_PER_LOOK, run.limit)
         for step in range(first, stop):

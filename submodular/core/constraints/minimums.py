@@ -1,0 +1,75 @@
+"""A least number of picks from each group.
+
+Places, and under a budget money, are set aside for what the groups are still owed. An item is
+allowed while the rest covers it, so greedy meets every minimum without looking ahead.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
+from submodular.core.constraints.groups import places_in_groups, shown
+
+
+class Minimums(NamedTuple):
+    """`Allowance` describes the arrays."""
+
+    owed: NDArray[np.int64] = NO_INTEGERS
+    spare: NDArray[np.int64] = NO_INTEGERS
+    prices: NDArray[np.float64] = NO_FLOATS
+    first_price: NDArray[np.int64] = NO_INTEGERS
+    labels: Sequence[Hashable] = ()
+
+    def refuse(self, group: int, reason: str) -> NoReturn:
+        raise ValueError(
+            f"min_per_group cannot be met for group {shown(self.labels[group])}: {reason}"
+        )
+
+    def within_size(self, k: int) -> "Minimums":
+        """Set aside the places that are owed, out of k."""
+        needed = self.owed.cumsum()
+        if needed[-1] > k:
+            reason = f"the minimums need {needed[-1]} picks in all, and k is {k}"
+            self.refuse(int(np.argmax(needed > k)), reason)
+        return self._replace(spare=k - needed[-1:])
+
+    def among(
+        self, group: NDArray[np.int64], costs: NDArray[np.float64], budget: float | None
+    ) -> "Minimums":
+        """Check that the eligible items, which these are, suffice; and price what is owed."""
+        owed = np.maximum(self.owed, 0)
+        supply = np.bincount(group, minlength=len(owed))
+        for short in np.flatnonzero(supply < owed):
+            self.refuse(short, f"it needs {owed[short]} picks, and {supply[short]} can be chosen")
+        if budget is None:
+            return self
+        order = np.lexsort((costs, group))
+        cheapest = order[places_in_groups(group[order]) < owed[group[order]]]
+        prices = costs[cheapest]
+        if prices.sum() > budget:
+            reason = f"the minimums cost at least {prices.sum():g}, and the budget is {budget:g}"
+            self.refuse(group[cheapest[np.argmax(prices.cumsum() > budget)]], reason)
+        return self._replace(prices=prices, first_price=owed.cumsum() - owed)
+
+
+def quotas(
+    k: int,
+    weights: NDArray[np.float64],
+    given: NDArray[np.int64],
+    fewest: NDArray[np.int64],
+    most: NDArray[np.int64],
+) -> NDArray[np.float64]:
+    """Split k picks so that the groups, with their given items, follow the weights.
+
+    What one group cannot take goes to the others.
+    """
+    weights = np.maximum(weights / (weights.max() or 1), 1e-12)
+    low, high = 0.0, float(((most + given) / weights).max())
+    for _ in range(120):
+        level = (low + high) / 2
+        is_short = np.clip(level * weights - given, fewest, most).sum() < k
+        low, high = (level, high) if is_short else (low, level)
+    return np.clip(high * weights - given, fewest, most).round(9)
