@@ -141,6 +141,13 @@ class Kernel(ABC):
         return (weights * (product + self.ridge * columns)).reshape(vectors.shape)
 
     @property
+    def rank_floor(self) -> float:
+        """The relative rounding that the entries leave in a residual."""
+        if self.precision > 1e-4:  # Float16 is a storage format: each entry was rounded just once.
+            return self.precision
+        return 32 * self.precision  # A Gram matrix sums many products.
+
+    @property
     def settings(self) -> Settings:
         """The arguments of `select` and `cover` that name this kernel."""
         return Settings(kernel="precomputed", length_scale=None, metric="euclidean")

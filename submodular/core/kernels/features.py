@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import is_sparse, require_finite, to_host
 from submodular.core.gpu.rows import GpuRows
+from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import (
     Array,
@@ -102,6 +103,8 @@ class FeatureKernel(Kernel):
         self.base_diagonal[items] = self.similarity.diagonal(norms)
 
     def entries(self) -> Entries:
+        if self.is_cuda:  # LEGACY: `rows` will refuse
+            refuse_on_gpu("what was asked of this kernel")
         return self.similarity.entries(self.rows, self.row_scale)
 
     def points(self, rows: Matrix, items: Array | slice, dtype: DTypeLike = np.float64) -> Matrix:

@@ -15,6 +15,7 @@ from submodular.core.checks.arrays import (
     to_host,
 )
 from submodular.core.gpu.rows import GpuRows
+from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Array, Indices, Matrix, dense, stored_rows, widened
 from submodular.core.kernels.checks import (
@@ -78,6 +79,8 @@ class MatrixKernel(Kernel):
             check_sparse(self)
 
     def entries(self) -> Entries:
+        if self.is_cuda:
+            refuse_on_gpu("what was asked of this kernel")
         if self.is_sparse:
             return SparseEntries(sparse_rows(self.matrix))
         by_rows = self.matrix if self.matrix.flags.c_contiguous else self.matrix.T
