@@ -100,7 +100,7 @@ def _count_work(case):
     totals, update = np.zeros(2), InMemory.update
 
     def counted(self, items):
-        seen = self.run.ledger.seen[items]
+        seen = self.run.state.seen[items]
         seen = seen[seen < self.made]
         length = case.X.shape[1] if case.kernel == "cosine" else (seen + self.made) / 2
         totals[:] += np.sum(length * np.ones_like(seen)), 2 * np.sum(length * (self.made - seen))

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.greedy import certificate
-from dpp_greedy.greedy.ledger import Ledger, Scoring, new_ledger
+from dpp_greedy.greedy.factors.triangular import Triangular, TriangularStore
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.refresh import new_scratch
+from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.solver import as_selection, greedy_picks, refined_picks
-from dpp_greedy.greedy.triangular import Triangular, TriangularStore
+from dpp_greedy.greedy.state import GreedyState, new_state
 from submodular.core.checks.arrays import read_only
 from submodular.core.constraints import Constraints
 from submodular.core.kernels import CallableKernel, MatrixKernel
@@ -67,12 +68,12 @@ class LogDet(Objective):
             kernel.check()  # Unlike greedy's, these picks could be any rows.
             self._is_checked = True
         store = TriangularStore(kernel, capacity, may_stop_early=False)
-        ledger = new_ledger(read_only(kernel.base_diagonal + kernel.ridge), capacity)
-        store.start_over(ledger)
+        greedy = new_state(read_only(kernel.base_diagonal + kernel.ridge), capacity)
+        store.start_over(greedy)
         state = LogDetState(
-            ledger._replace(priority=np.empty(0, np.int64)),
+            greedy._replace(priority=np.empty(0, np.int64)),
             Problem(kernel, Constraints(self.n, None)).scoring(store.rank_floor, by_cost=False),
-            store.factor,
+            store.updater,
             read_only(self._bonus),
             new_scratch(1).buffer,
             np.zeros(1, np.int64),
@@ -128,7 +129,7 @@ class LogDet(Objective):
 
 @compiled_methods
 class LogDetState(NamedTuple):
-    ledger: Ledger
+    greedy: GreedyState
     scoring: Scoring
     factor: Triangular
     bonus: NDArray[np.float64]  # (n,), −inf for a quality of 0
@@ -162,7 +163,7 @@ class _CallbackState(NamedTuple):
 
     def add(self, item: int) -> None:
         table, row_of = self.inner.factor.entries
-        step = self.inner.ledger.made[0]
+        step = self.inner.greedy.made[0]
         table[step], row_of[item] = self.kernel.row(int(item)), step
         self.inner.add(item)
 
@@ -172,12 +173,12 @@ class _CallbackState(NamedTuple):
 
 @jit_in_place
 def _residual(state: LogDetState, item: int) -> float:
-    ledger = state.ledger
-    if ledger.seen[item] < ledger.made[0]:
+    greedy = state.greedy
+    if greedy.seen[item] < greedy.made[0]:
         state.candidate[0] = item
-        state.factor.catch_up(ledger, state.candidate, ledger.seen[item], state.buffer)
-        ledger.seen[item] = ledger.made[0]
-    residual = state.factor.confirm(ledger, state.scoring, item)
+        state.factor.catch_up(greedy, state.candidate, greedy.seen[item], state.buffer)
+        greedy.seen[item] = greedy.made[0]
+    residual = state.factor.confirm(greedy, state.scoring, item)
     if math.isnan(residual):
         raise ValueError("L is not positive semidefinite: an item has a negative variance")
     return residual
@@ -185,7 +186,7 @@ def _residual(state: LogDetState, item: int) -> float:
 
 @jit_in_place
 def _append(state: LogDetState, item: int) -> None:
-    ledger = state.ledger
-    state.factor.append_pick(ledger, item, _residual(state, item))
-    ledger.picks[ledger.made[0]] = item
-    ledger.made[0] += 1
+    greedy = state.greedy
+    state.factor.append_pick(greedy, item, _residual(state, item))
+    greedy.picks[greedy.made[0]] = item
+    greedy.made[0] += 1

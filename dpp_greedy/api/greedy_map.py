@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.api.select import are_defaults
 from dpp_greedy.approximate import Batch, Partitioned, solve_approximately
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.small import solve_small
 from dpp_greedy.greedy.solver import solve
 from submodular.core.checks.arguments import as_choice
-from submodular.core.checks.arrays import to_host
 from submodular.core.constraints import parse_constraints
-from submodular.core.gpu.runtime import on_device, uses_gpu
+from submodular.core.gpu.rows import on_device
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.matrices import as_kernel
 from submodular.core.selection import Selection
@@ -71,28 +68,13 @@ def greedy_map(
     """
     is_named = not isinstance(method, (Partitioned, Batch))
     approximate: Any = _METHODS[as_choice(method, "method", _METHODS)] if is_named else method
-    kernel = _kernel_on(device, L)
+    kernel = L.on_device(device) if isinstance(L, Kernel) else as_kernel(on_device(L, "L", device))
     constraints = parse_constraints(
         kernel.n, k, given, exclude, groups, max_per_group, costs, budget
     )
-    is_plain = (
-        approximate is None and not kernel.is_cuda and are_defaults(refine, certify, progress)
-    )
-    if is_plain and (selection := solve_small(kernel, constraints, repeats_last=False)):
-        return selection
     problem = Problem.for_map(kernel, constraints)
     if approximate is None:
         return solve(problem, refine=refine, certify=certify, progress=progress)
     return solve_approximately(
         problem, approximate, rng, refine=refine, certify=certify, progress=progress
     )
-
-
-def _kernel_on(device: object, L: Any) -> Kernel:
-    if not isinstance(L, Kernel):
-        return as_kernel(on_device(L, "L", device))
-    if uses_gpu(device, L):
-        from submodular.core.kernels.gpu import on_gpu
-
-        return on_gpu(L)
-    return to_host(L)

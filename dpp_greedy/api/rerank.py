@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.api.select import are_defaults, as_ridge, as_size
+from dpp_greedy.api.options import are_defaults, as_ridge, as_size
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.small import solve_small_cosine
 from dpp_greedy.greedy.solver import solve

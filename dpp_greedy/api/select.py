@@ -3,35 +3,32 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.files.sources import as_source
-from dpp_greedy.greedy.checkpoint import Checkpoint
+from dpp_greedy.api.options import as_ridge, as_size, place_rows
 from dpp_greedy.greedy.problem import Problem, weigh
-from dpp_greedy.greedy.sharded.gathered import Gathered
-from dpp_greedy.greedy.sharded.opening import locate, open_kernel
-from dpp_greedy.greedy.small import solve_small, solve_small_cosine
 from dpp_greedy.greedy.solver import solve
-from submodular.core.checks.arguments import as_count, as_flag, as_number
-from submodular.core.checks.arrays import as_matrix, as_weights, to_host
+from submodular.core.checks.arguments import as_flag
+from submodular.core.checks.arrays import as_weights
 from submodular.core.constraints import parse_constraints
-from submodular.core.gpu.runtime import on_device, refuse_on_gpu, uses_gpu
-from submodular.core.kernels.features import kernel_by_name
+from submodular.core.gpu.runtime import refuse_on_gpu
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.selection import Selection
+
+_RIDGE = 1e-3
 
 
 def select(
     X: Any,
     k: int | None,
     *,
-    kernel: str = "cosine",
+    kernel: str = "auto",
     length_scale: float | None = None,
     quality: ArrayLike | None = None,
-    ridge: float = 1e-3,
+    ridge: float | None = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
@@ -96,58 +93,33 @@ def select(
     >>> select([[1, 0], [1, 0.1], [0, 1]], 2).indices
     array([0, 2])
     """
-    k, ridge, shards = as_size(k, budget), as_ridge(ridge), None
-    on_gpu = uses_gpu(device, X)
-    if on_gpu:
-        if checkpoint is not None:
-            refuse_on_gpu("checkpoint")
-        X = on_device(as_source(X) or X, "X", "cuda")
-    else:
-        if type(X) is not np.ndarray:
-            needs_all_rows = as_flag(refine, "refine") | as_flag(certify, "certify")
-            X, shards = locate(to_host(X), progress, needs_all_rows=needs_all_rows)
-        X = as_matrix(X, "X") if shards is None else X
-    options = given, exclude, groups, max_per_group, costs, budget
-    constraints = parse_constraints(X.shape[0], k, *options)
-    is_plain = not on_gpu and are_defaults(refine, certify, progress, shards, checkpoint)
-    if is_plain and isinstance(kernel, str) and kernel == "cosine" and length_scale is None:
-        weights = None if quality is None else as_weights(quality, "quality", X.shape[0])
-        if selection := solve_small_cosine(X, ridge, *weigh(constraints, weights)):
-            return selection
+    needs_all_rows = as_flag(refine, "refine") | as_flag(certify, "certify")
+    X, shards = place_rows(X, device, progress, needs_all_rows=needs_all_rows)
+    limits = given, exclude, groups, max_per_group, costs, budget
+    constraints = parse_constraints(X.shape[0], as_size(k, budget), *limits)
+    share = _RIDGE if ridge is None else as_ridge(ridge)
     if shards is None:
-        similarity = kernel_by_name(X, kernel, length_scale, quality)
-        mean = float(similarity.base_diagonal.mean()) if kernel == "linear" and similarity.n else 1
+        options: dict[str, Any] = {"length_scale": length_scale, "quality": quality, "ridge": ridge}
+        built = build_kernel(X, kernel, **options, default_ridge=_RIDGE)
+        weights = built.quality
     else:
-        similarity, mean = open_kernel(shards, kernel, length_scale, quality, constraints)
-    similarity.ridge = ridge * (mean or 1) if kernel == "linear" else ridge
-    if is_plain and (selection := solve_small(similarity, constraints, repeats_last=True)):
-        return selection
-    problem = Problem.for_kernel(similarity, constraints)._replace(repeats_last=True)
+        from dpp_greedy.greedy.sharded.opening import open_kernel
+
+        weights = None if quality is None else as_weights(quality, "quality", X.shape[0])
+        shards.place()
+        similarity = choose_similarity(shards.source, kernel, length_scale=length_scale)
+        built = open_kernel(shards, similarity, constraints, share)
+    problem = Problem(built, *weigh(constraints, weights), repeats_last=True)
     problem, saved = problem.with_lowest_baseline(), None
     if checkpoint is not None:
-        length = length_scale and float(length_scale)
-        job = kernel, length, similarity.quality, ridge, k, constraints.budget
-        arrays = constraints.given, constraints.exclude, constraints.group, constraints.room
+        from dpp_greedy.greedy.checkpoint import Checkpoint
+
+        if built.is_cuda or isinstance(X, Kernel):
+            refuse_on_gpu("checkpoint")
+        job = built.settings["kernel"], length_scale and float(length_scale), weights, share
         data = X if shards is None else shards.identity()
-        saved = Checkpoint(checkpoint, data, (*job, *arrays, constraints.costs))
-    if shards is None:
-        return solve(problem, refine=refine, certify=certify, progress=progress, checkpoint=saved)
-    start = partial(Gathered, shards, kernel)
-    selection = solve(problem, progress=progress, checkpoint=saved, start=start)
-    return replace(selection, passes=shards.passes)
-
-
-def as_size(k: object, budget: object) -> int | None:
-    return None if k is None and budget is not None else as_count(k, "k")
-
-
-def as_ridge(ridge: object) -> float:
-    return as_number(ridge, "ridge", minimum=0, maximum=1e12)
-
-
-def are_defaults(refine: object, certify: object, progress: object, *options: object) -> bool:
-    """Say whether a call asks for nothing but plain greedy."""
-    for option in options:
-        if option is not None:
-            return False
-    return refine is False and certify is False and (progress is None or progress is False)
+        saved = Checkpoint(checkpoint, data, (*job, *constraints.identity))
+    selection = solve(
+        problem, refine=refine, certify=certify, progress=progress, checkpoint=saved, shards=shards
+    )
+    return replace(selection, passes=shards and shards.passes)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.greedy.ledger import Ledger, Scoring, new_ledger
-from dpp_greedy.greedy.triangular import Triangular
+from dpp_greedy.greedy.factors.triangular import Triangular
+from dpp_greedy.greedy.scoring import Scoring
+from dpp_greedy.greedy.state import GreedyState, new_state
 from submodular.core.kernels.entries import StoredEntries
 from submodular.core.kernels.pairs import pair_buffer, products
 from submodular.core.memory import require_memory
@@ -25,20 +26,20 @@ _STRIP = 4
 @compiled_methods
 class Factor(NamedTuple):
     triangle: Triangular
-    ledger: Ledger
+    state: GreedyState
 
     def stage(self, scoring: Scoring, coordinates: Any, residual: float, variance: float) -> float:
         """Put a candidate in the spare row, and return its residual as `confirm` judges it."""
-        row = self.ledger.made[0]
+        row = self.state.made[0]
         for column in range(row):
             self.triangle.lower[row, column] = coordinates[column]
-        self.ledger.residual[row], self.ledger.variance[row] = residual, variance
-        return self.triangle.confirm(self.ledger, scoring, row)
+        self.state.residual[row], self.state.variance[row] = residual, variance
+        return self.triangle.confirm(self.state, scoring, row)
 
     def keep_staged(self) -> None:
-        row = self.ledger.made[0]
-        self.triangle.append_pick(self.ledger, row, self.ledger.residual[row])
-        self.ledger.made[0] += 1
+        row = self.state.made[0]
+        self.triangle.append_pick(self.state, row, self.state.residual[row])
+        self.state.made[0] += 1
 
 
 def require_room(picks: int) -> None:
@@ -50,14 +51,14 @@ def new_factor(capacity: int, old: Factor | None = None) -> Factor:
     """Return a factor of `capacity` rows, the spare one included, that starts with `old`."""
     require_room(capacity - 1)
     lower, inverse_roots = np.empty((capacity, capacity)), np.empty(capacity)
-    ledger = new_ledger(np.empty(capacity), capacity)
-    ledger.picks[:] = np.arange(capacity)
+    state = new_state(np.empty(capacity), capacity)
+    state.picks[:] = np.arange(capacity)
     if old is not None:
-        size = ledger.made[0] = old.ledger.made[0]
+        size = state.made[0] = old.state.made[0]
         lower[:size, :size] = old.triangle.lower[:size, :size]
         inverse_roots[:size] = old.triangle.inverse_roots[:size]
-        ledger.variance[:size] = old.ledger.variance[:size]
-    return Factor(Triangular(_NO_ENTRIES, lower, inverse_roots, np.empty(capacity)), ledger)
+        state.variance[:size] = old.state.variance[:size]
+    return Factor(Triangular(_NO_ENTRIES, lower, inverse_roots, np.empty(capacity)), state)
 
 
 def project(factor: Factor, block: NDArray[np.float64]) -> NDArray[np.float64]:

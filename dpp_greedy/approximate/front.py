@@ -7,7 +7,7 @@ import numpy as np
 
 from dpp_greedy.approximate.bounds import Indices
 from dpp_greedy.greedy.leaders import leaders
-from dpp_greedy.greedy.ledger import DROPPED, SUSPECT, Scoring
+from dpp_greedy.greedy.scoring import DROPPED, SUSPECT, Scoring
 from submodular.core.constraints import Allowance
 
 _ROUNDS_PER_PASS = 8

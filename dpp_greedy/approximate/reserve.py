@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.approximate.factor import Factor
-from dpp_greedy.greedy.ledger import DROPPED, Scoring
+from dpp_greedy.greedy.scoring import DROPPED, Scoring
 from submodular.core.constraints import Allowance
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
@@ -106,7 +106,7 @@ def condition_members(
     standings: Standings, reserve: Reserve, scoring: Scoring, factor: Factor, entries: Any
 ) -> int:
     """Make the staged item a pick, given its kernel entries against the members."""
-    size = factor.ledger.made[0]
+    size = factor.state.made[0]
     factor.keep_staged()
     pick = factor.triangle.lower[size]
     for slot, item in enumerate(reserve.members):

@@ -16,10 +16,8 @@ from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
 from dpp_greedy.approximate.soundness import check_rows_of
 from dpp_greedy.approximate.sparse import with_quick_blocks
 from dpp_greedy.determinants.inputs import feature_count
-from dpp_greedy.greedy.directions import RANK_FLOOR
-from dpp_greedy.greedy.ledger import DROPPED, Scoring
 from dpp_greedy.greedy.problem import Picks, Problem
-from dpp_greedy.greedy.triangular import entry_rank_floor
+from dpp_greedy.greedy.scoring import DROPPED, RANK_FLOOR, Scoring
 from submodular.core.kernels import CallableKernel
 from submodular.core.kernels.checks import refuse_negative_variance
 
@@ -204,7 +202,7 @@ class Search:
 
     def _rank_floor(self) -> float:
         is_product = feature_count(self.kernel) is not None
-        return RANK_FLOOR if is_product else entry_rank_floor(self.kernel)
+        return RANK_FLOOR if is_product else self.kernel.rank_floor
 
     def _chosen(self) -> Indices:
         return np.append(self.problem.constraints.given, np.array(self.picks, np.int64))

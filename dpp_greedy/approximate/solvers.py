@@ -6,8 +6,8 @@ from dpp_greedy.approximate.batches import choose_batch
 from dpp_greedy.approximate.methods import Batch, Partitioned
 from dpp_greedy.approximate.search import TIE, Search
 from dpp_greedy.greedy.certificate import upper_bound
-from dpp_greedy.greedy.ledger import DROPPED
 from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.solver import as_selection, refined_picks
 from submodular.core.checks.arguments import as_flag
 from submodular.core.gpu.runtime import refuse_on_gpu

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from dpp_greedy.greedy.conditioning import STRIP, Conditioned
 from dpp_greedy.greedy.problem import Picks, Problem
-from dpp_greedy.greedy.triangular import entry_rank_floor
 from submodular.core.kernels import MatrixKernel
 from submodular.core.kernels.pairs import subtract_rows
 from submodular.core.native.compiling import jit_in_place
@@ -42,7 +41,7 @@ def _shrunken_hadamard(
     A determinant loses at most the product of the factors, so the bound holds for any of them.
     """
     variance = problem.kernel.base_diagonal + problem.kernel.ridge
-    floor = entry_rank_floor(problem.kernel)
+    floor = problem.kernel.rank_floor
     # Any of the picks will do, so leave out those whose directions are mostly rounding.
     sound = picks.indices[_are_sound(problem, picks)]
     state = Conditioned(problem.kernel, np.concatenate([picks.given, sound]))
@@ -81,7 +80,7 @@ def _subtract_squares(weights: Any, factor: Any, out: Any, start: int, stop: int
 
 def _are_sound(problem: Problem, picks: Picks) -> NDArray[np.bool_]:
     variance = problem.kernel.base_diagonal[picks.indices] + problem.kernel.ridge
-    return picks.pivots > np.sqrt(entry_rank_floor(problem.kernel)) * variance
+    return picks.pivots > np.sqrt(problem.kernel.rank_floor) * variance
 
 
 def _tighten(
@@ -102,7 +101,7 @@ def _tighten(
     factor, residual = state.project(eligible)
     of_given, of_picks = factor[: len(picks.given)], factor[len(picks.given) :]
     matrix = state.kernel.block(eligible, eligible)
-    rounding = len(eligible) * entry_rank_floor(problem.kernel) * matrix.diagonal().max() + 1e-300
+    rounding = len(eligible) * problem.kernel.rank_floor * matrix.diagonal().max() + 1e-300
     if of_given.size:
         matrix -= np.einsum("si,sj->ij", of_given, of_given)
     shifted = matrix.copy()

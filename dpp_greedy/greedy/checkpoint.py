@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.sources import RowSource
 from submodular.core.checks.arrays import is_sparse
+from submodular.core.replacing import replacing
 
 _FORMAT, _VERSION = "dpp-greedy checkpoint", 1
 _BYTES_PER_BLOCK = 2**24
@@ -47,17 +48,8 @@ class Checkpoint:
 
     def _write(self) -> None:
         content = {"format": _FORMAT, "version": _VERSION, **self._job, "picks": self._picks}
-        draft = self._path.with_name(f".{self._path.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("w", encoding="utf-8") as file:
-                json.dump(content | {"checksum": _checksum(content)}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
-        except OSError as error:
-            raise type(error)(f"cannot write checkpoint {self._path}: {error.strerror}") from error
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(self._path) as file:
+            file.write(json.dumps(content | {"checksum": _checksum(content)}).encode())
 
     def _read(self) -> dict[str, list[int]]:
         name, remedy = f"checkpoint {self._path}", "delete it, or choose another path"

@@ -1,45 +1,48 @@
-"""The rounds of pool and sweep, wherever the items live."""
+"""The rounds of pool and sweep, under any rule and wherever the rows live."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Protocol, TypeVar
 
 from dpp_greedy.greedy.problem import Picks
+from dpp_greedy.greedy.state import Integers
+
+P = TypeVar("P")
 
 
-class Items(Protocol):
-    """The items of one run. Only this knows whether they are in memory or somewhere else."""
+class Home(Protocol[P]):
+    """The items of one run. Only this knows where their rows live, and what its pools are."""
 
     @property
     def made(self) -> int:
         """The number of picks so far, given items included."""
 
     @property
-    def new_picks(self) -> NDArray[np.int64]:
+    def new_picks(self) -> Integers:
         """Those picks that were not given."""
 
-    def sweep(self) -> Any:
-        """Return a pool of the leading items, with up-to-date gains, or None if none is left."""
+    def sweep(self) -> P | None:
+        """Return a pool of the leading items, or None if none is left."""
 
-    def pick(self, pool: Any) -> bool:
+    def pick(self, pool: P) -> bool:
         """Make some picks, and say whether the pool may yield more."""
 
     def admit_repeats(self) -> bool:
-        """Make rows that equal a pick ordinary items, and say whether they were not already."""
+        """Admit the next kind of item that has had to wait, and say whether there was one.
+
+        Near-copies of a pick come first, and then rows that equal one.
+        """
 
     def finish(self) -> Picks:
         """Return the picks."""
 
 
-def rounds(items: Items, total: int) -> Iterator[None]:
+def rounds(home: Home[P], total: int) -> Iterator[None]:
     """Pick until `total` picks are made or no item is left, and yield after each step."""
-    while items.made < total:
-        pool = items.sweep()
-        if pool is None and not items.admit_repeats():
+    while home.made < total:
+        pool = home.sweep()
+        if pool is None and not home.admit_repeats():
             return
-        while pool is not None and items.made < total:
-            if not items.pick(pool):
+        while pool is not None and home.made < total:
+            if not home.pick(pool):
                 pool = None
             yield

@@ -1,10 +1,9 @@
 """Find the items with the highest priorities, in one pass and without sorting."""
 
-from typing import Any
-
 import numpy as np
 
-from dpp_greedy.greedy.ledger import DROPPED, Scoring
+from dpp_greedy.greedy.scoring import DROPPED, Scoring
+from dpp_greedy.greedy.state import Integers
 from submodular.core.constraints import Allowance
 from submodular.core.native.compiling import jit, jitable_in_place
 
@@ -14,46 +13,48 @@ _SAMPLE_RANK = 32
 
 @jit
 def leaders(
-    priority: Any,
+    priority: Integers,
     scoring: Scoring,
     allowance: Allowance,
-    among: Any,
+    among: Integers,
     count: int,
-    rival: int,
-    rival_priority: int,
-    out: Any,
+    cutoff: int,
+    cutoff_priority: int,
+    out: Integers,
 ) -> tuple[int, int, int]:
-    """Write about `count` of the best allowed items of `among` that outrank the rival to `out`.
+    """Write about `count` of the best allowed items of `among` that outrank the cutoff to `out`.
 
-    Returns their number, and a new rival and its priority, which no item left out outranks.
+    Returns their number, and a new cutoff and its priority, which no item left out outranks.
     `out` may be `among`.
     """
     if count < len(among):
         best, stride = np.empty(_SAMPLE_RANK + 1, np.int64), max(1, count // _SAMPLE_RANK)
-        rival, rival_priority = _cut(priority, scoring, among, stride, rival, rival_priority, best)
+        cutoff, cutoff_priority = _cut(
+            priority, scoring, among, stride, cutoff, cutoff_priority, best
+        )
     return (
-        _keep(priority, scoring, allowance, among, rival, rival_priority, out),
-        rival,
-        rival_priority,
+        _keep(priority, scoring, allowance, among, cutoff, cutoff_priority, out),
+        cutoff,
+        cutoff_priority,
     )
 
 
 @jitable_in_place
 def _cut(
-    priority: Any,
+    priority: Integers,
     scoring: Scoring,
-    among: Any,
+    among: Integers,
     stride: int,
-    rival: int,
-    rival_priority: int,
-    best: Any,
+    cutoff: int,
+    cutoff_priority: int,
+    best: Integers,
 ) -> tuple[int, int]:
-    """Raise the rival to the last of the `best` in a sample."""
+    """Raise the cutoff to the last of the `best` in a sample."""
     held = 0
     for stratum in range(len(among) // stride):
         # A scrambled offset, so that no period in the data can bias the sample.
         item = among[stratum * stride + ((stratum * 40503 & 0xFFFF) * stride >> 16)]
-        if scoring.outranks(priority[item], item, rival_priority, rival):
+        if scoring.outranks(priority[item], item, cutoff_priority, cutoff):
             place = held
             while place > 0 and scoring.outranks(
                 priority[item], item, priority[best[place - 1]], best[place - 1]
@@ -63,28 +64,28 @@ def _cut(
             best[place] = item
             held += 1
             if held > _SAMPLE_RANK:
-                held, rival = _SAMPLE_RANK, best[_SAMPLE_RANK]
-                rival_priority = priority[rival]
-    return rival, rival_priority
+                held, cutoff = _SAMPLE_RANK, best[_SAMPLE_RANK]
+                cutoff_priority = priority[cutoff]
+    return cutoff, cutoff_priority
 
 
 @jitable_in_place
 def _keep(
-    priority: Any,
+    priority: Integers,
     scoring: Scoring,
     allowance: Allowance,
-    among: Any,
-    rival: int,
-    rival_priority: int,
-    out: Any,
+    among: Integers,
+    cutoff: int,
+    cutoff_priority: int,
+    out: Integers,
 ) -> int:
     found = 0
     for item in among:
         out[np.uint64(found)], its_priority = item, priority[np.uint64(item)]
-        if its_priority == rival_priority:
-            found += scoring.outranks(its_priority, item, rival_priority, rival)
+        if its_priority == cutoff_priority:
+            found += scoring.outranks(its_priority, item, cutoff_priority, cutoff)
         else:
-            found += its_priority > rival_priority
+            found += its_priority > cutoff_priority
     kept = 0
     for item in out[:found]:
         if allowance.allows(item):

@@ -4,35 +4,37 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpp_greedy.greedy.ledger import Scoring
+from dpp_greedy.greedy.rules.base import Rule
+from dpp_greedy.greedy.rules.log_det import LOG_DET
+from dpp_greedy.greedy.scoring import Scoring
+from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, largest, read_only, smallest
 from submodular.core.constraints import Constraints
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.checks import entry_slack
-from submodular.core.kernels.features import FeatureKernel
-from submodular.core.kernels.gpu import GpuFeatureKernel
 from submodular.core.kernels.rows import DenseRows, Rows
 
 NO_ROWS = DenseRows(read_only(np.empty((0, 0))))
 
 
 class Problem(NamedTuple):
-    """Greedily maximise Σ bonus_i + log det (K + ridge · I)_S.
+    """Pick greedily by each item's bonus plus its gain under the rule.
 
     The kernel's qualities are not read: `for_kernel` turns them into the bonus.
     """
 
     kernel: Kernel
     constraints: Constraints
-    bonus: NDArray[np.float64] = NO_FLOATS
-    precedence: NDArray[np.int64] = NO_INTEGERS  # the lowest wins a tie; by default the index
+    bonus: Floats = NO_FLOATS
+    precedence: Integers = NO_INTEGERS  # the lowest wins a tie; by default the index
     repeats_last: bool = False  # a row that equals a pick waits until nothing else is left
     baseline: float = 0.0  # costs are weighed against the gain above this
     stops_at_baseline: bool = False
     window: int | None = None
-    forced: NDArray[np.int64] = NO_INTEGERS  # the first picks, whatever their gains
+    forced: Integers = NO_INTEGERS  # the first picks, whatever their gains
+    rule: Rule = LOG_DET
+    max_similarity: float = math.inf  # an item with a higher cosine to a pick waits
+    ties_by_distance: bool = False  # of the items that no pick touches, the farthest wins
 
     @classmethod
     def for_kernel(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
@@ -56,12 +58,6 @@ class Problem(NamedTuple):
         return len(self.constraints.given) + self.constraints.most_picks
 
     @property
-    def has_selective_bonus(self) -> bool:
-        """Whether the bonuses are spread widely enough to keep most items out of contention."""
-        sample = self.bonus[:: 1 + len(self.bonus) // 64]
-        return largest(sample) - smallest(sample) > 1
-
-    @property
     def lowest_bonus(self) -> float:
         return smallest(self.bonus)
 
@@ -75,39 +71,32 @@ class Problem(NamedTuple):
 
     def watched_rows(self) -> tuple[Rows, int]:
         """Return the rows in which to look for repeats, and their number: 0 not to look."""
-        if not isinstance(self.kernel, FeatureKernel):
+        if self.kernel.X is None:
             return NO_ROWS, 0
         # Without a ridge, a repeat has no residual, so it is never chosen anyway.
         is_needed = self.repeats_last and (self.kernel.ridge > 0 or self.window is not None)
         return self.kernel.rows, self.kernel.n if is_needed else 0
 
-    def gains(self, picks: "Picks") -> NDArray[np.float64]:
-        gains = np.log(picks.pivots)
+    def gains(self, picks: "Picks") -> Floats:
+        gains = self.rule.gains(self.kernel, picks.pivots)
         return gains + self.bonus[picks.indices] if self.bonus.size else gains
 
     def scoring(self, rank_floor: float, by_cost: bool) -> Scoring:
-        kernel, costs = self.kernel, self.constraints.costs
-        unit = largest(kernel.base_diagonal) + kernel.ridge or 1.0
-        top = largest(self.bonus)
-        per_cost = NO_FLOATS
-        if by_cost:  # Free items come first, in the order of their gains.
-            per_cost = 1 / np.maximum(costs / (largest(costs) or 1), 1e-60)
-        return Scoring(
-            self.bonus - top if top else self.bonus,
-            unit,
-            kernel.ridge,
-            rank_floor,
-            negative_floor(kernel),
-            self.baseline - top - math.log(unit),
-            self.stops_at_baseline,
-            per_cost,
-            self.precedence,
+        plain, top = self.rule.scoring(self.kernel, rank_floor), largest(self.bonus)
+        similarity, tie_scale = self.kernel.similarity, 0.0
+        if self.ties_by_distance and similarity and similarity.profile:
+            tie_scale = float(similarity.plain.length_scale) ** -2  # type: ignore[arg-type]
+        return plain._replace(
+            bonus=self.bonus - top if top else self.bonus,
+            baseline=self.baseline - top - math.log(plain.unit),
+            stops_at_baseline=self.stops_at_baseline,
+            per_cost=1 / self.constraints.relative_costs() if by_cost else NO_FLOATS,
+            precedence=self.precedence,
+            tie_scale=tie_scale,
         )
 
 
-def weigh(
-    constraints: Constraints, quality: NDArray[np.float64] | None
-) -> tuple[Constraints, NDArray[np.float64]]:
+def weigh(constraints: Constraints, quality: Floats | None) -> tuple[Constraints, Floats]:
     """Turn checked qualities into bonuses, and exclude the items of quality 0."""
     if quality is None:
         return constraints, NO_FLOATS
@@ -117,12 +106,7 @@ def weigh(
     return constraints, 2 * np.log(quality)
 
 
-def negative_floor(kernel: Kernel) -> float:
-    """Only entries that the caller supplied can be indefinite."""
-    return math.inf if isinstance(kernel, FeatureKernel | GpuFeatureKernel) else entry_slack(kernel)
-
-
 class Picks(NamedTuple):
-    indices: NDArray[np.int64]
-    pivots: NDArray[np.float64]  # each pick's residual when it was chosen
-    given: NDArray[np.int64]  # the given items, less those that earlier ones explain
+    indices: Integers
+    pivots: Floats  # each pick's residual when it was chosen
+    given: Integers  # the given items, less those that earlier ones explain

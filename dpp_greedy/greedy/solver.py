@@ -1,25 +1,25 @@
-"""From a `Problem` to a `Selection`: greedy, the budget's safeguard, swaps and a certificate."""
+"""From a `Problem` to a `Selection`: the choice of route, greedy, swaps and a certificate.
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+Each route is imported when it is taken, since a first call should pay for no other.
+"""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dpp_greedy.greedy.certificate import upper_bound
-from dpp_greedy.greedy.checkpoint import Checkpoint
-from dpp_greedy.greedy.driver import Items, rounds
-from dpp_greedy.greedy.eager import Eager, suits_eager
-from dpp_greedy.greedy.in_memory import InMemory
-from dpp_greedy.greedy.problem import NO_FLOATS, NO_INTEGERS, Picks, Problem
-from dpp_greedy.greedy.swaps import swap_until_stable
-from dpp_greedy.greedy.window import pick_in_window
+from dpp_greedy.greedy.driver import Home, rounds
+from dpp_greedy.greedy.problem import Picks, Problem
 from submodular.core.checks.arguments import as_flag
-from submodular.core.gpu.runtime import refuse_on_gpu, running_on
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
+from submodular.core.constraints import best_run
+from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.progress import Progress
-from submodular.core.selection import Selection, StopReason
+from submodular.core.selection import Selection, StopReason, gap_in_words
 
-# Begins a run, by gain per cost or not, wherever the items live.
-Start = Callable[[Problem, bool], Items]
+if TYPE_CHECKING:
+    from dpp_greedy.greedy.checkpoint import Checkpoint
+    from dpp_greedy.greedy.sharded.gathered import Shards
 
 
 def solve(
@@ -29,26 +29,82 @@ def solve(
     certify: bool = False,
     progress: bool | None = None,
     scale: float = 1.0,
-    checkpoint: Checkpoint | None = None,
-    start: Start = InMemory,
+    checkpoint: "Checkpoint | None" = None,
+    shards: "Shards | None" = None,
 ) -> Selection:
     """Solve the problem. Gains, the value and the bound are multiplied by `scale`."""
-    refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
+    refine, certify, bound = as_flag(refine, "refine"), as_flag(certify, "certify"), None
     if problem.window is not None and (refine or certify):
         raise ValueError("refine and certify need a set function, so they cannot go with window")
-    scope: AbstractContextManager[None] = nullcontext()
     if problem.kernel.is_cuda:
-        from dpp_greedy.greedy.arrays.items import OnGpu
-
         wishes = {"refine": refine, "certify": certify, "window": problem.window}
         for name in filter(wishes.get, wishes):
             refuse_on_gpu(name)
-        start, scope = OnGpu, running_on(problem.kernel.rows.device)  # type: ignore[attr-defined]
-    with scope, Progress(problem.constraints.k, progress) as bar:
-        picks = greedy_picks(problem, bar, checkpoint, start)
+    with problem.kernel.on_its_device(), Progress(problem.constraints.k, progress) as bar:
+        picks = greedy_picks(problem, bar, checkpoint, shards)
         if refine:
             picks = refined_picks(problem, picks, bar)
-    return as_selection(problem, picks, scale, upper_bound(problem, picks) if certify else None)
+    if certify:
+        from dpp_greedy.greedy.certificate import upper_bound
+
+        bound = upper_bound(problem, picks)
+    return as_selection(problem, picks, scale, bound)
+
+
+def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Home[Any]:
+    """Begin a run where the rows live."""
+    if shards is not None:
+        from dpp_greedy.greedy.sharded.gathered import Gathered
+
+        return Gathered(shards, problem, by_cost)
+    if problem.kernel.is_cuda:
+        from dpp_greedy.greedy.arrays.items import OnGpu
+
+        return OnGpu(problem, by_cost)
+    from dpp_greedy.greedy.in_memory import InMemory
+
+    return InMemory(problem, by_cost)
+
+
+def greedy_picks(
+    problem: Problem,
+    bar: Progress,
+    checkpoint: "Checkpoint | None" = None,
+    shards: "Shards | None" = None,
+) -> Picks:
+    """Run greedy, or under a budget run it both by gain and by gain per cost."""
+
+    def values(runs: list[Picks]) -> list[float]:
+        gains = [problem.gains(picks) for picks in runs]
+        baseline = np.concatenate(gains).min(initial=problem.baseline)
+        return [float(np.sum(each - baseline)) for each in gains]
+
+    run = partial(_one_run, problem, bar, checkpoint, shards)
+    return best_run(problem.constraints, run, values)
+
+
+def _one_run(
+    problem: Problem,
+    bar: Progress,
+    checkpoint: "Checkpoint | None",
+    shards: "Shards | None",
+    by_cost: bool,
+) -> Picks:
+    if problem.constraints.most_picks == 0:
+        problem.kernel.check_for(NO_INTEGERS)
+        return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
+    if problem.window is not None and problem.window < problem.most_picks:
+        from dpp_greedy.greedy.window import pick_in_window
+
+        return pick_in_window(problem, problem.window, by_cost, bar)
+    if checkpoint is not None:
+        problem = problem._replace(forced=checkpoint.picks(by_cost))
+    home = choose_home(problem, by_cost, shards)
+    for _ in rounds(home, problem.most_picks):
+        bar.update(len(home.new_picks))
+        if checkpoint is not None:
+            checkpoint.save(by_cost, home.new_picks)
+    return home.finish()
 
 
 def as_selection(
@@ -58,53 +114,17 @@ def as_selection(
     value = float(gains.sum())
     otherwise = StopReason.NO_GAIN if problem.stops_at_baseline else StopReason.RANK
     reason = problem.constraints.stop_reason(picks.indices, otherwise)
-    return Selection(
-        picks.indices, gains, value, reason, None if bound is None else max(value, scale * bound)
-    )
-
-
-def greedy_picks(
-    problem: Problem, bar: Progress, checkpoint: Checkpoint | None = None, start: Start = InMemory
-) -> Picks:
-    plain = _one_run(problem, False, bar, checkpoint, start)
-    if problem.constraints.budget is None:
-        return plain
-    # Gain per cost alone can spend the budget on crumbs. The plain run opens with the best
-    # single item, so the better of the two is safe from that.
-    runs = [plain, _one_run(problem, True, bar, checkpoint, start)]
-    gains = [problem.gains(picks) for picks in runs]
-    baseline = np.concatenate(gains).min(initial=problem.baseline)
-    by_gain, by_cost = (np.sum(each - baseline) for each in gains)
-    return runs[1] if by_cost > by_gain + 1e-9 else plain  # Rounding must not settle a tie.
-
-
-def _one_run(
-    problem: Problem, by_cost: bool, bar: Progress, checkpoint: Checkpoint | None, start: Start
-) -> Picks:
-    if problem.constraints.most_picks == 0:
-        problem.kernel.check_for(NO_INTEGERS)
-        return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
-    if problem.window is not None and problem.window < problem.most_picks:
-        return pick_in_window(problem, problem.window, by_cost, bar)
-    if checkpoint is not None:
-        problem = problem._replace(forced=checkpoint.picks(by_cost))
-    elif start is InMemory and suits_eager(problem):
-        eager = Eager(problem, by_cost)
-        if eager.pick_all(bar):
-            return eager.finish()
-        if len(eager.new_picks) > len(problem.forced):
-            problem = problem._replace(forced=eager.new_picks)
-        del eager  # Its factor must go before the next is allocated.
-    items = start(problem, by_cost)
-    for _ in rounds(items, problem.most_picks):
-        bar.update(len(items.new_picks))
-        if checkpoint is not None:
-            checkpoint.save(by_cost, items.new_picks)
-    return items.finish()
+    if bound is None:
+        return Selection(picks.indices, gains, value, reason)
+    bound = max(value, scale * bound)
+    words = gap_in_words(value, bound, len(gains))
+    return Selection(picks.indices, gains, value, reason, bound, certificate=words)
 
 
 def refined_picks(problem: Problem, picks: Picks, bar: Progress) -> Picks:
     """Swap while that helps. Swaps can make room for more picks, which can call for more swaps."""
+    from dpp_greedy.greedy.swaps import swap_until_stable
+
     while True:
         swapped = swap_until_stable(problem, picks)
         if np.array_equal(swapped, picks.indices):

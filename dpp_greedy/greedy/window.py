@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.greedy.columns import form_column
-from dpp_greedy.greedy.directions import RANK_FLOOR
-from dpp_greedy.greedy.ledger import DROPPED, Ledger, Scoring, new_ledger
+from dpp_greedy.greedy.factors.triangular import NEGLIGIBLE
 from dpp_greedy.greedy.problem import Picks, Problem
 from dpp_greedy.greedy.refresh import open_all
 from dpp_greedy.greedy.repeats import Repeats, new_repeats
+from dpp_greedy.greedy.scoring import DROPPED, RANK_FLOOR, Scoring
+from dpp_greedy.greedy.state import GreedyState, new_state
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.constraints import Allowance
-from submodular.core.kernels.pairs import pair_buffer
+from submodular.core.kernels.pairs import pair_buffer, subtract_rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.progress import Progress
@@ -42,12 +42,12 @@ def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) 
     kernel, given, width = problem.kernel, problem.constraints.given, window - 1
     n, most = kernel.n, problem.most_picks
     require_memory(8.0 * n * window, f"a window of {window:,} over {n:,} items", "shorten it")
-    ledger = new_ledger(kernel.base_diagonal + kernel.ridge, most)
+    greedy = new_state(kernel.base_diagonal + kernel.ridge, most)
     scoring = problem.scoring(RANK_FLOOR, by_cost)
     allowance = problem.constraints.start()
     repeats = new_repeats(*problem.watched_rows(), most)
-    open_all(ledger, scoring)
-    ranking = ledger.priority.copy()
+    open_all(greedy, scoring)
+    ranking = greedy.priority.copy()
     ranking[given] = np.iinfo(np.int64).max
     order = np.argsort(-ranking)
     order[: len(given)] = given
@@ -60,27 +60,27 @@ def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) 
         np.zeros(1, np.int64),
     )
     step = 1 + int(_WORK_PER_CALL / (n * (kernel.entry_cost + 8 * window)))
-    while (made := int(ledger.made[0])) < most:
+    while (made := int(greedy.made[0])) < most:
         stop = min(most, made + step)
-        _pick_until(state, ledger, scoring, allowance, repeats, width, len(given), stop)
-        if ledger.made[0] < len(given) and ledger.made[0] < stop:
+        _pick_until(state, greedy, scoring, allowance, repeats, width, len(given), stop)
+        if greedy.made[0] < len(given) and greedy.made[0] < stop:
             raise ValueError(
-                f"given item {given[ledger.made[0]]} depends linearly on those before it, "
+                f"given item {given[greedy.made[0]]} depends linearly on those before it, "
                 "which a window allows only with ridge > 0"
             )
-        if ledger.made[0] < stop:
+        if greedy.made[0] < stop:
             if not repeats.hashes.size:
                 break
             repeats = new_repeats(repeats.rows, 0, 0)
-        bar.update(max(0, int(ledger.made[0]) - len(given)))
-    new = slice(len(given), ledger.made[0])
-    return Picks(ledger.picks[new].copy(), ledger.pivots[new], NO_INTEGERS)
+        bar.update(max(0, int(greedy.made[0]) - len(given)))
+    new = slice(len(given), greedy.made[0])
+    return Picks(greedy.picks[new].copy(), greedy.pivots[new], NO_INTEGERS)
 
 
 @jit_in_place
 def _pick_until(
     state: Window,
-    ledger: Ledger,
+    greedy: GreedyState,
     scoring: Scoring,
     allowance: Allowance,
     repeats: Repeats,
@@ -89,16 +89,16 @@ def _pick_until(
     stop: int,
 ) -> None:
     order = state.order
-    for made in range(ledger.made[0], stop):
+    for made in range(greedy.made[0], stop):
         held = min(made, width)
         best, best_priority = -1, DROPPED
         for place in range(made if made < given else 0, made + 1 if made < given else len(order)):
             item = order[place]
-            if ledger.priority[item] < best_priority:
+            if greedy.priority[item] < best_priority:
                 break
             if place >= state.joined[0]:
-                _join(state, ledger, ledger.picks[made - held : made])
-            priority = scoring.priority_of(item, state.leftover[place], ledger.variance[item])
+                _join(state, greedy, greedy.picks[made - held : made])
+            priority = scoring.priority_of(item, state.leftover[place], greedy.variance[item])
             if scoring.outranks(priority, item, best_priority, order[max(best, 0)]) and (
                 made < given or (allowance.allows(item) and not repeats.repeats_a_pick(item))
             ):
@@ -109,22 +109,22 @@ def _pick_until(
         if made >= given:
             allowance.take(item)
         repeats.remember_pick(item)
-        ledger.picks[made], ledger.pivots[made], ledger.made[0] = item, pivot, made + 1
+        greedy.picks[made], greedy.pivots[made], greedy.made[0] = item, pivot, made + 1
         if width > 0:
             for earlier in range(held):
                 state.triangle[held, earlier] = state.columns[earlier, best]
             state.triangle[held, held] = math.sqrt(max(pivot, RANK_FLOOR))
-            _form_column(state, held, ledger.picks[made : made + 1], 0, state.joined[0])
+            _form_column(state, held, greedy.picks[made : made + 1], 0, state.joined[0])
             if held == width:
                 _forget_oldest(state, width)
 
 
 @jitable_in_place
-def _join(state: Window, ledger: Ledger, picks: Any) -> None:
+def _join(state: Window, greedy: GreedyState, picks: Any) -> None:
     start = state.joined[0]
     stop = state.joined[0] = min(start + _JOIN_AT_ONCE, len(state.order))
     for place in range(start, stop):
-        state.leftover[place] = ledger.variance[state.order[place]]
+        state.leftover[place] = greedy.variance[state.order[place]]
     for step in range(len(picks)):
         _form_column(state, step, picks[step : step + 1], start, stop)
 
@@ -133,7 +133,13 @@ def _join(state: Window, ledger: Ledger, picks: Any) -> None:
 def _form_column(state: Window, step: int, pick: Any, start: int, stop: int) -> None:
     columns, scratch = state.columns, state.columns[len(state.triangle) :]
     state.entries.fill_block(state.order[start:stop], pick, scratch)
-    form_column(scratch[0], state.triangle[step], columns, step, start, state.leftover[start:stop])
+    entries, leftover = scratch[0, : stop - start], state.leftover[start:stop]
+    subtract_rows(state.triangle[step, :step], columns, start, entries)
+    scale, column = 1 / state.triangle[step, step], columns[step, start:]
+    for i in range(len(entries)):
+        entry = scale * entries[i]
+        column[i] = 0.0 if abs(entry) < NEGLIGIBLE else entry
+        leftover[i] -= entry * entry
 
 
 @jitable_in_place

@@ -4,10 +4,7 @@ import pytest
 @pytest.fixture
 def by_sweeps(monkeypatch):
     """Send every job to pool and sweep, which small inputs would otherwise not reach."""
-    monkeypatch.setattr("dpp_greedy.greedy.solver.suits_eager", lambda problem: False)
-    monkeypatch.setattr("dpp_greedy.api.pivoted_cholesky.suits_eager", lambda *_, **__: False)
     monkeypatch.setattr("dpp_greedy.greedy.small._MOST_ITEMS", 0)
-    monkeypatch.setattr("dpp_greedy.greedy.small.is_tiny", lambda kernel, k: False)
     # Pools would hold all of a small input, and so never be swept.
     monkeypatch.setattr("dpp_greedy.greedy.in_memory._first_pool_size", lambda *_: 128)
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpp_greedy.greedy.directions import RANK_FLOOR
-from dpp_greedy.greedy.triangular import entry_rank_floor
+from dpp_greedy.greedy.scoring import RANK_FLOOR
 from submodular.core.gpu.rows import widened
 from submodular.core.gpu.runtime import cupy, has_true_float32, require_gpu_memory
 from submodular.core.kernels.gpu import GpuFeatureKernel, GpuKernel
@@ -87,7 +86,7 @@ class GpuInverse:
         what = f"the picks' {most_picks:,} × {most_picks:,} factor"
         require_gpu_memory(40.0 * most_picks**2, what, "lower k")
         cp = cupy()
-        self._kernel, self.rank_floor = kernel, entry_rank_floor(kernel)
+        self._kernel, self.rank_floor = kernel, kernel.rank_floor
         self._lower = self._inverse = self.unswept = cp.empty((0, 0))
         self._picks = cp.empty(0, np.int64)
         self._anchors: Any = None

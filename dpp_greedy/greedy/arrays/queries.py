@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dpp_greedy.greedy.arrays.steps import Entries, Items, Rival, Rules, pick_items
-from dpp_greedy.greedy.directions import RANK_FLOOR
+from dpp_greedy.greedy.scoring import RANK_FLOOR
 from submodular.core.checks.arrays import as_real_array, is_on_gpu
 from submodular.core.gpu.rows import GpuRows, widened
 from submodular.core.gpu.runtime import as_gpu_array, cupy, free_gpu_memory, running_on

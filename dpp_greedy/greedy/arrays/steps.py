@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpp_greedy.greedy.ledger import Scoring
+from dpp_greedy.greedy.scoring import Scoring
 from submodular.core.gpu.launching import STORED_TYPES, Routine
 from submodular.core.gpu.runtime import cupy
 

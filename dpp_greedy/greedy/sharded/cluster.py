@@ -12,9 +12,10 @@ from dpp_greedy.files.sources.sliced import Sliced
 from dpp_greedy.greedy.sharded import worker
 from dpp_greedy.greedy.sharded.files import pool_size
 from dpp_greedy.greedy.sharded.gathered import Gathered
-from dpp_greedy.greedy.sharded.messages import Candidates, News, Rival, Summary, rival_at
+from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, cutoff_at
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM
 from submodular.core.cluster import data_in_graphs
+from submodular.core.kernels.similarities import Similarity
 
 # A shard offers up to this many times its fair share of the pool, for data that is sorted.
 _SHARES = 8
@@ -49,9 +50,9 @@ class ClusterShards:
         quotas = np.minimum(64 + _SHARES * shares * self.pool_size, self.pool_size)
         self._quotas = quotas.astype(int).tolist()
 
-    def open(self, kernel: str, length_scale: float | None) -> list[Summary]:
+    def open(self, similarity: Similarity) -> list[Summary]:
         self.passes += 1
-        rest = self.source.dtype, self.source.shape[1], kernel, length_scale
+        rest = self.source.dtype, self.source.shape[1], similarity
         self._recipes = [worker.Recipe(spans, *rest) for spans in self._spans]
         self._residents = self._client.map(worker.Resident, self._recipes, self._chunks, pure=False)
         return self._run(worker.open_shard, self._residents, self._chunks)
@@ -62,14 +63,14 @@ class ClusterShards:
         everyone = list(range(len(self._spans)))
         stride = max(1, self.pool_size // (16 * len(everyone)))
         news = driver.news(from_start=driver.is_new_run)
-        priorities, indices, rivals = zip(
+        priorities, indices, cutoffs = zip(
             *self._ask(worker.survey, everyone, driver, news, stride), strict=True
         )
-        cut = rival_at(self.pool_size // stride, np.hstack(priorities), np.hstack(indices))
-        cut = cut.better(*rivals)
+        cut = cutoff_at(self.pool_size // stride, np.hstack(priorities), np.hstack(indices))
+        cut = cut.better(*cutoffs)
         ahead = [i for i in everyone if cut.is_outranked_by(priorities[i], indices[i]).any()]
         parts = self._ask(worker.gather, ahead or [0], driver, None, cut)
-        return _merged(parts, cut.better(*(part.rival for part in parts)), self.pool_size)
+        return _merged(parts, cut.better(*(part.cutoff for part in parts)), self.pool_size)
 
     def identity(self) -> Any:
         parts = self._run(worker.fingerprint, self._recipes, self._chunks)
@@ -129,11 +130,11 @@ class ClusterShards:
                 yield np.array(numbers[slice(*np.searchsorted(edges, span))])
 
 
-def _merged(parts: list[Candidates], rival: Rival, size: int) -> Candidates:
+def _merged(parts: list[Candidates], cutoff: Cutoff, size: int) -> Candidates:
     items, priority, *others = (
         np.concatenate(arrays) for arrays in zip(*(p[:-1] for p in parts), strict=True)
     )
-    rival = rival.better(rival_at(size, priority, items))
-    order = np.flatnonzero(rival.is_outranked_by(priority, items))
+    cutoff = cutoff.better(cutoff_at(size, priority, items))
+    order = np.flatnonzero(cutoff.is_outranked_by(priority, items))
     order = order[items[order].argsort(kind="stable")]
-    return Candidates._make([*(array[order] for array in (items, priority, *others)), rival])
+    return Candidates._make([*(array[order] for array in (items, priority, *others)), cutoff])

@@ -1,13 +1,12 @@
 """One shard in this process, for rows that are read from files."""
 
-from typing import Any
-
 import numpy as np
 
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.greedy.sharded.gathered import Gathered
 from dpp_greedy.greedy.sharded.messages import Candidates, Summary
 from dpp_greedy.greedy.sharded.shard import Shard
+from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.threads import thread_count
 
 _LEAST_POOL, _NUMBERS_PER_CANDIDATE = 512, 12
@@ -36,8 +35,8 @@ class FileShards:
     def place(self) -> None:
         """The rows stay in their files."""
 
-    def open(self, kernel: str, length_scale: float | None) -> list[Summary]:
-        self._shard = Shard(self._spans, kernel, length_scale)
+    def open(self, similarity: Similarity) -> list[Summary]:
+        self._shard = Shard(self._spans, similarity)
         self.passes += 1
         return [self._shard.open(self.source, thread_count())]
 
@@ -51,7 +50,7 @@ class FileShards:
         shortlist = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=keeps_rows)
         items, places = shortlist.best()
         rows = shortlist.rows(places) if keeps_rows else self.source.take(items)
-        return shard.candidates(items, rows, shortlist.rival)
+        return shard.candidates(items, rows, shortlist.cutoff)
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return self.source

@@ -1,81 +1,69 @@
 """What the driver and the shards tell each other. Indices are the caller's unless marked."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.greedy.ledger import DROPPED, Scoring
+from dpp_greedy.greedy.problem import Problem
+from dpp_greedy.greedy.scoring import DROPPED, Scoring
+from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.constraints import Allowance
+from submodular.core.constraints.vectorised import Counters
+from submodular.core.kernels.blocks import Matrix
 
 
-class Rival(NamedTuple):
+class Cutoff(NamedTuple):
     """The best item that was left out. Ties go to the lowest index."""
 
     priority: int = DROPPED
     item: int = 0
 
-    def is_outranked_by(self, priority: NDArray[np.int64], items: Any) -> NDArray[np.bool_]:
+    def is_outranked_by(self, priority: Integers, items: Integers) -> NDArray[np.bool_]:
         ties_win = (items < self.item) & (self.priority != DROPPED)
         return (priority > self.priority) | ((priority == self.priority) & ties_win)
 
-    def better(self, *others: "Rival") -> "Rival":
-        return max([self, *others], key=lambda rival: (rival.priority, -rival.item))
+    def better(self, *others: "Cutoff") -> "Cutoff":
+        return max([self, *others], key=lambda cutoff: (cutoff.priority, -cutoff.item))
 
 
-def rival_at(rank: int, priority: NDArray[np.int64], items: NDArray[np.int64]) -> Rival:
+def cutoff_at(rank: int, priority: Integers, items: Integers) -> Cutoff:
     """Return the item that exactly `rank` others outrank, if there are so many."""
     if len(items) <= rank:
-        return Rival()
+        return Cutoff()
     bar = np.partition(priority, -1 - rank)[-1 - rank]
     place = rank - np.count_nonzero(priority > bar)
-    return Rival(int(bar), int(np.partition(items[priority == bar], place)[place]))
+    return Cutoff(int(bar), int(np.partition(items[priority == bar], place)[place]))
 
 
 class Summary(NamedTuple):
     """What a shard learns from its first pass."""
 
     diagonal_sum: float
-    diagonal_max: float
-    fits_float32: bool
+    extreme_rows: Matrix  # the longest, and the shortest that is not 0
     fault: tuple[int, ValueError] | None  # the first block that was refused, and why
 
 
 class Candidates(NamedTuple):
-    """Items with up-to-date gains. No other item ranks above the rival."""
+    """Items with up-to-date gains. No other item ranks above the cutoff."""
 
-    items: NDArray[np.int64]
-    priority: NDArray[np.int64]
-    residual: NDArray[np.float64]
-    variance: NDArray[np.float64]
-    row_scale: NDArray[np.float64]
-    rows: NDArray[Any]
-    rival: Rival
+    items: Integers
+    priority: Integers
+    residual: Floats
+    rows: Matrix
+    cutoff: Cutoff
 
 
 @dataclass(frozen=True)
 class Terms:
     """What holds for a whole run. Arrays with one entry per item cover one shard's items."""
 
+    problem: Problem  # without anything that has an entry for each item
     scoring: Scoring
-    most_picks: int
-    capacity: int  # rows of the factor
-    barred: NDArray[np.int64]
-    group: NDArray[np.int64]
-    costs: NDArray[np.float64]
-    budget: float
-    drops_repeats: bool
-
-
-@dataclass(frozen=True)
-class FactorRows:
-    """New directions, or new rows of the picks' inverse factor."""
-
-    first: int
-    rows: NDArray[np.float64]
-    folded: int = 0  # how many picks have been merged into the rows of others
-    screens: bool = False  # whether products may be taken in float32
+    allowance: Allowance
+    has_limits: bool
 
 
 @dataclass(frozen=True)
@@ -83,10 +71,9 @@ class News:
     """What happened since the last round or, along with `Terms`, since the start."""
 
     round: int
-    picks: NDArray[np.int64]
-    rows: NDArray[Any]
-    factor: FactorRows
-    full_groups: NDArray[np.int64]
-    spent: float
+    picks: Integers
+    rows: Matrix
+    screens: bool  # whether products may be taken in float32
+    used: Counters
     # After a round without a pick: what the pool found the items' priorities really to be.
-    lowered: tuple[NDArray[np.int64], NDArray[np.int64]] = (NO_INTEGERS, NO_INTEGERS)
+    lowered: tuple[Integers, Integers] = (NO_INTEGERS, NO_INTEGERS)

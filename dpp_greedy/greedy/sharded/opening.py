@@ -1,26 +1,28 @@
-"""Decide whether data is swept where it lies, and prepare the driver's kernel if so."""
+"""Decide whether data is swept where it lies, and make the first pass if so."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from dpp_greedy.files.sources import as_source, default_length_scale, mapped_copy
+from dpp_greedy.files.sources import as_source, mapped_copy
 from dpp_greedy.greedy.sharded.files import FileShards
 from dpp_greedy.greedy.sharded.gathered import Shards
-from dpp_greedy.greedy.sharded.mirror import empty_table
-from submodular.core.checks.arrays import as_weights
+from dpp_greedy.greedy.sharded.table import Block
 from submodular.core.cluster import current_client, is_dask_array
 from submodular.core.constraints import Constraints
-from submodular.core.kernels.features import DistanceKernel, FeatureKernel, kernel_by_name
-from submodular.core.kernels.rows import DenseRows, narrow_view
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import Matrix
+from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.similarities import Similarity
 from submodular.core.memory import require_memory
 
 # A sweep's own buffers are as large as this, so a smaller source is simply read.
 _READ_WHOLE = 2**25
 
 
-def locate(X: Any, progress: bool | None, *, needs_all_rows: bool) -> tuple[Any, Shards | None]:
+def locate(
+    X: Matrix, progress: bool | None, *, needs_all_rows: bool
+) -> tuple[Matrix, Shards | None]:
     """Return the shards of `X` and their source or, if it is best swept in memory, it and None."""
     client = current_client() if is_dask_array(X) else None  # Without one, it is read like a file.
     if client is not None and math.isnan(X.size):
@@ -44,32 +46,20 @@ def locate(X: Any, progress: bool | None, *, needs_all_rows: bool) -> tuple[Any,
 
 
 def open_kernel(
-    shards: Shards, name: str, length_scale: float | None, quality: Any, constraints: Constraints
-) -> tuple[FeatureKernel, float]:
-    """Return a kernel on the driver's empty table, and the mean of the whole data's diagonal.
+    shards: Shards, similarity: Similarity, constraints: Constraints, ridge: float = 0.0
+) -> Kernel:
+    """Check every row, and return the kernel on the longest and the shortest of them.
 
-    Its qualities and its largest variance are those of the whole data.
+    Those decide all that a run must know of the rows as a whole. The ridge is a share of the
+    mean diagonal.
     """
     source = shards.source
-    n, d = source.shape
-    kernel = kernel_by_name(np.ones((1, d)), name, length_scale)
-    quality = None if quality is None else as_weights(quality, "quality", n)
-    slots = 1 + len(constraints.given) + constraints.most_picks + shards.pool_size
-    require_memory(2.0 * slots * d * source.dtype.itemsize, f"a table of {slots:,} rows", "lower k")
-    shards.place()
-    if isinstance(kernel, DistanceKernel) and length_scale is None:
-        kernel.length_scale = length_scale = default_length_scale(shards.source)
-    summaries = shards.open(name, length_scale)
+    rows = len(constraints.given) + constraints.most_picks + shards.pool_size
+    require_memory(2.0 * rows * source.row_bytes, f"a table of {rows:,} rows", "lower k")
+    summaries = shards.open(similarity)
     if faults := [each.fault for each in summaries if each.fault]:
         raise min(faults, key=lambda fault: fault[0])[1]
-    table = empty_table(slots, d, source.dtype)
-    vars(kernel).update(
-        X=table,
-        rows=DenseRows(narrow_view(table)),
-        n=slots,
-        row_scale=np.ones(slots),
-        base_diagonal=np.array([each.diagonal_max for each in summaries]),
-        fits_float32=all(each.fits_float32 for each in summaries),
-        quality=quality,
-    )
-    return kernel, sum(each.diagonal_sum for each in summaries) / n
+    if not similarity.is_normalised:
+        ridge *= sum(each.diagonal_sum for each in summaries) / source.shape[0] or 1
+    extremes = np.concatenate([each.extreme_rows for each in summaries])
+    return FeatureKernel(Block(extremes), similarity, ridge=ridge)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.greedy.ledger import DROPPED
-from dpp_greedy.greedy.sharded.messages import Rival, rival_at
+from dpp_greedy.greedy.scoring import DROPPED
+from dpp_greedy.greedy.sharded.messages import Cutoff, cutoff_at
 
 
 class Shortlist:
@@ -15,7 +15,7 @@ class Shortlist:
 
     def __init__(self, size: int, width: int, dtype: Any) -> None:
         capacity = size + 1 + size // 2
-        self.rival = Rival()
+        self.cutoff = Cutoff()
         self._size, self._count = size, 0
         self._items, self._priority = np.empty((2, capacity), np.int64)
         # Rows stay where they were put. The places beyond the count are vacant.
@@ -24,15 +24,15 @@ class Shortlist:
 
     def bar(self, first_item: int) -> int:
         """Return the least priority with which an item from this one on might get in."""
-        rival = self.rival
-        return rival.priority + (rival.priority == DROPPED or rival.item < first_item)
+        cutoff = self.cutoff
+        return cutoff.priority + (cutoff.priority == DROPPED or cutoff.item < first_item)
 
     def offer(self, priority: NDArray[np.int64], positions: Any, block: Any, start: int) -> None:
         """Offer these rows of a block, whose first row is item `start`."""
         with self._lock:
             if len(positions) > len(self._items) - self._count:
                 self._cut(priority, start + positions)
-            enters = self.rival.is_outranked_by(priority, start + positions)
+            enters = self.cutoff.is_outranked_by(priority, start + positions)
             positions = positions[enters]
             new = slice(self._count, self._count + len(positions))
             self._items[new], self._priority[new] = start + positions, priority[enters]
@@ -49,11 +49,11 @@ class Shortlist:
         return self._rows[places]
 
     def _cut(self, new_priority: NDArray[np.int64], new_items: NDArray[np.int64]) -> None:
-        """Raise the rival until `size` of the old and the new items outrank it."""
+        """Raise the cutoff until `size` of the old and the new items outrank it."""
         priority, items = self._priority[: self._count], self._items[: self._count]
-        cut = rival_at(self._size, np.append(priority, new_priority), np.append(items, new_items))
-        self.rival = self.rival.better(cut)
-        stays = self.rival.is_outranked_by(priority, items)
+        cut = cutoff_at(self._size, np.append(priority, new_priority), np.append(items, new_items))
+        self.cutoff = self.cutoff.better(cut)
+        stays = self.cutoff.is_outranked_by(priority, items)
         order = np.append(np.flatnonzero(stays), np.flatnonzero(~stays))
         for array in self._items, self._priority, self._places:
             array[: self._count] = array[order]

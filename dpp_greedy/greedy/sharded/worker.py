@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
-from dpp_greedy.greedy.sharded.messages import Candidates, News, Rival, Summary, Terms
+from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, Terms
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM, Shard
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.kernels.rows import DenseRows, entry_hash, narrow_view
+from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.compiling import jit_in_place
 
 
@@ -30,8 +31,7 @@ class Recipe:
     spans: NDArray[np.int64]
     dtype: np.dtype[Any]
     d: int
-    kernel: str
-    length_scale: float | None
+    similarity: Similarity
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Resident:
 
     def __init__(self, recipe: Recipe, chunks: list[Any] | None = None) -> None:
         self._recipe, self._chunks = recipe, list(map(weakref.ref, chunks or ()))
-        self.shard = Shard(recipe.spans, recipe.kernel, recipe.length_scale)
-        self.leaders, self.rival, self.lock = NO_INTEGERS, Rival(), threading.Lock()
+        self.shard = Shard(recipe.spans, recipe.similarity)
+        self.leaders, self.cutoff, self.lock = NO_INTEGERS, Cutoff(), threading.Lock()
 
     def __sizeof__(self) -> int:
         return BYTES_PER_ITEM * self.shard.n
@@ -60,12 +60,12 @@ class Resident:
         if not self.lock.acquire(blocking=False):
             return Resident, (self._recipe,)
         try:
-            return Resident, (self._recipe,), pickle.dumps((self.shard, self.leaders, self.rival))
+            return Resident, (self._recipe,), pickle.dumps((self.shard, self.leaders, self.cutoff))
         finally:
             self.lock.release()
 
     def __setstate__(self, state: bytes) -> None:
-        self.shard, self.leaders, self.rival = pickle.loads(state)
+        self.shard, self.leaders, self.cutoff = pickle.loads(state)
 
     def source(self, chunks: list[Any] | None) -> RowSource | None:
         """Return the rows of these chunks or, if they are still in memory, of the last ones."""
@@ -88,7 +88,7 @@ class Resident:
             shard.begin(request.terms, news)
         shard.hear(news)
         shortlist = shard.sweep(source, request.size, _threads(), keeps_rows=False)
-        self.leaders, self.rival = shortlist.best()[0], shortlist.rival
+        self.leaders, self.cutoff = shortlist.best()[0], shortlist.cutoff
         return True
 
 
@@ -138,18 +138,18 @@ def open_shard(resident: Resident, chunks: list[Any]) -> Summary:
 
 
 def survey(resident: Resident, chunks: list[Any] | None, request: Request, stride: int) -> Any:
-    """Return the priority and index of every `stride`-th leader from the best, and the rival."""
+    """Return the priority and index of every `stride`-th leader from the best, and the cutoff."""
     with resident.lock:
         shard, source = resident.shard, resident.source(chunks)
         if source is None or not resident.catch_up(source, request):
             return None
         priority, indices = shard.ranks(resident.leaders)
         sample = np.argsort(-priority, kind="stable")[::stride]
-        return priority[sample], indices[sample], shard.in_callers_data(resident.rival)
+        return priority[sample], indices[sample], shard.in_callers_data(resident.cutoff)
 
 
 def gather(
-    resident: Resident, chunks: list[Any] | None, request: Request, cut: Rival
+    resident: Resident, chunks: list[Any] | None, request: Request, cut: Cutoff
 ) -> Candidates | None:
     """Return the leaders that outrank the cut, with their rows."""
     with resident.lock:
@@ -157,7 +157,7 @@ def gather(
         if source is None or not resident.catch_up(source, request):
             return None
         items = resident.leaders[cut.is_outranked_by(*shard.ranks(resident.leaders))]
-        return shard.candidates(items, source.take(items), resident.rival)
+        return shard.candidates(items, source.take(items), resident.cutoff)
 
 
 def fingerprint(recipe: Recipe, chunks: list[Any]) -> int:

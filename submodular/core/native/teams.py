@@ -27,7 +27,7 @@ _SPINS_PER_YIELD = 2048
 
 
 @compiled_methods
-class Crew(NamedTuple):
+class Team(NamedTuple):
     counts: NDArray[np.int64]  # of parts since the start, and a flag
     seats: int  # and the parts in each step
 
@@ -54,24 +54,24 @@ class Crew(NamedTuple):
 
 
 @jitable
-def new_crew(seats: int) -> Crew:
-    return Crew(np.zeros(4, np.int64), seats)
+def new_team(seats: int) -> Team:
+    return Team(np.zeros(4, np.int64), seats)
 
 
-def with_crew(
-    routine: Callable[[Crew, int], T], steps: int, step_work: float, most_seats: int
+def with_team(
+    routine: Callable[[Team, int], T], steps: int, step_work: float, most_seats: int
 ) -> T:
-    """Return `routine(crew, 0)`, while other threads take the other seats if that pays."""
+    """Return `routine(team, 0)`, while other threads take the other seats if that pays."""
     seats = min(most_seats, int(step_work // _LEAST_PART))
     if seats < 2 or steps * step_work < _LEAST_CALL:
-        return routine(new_crew(1), 0)
-    crew = new_crew(free_threads(min(seats, thread_count())))
+        return routine(new_team(1), 0)
+    team = new_team(free_threads(min(seats, thread_count())))
     try:
-        for seat in range(1, crew.seats):
-            start_helper(partial(routine, crew, seat))
-        return routine(crew, 0)
+        for seat in range(1, team.seats):
+            start_helper(partial(routine, team, seat))
+        return routine(team, 0)
     finally:
-        crew.counts[_DISMISSED] = 1
+        team.counts[_DISMISSED] = 1
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -104,8 +104,8 @@ def test_a_checkpoint_resumes_from_files_or_memory(options, shards, tmp_path, mo
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("kernel", "d", "ridge"), [("rbf", 2, 1e-3), ("matern52", 5, 1e-5)])
 def test_a_factor_that_cannot_fit_is_recomputed(form, kernel, d, ridge, monkeypatch):
-    monkeypatch.setattr("dpp_greedy.greedy.in_memory.fits_in_memory", lambda size: False)
-    monkeypatch.setattr("dpp_greedy.greedy.in_memory.TriangularStore", None)
+    monkeypatch.setattr("dpp_greedy.greedy.rules.log_det.fits_in_memory", lambda size: False)
+    monkeypatch.setattr("dpp_greedy.greedy.factors.triangular.TriangularStore", None)
     data = clustered(2, 2000, d)
     result = dg.select(form(data), 400, kernel=kernel, length_scale=1.5, ridge=ridge)
     assert len(result) == 400
@@ -119,7 +119,7 @@ def test_recomputing_without_a_ridge_stops_at_the_rank(shards):
 
 
 def test_many_given_items_return_to_python_often_enough_for_ctrl_c(shards, monkeypatch):
-    steps = []
-    monkeypatch.setattr(Gathered, "_after_picks", lambda self, status: steps.append(self.made))
+    steps, pick = [], Gathered.pick
+    monkeypatch.setattr(Gathered, "pick", lambda *both: (pick(*both), steps.append(both[0].made)))
     dg.select(shards(X), 1, kernel="rbf", given=np.arange(1200))
     assert np.diff(steps, prepend=0).max() <= 500

@@ -1,15 +1,15 @@
 """Residuals for any kernel, from the rows of its partial Cholesky factor."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpp_greedy.greedy.ledger import Ledger, Scoring
-from submodular.core.kernels import CallableKernel, Kernel, MatrixKernel
+from dpp_greedy.greedy.scoring import Scoring
+from dpp_greedy.greedy.state import Floats, GreedyState, Integers, Store
+from submodular.core.kernels import Kernel
 from submodular.core.kernels.checks import check_rows
-from submodular.core.kernels.entries import StoredEntries
+from submodular.core.kernels.entries import Entries, StoredEntries
 from submodular.core.kernels.pairs import aligned_empty, products, subtract_rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods
@@ -25,30 +25,20 @@ _FIRST_CAPACITY = 256
 
 @compiled_methods
 class Triangular(NamedTuple):
-    entries: Any  # one of `kernels.entries.Entries`
-    lower: NDArray[np.float64]  # (n, capacity); an item's row holds the picks that it has seen
-    inverse_roots: NDArray[np.float64]  # (capacity,), 1 / √pivot, or 0 for a dependent pick
-    weights: NDArray[np.float64]  # (capacity,), scratch
+    entries: Entries
+    lower: Floats  # (n, capacity); an item's row holds the picks that it has seen
+    inverse_roots: Floats  # (capacity,), 1 / √pivot, or 0 for a dependent pick
+    weights: Floats  # (capacity,), scratch
 
-    def single_tries(self, ledger: Ledger) -> int:
-        """Long rows make a needless update dear."""
-        return 1 + ledger.made[0] // 128
-
-    def buffer_width(self) -> int:
-        return 0
-
-    def screening_error(self) -> float:
-        return 0.0
-
-    def catch_up(self, ledger: Ledger, items: Any, seen: int, buffer: Any) -> None:
+    def catch_up(self, state: GreedyState, items: Integers, seen: int, buffer: Floats) -> float:
         """Extend the items' rows from column `seen` on, and lower their residuals."""
-        lower, made, count = self.lower, ledger.made[0], len(items)
+        lower, made, count = self.lower, state.made[0], len(items)
         residual, explained = buffer[-1], buffer[_HALF:]
         for i in range(count):
-            residual[i] = ledger.residual[items[i]]
+            residual[i] = state.residual[items[i]]
         for base in range(seen - seen % BLOCK, made, BLOCK):
             first, stop = max(seen, base) - base, min(BLOCK, made - base)
-            picks = ledger.picks[base + first : base + stop]
+            picks = state.picks[base + first : base + stop]
             self.entries.fill_block(items, picks, buffer[first:])
             if base > 0:
                 products(lower, items, lower, picks, base, explained)
@@ -73,21 +63,22 @@ class Triangular(NamedTuple):
                 for j in range(np.uint64(first), np.uint64(stop)):
                     row[j] = buffer[j, i]
         for i in range(count):
-            ledger.residual[items[i]] = residual[i]
+            state.residual[items[i]] = residual[i]
+        return 0.0
 
-    def confirm(self, ledger: Ledger, scoring: Scoring, item: int) -> float:
+    def confirm(self, state: GreedyState, scoring: Scoring, item: int) -> float:
         """Return the item's residual; 0 if that is rounding; NaN if the kernel is indefinite."""
-        residual, size = ledger.residual[item], ledger.variance[item]
+        residual, size = state.residual[item], state.variance[item]
         if residual > math.sqrt(scoring.rank_floor) * size:
             return residual
         # The residual is zᵀ K z, where z is the item less its regression on the picks.
         # Errors in K's entries reach it in proportion to the squared length of z.
-        made, weights = ledger.made[0], self.weights
+        made, weights = state.made[0], self.weights
         for step in range(made):
             weights[step] = self.lower[item, step]
         for step in range(made - 1, -1, -1):
-            weight, pick = weights[step] * self.inverse_roots[step], ledger.picks[step]
-            size += weight * weight * ledger.variance[pick]
+            weight, pick = weights[step] * self.inverse_roots[step], state.picks[step]
+            size += weight * weight * state.variance[pick]
             for earlier in range(step):
                 weights[earlier] -= weight * self.lower[pick, earlier]
         # An item whose variance is itself rounding has errors on the scale of the whole kernel.
@@ -95,79 +86,65 @@ class Triangular(NamedTuple):
             return np.nan
         return residual if residual > scoring.rank_floor * size else 0.0
 
-    def append_pick(self, ledger: Ledger, item: int, residual: float) -> None:
+    def append_pick(self, state: GreedyState, item: int, residual: float) -> None:
         root = math.sqrt(residual)
-        self.lower[item, ledger.made[0]] = root
-        self.inverse_roots[ledger.made[0]] = 1 / root if root > 0 else 0.0
+        self.lower[item, state.made[0]] = root
+        self.inverse_roots[state.made[0]] = 1 / root if root > 0 else 0.0
 
 
-class TriangularStore:
-    """Holds a run's `Triangular`, and feeds it the rows of a `CallableKernel`."""
+class TriangularStore(Store):
+    """Holds a run's `Triangular`, and feeds it the rows of a kernel that is read by rows."""
+
+    updater: Triangular
 
     def __init__(self, kernel: Kernel, most_picks: int, *, may_stop_early: bool) -> None:
-        self._kernel, self._most_picks = kernel, most_picks
-        self._fetched = 0
-        self.factor = self._allocate(
+        self._kernel, self._most_picks, self._fetched = kernel, most_picks, 0
+        self.rank_floor = kernel.rank_floor
+        self.updater = self._allocate(
             min(most_picks, _FIRST_CAPACITY) if may_stop_early else most_picks
         )
-
-    @property
-    def rank_floor(self) -> float:
-        return entry_rank_floor(self._kernel)
 
     def update_cost(self, made: int) -> float:
         return self._kernel.entry_cost + 2 * made + 64
 
-    def make_room(self, ledger: Ledger) -> int:
-        """Double a full factor. Return how many more picks can be made in one call."""
-        old, made = self.factor, int(ledger.made[0])
+    def single_tries(self, made: int) -> int:
+        """Long rows make a needless update dear."""
+        return 1 + made // 128
+
+    def make_room(self, state: GreedyState) -> int:
+        """Double a full factor."""
+        old, made = self.updater, int(state.made[0])
         if made == len(old.inverse_roots):
-            self.factor = new = self._allocate(min(2 * made, self._most_picks))
+            self.updater = new = self._allocate(min(2 * made, self._most_picks))
             new.lower[:, :made], new.inverse_roots[:made] = old.lower[:, :made], old.inverse_roots
-            if isinstance(self._kernel, CallableKernel):
-                new.entries.table[:made], new.entries.row_of[:] = old.entries
-        return 1 if isinstance(self._kernel, CallableKernel) else len(self.factor.weights) - made
+            if self._kernel.reads_by_row:
+                self._rows.table[:made], self._rows.row_of[:] = old.entries
+        return 1 if self._kernel.reads_by_row else len(self.updater.weights) - made
 
-    def start_over(self, ledger: Ledger) -> None:
-        ledger.residual[:], ledger.seen[:] = ledger.variance, 0
-
-    def note_picks(self, ledger: Ledger) -> None:
-        if isinstance(self._kernel, CallableKernel) and self._fetched < ledger.made[0]:
-            table, row_of = self.factor.entries
-            pick = int(ledger.picks[self._fetched])
+    def note_picks(self, state: GreedyState) -> None:
+        if self._kernel.reads_by_row and self._fetched < state.made[0]:
+            pick, (table, row_of) = int(state.picks[self._fetched]), self._rows
             table[self._fetched], row_of[pick] = self._kernel.row(pick), self._fetched
             self._fetched += 1
+            self.rank_floor = self._kernel.rank_floor
 
-    def check(self, picks: NDArray[np.int64]) -> None:
-        """Check the supplied rows that the picks rest on."""
-        if isinstance(self._kernel, MatrixKernel):
-            self._kernel.check_for(picks)
-        elif isinstance(self._kernel, CallableKernel):
-            check_rows(self._kernel, self.factor.entries, picks)
+    def check(self, picks: Integers) -> None:
+        if self._kernel.reads_by_row:
+            check_rows(self._kernel, self._rows, picks)
+        self._kernel.check_for(picks)
 
     def _allocate(self, capacity: int) -> Triangular:
         kernel, n = self._kernel, self._kernel.n
-        keeps_rows = isinstance(kernel, CallableKernel)
         require_memory(
-            8.0 * n * capacity * (1 + keeps_rows),
+            8.0 * n * capacity * (1 + kernel.reads_by_row),
             f"the {n:,} × {capacity:,} Cholesky factor",
             "lower k, or use what needs no factor: a linear or cosine kernel, "
             "or greedy_map with method='partitioned'",
         )
         # Rows start on cache lines, an odd number of them apart so that they share no cache sets.
         width = capacity if capacity <= BLOCK else 8 * ((capacity + 7) // 8 | 1)
-        return Triangular(
-            StoredEntries(np.empty((capacity, n)), np.full(n, -1))
-            if keeps_rows
-            else kernel.entries(),
-            aligned_empty(n, width, np.float64),
-            np.empty(capacity),
-            np.empty(capacity),
-        )
-
-
-def entry_rank_floor(kernel: Kernel) -> float:
-    """Return the relative rounding that the kernel's entries leave in a residual."""
-    if kernel.precision > 1e-4:  # Float16 is a storage format: each entry was rounded just once.
-        return kernel.precision
-    return 32 * kernel.precision  # A Gram matrix sums many products.
+        if kernel.reads_by_row:
+            self._rows = StoredEntries(np.empty((capacity, n)), np.full(n, -1))
+        entries = self._rows if kernel.reads_by_row else kernel.entries()
+        lower = aligned_empty(n, width, np.float64)
+        return Triangular(entries, lower, np.empty(capacity), np.empty(capacity))

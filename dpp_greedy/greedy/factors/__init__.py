@@ -1,0 +1,1 @@
+"""The three forms in which log det takes the picks out of an item's variance."""

@@ -1,0 +1,177 @@
+"""Residuals for linear and cosine kernels, where a pick is a direction in feature space.
+
+With the directions as the rows of U, an item's residual is its variance less ‖U x‖².
+Nothing of size n × k is stored.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
+from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Store
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
+from submodular.core.kernels.rows import Rows
+from submodular.core.memory import require_memory
+from submodular.core.native.compiling import compiled_methods, jitable, jitable_in_place
+from submodular.core.native.simd import VECTOR_BYTES
+from submodular.core.native.vectors import dot
+
+# So many directions stay in the cache while a confirmation reads them twice.
+_CACHED = 8
+_LEAST_CAPACITY = 256
+
+# The entries of `Directions.tally`.
+_MERGED, _CONFIRMATIONS, _SCREENS, _ITEMS_SWEPT = range(4)
+_FLOAT32_EPSILON = 2.0**-23
+
+
+@compiled_methods
+class Directions(NamedTuple):
+    """Sweeps may screen in float32, with its error allowed for. Picks are confirmed in float64."""
+
+    rows: Rows
+    row_scale: Floats  # (n,)
+    basis: Floats  # (capacity, d), U; the row after the last is a draft
+    basis32: NDArray[np.float32]  # the same, or empty
+    numbers: Integers  # arange(capacity)
+    overlaps: Floats  # scratch for U x
+    candidate: Integers  # (1,), that item
+    tally: Integers
+
+    def catch_up(self, state: GreedyState, items: Integers, seen: int, buffer: Floats) -> float:
+        residual, scale = buffer[-1], buffer[-2]
+        for i in range(len(items)):
+            item = np.uint64(items[i])
+            residual[i], scale[i] = state.residual[item], self.row_scale[item]
+        stop = state.made[0] - self.tally[_MERGED]
+        for first in range(seen - self.tally[_MERGED], stop, BUFFER_PICKS):
+            block = self.numbers[first : min(first + BUFFER_PICKS, stop)]
+            if self.tally[_SCREENS]:
+                self.rows.project_in_float32(items, self.basis32, block, buffer)
+            else:
+                self.rows.project(items, self.basis, block, buffer)
+            for j in range(len(block)):
+                for i in range(len(items)):
+                    overlap = scale[i] * buffer[j, i]
+                    residual[i] -= overlap * overlap
+        for i in range(len(items)):
+            state.residual[np.uint64(items[i])] = residual[i]
+        additions = min(self.basis.shape[1], SEGMENT) / (VECTOR_BYTES // 4)
+        return self.tally[_SCREENS] * _FLOAT32_EPSILON * (8 + additions)
+
+    def confirm(self, state: GreedyState, scoring: Scoring, item: int) -> float:
+        """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
+        held = state.made[0] - self.tally[_MERGED]
+        draft, scale = self.basis[held], self.row_scale[item]
+        self.rows.copy_row(item, scale, draft)
+        self.candidate[0] = item
+        residual = variance = state.variance[item]
+        for first in range(0, held, _CACHED):
+            block = self.numbers[first : min(first + _CACHED, held)]
+            self.rows.project(self.candidate, self.basis, block, self.overlaps)
+            for row in range(len(block)):
+                overlap = self.overlaps[row, 0] = scale * self.overlaps[row, 0]
+                residual -= overlap * overlap
+            subtract_rows(self.overlaps[: len(block), 0], self.basis[first:], 0, draft)
+        if scoring.ridge == 0 and residual < variance / 2:
+            # A second pass restores the orthogonality that cancellation has cost.
+            for row in range(held):
+                self.overlaps[row, 0] = dot(self.basis[row], draft)
+            subtract_rows(self.overlaps[:held, 0], self.basis, 0, draft)
+            residual = dot(draft, draft)
+
+        self.tally[_CONFIRMATIONS] += 1
+        wasted = self.tally[_CONFIRMATIONS] - state.made[0]
+        if self.tally[_SCREENS] and wasted > 16 + min(
+            self.tally[_ITEMS_SWEPT] // 24, 4 * state.made[0]
+        ):
+            # Float32 no longer tells the leaders apart, as happens past the rank.
+            self.tally[_SCREENS] = 0
+            for other in range(len(state.seen)):
+                state.residual[other], state.seen[other] = (
+                    state.variance[other],
+                    self.tally[_MERGED],
+                )
+        return residual if residual > scoring.rank_floor * variance else 0.0
+
+    def append_pick(self, state: GreedyState, item: int, residual: float) -> None:
+        held = state.made[0] - self.tally[_MERGED]
+        scale = 1 / math.sqrt(residual) if residual > 0 else 0.0
+        direction = self.basis[held]
+        for column in range(len(direction)):
+            direction[column] *= scale
+        if self.tally[_SCREENS]:
+            for column in range(len(direction)):
+                self.basis32[held, column] = direction[column]
+
+
+@jitable
+def new_directions(
+    rows: Rows, row_scale: Floats, d: int, capacity: int, screens: bool, n: int
+) -> Directions:
+    numbers = np.empty(capacity, np.int64)
+    for number in range(capacity):
+        numbers[number] = number
+    tally = np.zeros(4, np.int64)
+    tally[_SCREENS], tally[_ITEMS_SWEPT] = screens, n
+    return Directions(
+        rows,
+        row_scale,
+        aligned_empty(capacity, d, np.float64),
+        aligned_empty(capacity if screens else 0, d, np.float32),
+        numbers,
+        pair_buffer(capacity, 1),
+        np.empty(1, np.int64),
+        tally,
+    )
+
+
+class DirectionStore(Store):
+    """Holds a run's `Directions` in O(min(k, d) · d) memory."""
+
+    updater: Directions
+    rank_floor = RANK_FLOOR
+
+    def __init__(self, kernel: Kernel, most_picks: int, n: int) -> None:
+        d = kernel.X.shape[1]
+        capacity = min(most_picks, max(3 * d, _LEAST_CAPACITY))
+        require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
+        screens = kernel.fits_float32 and can_screen(kernel.rows[0], d)
+        self.updater = new_directions(kernel.rows, kernel.row_scale, d, capacity, screens, n)
+        self._entry_cost = kernel.entry_cost
+
+    @property
+    def screens(self) -> bool:
+        return bool(self.updater.tally[_SCREENS])
+
+    @screens.setter
+    def screens(self, screens: bool) -> None:
+        self.updater.tally[_SCREENS] = screens
+
+    def update_cost(self, made: int) -> float:
+        return self._entry_cost
+
+    def updater_on(self, items: Kernel, picked: Kernel) -> Directions:
+        return self.updater._replace(rows=items.rows, row_scale=items.row_scale)
+
+    def make_room(self, state: GreedyState) -> int:
+        """Merge a full basis into d rows with the same UᵀU."""
+        basis, made = self.updater.basis, int(state.made[0])
+        capacity, d = basis.shape
+        if made - self.merged == capacity:
+            basis[:d] = np.linalg.qr(basis, mode="r")
+            if self.screens:
+                self.updater.basis32[:d] = basis[:d]
+            self.updater.tally[_MERGED] = self.merged = made - d
+            self.start_over(state)
+        return capacity - made + self.merged
+
+
+@jitable_in_place
+def can_screen(values: NDArray[Any], d: int) -> bool:
+    """Say whether float32 holds the values, and the rows are long enough to gain by it."""
+    return values.itemsize <= 4 and d > 8

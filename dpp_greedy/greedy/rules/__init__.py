@@ -1,0 +1,1 @@
+"""The selection rules. `base.py` says what a rule supplies."""

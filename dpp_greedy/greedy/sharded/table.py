@@ -1,0 +1,82 @@
+"""A run over a few rows: the picks so far, and after them any candidates.
+
+The driver picks from such a table. Each shard keeps one too, and repeats the picks in it.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from dpp_greedy.greedy.picker import Picker
+from dpp_greedy.greedy.problem import Problem
+from dpp_greedy.greedy.refresh import open_all
+from dpp_greedy.greedy.repeats import remember_picks
+from dpp_greedy.greedy.rules.base import StoreNeeds
+from dpp_greedy.greedy.state import Floats, Integers, new_state
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
+from submodular.core.constraints import restricted
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import HostRows, Matrix
+from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.rows import DenseRows, narrow_view, squared_norms
+from submodular.core.kernels.similarities import Similarity
+
+
+class Block(HostRows):
+    """Some rows of a source, which keep its dtype however few they are, and so compile once."""
+
+    def __init__(self, rows: Matrix, name: str = "X", norms: Floats | None = None) -> None:
+        super().__init__(rows, name)
+        self._norms = norms
+
+    def __reduce__(self) -> tuple[type, tuple[Matrix, str]]:
+        return Block, (self.held, self.name)
+
+    @cached_property
+    def compiled(self) -> DenseRows:
+        return DenseRows(narrow_view(self.held))
+
+    def squared_norms(self) -> Floats:
+        if self._norms is None:
+            self._norms = squared_norms(self.compiled, self.shape[0])
+        return self._norms
+
+
+def kernel_on(block: Block, like: Kernel) -> Kernel:
+    similarity: Similarity = like.similarity  # type: ignore[assignment]
+    return FeatureKernel(block, similarity, ridge=like.ridge)
+
+
+class Table(Picker):
+    """The problem's kernel holds only the data's most extreme rows."""
+
+    def __init__(self, problem: Problem, by_cost: bool, no_rows: Matrix) -> None:
+        constraints = problem.constraints
+        needs = StoreNeeds(constraints.n, problem.most_picks, is_portable=True)
+        super().__init__(problem, problem.rule.store(problem.kernel, needs))
+        self.scoring = problem.scoring(self.store.rank_floor, by_cost)
+        self.whole_allowance = constraints.after(problem.forced)
+        self.indices, self.rows = NO_INTEGERS, no_rows
+        self._state = new_state(NO_FLOATS, problem.most_picks)
+        self.hold(NO_INTEGERS, no_rows)
+
+    def hold(self, indices: Integers, rows: Matrix) -> Integers:
+        """Put these items in the place of the last candidates, and return their places."""
+        old, made, scoring = self._state, int(self._state.made[0]), self.scoring
+        self.indices = indices = np.concatenate([self.indices[old.picks[:made]], indices])
+        self.rows = np.concatenate([self.rows[old.picks[:made]], rows])
+        self.kernel = kernel = kernel_on(Block(self.rows), self.problem.kernel)
+        state = new_state(self.problem.rule.start(kernel, kernel.base_diagonal), 0)
+        self._state = state = state._replace(picks=old.picks, pivots=old.pivots, made=old.made)
+        state.picks[:made] = np.arange(made)
+        per_item = {name: getattr(scoring, name) for name in ("bonus", "per_cost")}
+        scoring = scoring._replace(**{k: v[indices] for k, v in per_item.items() if v.size})
+        self.store.updater = self.store.updater_on(kernel, kernel)
+        self._start_run(kernel, state, scoring, restricted(self.whole_allowance, indices))
+        open_all(state, scoring)
+        remember_picks(self.run.repeats, state.picks[:made])
+        state.seen[:] = self.store.merged
+        return np.arange(made, len(indices))
+
+    def _in_callers_data(self, items: Integers) -> Integers:
+        return self.indices[items]
