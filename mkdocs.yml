@@ -39,6 +39,7 @@ nav:
       - logdet.md
       - garsdc.md
   - Speed and size:
+      - deploying.md
       - performance.md
       - scaling.md
       - gpu.md
