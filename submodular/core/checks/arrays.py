@@ -52,10 +52,12 @@ def as_real_array(data: Any, name: str) -> NDArray[Any]:
     array = data if type(data) is np.ndarray else _to_numpy(data, name)
     dtype = array.dtype
     if dtype.kind == "O":
+        _refuse_text_columns(data, array, name)
         return _parse_objects(array, name)
     if dtype.kind not in "fiub":
         found = {"c": "complex numbers", "U": "text", "S": "text"}.get(dtype.kind, "other values")
-        raise ValueError(f"{name} must hold real numbers, got {found} (dtype {dtype})")
+        remedy = "; embed texts first, and pass one vector for each" if found == "text" else ""
+        raise ValueError(f"{name} must hold real numbers, got {found} (dtype {dtype}){remedy}")
     if dtype.itemsize > 8:
         return array.astype(np.float64)
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
@@ -213,6 +215,16 @@ def _to_numpy(data: Any, name: str) -> NDArray[Any]:
         return np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
+def _refuse_text_columns(frame: Any, array: NDArray[Any], name: str) -> None:
+    if array.ndim == 2 and hasattr(frame, "columns"):
+        for column, values in zip(frame.columns, array[:64].T, strict=False):
+            if any(isinstance(value, str) for value in values):
+                raise ValueError(
+                    f"{name} has text in column {column!r}; drop that column, or turn the table "
+                    "into numbers with dpp_greedy.table_features"
+                )
 
 
 def _parse_objects(array: NDArray[Any], name: str) -> NDArray[Any]:

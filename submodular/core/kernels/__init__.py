@@ -3,6 +3,7 @@
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.features import CosineKernel, LinearKernel, MaternKernel, RBFKernel
 from submodular.core.kernels.matrices import CallableKernel, MatrixKernel
+from submodular.core.kernels.tanimoto import TanimotoKernel
 
 __all__ = [
     "CallableKernel",
@@ -12,4 +13,5 @@ __all__ = [
     "MaternKernel",
     "MatrixKernel",
     "RBFKernel",
+    "TanimotoKernel",
 ]

@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import as_real_array, as_weights, largest, smallest, to_host
-from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import cupy, refuse_on_gpu, running_on, uses_gpu
-from submodular.core.kernels.blocks import Array, HostRows, Indices, Matrix
+from submodular.core.kernels.blocks import Array, Indices, Matrix, StoredRows
 from submodular.core.kernels.entries import Entries, fill_entries
 from submodular.core.kernels.profiles import Profile
 from submodular.core.kernels.rows import Rows
@@ -75,7 +74,7 @@ class Kernel(ABC):
     rows : Rows
         `X` as compiled code reads it.
     squared_norms, row_scale : (n,) arrays of `xp`
-        The squared length of each row of `X`, and what `points` multiplies it by.
+        The squared length of each row of `X`, and what the similarity derives from that.
     fits_float32 : bool
         Whether all those lengths are well inside float32's range, or 0.
     """
@@ -85,7 +84,7 @@ class Kernel(ABC):
     precision = float(np.finfo(np.float64).eps)
     is_cuda = is_normalised = reads_by_row = is_sparse = fits_float32 = False
     is_supplied = True
-    data: HostRows | GpuRows
+    data: StoredRows
     matrix: Matrix = None
     X: Matrix = None
     similarity: Similarity | None = None
@@ -217,7 +216,7 @@ class Kernel(ABC):
         raise NotImplementedError
 
     def points(self, rows: Matrix, items: Array | slice, dtype: DTypeLike = np.float64) -> Matrix:
-        """Return these items' `rows` of `X`, each times its `row_scale`. It may be no copy."""
+        """Return these items' `rows` of `X`, as points. It may be no copy."""
         raise NotImplementedError
 
     def feature_blocks(self) -> Iterator[tuple[slice, Matrix]]:

@@ -77,9 +77,12 @@ class HostRows:
         return either(in_place, lambda: squared_norms(self._quick), self.held.size / 1e9)
 
 
-def stored_rows(data: object, name: str) -> HostRows | gpu.GpuRows:
+StoredRows = HostRows | gpu.GpuRows
+
+
+def stored_rows(data: object, name: str) -> StoredRows:
     """Wrap a matrix where it lives."""
-    if isinstance(data, HostRows | gpu.GpuRows):
+    if isinstance(data, StoredRows):
         return data
     return gpu.GpuRows(data, name) if is_on_gpu(data) else HostRows(data, name)
 

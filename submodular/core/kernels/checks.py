@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import largest, require_finite, smallest
+from submodular.core.checks.arrays import largest, require_finite, smallest, to_host
 from submodular.core.kernels.base import Kernel
-from submodular.core.kernels.blocks import Array, Indices, widened
+from submodular.core.kernels.blocks import Array, Indices, StoredRows, dense, widened
 from submodular.core.kernels.entries import StoredEntries
 from submodular.core.kernels.rows import READ_COST, SparseRows, entry_hash, sparse_rows
 from submodular.core.native.compiling import jit, jit_in_place
@@ -36,6 +36,19 @@ def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -
             )
         return np.maximum(diagonal, 0)
     return diagonal
+
+
+def refuse_distances(data: StoredRows, diagonal: NDArray[np.float64]) -> None:
+    """Refuse a square matrix whose diagonal is as good as 0 beside its other entries."""
+    if not len(diagonal):
+        return
+    top = max(largest(diagonal), -smallest(diagonal))
+    some = np.arange(0, len(diagonal), 1 if top == 0 and len(diagonal) <= 256 else len(diagonal))
+    if top < 1e-3 * abs(to_host(dense(widened(data.take(some))))).max() < np.inf:
+        raise ValueError(
+            f"{data.name} is not positive semidefinite: its diagonal is 0, as in a matrix of "
+            "distances; pass distances to select, cover or spread with metric='precomputed'"
+        )
 
 
 def check_rows(kernel: Kernel, entries: StoredEntries, items: Indices) -> None:

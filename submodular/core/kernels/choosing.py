@@ -1,5 +1,6 @@
 """Turn the arguments of `select` and `cover` into a kernel."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from numpy.typing import ArrayLike
@@ -9,15 +10,30 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Matrix, stored_rows
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.matrices import MatrixKernel
+from submodular.core.kernels.precomputed import RadialMatrixKernel
 from submodular.core.kernels.profiles import PROFILES
-from submodular.core.kernels.scales import Readable, radial_similarity
+from submodular.core.kernels.scales import (
+    Readable,
+    as_readable,
+    column_scales,
+    looks_like_embeddings,
+    radial_similarity,
+)
 from submodular.core.kernels.similarities import Cosine, Linear, Similarity
+from submodular.core.kernels.tanimoto import tanimoto_for
 
 Purpose = Literal["select", "cover"]
 
-_WITHOUT_LENGTH = {"cosine": Cosine(), "linear": Linear()}
+_WITHOUT_LENGTH: dict[str, Callable[[Readable], Similarity]] = {
+    "cosine": lambda rows: Cosine(),
+    "linear": lambda rows: Linear(),
+    "tanimoto": tanimoto_for,
+}
 KERNEL_NAMES = ("auto", *_WITHOUT_LENGTH, *PROFILES, "precomputed")
 METRICS = ("euclidean", "haversine", "precomputed")
+# The default length scale, in distances from a row to the nearest of k. With more, `select` lets
+# its picks drift to the border; with less, `cover` overlooks the rows in thin regions.
+_REACH = {"select": 1.0, "cover": 2.0}
 
 
 def build_kernel(
@@ -47,6 +63,9 @@ def build_kernel(
     if _is(kernel, "precomputed"):
         _refuse("kernel='precomputed'", length_scale=length_scale, metric=measured)
         built = MatrixKernel(X, quality=quality, name="X")
+    elif _is(metric, "precomputed"):
+        name = _checked_name(kernel, length_scale, metric)
+        built = RadialMatrixKernel(X, name, length_scale, k, _REACH[purpose], quality)
     else:
         rows = stored_rows(X, "X")
         similarity = choose_similarity(
@@ -68,19 +87,35 @@ def choose_similarity(
     purpose: Purpose = "select",
 ) -> Similarity:
     """Return the similarity that `build_kernel` would use. It reads a fixed sample of the rows."""
-    as_choice(kernel, "kernel", ("auto", *_WITHOUT_LENGTH, *PROFILES, "precomputed"))
-    if "precomputed" in (kernel, as_choice(metric, "metric", METRICS)):
+    name, rows = _checked_name(kernel, length_scale, metric), as_readable(rows)
+    if "precomputed" in (name, metric):
         raise ValueError("'precomputed' needs a square matrix that is in memory or on a GPU")
-    readable = rows if hasattr(rows, "blocks") else stored_rows(rows, "X")
-    is_radial = length_scale is not None or metric != "euclidean"
-    if kernel == "auto":
-        kernel = "rbf" if is_radial else "cosine"
-    if kernel in PROFILES:
-        return radial_similarity(readable, kernel, length_scale, metric)
-    if is_radial:
+    if name in _WITHOUT_LENGTH:
+        return _WITHOUT_LENGTH[name](rows)
+    if name != "auto":
+        return radial_similarity(rows, name, length_scale, metric, k, _REACH[purpose])
+    if looks_like_embeddings(rows):
+        return Cosine()
+    scales = column_scales(rows)
+    units = 1.0 if (scales == 1).all() else scales
+    return radial_similarity(rows, "rbf", None, metric, k, _REACH[purpose], units)
+
+
+def _checked_name(kernel: str, length_scale: object, metric: str) -> str:
+    """Return the kernel's name, which is "rbf" for "auto" beside an option of radial kernels."""
+    if _is(kernel, "euclidean") or _is(kernel, "haversine"):
+        raise ValueError(
+            f"kernel={kernel!r} names a distance; pass kernel='rbf' with metric={kernel!r}"
+        )
+    if _is(metric, "cosine") or _is(metric, "tanimoto"):
+        raise ValueError(f"metric={metric!r} names a similarity; pass kernel={metric!r}")
+    as_choice(kernel, "kernel", ("auto", *_WITHOUT_LENGTH, *PROFILES, "precomputed"))
+    if as_choice(metric, "metric", METRICS) == "euclidean" and length_scale is None:
+        return kernel
+    if kernel in _WITHOUT_LENGTH:
         option = "metric" if length_scale is None else "length_scale"
         raise ValueError(f"{option} applies to 'rbf' and Matérn kernels, not to {kernel!r}")
-    return _WITHOUT_LENGTH[kernel]
+    return "rbf" if kernel == "auto" else kernel
 
 
 def _is(value: object, name: str) -> bool:

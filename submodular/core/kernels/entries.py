@@ -5,7 +5,7 @@ or a ridge. `out` comes from `pairs.pair_buffer`. Kernels on features also have
 `fill_between(items, theirs, others, out)`, where `others` are items of the entries `theirs`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,12 @@ from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 32, 256
+
+
+class Entries(Protocol):
+    """A `NamedTuple` under `compiled_methods`."""
+
+    def fill_block(self, items: Any, others: Any, out: Any) -> None: ...
 
 
 @compiled_methods
@@ -84,7 +90,6 @@ class RadialEntries(NamedTuple):
                 row[i] = profile.of_square(scale * row[i])
 
 
-Entries = StoredEntries | SparseEntries | ProductEntries | RadialEntries
 DistanceEntries = RadialEntries  # LEGACY
 
 

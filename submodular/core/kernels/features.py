@@ -15,7 +15,6 @@ from submodular.core.kernels.blocks import (
     Array,
     Indices,
     Matrix,
-    scaled_rows,
     squared_norms,
     stored_rows,
     widened,
@@ -54,7 +53,7 @@ class FeatureKernel(Kernel):
         name: str = "X",
     ) -> None:
         self._given = self.data = data = stored_rows(X, name)
-        self.name, self.is_cuda, self.is_sparse = data.name, data.is_cuda, is_sparse(data.held)
+        self.name, self.is_cuda = data.name, data.is_cuda
         self.similarity, self.profile = similarity, similarity.profile
         self.is_normalised = similarity.is_normalised
         if data.shape[0] and not data.shape[1]:
@@ -70,6 +69,7 @@ class FeatureKernel(Kernel):
             super().__init__(to_host(diagonal), quality, ridge)
         n, d = self.data.shape
         self.X = self.data if self.is_cuda else self.data.held
+        self.is_sparse = is_sparse(self.X)
         self.feature_count = d if similarity.is_product else None
         self.entry_cost = 16.0 if similarity.is_product else 48.0
         self.entry_cost += 40 * self.X.nnz / max(n, 1) if self.is_sparse else d
@@ -98,7 +98,7 @@ class FeatureKernel(Kernel):
     def write_rows(self, items: Indices, rows: NDArray[Any]) -> None:
         """Overwrite these items of `X` with prepared rows that a kernel has checked."""
         self.X[items] = rows
-        self.squared_norms[items] = norms = stored_rows(rows, self.name).squared_norms()
+        self.squared_norms[items] = norms = self.similarity.measure(stored_rows(rows, self.name))
         self.row_scale[items] = self.similarity.row_scale(norms)
         self.base_diagonal[items] = self.similarity.diagonal(norms)
 
@@ -108,17 +108,14 @@ class FeatureKernel(Kernel):
         return self.similarity.entries(self.rows, self.row_scale)
 
     def points(self, rows: Matrix, items: Array | slice, dtype: DTypeLike = np.float64) -> Matrix:
-        is_scaled = self.similarity.is_product and self.is_normalised
-        return widened(scaled_rows(rows, self.row_scale[items]) if is_scaled else rows, dtype)
+        return self.similarity.coordinates(rows, self.row_scale[items], dtype)
 
     def anchors(self, items: Array, dtype: DTypeLike = np.float64) -> Matrix:
         is_product = self.similarity.is_product
         return self.points(self.data.take(items), items, dtype if is_product else np.float64)
 
     def against(self, rows: Matrix, items: Array | slice, anchors: Matrix) -> Array:
-        similarity = self.similarity
-        points = self.points(rows, items, anchors.dtype) if similarity.is_product else rows
-        return similarity.from_closeness(similarity.closeness(points, anchors))
+        return self.similarity.against(rows, self.row_scale[items], anchors)
 
     def base_product(self, vectors: Array) -> Array:
         if self.feature_count is None:
@@ -135,14 +132,14 @@ class FeatureKernel(Kernel):
 
     def _measure(self) -> None:
         """Find the rows' lengths, and refuse rows that float64 cannot compare."""
-        self.squared_norms = norms = self.data.squared_norms()
+        self.squared_norms = norms = self.similarity.measure(self.data)
         least, most = (float(norms.min()), float(norms.max())) if len(norms) else (1.0, 1.0)
         self.fits_float32 = bool(is_moderate(least) and is_moderate(most))
         if self.fits_float32:
             return
         if not most < np.inf:
             self._require_finite()
-        if self.similarity.is_product and self.is_normalised:
+        if self.similarity.ignores_length:
             if self.data.held is None or tame(self.data.held, norms) is not self.data.held:
                 self.data = self.data.mapped(lambda rows: tame(rows, squared_norms(rows)))
                 self.squared_norms = norms = self.data.squared_norms()

@@ -23,6 +23,7 @@ from submodular.core.kernels.checks import (
     check_rows,
     check_rows_on_arrays,
     check_sparse,
+    refuse_distances,
     refuse_entry,
     seems_sound,
 )
@@ -59,6 +60,14 @@ class MatrixKernel(Kernel):
         ridge: float = 0.0,
         name: str = "L",
     ) -> None:
+        diagonal = self._store(matrix, name)
+        refuse_distances(self.data, diagonal)
+        super().__init__(check_diagonal(diagonal, name, self.precision), quality, ridge)
+        if self.is_sparse:
+            check_sparse(self)
+
+    def _store(self, matrix: Matrix, name: str) -> NDArray[np.float64]:
+        """Take a square matrix in, and return its diagonal."""
         self.name, self.is_cuda, self.is_sparse = name, is_on_gpu(matrix), is_sparse(matrix)
         if not (self.is_cuda or self.is_sparse):
             matrix = as_real_array(matrix, name)
@@ -68,15 +77,11 @@ class MatrixKernel(Kernel):
             self.matrix, self.precision = data, data.precision
             with self.on_its_device():
                 parts = [widened(rows.diagonal(start)).get() for start, rows in data.blocks()]
-            diagonal = np.concatenate([np.empty(0), *parts])
-        else:
-            if not (self.is_sparse or data.held.flags.forc):
-                self.data = stored_rows(data.held.copy(), name)
-            self.matrix, self.precision = self.data.held, _precision(matrix.dtype)
-            diagonal = self.matrix.diagonal().astype(np.float64)
-        super().__init__(check_diagonal(diagonal, name, self.precision), quality, ridge)
-        if self.is_sparse:
-            check_sparse(self)
+            return np.concatenate([np.empty(0), *parts])
+        if not (self.is_sparse or data.held.flags.forc):
+            self.data = stored_rows(data.held.copy(), name)
+        self.matrix, self.precision = self.data.held, _precision(matrix.dtype)
+        return self.matrix.diagonal().astype(np.float64)
 
     def entries(self) -> Entries:
         if self.is_cuda:
@@ -205,8 +210,8 @@ class CallableKernel(Kernel):
 def require_square(shape: tuple[int, ...], name: str) -> None:
     if shape[0] != shape[1]:
         raise ValueError(
-            f"{name} must be a square matrix, got shape {shape}; "
-            "for rows of features use select, or a kernel such as LinearKernel"
+            f"{name} must be a square matrix, got shape {shape}; for rows of features use select "
+            "without 'precomputed', or a kernel such as LinearKernel"
         )
 
 

@@ -181,7 +181,7 @@ def sparse_rows(matrix: Any) -> SparseRows:
 
 def compiled_view(array: NDArray[Any]) -> NDArray[Any]:
     """Return a real array as compiled code takes it, to be read through `simd.widen`."""
-    if array.dtype.char not in "fd" and array.size <= _CHEAP_TO_WIDEN:
+    if array.dtype.char not in "fdB" and array.size <= _CHEAP_TO_WIDEN:
         array = array.astype(np.float64, order="C")
     return narrow_view(array)
 

@@ -1,7 +1,7 @@
-"""The default length scale. It comes from a fixed sample of the rows, wherever they are."""
+"""Default length scales. They come from fixed samples of the rows, wherever those are."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, Protocol
 
@@ -10,11 +10,20 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arguments import as_choice, as_number, as_positive
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse, require_finite
-from submodular.core.kernels.blocks import Indices, Matrix, squared_distances, widened
+from submodular.core.kernels.blocks import (
+    Indices,
+    Matrix,
+    squared_distances,
+    squared_norms,
+    stored_rows,
+    widened,
+)
 from submodular.core.kernels.similarities import SMALLEST_SQUARE, LengthScale, Radial
 
-_MEDIAN_SAMPLE = 256
-_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+_PROBES, _COLUMN_SAMPLE, _MOST_ANCHORS, _ANCHORS_PER_STEP = 256, 1024, 2**14, 2**10
+# Steps of an irrational share of the rows spread evenly, and follow no period in the data.
+_GOLDEN_RATIO, _ROOT_TWO = (1 + math.sqrt(5)) / 2, math.sqrt(2)
+_FEWEST_UNIT_COLUMNS, _FEWEST_EMBEDDING_COLUMNS, _MOST_COORDINATES = 8, 32, 3
 
 
 class Readable(Protocol):
@@ -23,21 +32,113 @@ class Readable(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
     def take(self, items: Indices, /) -> Matrix: ...
 
     def blocks(self) -> Any:
         """Return a generator of (first row, block)."""
 
 
-def radial_similarity(rows: Readable, name: str, length_scale: object, metric: str) -> Radial:
-    """Check the options of a radial kernel on these rows, and fill in its length scale."""
+def as_readable(rows: Readable | Matrix) -> Readable:
+    return rows if hasattr(rows, "blocks") else stored_rows(rows, "X")
+
+
+def looks_like_embeddings(rows: Readable | Matrix) -> bool:
+    """Say whether the rows are sparse, have length 1, or have 32 or more columns in one unit."""
+    rows = as_readable(rows)
+    n, d = rows.shape
+    if not n * d or is_sparse(getattr(rows, "held", None)):
+        return True
+    if d < _FEWEST_UNIT_COLUMNS:
+        return False
+    # The first rows come cheaply from any file, and settle the matter for nearly all embeddings.
+    first = _take(rows, np.arange(min(n, _PROBES)))
+    return _are_embeddings(first) or (n > _PROBES and _are_embeddings(sample_of(rows, _PROBES)))
+
+
+def _are_embeddings(sample: NDArray[np.float64]) -> bool:
+    d, squares = sample.shape[1], squared_norms(sample)
+    if squares.any() and (abs(squares[squares > 0] - 1) < 0.02).all():
+        return True
+    peaks = abs(sample).max(axis=1)
+    if d < _FEWEST_EMBEDDING_COLUMNS or not peaks.any():
+        return d >= _FEWEST_EMBEDDING_COLUMNS
+    filled = sample[peaks > 0]
+    directions = filled / peaks[peaks > 0, None]
+    directions /= np.sqrt(squared_norms(directions))[:, None]
+    # Readings that share a large offset all point one way.
+    if len(filled) > 2 and 1e-12 < 1 - squared_norms(directions.mean(axis=0)[None])[0] < 0.01:
+        return False
+    counts = np.count_nonzero(filled, axis=0)
+    is_used, sums = counts > 0, abs(filled).sum(axis=0)
+    is_flag = is_used & (np.count_nonzero(filled == 1, axis=0) == counts)
+    is_measured = (counts == len(filled)) & (filled != filled[0]).any(axis=0)
+    if 4 * is_flag.sum() > is_used.sum() and is_measured.any():  # Categories beside measurements.
+        return False
+    # No column may outweigh the rest. Pixels and counts are often 0, so zeros are left out.
+    sizes = np.sort(sums[is_used] / counts[is_used])
+    return bool(sizes[-1] <= 2 * math.sqrt(d) * sizes[len(sizes) // 4])
+
+
+def column_scales(rows: Readable | Matrix) -> NDArray[np.float64]:
+    """Return what to divide the columns by to make them comparable: all 1 if they already are.
+
+    A column's scale is its standard deviation or, if it takes two values, the gap between them.
+    """
+    rows = as_readable(rows)
+    d = rows.shape[1]
+    if not rows.shape[0] or is_sparse(sample := sample_of(rows, _COLUMN_SAMPLE)):
+        return np.ones(d)
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    sizes, ranges = np.maximum(-low, high), high - low
+    varies = ranges > 1e-12 * sizes
+    if not varies.any():
+        return np.ones(d)
+    scales = ranges * ((sample - low) / np.where(varies, ranges, 1)).std(axis=0)
+    scales = np.where(((sample == low) | (sample == high)).all(axis=0), ranges, scales)
+    least, most = scales[varies].min(), scales[varies].max()
+    # A map or a cloud of points is seldom as wide as it is long.
+    if most <= least * (4 if d <= _MOST_COORDINATES else 1.5):
+        return np.ones(d)
+    return np.where(varies, scales, np.maximum(sizes, least))
+
+
+def radial_similarity(
+    rows: Readable,
+    name: str,
+    length_scale: object,
+    metric: str,
+    k: int | None = None,
+    reach: float = 1.0,
+    units: LengthScale = 1.0,
+) -> Radial:
+    """Check the options of a radial kernel on these rows, and fill in its length scale.
+
+    That is `reach` times the median distance from a row to the nearest of `k` sampled rows or,
+    without `k`, the median distance between rows. Distances are measured in `units`.
+    """
     as_choice(metric, "metric", ("euclidean", "haversine"))
     if length_scale is not None:
         return Radial(name, as_length_scale(length_scale, rows.shape[1], metric), metric)
-    return Radial(name, median_distance(rows, Radial(name, 1.0, metric)), metric)
+    unit = Radial(name, units, metric)
+    length = None if k is None else _spacing(rows, unit, k)
+    length = median_distance(rows, unit) if length is None else reach * length
+    return Radial(name, np.clip(length * units, 1e-140, 1e140), metric)
 
 
-def as_length_scale(value: object, columns: int, metric: str) -> LengthScale:
+def matrix_length_scale(
+    block: Callable[[Indices, Indices], NDArray[np.float64]], n: int, k: int | None, reach: float
+) -> float:
+    """Like `radial_similarity`'s default, for distances that `block` looks up."""
+    probes = _spread_items(n, _PROBES)
+    if k is not None and (length := _median(_nearest(block(probes, _anchors(n, k)) ** 2))):
+        return reach * length
+    return _median(block(probes, probes) ** 2) or 1.0
+
+
+def as_length_scale(value: Any, columns: int, metric: str) -> LengthScale:
     """Return one length, or one for each column."""
     if not np.ndim(value):
         length = as_positive(value, "length_scale")
@@ -59,25 +160,61 @@ def median_distance(rows: Readable, unit: Radial) -> float:
     """Return the median distance between the `unit.points` of unequal rows."""
     if not math.prod(rows.shape):
         return 1.0
-    sample = unit.points(sample_of(rows, _MEDIAN_SAMPLE))
-    with np.errstate(over="ignore", invalid="ignore"):  # The kernel refuses such lengths.
-        squares = squared_distances(sample, sample)
-        if not squares.any():
-            parts = (squared_distances(unit.points(block), sample[:1]) for _, block in _all(rows))
-            squares = np.concatenate([part[part > 0] for part in parts])
-    squares = np.sort(squares[squares > SMALLEST_SQUARE])
-    if not squares.size:
-        return 1.0
-    # If each pair stands twice, the middle two are still those of the distinct pairs.
-    return float(np.sqrt(squares[[(len(squares) - 1) // 2, len(squares) // 2]]).mean())
+    sample = unit.points(sample_of(rows, _PROBES))
+    squares = _squares(sample, sample)
+    if not squares.any():
+        parts = (_squares(unit.points(block), sample[:1]) for _, block in _all(rows))
+        squares = np.concatenate([part[part > 0] for part in parts])
+    return _median(squares) or 1.0
 
 
 def sample_of(rows: Readable, size: int) -> Matrix:
-    """Return up to so many rows, in float64 on the host. Refuse them unless they are finite."""
-    n = rows.shape[0]
-    items = np.arange(min(n, size))
-    if n > size:  # These steps spread evenly, and follow no period in the data.
-        items = np.unique((items * _GOLDEN_RATIO % 1 * n).astype(np.int64))
+    """Return up to so many rows, in float64 on the host."""
+    return _take(rows, _spread_items(rows.shape[0], size))
+
+
+def _spacing(rows: Readable, unit: Radial, k: int) -> float | None:
+    if not math.prod(rows.shape):
+        return None
+    probes, items = _spread_items(rows.shape[0], _PROBES), _anchors(rows.shape[0], k)
+    both, places = np.unique(np.concatenate([probes, items]), return_inverse=True)
+    points, nearest = unit.points(_take(rows, both)), np.full(len(probes), np.inf)
+    for first in range(len(probes), len(places), _ANCHORS_PER_STEP):
+        anchors = points[places[first : first + _ANCHORS_PER_STEP]]
+        nearest = np.minimum(nearest, _nearest(_squares(points[places[: len(probes)]], anchors)))
+    return _median(nearest)
+
+
+def _squares(left: Matrix, right: Matrix) -> NDArray[np.float64]:
+    with np.errstate(over="ignore", invalid="ignore"):  # The kernel refuses such lengths.
+        return squared_distances(left, right)
+
+
+def _nearest(squares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each row's least squared distance to an unequal one."""
+    return squares.min(axis=1, where=squares > SMALLEST_SQUARE, initial=np.inf)
+
+
+def _median(squares: NDArray[np.float64]) -> float | None:
+    """Return the median of the distances between unequal rows, if there are any."""
+    squares = np.sort(squares[(squares > SMALLEST_SQUARE) & (squares < np.inf)])
+    # If each pair stands twice, the middle two are still those of the distinct pairs.
+    middle = [(len(squares) - 1) // 2, len(squares) // 2]
+    return float(np.sqrt(squares[middle]).mean()) if squares.size else None
+
+
+def _anchors(n: int, k: int) -> Indices:
+    return _spread_items(n, min(max(k, 1), _MOST_ANCHORS), _ROOT_TWO, first=1)
+
+
+def _spread_items(n: int, size: int, step: float = _GOLDEN_RATIO, first: int = 0) -> Indices:
+    if n <= size:
+        return np.arange(n)
+    return np.unique((np.arange(first, first + size) * step % 1 * n).astype(np.int64))
+
+
+def _take(rows: Readable, items: Indices) -> Matrix:
+    """Return these rows in float64 on the host. If one is not finite, name the first of all."""
     sample = _on_host(rows.take(items))
     if not np.isfinite(sample.data if is_sparse(sample) else sample).all():
         if hasattr(rows, "require_finite"):  # It knows the row's file.

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from typing import TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from submodular.core.checks.arrays import is_sparse
 from submodular.core.kernels.blocks import (
     Array,
     Matrix,
+    StoredRows,
     array_module,
     dense,
     products,
@@ -48,6 +49,8 @@ class Similarity(ABC):
         Whether it is the inner product of two points.
     is_normalised : bool
         Whether a row's similarity to itself is 1, zero rows apart.
+    ignores_length : bool
+        Whether rescaling one row changes nothing.
     prepares : bool
         Whether `prepare` changes the rows.
     """
@@ -56,7 +59,7 @@ class Similarity(ABC):
     length_scale: LengthScale | None = None
     metric = "euclidean"
     profile: Profile | None = None
-    is_product = prepares = False
+    is_product = ignores_length = prepares = False
     is_normalised = True
 
     @property
@@ -74,7 +77,7 @@ class Similarity(ABC):
 
     def points(self, rows: Matrix) -> Matrix:
         """Return the caller's rows as the float64 coordinates that `closeness` compares."""
-        return widened(self.prepare(rows))
+        return self.coordinates(self.prepare(rows), None, np.float64)
 
     def closeness(self, left: Matrix, right: Matrix) -> Array:
         """Return a number for each pair of points that rises with K, and never underflows."""
@@ -84,17 +87,32 @@ class Similarity(ABC):
         """Return K."""
         return closeness
 
+    # The rest serves `FeatureKernel`, and takes prepared rows.
+
+    def measure(self, data: StoredRows) -> Array:
+        """Return the rows' squared lengths."""
+        return data.squared_norms()
+
     def row_scale(self, norms: Array) -> Array:
-        """Return what turns prepared rows of these squared lengths into points."""
+        """Return the number that entries need for each row, given its squared length."""
         return array_module(norms).ones(len(norms))
+
+    def coordinates(self, rows: Matrix, row_scale: Array, dtype: DTypeLike) -> Matrix:
+        """Return the rows as points. It may be no copy."""
+        return widened(rows, dtype)
+
+    def against(self, rows: Matrix, row_scale: Array, anchors: Matrix) -> Array:
+        """Return K between the rows and points."""
+        points = self.coordinates(rows, row_scale, anchors.dtype)
+        return self.from_closeness(self.closeness(points, anchors))
 
     @abstractmethod
     def diagonal(self, norms: Array) -> Array:
-        """Return K_ii for prepared rows of these squared lengths."""
+        """Return K_ii for rows of these squared lengths."""
 
     @abstractmethod
     def entries(self, rows: Rows, row_scale: NDArray[np.float64]) -> Entries:
-        """Return K for prepared rows, in the form that compiled code reads."""
+        """Return K in the form that compiled code reads."""
 
 
 class Linear(Similarity):
@@ -108,7 +126,7 @@ class Linear(Similarity):
 
 
 class Cosine(Linear):
-    name, is_normalised = "cosine", True
+    name, is_normalised, ignores_length = "cosine", True, True
 
     def points(self, rows: Matrix) -> Matrix:
         norms = squared_norms(rows)
@@ -118,6 +136,9 @@ class Cosine(Linear):
 
     def row_scale(self, norms: Array) -> Array:
         return (norms > 0) / np.sqrt(norms + (norms == 0))
+
+    def coordinates(self, rows: Matrix, row_scale: Array, dtype: DTypeLike) -> Matrix:
+        return widened(scaled_rows(rows, row_scale), dtype)
 
     def diagonal(self, norms: Array) -> Array:
         return np.sign(norms)
@@ -131,9 +152,9 @@ class Radial(Similarity):
 
     def __init__(self, name: str, length_scale: LengthScale, metric: str = "euclidean") -> None:
         self.name, self.profile = name, PROFILES[name]
-        self.length_scale, self.metric = length_scale, metric
-        self._by_column = isinstance(length_scale, np.ndarray)
+        self._by_column, self.metric = isinstance(length_scale, np.ndarray), metric
         self._length = 1.0 if self._by_column else float(length_scale)
+        self.length_scale = length_scale if self._by_column else self._length
         self.prepares = self._by_column or metric == "haversine"
 
     def prepare(self, rows: Matrix) -> Matrix:
@@ -157,6 +178,9 @@ class Radial(Similarity):
     def from_closeness(self, closeness: Array) -> Array:
         with np.errstate(over="ignore", under="ignore"):
             return self.profile.of_square(closeness * -(self._length**-2))
+
+    def against(self, rows: Matrix, row_scale: Array, anchors: Matrix) -> Array:
+        return self.from_closeness(self.closeness(rows, anchors))  # A GPU needs no wide copy.
 
     def diagonal(self, norms: Array) -> Array:
         return array_module(norms).ones(len(norms))
