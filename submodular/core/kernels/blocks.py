@@ -12,7 +12,6 @@ from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse
 from submodular.core.gpu import rows as gpu
 from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels import rows as compiled
-from submodular.core.kernels.transposed import is_by_columns, transposed_norms
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.engine import either
 
@@ -68,13 +67,11 @@ class HostRows:
 
     def squared_norms(self) -> NDArray[np.float64]:
         """Return every row's squared length, which is not finite if any of its values is not."""
-
-        def in_place() -> NDArray[np.float64]:
-            if is_by_columns(self.held):  # A caller may have no need of the copy.
-                return transposed_norms(self.held)
-            return compiled.squared_norms(self.compiled, self.shape[0])
-
-        return either(in_place, lambda: squared_norms(self._quick), self.held.size / 1e9)
+        return either(
+            lambda: compiled.squared_norms(self.compiled, self.shape[0]),
+            lambda: squared_norms(self._quick),
+            self.held.size / 1e9,
+        )
 
 
 StoredRows = HostRows | gpu.GpuRows

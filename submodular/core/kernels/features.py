@@ -1,7 +1,6 @@
 """Kernels that are computed from the items' feature vectors."""
 
-import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -31,7 +30,6 @@ from submodular.core.kernels.similarities import (
     Similarity,
     tame,
 )
-from submodular.core.kernels.transposed import transposed_rows
 from submodular.core.native.compiling import jitable_in_place
 
 _MATERN_NAMES = {0.5: "matern12", 1.5: "matern32", 2.5: "matern52"}
@@ -88,12 +86,6 @@ class FeatureKernel(Kernel):
     @property
     def settings(self) -> Settings:
         return self.similarity.settings
-
-    def transposed(self) -> Self:
-        """Return this dense kernel with `TransposedRows` for its rows."""
-        twin = copy.copy(self)
-        twin.rows = transposed_rows(self.X)  # type: ignore[assignment]
-        return twin
 
     def write_rows(self, items: Indices, rows: NDArray[Any]) -> None:
         """Overwrite these items of `X` with prepared rows that a kernel has checked."""
