@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_greedy.files import read_table
 from dpp_greedy.files.sources import as_source
 from submodular.core.checks.arguments import as_choice
 from submodular.core.checks.arrays import as_indices, as_matrix, require_finite
 from submodular.core.checks.extras import needing_extra
-from submodular.core.kernels.features import KERNEL_NAMES
+from submodular.core.kernels.choosing import KERNEL_NAMES
 from submodular.core.selection import Selection
 
 _MOST_DRAWN_ROWS = 10_000
@@ -19,7 +20,7 @@ _WIDEST_LINEAR_RANGE = 30
 _PICK_COLOUR, _LINE_COLOUR = "tab:red", "tab:blue"
 
 
-def plot_selection(X: Any, selection: Selection, *, kernel: str = "cosine") -> Any:
+def plot_selection(X: Any, selection: Selection, *, kernel: str | None = None) -> Any:
     """Return a matplotlib figure of `plot_picks`, `plot_gains` and `plot_value`, side by side."""
     figure, (left, middle, right) = _pyplot().subplots(1, 3, figsize=(13, 4), layout="constrained")
     plot_picks(X, selection, kernel=kernel, ax=left)
@@ -49,7 +50,7 @@ def plot_value(selection: Selection, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_picks(X: Any, picks: ArrayLike, *, kernel: str = "cosine", ax: Any = None) -> Any:
+def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any = None) -> Any:
     """Draw the picks among the rows, and return the axes. Up to 20 picks are numbered in order.
 
     Parameters
@@ -58,12 +59,17 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str = "cosine", ax: Any = No
         Up to two columns are drawn as they are, and more on their first two principal components.
         Beyond 10,000 rows, a fixed sample is drawn.
     picks : Selection, or a list of indices
-    kernel : str
-        The kernel that chose them. For "cosine", rows are projected at unit length.
+    kernel : str, optional
+        The kernel that chose them; by default the result's own, and "cosine" for bare indices.
+        For "cosine" rows are projected at unit length, and otherwise in their length scales.
     ax : matplotlib axes, optional
     """
-    as_choice(kernel, "kernel", KERNEL_NAMES)
-    if source := as_source(X):
+    if kernel is not None:
+        as_choice(kernel, "kernel", KERNEL_NAMES)
+    lengths = None
+    if isinstance(picks, Selection) and kernel in (None, picks.kernel):
+        kernel, lengths = picks.kernel or picks.metric, picks.length_scale
+    if source := as_source(X := read_table(X)):
         X = source
     else:
         require_finite(X := as_matrix(X, "X"), "X")
@@ -75,7 +81,10 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str = "cosine", ax: Any = No
     if source and not np.isfinite(rows).all():
         source.require_finite()
     if d > 2 and n:
-        points, names = _project(rows, kernel == "cosine"), ("component 1", "component 2")
+        rows = rows / lengths if np.ndim(lengths) else rows
+        points, names = _project(rows, kernel in (None, "cosine")), ("component 1", "component 2")
+    elif getattr(picks, "metric", None) == "haversine":
+        points, names = rows[:, ::-1], ("longitude", "latitude")
     elif d == 2:
         points, names = rows @ np.eye(2), ("column 0", "column 1")
     else:

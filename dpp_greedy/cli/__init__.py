@@ -2,11 +2,12 @@
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dpp_greedy.cli.commands import run_logdet, run_selection
+from dpp_greedy.cli.commands import run_command
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import build_parser
 
@@ -18,6 +19,8 @@ def run() -> NoReturn:
     # Loading Numba makes many objects that last. Scanning them takes a fifth of a short run.
     gc.freeze()
     gc.set_threshold(200_000)
+    # Arrow would import pandas only to look for its types, which doubles the time of a small job.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -27,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     options = build_parser().parse_args(arguments)
     try:
-        (run_logdet if options.command == "logdet" else run_selection)(options)
+        run_command(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         say("interrupted")
@@ -36,6 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
-        say(f"error: {error}")
+        say(f"error: {re.sub(r'^.Errno [0-9]+. ', '', str(error))}")
         return 1
     return 0

@@ -10,11 +10,12 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from dpp_greedy.cli.messages import say
+from dpp_greedy.files.tables.choosing import PROSE_NAME
 from dpp_greedy.files.tables.columns import kind_of_cell
 from dpp_greedy.files.tables.table import Table
 
@@ -43,20 +44,28 @@ class _Row(NamedTuple):
     is_spaced: bool  # Whether a space follows a separator, as in a sentence.
 
 
-def read_delimited(text: str, told: TextFormat) -> Table:
+def read_delimited(text: str, told: TextFormat, may_be_prose: bool) -> Table:
     """Read every cell as typed, leaving out a title and blank rows."""
     separators = (told.separator or _SEPARATORS).replace("\\t", "\t")
     if told.separator is not None and len(separators) != 1:
         raise ValueError(f"--separator must be one character, got {told.separator!r}")
+    if told.separator is None and re.match(r'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]', text):
+        separators = " "  # As R's write.table writes by default.
     samples = {separator: _first_rows(text, separator) for separator in separators}
     separator = max(samples, key=lambda each: _agreement(samples[each]))
     if not samples[separator]:
         return Table({})
     width = _usual_width(samples[separator])
+    if may_be_prose and told.separator is None and _is_prose(samples[separator], separator):
+        return _read_lines(text, told.header)
     if width == 1 and told.separator is None:
         separator = ","
     rows = samples[separator]
     titles = _count_titles(rows, width, told.header)
+    if titles and told.header is not False and _lacks_one_name(rows[titles - 1 :]):
+        titles, told = titles - 1, replace(told, header=True)
+        has_row_names = any(row.cells[-1] for row in rows[titles + 1 :])
+        rows[titles].cells.insert(0 if has_row_names else width, "")
     first, body = rows[titles], [row.cells for row in rows[titles + 1 :]]
     has_header = _is_header(first.cells, body, titles) if told.header is None else told.header
     if has_header is None:
@@ -108,6 +117,35 @@ def _count_titles(rows: list[_Row], width: int, header: bool | None) -> int:
     return 0
 
 
+def _lacks_one_name(rows: list[_Row]) -> bool:
+    """Spot a header with no cell above the rows' names, as R writes it, or above a last comma."""
+    names, below = rows[0].cells, [row.cells for row in rows[1:]]
+    are_names = len(names) > 1 and all(names) and not any(map(_is_value, names))
+    is_short = len(names) == len(below[0]) - 1 and not rows[0].is_spaced
+    are_keys = len({cells[0] for cells in below}) == len(below) or not below[0][-1]
+    return are_names and is_short and are_keys and any(map(_is_value, below[0]))
+
+
+def _is_prose(rows: list[_Row], separator: str) -> bool:
+    """Spot sentences, which a comma splits unevenly or before a space, and into no numbers."""
+    width = _usual_width(rows)
+    if 2 * sum(bool(re.search(r"[^\W\d] +\w", " ".join(row.cells))) for row in rows) < len(rows):
+        return False
+    if width == 1 or _agreement(rows) < 0.9 * len(rows):
+        return width == 1 or separator == ","
+    return separator == "," and all(r.is_spaced and not any(map(_is_value, r.cells)) for r in rows)
+
+
+def _read_lines(text: str, header: bool | None) -> Table:
+    """Return one column that holds each line whole."""
+    import pyarrow as pa
+
+    lines = [line for part in re.split(r"[\r\n]", text) if (line := part.strip())]
+    is_name = " " not in lines[0] and re.fullmatch(PROSE_NAME, lines[0])
+    name = lines.pop(0) if (is_name if header is None else header) else "text"
+    return Table({name: pa.chunked_array([lines], pa.string())}, ",")
+
+
 def _is_sentence_above_header(rows: list[_Row]) -> bool:
     if len(rows) < 3 or not rows[0].is_spaced or rows[1].is_spaced:
         return False
@@ -129,6 +167,8 @@ def _is_header(cells: list[str], body: list[list[str]], titles: int) -> bool | N
     leading = zip(cells[: cells.index(values[0])], body[0] if body else [], strict=False)
     if any(kind_of_cell(name) == "other" and _is_value(below) for name, below in leading):
         return True if all(map(str.isdigit, values)) else None
+    if len(values) > 3 and _is_series(values) and kind_of_cell(cells[0]) == "other":
+        return None if body and list(filter(_is_value, body[0])) == values else True
     if titles or len(values) < sum(map(bool, cells)) or not cells[0]:
         return None
     return None if _is_series(values) and body and not any(map(_is_series, body)) else False

@@ -92,7 +92,9 @@ def _read_file(path: Path, text_format: TextFormat) -> Table:
             raise ValueError(f"{error}; pass its --encoding, such as cp1252 or utf-16") from None
         # "utf-8-sig" would leave the byte-order mark in under --encoding utf-8 or utf-16-le.
         text = text.removeprefix("\ufeff")
-        return _read_json_lines(text) if suffix in JSON_LINES else read_delimited(text, text_format)
+        if suffix in JSON_LINES:
+            return _read_json_lines(text)
+        return read_delimited(text, text_format, may_be_prose=suffix == ".txt")
 
 
 def _read_arrays(path: Path) -> dict[str, Any]:

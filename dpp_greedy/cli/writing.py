@@ -6,19 +6,22 @@ import io
 import json
 import math
 import re
+import tempfile
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
 from dpp_greedy.cli.delimited import NUMBER
+from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
 from dpp_greedy.files.paths import PARQUET
 from dpp_greedy.files.tables.columns import with_types
-from dpp_greedy.files.tables.features import is_id
+from dpp_greedy.files.tables.ids import is_id
 from dpp_greedy.files.tables.parquet import require_arrow
-from dpp_greedy.files.tables.table import Rows, Table, is_arrow, listed
+from dpp_greedy.files.tables.table import Rows, Table, TableReader, is_arrow, listed
 from submodular.core.checks.arrays import is_sparse
 from submodular.core.checks.extras import needing_extra
 from submodular.core.replacing import replacing
@@ -26,33 +29,43 @@ from submodular.core.replacing import replacing
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 
-def check_destinations(source: Path, output: Path | None, plot: Path | None) -> None:
-    """Refuse an output that cannot be written, or that would change the input."""
-    for path, suffixes in (output, SUFFIXES), (plot, _PICTURES):
-        if path is None:
-            continue
-        if path.suffix.lower() not in suffixes:
+def check_destinations(source: Path, destinations: Mapping[str, Path]) -> None:
+    """Refuse a file that cannot be written, or that would replace the input or another output."""
+    seen: dict[Path, str] = {}
+    for option, path in destinations.items():
+        suffixes = _PICTURES if option == "plot" else SUFFIXES
+        if option != "checkpoint" and path.suffix.lower() not in suffixes:
             raise ValueError(f"the name {path} must end in one of {listed(suffixes)}")
         if not path.parent.is_dir() or path.is_dir():
             raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
-        if path is output and source.is_dir() and path.parent.samefile(source):
+        if source.is_dir() and path.parent.samefile(source) and path.suffix.lower() in SUFFIXES:
             raise ValueError(f"{path} is among the input's shards; write it to another folder")
-        inputs = source.iterdir() if source.is_dir() else [source]
-        if path is output and path.exists() and any(map(path.samefile, inputs)):
+        inputs = source.iterdir() if source.is_dir() else filter(Path.exists, [source])
+        if path.exists() and path.suffix.lower() in SUFFIXES and any(map(path.samefile, inputs)):
             raise ValueError(f"{path} is the input; write to another file")
-    if output is not None and output.suffix.lower() in PARQUET:
-        require_arrow(output)
-    if plot is not None:
+        if (other := seen.setdefault(path.resolve(), option)) != option:
+            raise ValueError(f"--{other} and --{option} are the same file, {path}")
+        try:
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        except OSError as error:
+            raise OSError(f"cannot write {path}: {error.strerror}") from None
+        if path.suffix.lower() in PARQUET:
+            require_arrow(path)
+    if "plot" in destinations:
         with needing_extra("plot", "--plot"):
             import matplotlib
 
         matplotlib.use("agg")
 
 
-def write_rows(path: Path, table: Table, rows: Rows, features: Any, id_name: str | None) -> None:
+def write_rows(
+    path: Path, table: TableReader, rows: Rows, features: Any, id_name: str | None
+) -> None:
     """Write a table's chosen rows in the format that the path names, or else their `features`."""
     suffix = path.suffix.lower()
-    chosen = (table if suffix in (*DELIMITED, ".npy") else _typed(table, id_name)).take(rows)
+    if table.head.separator and suffix not in (*DELIMITED, ".npy"):
+        table = _typed(table.head, id_name)
+    chosen = table.take(rows[:0] if suffix == ".npy" else rows)
     with replacing(path) as file:
         if suffix == ".npz" and is_sparse(features):
             from scipy.sparse import save_npz
@@ -76,18 +89,25 @@ def write_rows(path: Path, table: Table, rows: Rows, features: Any, id_name: str
 
 def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: str = ",") -> None:
     """Write named columns, with no text that a spreadsheet would run as a formula."""
+    marked = 0
     for row in zip(*([name, *cells] for name, cells in columns), strict=True):
+        cells = [c if c is None or isinstance(c, int | float) else _as_text(c) for c in row]
+        marked += sum(map(_is_formula, cells))
+        cells = [f"'{cell}" if _is_formula(cell) else cell for cell in cells]
         line = io.StringIO()  # The writer quotes a lone CR only if its own line ending has one.
-        csv.writer(line, delimiter=separator).writerow(map(_as_cell, row))
+        csv.writer(line, delimiter=separator).writerow(cells)
         stream.write(line.getvalue().removesuffix("\r\n") + "\n")
+    if marked:
+        say(
+            f"cells with a ' put before them, so that no spreadsheet runs them: {marked:,}; "
+            "-o with .parquet, .jsonl or .npz keeps them exact"
+        )
 
 
-def _as_cell(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = _as_text(value)
-    is_number = re.fullmatch(rf"{NUMBER}|[-+][\d.,]+%?", text.strip())
-    return f"'{text}" if not is_number and re.match(r"[\t\r]|\s*[=+\-@]", text) else text
+def _is_formula(cell: object) -> bool:
+    if not (isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)):
+        return False
+    return not re.fullmatch(rf"{NUMBER}|[-+][\d.,]+%?", cell.strip())
 
 
 def _as_text(value: Any) -> str:
@@ -143,8 +163,6 @@ def _as_array(table: Table, name: str) -> Any:
 
 def _typed(table: Table, id_name: str | None) -> Table:
     """Make a text file's numbers numbers. Its ids stay text."""
-    if not table.separator:
-        return table
     return Table(
         {
             name: column if name == id_name or is_id(table, name) else with_types(table, name)

@@ -1,1 +1,5 @@
-"""Rows that come from files: `sources` reads them in blocks, and `tables` names their columns."""
+"""Rows that come from files and frames. `sources` reads blocks of rows, and `tables` columns."""
+
+from dpp_greedy.files.frames import read_table
+
+__all__ = ["read_table"]

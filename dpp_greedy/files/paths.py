@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 PARQUET = (".parquet", ".pq")
@@ -13,6 +14,8 @@ PARQUET = (".parquet", ".pq")
 MOST_OPEN_FILES = 64
 
 _PART_OF = re.compile(r"(.*?)(\d+)([-_]of[-_](\d+)).*")
+_PADDED = re.compile(r"(.*?)(?<!\d)(0\d{2,})")
+_ONLY_SOME = "to use only some, rename them or pass a list of their paths"
 _DAMAGE = (EOFError, LookupError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -62,6 +65,7 @@ def shard_paths(folder: Path, suffixes: Collection[str]) -> list[Path]:
         raise ValueError(f"{folder} must hold shards of one format, got {found}")
     paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
     _require_every_part(folder, [path.name for path in paths])
+    _require_no_gap(folder, [path.name for path in paths])
     return paths
 
 
@@ -77,5 +81,21 @@ def _require_every_part(folder: Path, names: list[str]) -> None:
             name = f"{stem}{absent:0{len(min(present.values()))}}{tail}"
             raise FileNotFoundError(
                 f"{folder} lacks the shard {name}, and holds {len(present)} of {total}; "
-                "to use only some, pass a list of their paths"
+                f"{_ONLY_SOME}"
+            )
+
+
+def _require_no_gap(folder: Path, names: list[str]) -> None:
+    """Padded numbers, as in part-00003, count the shards, unless they are far apart."""
+    series: dict[str, list[str]] = {}
+    for match in filter(None, map(_PADDED.match, names)):
+        series.setdefault(match[1], []).append(match[2])
+    for stem, texts in series.items():
+        numbers = sorted(set(map(int, texts)))
+        steps = [after - before for before, after in pairwise(numbers)]
+        if steps and min(steps) <= 2 <= max(steps):
+            absent = numbers[next(place for place, step in enumerate(steps) if step > 1)] + 1
+            raise FileNotFoundError(
+                f"{folder} lacks the shard {stem}{absent:0{len(texts[0])}}, so the rows after it "
+                f"would be misnumbered; {_ONLY_SOME}"
             )

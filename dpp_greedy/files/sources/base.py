@@ -96,6 +96,9 @@ class RowSource(ABC):
                 out[first : first + len(block)] = block
         return out
 
+    def require_unchanged(self) -> None:  # noqa: B027
+        """Raise `ValueError` if a file has changed since it was opened."""
+
     def origin(self, row: int) -> str:
         """Say which shard holds a row, in words that can end an error message."""
         return ""

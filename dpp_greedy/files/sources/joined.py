@@ -62,6 +62,10 @@ class JoinedSource(RowSource):
     def load(self) -> NDArray[Any]:
         return self._parts[0].load() if self.is_one_array else super().load()
 
+    def require_unchanged(self) -> None:
+        for part in self._parts:
+            part.require_unchanged()
+
     def origin(self, row: int) -> str:
         [(part, first, _)] = self._split(np.array([row]))
         return f" (row {row - first} of {part.name})"

@@ -17,7 +17,7 @@ from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
 from submodular.core.checks.arrays import read_only
 
-_VIEW_BYTES = 2**25
+_VIEW_BYTES = _MOST_COPIED_BYTES = 2**25
 # The system maps about this much around a page that is touched.
 _TOUCH_BYTES = 2**16
 
@@ -95,6 +95,17 @@ class NpyFile(Mapped):
         self._order: Any = "F" if by_columns else "C"
         self._stays_open = stays_open
         self._kept: NDArray[Any] | None = None
+
+    def require_unchanged(self) -> None:
+        self._stamp.check()
+
+    def load(self) -> NDArray[Any]:
+        if self.nbytes > _MOST_COPIED_BYTES or not self.is_mapped:
+            return super().load()
+        # To touch the map of a file that is being rewritten ends the process.
+        rows = np.fromfile(self._stamp.path, self.dtype, offset=self._offset)
+        self._stamp.check()
+        return rows.reshape(self.shape)
 
     def array(self) -> NDArray[Any]:
         self._stamp.check()

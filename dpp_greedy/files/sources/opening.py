@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dpp_greedy.files.paths import MOST_OPEN_FILES, PARQUET, naming, shard_paths
+from dpp_greedy.files.paths import MOST_OPEN_FILES, PARQUET, shard_paths
 from dpp_greedy.files.sources.base import RowSource
+from dpp_greedy.files.sources.features import read_features
 from dpp_greedy.files.sources.joined import joined_source
 from dpp_greedy.files.sources.mapped import MappedArray, NpyFile
-from dpp_greedy.files.sources.parquet import parquet_source
 from dpp_greedy.files.sources.sliced import Sliced
-from dpp_greedy.files.tables.features import found_features, named_features
 from dpp_greedy.files.tables.parquet import ParquetFiles
 from submodular.core.checks.arrays import is_sparse
 
@@ -33,7 +32,7 @@ def as_source(X: Any, name: str = "X") -> RowSource | None:
         raise TypeError(f"{name} is an iterator, which has no fixed order; pass a (sorted) list")
     if isinstance(X, list | tuple) and not (X and (_is_path(X[0]) or _is_matrix(X[0]))):
         return None
-    if paths := _paths(X, SUFFIXES):
+    if paths := _paths(X):
         return _files(paths, name)
     if isinstance(X, list | tuple):
         return _shards(X, name)
@@ -52,8 +51,7 @@ def open_parquet(paths: Any, columns: str | Sequence[str] | None = None) -> RowS
     paths : path, or list of paths
         A file, a folder of shards, or shards in order.
     columns : str or list of str, optional
-        Columns of numbers or of vectors, which are put side by side. By default, the one column
-        of vectors, or else the numeric columns that are not ids.
+        As for `table_features`. The columns keep their own units.
 
     Examples
     --------
@@ -64,45 +62,65 @@ def open_parquet(paths: Any, columns: str | Sequence[str] | None = None) -> RowS
     ...     open_parquet(folder, ["x", "y"]).shape
     (2, 2)
     """
-    found = _paths(paths, PARQUET)
-    if not found:
-        raise TypeError(f"paths must be a path or a list of paths, got {paths!r:.60}")
-    files = ParquetFiles(found, same_columns=columns is None)
-    if not files.head.n:
+    if (files := parquet_files(paths, same_columns=columns is None)) is None:
+        raise TypeError(f"paths must be a path or a list of paths of Parquet, got {paths!r:.60}")
+    return open_parquet_files(files, columns)
+
+
+def parquet_files(X: object, *, same_columns: bool = True) -> ParquetFiles | None:
+    """Open a path or a list of paths, if they stand for Parquet files."""
+    paths = _paths(X)
+    if paths and paths[0].suffix.lower() in PARQUET:
+        return ParquetFiles(paths, same_columns=same_columns)
+    return None
+
+
+def open_parquet_files(
+    files: ParquetFiles,
+    columns: str | Sequence[str] | None = None,
+    *,
+    scale: bool = False,
+    as_released: bool = False,
+) -> RowSource:
+    if not files.n:
         return MappedArray(np.empty((0, 0)), "X")
-    with naming(found[0]):
-        if columns is None:
-            names = found_features(files.head, (), "open_parquet(paths, columns)")
-        else:
-            asked = [columns] if isinstance(columns, str) else columns
-            names = named_features(files.head, asked, "columns")
-    return parquet_source(files, names)
+    features = read_features(
+        files, "open_parquet(paths, columns)", columns, as_released=as_released
+    )
+    matrix = features.scaled(features.scales() if scale else None)
+    return matrix if isinstance(matrix, RowSource) else MappedArray(matrix, "X")
 
 
-def _paths(X: Any, suffixes: Sequence[str]) -> list[Path]:
+def _paths(X: object) -> list[Path]:
     """Return the files that a path or a list of paths stands for, and none for anything else."""
     items = X if isinstance(X, list | tuple) else [X]
     if not all(map(_is_path, items)):
         return []
     paths = []
     for path in (Path(item).expanduser() for item in items):
-        if path.suffix.lower() in suffixes and not path.is_dir():
+        if path.suffix.lower() in SUFFIXES and not path.is_dir():
             paths.append(path)
         elif os.path.isdir(path):  # Unlike the method, it takes text of any length.
-            paths += shard_paths(path, suffixes)
+            paths += shard_paths(path, SUFFIXES)
         else:
-            raise ValueError(
-                f"{str(path)!r:.200} is taken for a path, but is neither a folder nor the name of "
-                f"a {' or '.join(suffixes)} file"
-            )
-    return paths
-
-
-def _files(paths: list[Path], name: str) -> RowSource:
+            raise ValueError(_neither_file_nor_folder(path))
     kinds = {path.suffix.lower() in PARQUET: path for path in paths}
     if len(kinds) > 1:
         raise ValueError(f"the shards must have one format, got {kinds[False]} and {kinds[True]}")
-    if True in kinds:
+    return paths
+
+
+def _neither_file_nor_folder(path: Path) -> str:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl", ".npz"):
+        remedy = "read it first, as with pandas.read_csv, or use the dpp-greedy command"
+    else:
+        remedy = "to choose among texts, embed them and pass the vectors, as model.encode(texts)"
+    found = f"got the text {str(path)!r:.200}"
+    return f"{found}, which is neither a folder nor the path of a .npy or Parquet file; {remedy}"
+
+
+def _files(paths: list[Path], name: str) -> RowSource:
+    if paths[0].suffix.lower() in PARQUET:
         return open_parquet(paths)
     return joined_source([NpyFile(p, i < MOST_OPEN_FILES) for i, p in enumerate(paths)], name)
 

@@ -1,6 +1,6 @@
 """The feature columns of Parquet files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -11,7 +11,7 @@ from dpp_greedy.files.paths import MOST_OPEN_FILES, Stamp, naming
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.joined import joined_source
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, joined_spans
-from dpp_greedy.files.tables.features import feature_matrix, feature_widths
+from dpp_greedy.files.tables.encoding import Widths, feature_widths, plain_matrix
 from dpp_greedy.files.tables.parquet import ParquetFile, ParquetFiles
 from dpp_greedy.files.tables.table import find_column
 
@@ -30,7 +30,7 @@ class ParquetSource(RowSource):
     def __init__(
         self,
         file: ParquetFile,
-        widths: Mapping[str, int | None],
+        widths: Widths,
         dtype: DTypeLike,
         stays_open: bool,
     ) -> None:
@@ -55,7 +55,7 @@ class ParquetSource(RowSource):
             file = self._file or ParquetFile(self._stamp.path)
             with closing(file.batches(list(self._widths), start, stop)) as batches:
                 for batch in batches:
-                    yield np.ascontiguousarray(feature_matrix(batch, self._widths), self.dtype)
+                    yield np.ascontiguousarray(plain_matrix(batch, self._widths), self.dtype)
 
 
 def parquet_source(files: ParquetFiles, names: Sequence[str]) -> RowSource:
@@ -64,7 +64,7 @@ def parquet_source(files: ParquetFiles, names: Sequence[str]) -> RowSource:
     with naming(first.path):
         own_rows = head.take(np.arange(min(first.n, head.n, 1000)), names)
         widths = feature_widths(own_rows, names)
-        dtype = feature_matrix(own_rows, widths).dtype
+        dtype = plain_matrix(own_rows, widths).dtype
     sources: list[RowSource] = []
     for file in files.files():
         with naming(file.path):
@@ -89,9 +89,7 @@ def _number_type(file: ParquetFile, name: str) -> str:
     return f"list of {inner}" if "list" in str(kind) else inner
 
 
-def _doubtful_groups(
-    file: ParquetFile, widths: Mapping[str, int | None]
-) -> Iterator[tuple[int, int]]:
+def _doubtful_groups(file: ParquetFile, widths: Widths) -> Iterator[tuple[int, int]]:
     """Yield the row groups whose counts show a missing value or a list of another length."""
     leaves = file.leaves(list(widths))
     lists = {leaf for leaf in leaves if file.metadata.schema.column(leaf).max_repetition_level}

@@ -71,6 +71,22 @@ class Sliced(RowSource):
         most = _MOST_BAND_BYTES // self.row_bytes
         return edges, [s for band in joined_spans(edges, block) for s in even_spans(*band, most)]
 
+    def _require_stored(self, rows: NDArray[Any], start: int) -> None:
+        """Zarr reads a lost chunk as its fill value. A whole band of that is no data."""
+        height, fill = self._array.chunks[0], self._array.fill_value or 0
+        blank = np.flatnonzero(rows[:, 0] == fill)
+        blank = blank[(rows[blank] == fill).all(axis=1)]
+        bands, counts = np.unique((start + blank) // height, return_counts=True)
+        heights = np.minimum(height, self.shape[0] - bands * height)
+        is_part = len(blank) == len(rows) and (start, start + len(rows)) in self._spans
+        lost = bands[(counts == heights) | is_part] * height  # A tall band is read in parts.
+        if len(lost) and self._array.nchunks_initialized < self._array.nchunks:
+            raise ValueError(
+                f"{self.name} has no chunk stored for rows {lost[0]} to "
+                f"{min(lost[0] + height, self.shape[0]) - 1}; restore them or, if they are meant "
+                f"to be {fill}, write the array with write_empty_chunks=True"
+            )
+
     def _piece(self, start: int, stop: int) -> Piece:
         return Piece(start, stop, partial(self._read, start, stop))
 
@@ -88,5 +104,7 @@ class Sliced(RowSource):
             raise ValueError(f"{name} has shape {band.shape}, but {self.name} has {self.shape}")
         if not np.can_cast(band.dtype, self.dtype):
             raise ValueError(f"{name} has dtype {band.dtype}, but {self.name} has {self.dtype}")
+        if hasattr(type(self._array), "nchunks_initialized"):
+            self._require_stored(band, start)
         for first, last in even_spans(0, len(band), 3 * BLOCK_BYTES // (2 * self.row_bytes)):
             yield np.ascontiguousarray(band[first:last], self.dtype)

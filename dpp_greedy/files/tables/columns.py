@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.files.tables.table import Table, is_arrow, length
+from dpp_greedy.files.tables.table import Rows, Table, is_arrow, take_rows
 from submodular.core.checks.arrays import as_real_array
 
-_VOTERS = 40
-_MISSING = re.compile(r"|\[\]|-+|\?|n/?a|nan|null|none|[-+]?inf(inity)?|#.*[!?A]", re.IGNORECASE)
+_EMPTY = r"|\[\]|-+|\.|\?|n/?a|<na>|nan|null|none|#.*[!?A]"
+_NO_VALUE = re.compile(rf"{_EMPTY}|[-+]?inf(inity)?", re.IGNORECASE)
 # Wider than what is read as a number, so that "$1,200" is an error and not a column of text.
 _NUMBER_LIKE = re.compile(
     r"[-+−(]?[$€£]?\s?-?(\d{1,3}([,.'’\s]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?\s?[-%€)]?"
 )
-_VECTOR_LIKE = re.compile(r"\[\s*[-+.\d][^\[\]]*\]")
+# Also as Python prints NumPy's numbers and arrays, and tensors: "array([np.float32(0.5)])".
+_VECTOR_LIKE = re.compile(r"(\w+\()?\[\s*(np\.\w+\()?[-+.\d][^\[\]]*\]([^\[\]]*\))?")
 # A telephone number, a code, or more digits than a float holds.
 _NOT_A_FLOAT = r"^(\+\d+|-?0\d+|-?\d{16,})$"
 
@@ -27,7 +28,7 @@ def kind_of(table: Table, name: str) -> str:
     if not is_arrow(column):
         kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}
         return kinds.get(len(column.shape), "other")
-    cells = table.cells(name, _voters(column))
+    cells = table.cells(name, sampled_rows(table.n))
     votes = list(filter(None, map(kind_of_cell, cells)))
     if not votes:
         votes = list(filter(None, map(kind_of_cell, column.to_pylist())))
@@ -37,8 +38,8 @@ def kind_of(table: Table, name: str) -> str:
     return "codes" if are_digits and _holds_codes(table, column) else kind
 
 
-def _voters(column: Any) -> NDArray[np.int64]:
-    return np.unique(np.linspace(0, length(column) - 1, _VOTERS).astype(np.int64))
+def sampled_rows(n: int, count: int = 40) -> Rows:
+    return np.linspace(0, n - 1, min(n, count)).round().astype(np.int64)
 
 
 def _holds_codes(table: Table, column: Any) -> bool:
@@ -59,22 +60,67 @@ def kind_of_cell(cell: Any) -> str | None:
     if isinstance(cell, list) and cell:
         return "vectors" if isinstance(cell[0], int | float) else "other"
     text = str(cell).strip()
-    if _MISSING.fullmatch(text):
+    if _NO_VALUE.fullmatch(text):
         return None
     if _NUMBER_LIKE.fullmatch(text):
         return "numbers"
     return "vectors" if _VECTOR_LIKE.fullmatch(text) else "other"
 
 
-def as_numbers(table: Table, name: str) -> NDArray[Any]:
-    """Return one finite number for each row."""
+def as_numbers(table: Table, name: str, *, may_be_empty: bool = False) -> NDArray[Any]:
+    """Return one finite number for each row, or NaN for an empty cell where that is allowed."""
     column = table.columns[name]
     numbers = _parse(column, table.decimal) if is_arrow(column) else column
     if len(numbers.shape) != 1:
         raise ValueError(f"column {name!r} must hold one number in each row")
     numbers = as_real_array(numbers, f"column {name!r}")
-    _require(np.isfinite(numbers), table, name, "a finite number")
+    is_good = np.isfinite(numbers)
+    if may_be_empty and not is_good.all():
+        is_good[~is_good] = empty_cells(table, name, np.flatnonzero(~is_good))
+    require_cells(is_good, table, name, "a finite number")
     return numbers
+
+
+def has_fractions(table: Table, name: str) -> bool:
+    """Judge a column of numbers from a sample, whatever else it holds."""
+    cells = take_rows(table.columns[name], sampled_rows(table.n, 1000))
+    numbers = _parse(cells, table.decimal) if is_arrow(cells) else cells.real
+    return bool(np.any(numbers[np.isfinite(numbers)] % 1))
+
+
+def empty_cells(table: Table, name: str, rows: Rows) -> NDArray[np.bool_]:
+    """Say which of these rows hold nothing, or a word for it such as "NA"."""
+    cells = take_rows(table.columns[name], rows)
+    if not is_arrow(cells):
+        return cells != cells
+    import pyarrow.compute as pc
+
+    if "list" in str(cells.type):
+        return pc.list_value_length(cells).fill_null(0).to_numpy() == 0
+    pattern = rf"(?i)^\s*({_EMPTY})\s*$"
+    return pc.match_substring_regex(cells.cast("large_string"), pattern).fill_null(True).to_numpy()
+
+
+def categories_of(table: Table, name: str, most: int) -> tuple[list[str], Rows] | None:
+    """Return a column's sorted labels and each row's place among them, which is −1 if it is empty.
+
+    Return None for more than `most` labels, and for cells such as dates, which are no labels.
+    """
+    column = table.columns[name]
+    if not is_arrow(column):
+        spellings, codes = np.unique(column, return_inverse=True)
+    elif re.match(r"(large_)?string|dict|bool|u?int|double|float", str(column.type)):
+        encoded = column.cast("large_string").fill_null("").combine_chunks().dictionary_encode()
+        spellings, codes = encoded.dictionary, encoded.indices.to_numpy()
+    else:
+        return None
+    if len(spellings) > 4 * most:
+        return None
+    texts = [str(spelling).strip().casefold() for spelling in spellings]
+    labels = sorted({text for text in texts if not re.fullmatch(_EMPTY, text, re.IGNORECASE)})
+    places = {label: place for place, label in enumerate(labels)}
+    codes = np.array([places.get(text, -1) for text in texts], np.int64)[codes]
+    return (labels, codes) if len(labels) <= most else None
 
 
 def vector_length(table: Table, name: str) -> int:
@@ -82,10 +128,10 @@ def vector_length(table: Table, name: str) -> int:
     column = table.columns[name]
     if not is_arrow(column):
         return column.shape[1]
-    return max(1, int(np.bincount(_as_lists(column.take(_voters(column)))[1]).argmax()))
+    return max(1, int(np.bincount(_as_lists(column.take(sampled_rows(table.n)))[1]).argmax()))
 
 
-def as_vectors(table: Table, name: str, size: int) -> Any:
+def as_vectors(table: Table, name: str, size: int, *, may_be_empty: bool = False) -> Any:
     """Return a matrix with a row for each cell, which is a list or text such as "[1, 2]"."""
     column = table.columns[name]
     if not is_arrow(column):  # The solvers check it, in a pass that they make anyway.
@@ -93,9 +139,17 @@ def as_vectors(table: Table, name: str, size: int) -> Any:
     import pyarrow.compute as pc
 
     column, sizes = _as_lists(column)
-    _require(sizes == size, table, name, f"a vector of {size} numbers")
+    is_whole = sizes == size
+    if may_be_empty and not is_whole.all():
+        is_empty = empty_cells(table, name, np.arange(table.n))
+        require_cells(is_whole | is_empty, table, name, f"a vector of {size} numbers")
+        matrix = np.full((table.n, size), np.nan)
+        matrix[is_whole] = _parse(pc.list_flatten(column.filter(is_whole)), ".").reshape(-1, size)
+        return matrix
+    require_cells(is_whole, table, name, f"a vector of {size} numbers")
     matrix = _parse(pc.list_flatten(column), ".").reshape(-1, size)
-    _require(np.isfinite(matrix).all(axis=1), table, name, "a vector of finite numbers")
+    if not may_be_empty:
+        require_cells(np.isfinite(matrix).all(axis=1), table, name, "a vector of finite numbers")
     return matrix
 
 
@@ -106,6 +160,8 @@ def _as_lists(column: Any) -> tuple[Any, NDArray[Any]]:
     if storage := getattr(column.type, "storage_type", None):  # A tensor, say.
         column = column.cast(storage)
     if "list" not in str(column.type):
+        if pc.any(pc.match_substring(column, ")")).as_py():
+            column = pc.replace_substring_regex(column, r"[\w.]+\(|\][^\]]*$|\)", "")
         inside = pc.utf8_trim(column, "[] \t\r\n")
         inside = pc.replace_substring_regex(inside, r",\s*,", ",?,")  # An empty entry still counts.
         column = pc.utf8_split_whitespace(pc.replace_substring(inside, ",", " "))
@@ -116,7 +172,7 @@ def as_labels(table: Table, name: str) -> list[str]:
     """Return each cell as text, without the spaces around it. None may be empty."""
     cells = table.cells(name)
     labels = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
-    _require(np.array([bool(label) for label in labels]), table, name, "text")
+    require_cells(np.array([bool(label) for label in labels]), table, name, "text")
     return labels
 
 
@@ -163,7 +219,9 @@ def _parse(cells: Any, decimal: str) -> NDArray[Any]:
         return pc.if_else(valid, text, None).cast(pa.float64()).to_numpy()
 
 
-def _require(is_good: NDArray[np.bool_], table: Table, name: str, expected: str) -> None:
+def require_cells(
+    is_good: NDArray[np.bool_], table: Table, name: str, expected: str, remedy: str = ""
+) -> None:
     if is_good.all():
         return
     row = int(is_good.argmin())
@@ -171,6 +229,8 @@ def _require(is_good: NDArray[np.bool_], table: Table, name: str, expected: str)
     text = "" if cell is None else str(cell).strip()
     found = f"{text[:60]!r}" if text else "an empty cell"
     if table.separator and _NUMBER_LIKE.fullmatch(text):
-        found += f"; write it plainly, with {table.decimal!r} before decimals (see --decimal)"
+        remedy = f"; write it plainly, with {table.decimal!r} before decimals (see --decimal)"
     row += table.first_row
-    raise ValueError(f"row {row} (from 0), column {name!r}: expected {expected}, got {found}")
+    raise ValueError(
+        f"row {row} (from 0), column {name!r}: expected {expected}, got {found}{remedy}"
+    )

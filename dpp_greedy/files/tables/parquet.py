@@ -41,6 +41,7 @@ class ParquetFiles:
                 is_alike = file.schema == first.schema and file.names == first.names
                 if is_alike and self._starts[-2] < _ENOUGH_ROWS:
                     heads.append(file.head())
+        self.n = self._starts[-1]
         self.head = joined(heads or [open_file(paths[0]).read()])
 
     def files(self) -> Iterator["ParquetFile"]:

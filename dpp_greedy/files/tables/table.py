@@ -18,6 +18,9 @@ class TableReader(Protocol):
     """A table that is read only as far as it is needed: `ParquetFiles`, or a `Table` itself."""
 
     @property
+    def n(self) -> int: ...
+
+    @property
     def head(self) -> "Table":
         """Every column, and enough rows to tell what each holds."""
 

@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -64,7 +66,7 @@ def test_parquet_shards_give_their_special_columns_and_whole_rows(run, command):
 
 
 def test_parquet_is_decoded_in_each_pass_without_room_for_a_copy(run, monkeypatch):
-    pd.DataFrame(X, columns=NAMES).to_parquet("in.parquet")
+    pd.DataFrame({"v": X.tolist()}).to_parquet("in.parquet")
     monkeypatch.setattr(opening, "_READ_WHOLE", 0)
     copied = run("select in.parquet -k 12 --checkpoint saved")
     monkeypatch.setattr(spooling, "_temporary_room", lambda: 0)
@@ -166,6 +168,7 @@ def test_text_never_becomes_a_formula(run):
     result = run("select in.parquet -k 8 --id-column =name -o out.csv")
     safe = ["'=name", *(texts[i] if i > 5 else f"'{texts[i]}" for i in result.indices)]
     assert [row[1] for row in result.rows] == safe
+    assert "runs them: 7; -o with .parquet, .jsonl or .npz keeps them exact" in result.err
     with open("out.csv", newline="") as file:
         assert [row[0] for row in csv.reader(file)] == safe
 
@@ -191,6 +194,54 @@ def test_an_interrupted_write_leaves_the_old_file(run, monkeypatch):
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 
 
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".csv", ".parquet", ".jsonl"])
+def test_a_disk_that_fills_in_the_last_write_leaves_the_old_file(run, suffix):
+    resource = pytest.importorskip("resource")
+    np.save("in.npy", X)
+    line, out = f"select in.npy -k 12 -o out{suffix}", Path(f"out{suffix}")
+    assert run(line).status == 0
+    old, limits = out.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) - 8, limits[1]))
+    try:
+        result = run(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"cannot write out{suffix}" in result.error
+    assert out.read_bytes() == old
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_the_work(run, monkeypatch):
+    def refuse(**_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(writing.tempfile, "TemporaryFile", refuse)  # Root may write anywhere.
+    assert "cannot write out.csv: Permission denied" in run("select in.csv -k 2 -o out.csv").error
+
+
+@pytest.mark.parametrize(("size", "count"), [("25%", 3), ("0.5", 6), ("1%", 1), ("100%", 12)])
+def test_k_may_be_a_share(run, size, count):
+    np.save("in.npy", X)
+    assert run(f"cover in.npy -k {size}").indices == list(dg.cover(X, count))
+
+
+def test_warm_up_calls_the_library(run, monkeypatch):
+    calls = []
+    monkeypatch.setattr(dg, "warm_up", lambda: calls.append(1))
+    assert (run("warm-up").status, calls) == (0, [1])
+
+
+def test_a_small_job_imports_only_what_it_needs(tmp_path):
+    np.save(tmp_path / "in.npy", X)
+    save(lines(), tmp_path / "in.csv")
+    for name, needless in ("in.npy", "pyarrow"), ("in.csv", "pandas.core"):
+        line = [sys.executable, "-X", "importtime", "-m", "dpp_greedy", "select", tmp_path / name]
+        settings = os.environ | {"DPP_GREEDY_ENGINE": "array"}
+        log = subprocess.run([*line, "-k3"], env=settings, capture_output=True, check=True).stderr
+        imported = {row.split("|")[-1].strip() for row in log.decode().splitlines()}
+        assert "numpy" in imported
+        assert not imported & {needless, "numba", "scipy", "matplotlib", "sklearn"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -198,7 +249,11 @@ def test_an_interrupted_write_leaves_the_old_file(run, monkeypatch):
         ("-k -1", "-k must be at least 0"),
         ("-k 2.5", "invalid int"),
         ("-k 2 --kernel round", "invalid choice"),
-        ("-k 2 --length-scale 2", "length_scale applies to"),
+        ("-k 120%", "write 100 or 10%"),
+        ("-k 2 --given nowhere.csv", "a file of them"),
+        ("-k 2 --drop-columns z*", "no column named 'z*'"),
+        ("-k 2 -o out.csv --checkpoint ./out.csv", "the same file"),
+        ("-k 2 --kernel cosine --length-scale 2", "length_scale applies to"),
         ("-k 2 --columns a,z", "no column named 'z'; the columns are name, a, b, c, d"),
         ("-k 2 --columns a,A", "twice"),
         ("-k 2 --columns a,name", "column 'name'"),
@@ -223,6 +278,10 @@ def test_text_is_embedded_by_the_named_model(run, monkeypatch):
     library = SimpleNamespace(SentenceTransformer={"mine": encoder}.get)
     monkeypatch.setitem(sys.modules, "sentence_transformers", library)
     assert run("select in.csv -k 12 --text-column name --model mine").indices == list(BEST)
+    sentences = [f"Line {i}{', and more' * (i % 3)}" for i in range(12)]
+    encoder.encode = lambda texts, **_: X[[sentences.index(text) for text in texts]]
+    save(sentences, "in.txt")
+    assert run("select in.txt -k 12 --text-column text --model mine").indices == list(BEST)
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,8 @@ FORMATS = {
     "bare-vectors.csv": lambda path: _vectors()["vector"].to_csv(path, index=False, header=False),
     "text-codes.parquet": lambda path: _frame().assign(shop=["12", "7"] * 6).to_parquet(path),
     "vectors.csv": lambda path: _vectors().to_csv(path),
+    "numpy-scalars.csv": lambda path: _vectors().assign(vector=list(map(list, X))).to_csv(path),
+    "arrays.csv": lambda path: _vectors().assign(vector=list(map(repr, X))).to_csv(path),
 }
 
 
@@ -120,6 +122,16 @@ def test_what_may_be_an_id_under_any_name_is_asked_about(run, first, keys):
     result = run("select in.csv -k 12")
     assert "column 'konto' holds whole numbers that never repeat" in result.error
     assert run("select in.csv -k 12 --id-column konto").indices == list(BEST)
+
+
+def test_what_rises_with_a_measurement_is_no_id(run):
+    save(["people,output", *(f"{198_712 + 199 * i + i % 3},{i + 0.5}" for i in range(30))])
+    assert "using columns: people, output" in run("select in.csv -k 2").err
+
+
+def test_years_after_a_name_are_a_header(run):
+    save(["country,1960,1961,1962,1963", *CLEAN[1:]])
+    assert run("select in.csv -k 12").indices == list(BEST)
 
 
 def test_a_shuffled_counter_is_left_out_but_whole_measurements_stay(run):
@@ -189,7 +201,28 @@ def test_shards_are_read_in_the_order_of_their_numbers(run, suffix):
     assert "among the input's shards" in run(f"select shards -k 2 -o shards/out{suffix}").error
 
 
-@pytest.mark.parametrize("cell", ["", "oops", "NA", "nan", "inf", "$5", '"1,5"', "1e999"])
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+@pytest.mark.parametrize("option", ["", "--header"])
+def test_a_header_with_no_cell_for_the_row_names_loses_no_row(run, separator, option):
+    rows = [[f'"{i + 1}"', *map(repr, row)] for i, row in enumerate(X.tolist())]
+    save(map(separator.join, [[f'"{name}"' for name in NAMES], *rows]), "in.txt")
+    assert run(f"select in.txt -k 12 {option}").indices == list(BEST)
+
+
+def test_commas_that_end_all_rows_but_the_header_shift_no_name(run):
+    save([CLEAN[0], *(f"{row}," for row in CLEAN[1:])])
+    assert run("select in.csv -k 12 --columns a,b,c,d").indices == list(BEST)
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "nan", "#N/A", "?", " - "])
+def test_an_empty_cell_takes_its_columns_median(run, cell):
+    save(["a,b", "1.5,1", f"2.5,{cell}", "3.5,2", "4.5,9"])
+    result = run("select in.csv -k 4 -o out.npy")
+    assert np.load("out.npy")[result.indices.index(1)].tolist() == [2.5, 2]
+    assert "empty cells filled (1): b" in result.err
+
+
+@pytest.mark.parametrize("cell", ["oops", "inf", "$5", '"1,5"', "1e999"])
 @pytest.mark.parametrize("row", [0, 7])
 def test_a_bad_cell_is_named(run, cell, row):
     rows = lines()
@@ -218,9 +251,16 @@ def test_a_bad_cell_is_named(run, cell, row):
         ("in.csv", ["1,NA,3", "2,1,2", "3,4,5"], "--header or --no-header"),
         ("in.csv", ["p,0,1", "q,-2,3", "r,4,1"], "--header or --no-header"),
         ("in.csv", ["1,oops,3", "2,1,2", "3,4,5"], "--header or --no-header"),
-        ("in.csv", ["1,,7", "2,1,2", "3,4,5"], "row 0 (from 0), column '1'"),
         ("in.csv", ["2020,2021,2022", "5,1,2", "3,9,5"], "--header or --no-header"),
-        ("in.csv", ["a,b", "x,1,2", "y,3,4"], "the header, give it 3 cells"),
+        ("in.csv", ["a,b", "x,1,2", "x,3,4"], "the header, give it 3 cells"),
+        ("in.csv", ["text,label", "good film,1", "bad film,0", "so so,1"], "--text-column text"),
+        (
+            "in.csv",
+            ["s,stars", *[f"this is as I say {i},{i % 5}" for i in range(9)]],
+            "--text-c",
+        ),
+        ("in.txt", ["Well, it works.", "It does not", "One, two, three"], "--text-column text"),
+        ("in.txt", ["Well, it works.", "No, it does not"], "--text-column text"),
         ("in.csv", ["v", '"[1,2]"', '"[3,,4]"', '"[5,6]"'], "row 1 (from 0), column 'v'"),
         ("in.txt", ["1.5 2.5", "3.5 4.5"], "--separator"),
         ("in.csv", ["id,city", "1,Rome"], "--text-column"),

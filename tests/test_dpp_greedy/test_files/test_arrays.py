@@ -1,4 +1,5 @@
 import os
+import shutil
 import threading
 import time
 from itertools import islice
@@ -102,6 +103,25 @@ def test_a_shard_that_changes_between_passes_is_named(tmp_path):
     os.truncate(paths[3], 200)
     with pytest.raises(ValueError, match=r"part-3\.npy changed"):
         source.load()
+
+
+def test_a_gap_in_padded_numbers_is_named(tmp_path):
+    for part in 0, 1, 3:
+        np.save(tmp_path / f"part-{part:05}.npy", X)
+    with pytest.raises(FileNotFoundError, match="lacks the shard part-00002"):
+        as_source(tmp_path)
+    np.save(tmp_path / "part-00002.npy", X)
+    assert as_source(tmp_path).shape == (4000, 12)
+
+
+def test_a_lost_band_of_zarr_chunks_is_named(tmp_path):
+    data = X.copy()
+    data[:, :5] = data[7] = 0  # Zarr stores no chunk that is all zeros.
+    array = STORES["zarr"](data, tmp_path)
+    np.testing.assert_array_equal(as_source(array).load(), data)
+    shutil.rmtree(tmp_path / "z/c/1")
+    with pytest.raises(ValueError, match="no chunk stored for rows 300 to 599"):
+        as_source(array).load()
 
 
 @pytest.mark.parametrize("tiny_bytes", [0, 2**20])

@@ -1,0 +1,147 @@
+"""Make a verb's arguments from a file's columns."""
+
+import re
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.cli.delimited import TextFormat
+from dpp_greedy.cli.messages import say
+from dpp_greedy.cli.parser import DEFAULT_MODEL
+from dpp_greedy.cli.reading import open_input
+from dpp_greedy.files.sources import RowSource, decoded_once
+from dpp_greedy.files.sources.features import Features, read_features
+from dpp_greedy.files.tables.choosing import named_columns
+from dpp_greedy.files.tables.columns import as_labels, as_numbers
+from dpp_greedy.files.tables.encoding import LATITUDE, LONGITUDE
+from dpp_greedy.files.tables.table import Rows, find_column
+from submodular.core.checks.extras import needing_extra
+from submodular.core.kernels.profiles import PROFILES
+
+# Each option --ROLE-column, and the argument that its column becomes.
+_ROLES = {"id": None, "text": None, "quality": "quality", "cost": "costs", "group": "groups"}
+
+
+class Input:
+    """The command's file.
+
+    Attributes
+    ----------
+    table : TableReader
+    roles : dict
+        The column that was named for each role, such as "id".
+    X : array, CSR array or RowSource
+        The features that the verb is given.
+    rows : int array or None
+        The file's rows that `X` holds, if some were skipped.
+    features : Features or None
+        The columns in their own units, unless text was embedded.
+    divisors : array or None
+        What X's columns were divided by.
+    """
+
+    def __init__(self, options: Namespace, as_released: bool) -> None:
+        told = TextFormat(options.encoding, options.separator, options.decimal, options.header)
+        self._options, self.table = options, open_input(options.file, told)
+        self.roles = {
+            role: find_column(self.table.head.columns, name)
+            for role in _ROLES
+            if (name := getattr(options, f"{role}_column")) is not None
+        }
+        self.rows: Rows | None = None
+        self.divisors: NDArray[np.float64] | None = None
+        self.features: Features | None = None
+        if name := self.roles.get("text"):
+            self.X: Any = _embedded(as_labels(self.table.read([name]), name), options)
+        else:
+            self._read_features(as_released)
+
+    def row_arguments(self) -> dict[str, Any]:
+        """Return the arguments that have a value for each row of `X`, or that name its rows."""
+        arguments: dict[str, Any] = {}
+        for role, name in self.roles.items():
+            if key := _ROLES[role]:
+                column = self.table.read([name])
+                column = column if self.rows is None else column.take(self.rows, [name])
+                arguments[key] = (as_labels if role == "group" else as_numbers)(column, name)
+        for key in "given", "exclude":
+            if (asked := getattr(self._options, key)) is not None:
+                arguments[key] = asked if self.rows is None else self._places(key, asked, self.rows)
+        return arguments
+
+    def in_file(self, places: Rows) -> Rows:
+        """Return the file's numbers for rows of `X`."""
+        return places if self.rows is None else self.rows[places]
+
+    def _places(self, key: str, asked: list[int], rows: Rows) -> Rows:
+        for row in np.setdiff1d(asked, rows):
+            if key == "given" or not 0 <= row < self.table.n:
+                raise ValueError(f"--{key} names row {row}, which is skipped or out of range")
+        return np.flatnonzero(np.isin(rows, asked))
+
+    def _read_features(self, as_released: bool) -> None:
+        options, head = self._options, self.table.head
+        keeps_units = as_released or _keeps_units(options)
+        features = self.features = read_features(
+            self.table,
+            "--columns",
+            self._places_on_globe() or options.columns,
+            taken=list(self.roles.values()),
+            dropped=named_columns(head, options.drop_columns, "--drop-columns"),
+            missing=options.missing,
+            categories=not keeps_units,
+            as_released=as_released,
+        )
+        scales = None if keeps_units else features.scales()
+        _describe(features, scales, self.table.n, options)
+        if options.kernel not in (None, "auto"):  # "auto" does the same, and needs no copy.
+            self.divisors = scales
+        X, self.rows = features.scaled(self.divisors), features.rows
+        self.X = decoded_once(X, options.progress) if isinstance(X, RowSource) else X
+
+    def _places_on_globe(self) -> list[str] | None:
+        """Return the latitude and the longitude, in that order, if the metric calls for them."""
+        columns, asked = self.table.head.columns, self._options.columns
+        if self._options.metric != "haversine" or (asked and len(asked) != 2):
+            return None
+        return _latitude_and_longitude(asked or list(columns))
+
+
+def _keeps_units(options: Namespace) -> bool:
+    """Say whether the options only make sense in the file's own units."""
+    has_length = options.length_scale is not None
+    is_distance = options.kernel in (None, "auto", *PROFILES)
+    return has_length or not is_distance or options.metric not in (None, "euclidean")
+
+
+def _latitude_and_longitude(names: list[str]) -> list[str] | None:
+    found = [[name for name in names if re.fullmatch(each, name)] for each in (LATITUDE, LONGITUDE)]
+    return [name for [name] in found] if list(map(len, found)) == [1, 1] else None
+
+
+def _describe(features: Features, scales: Any, n: int, options: Namespace) -> None:
+    note = features.note(scales)
+    if features.rows is not None:
+        note += f"; rows skipped for an empty cell: {n - len(features.rows):,}"
+    is_place = len(features.columns) == 2 and _latitude_and_longitude(features.columns)
+    if is_place and options.metric is None:
+        note += "; for distances on the globe pass --metric haversine"
+    say(note)
+
+
+def _embedded(texts: list[str], options: Namespace) -> NDArray[np.float32]:
+    """Equal texts are embedded once, so that their rows are equal."""
+    if sys.modules.get("pandas", True) is None:  # `run` hides it from Arrow, but models use it.
+        del sys.modules["pandas"]
+    with needing_extra("text", "--text-column"):
+        from sentence_transformers import SentenceTransformer
+
+    positions = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+    model = options.model or DEFAULT_MODEL
+    say(f"embedding {len(positions):,} texts with {model}")
+    show = sys.stderr.isatty() if options.progress is None else options.progress
+    vectors = SentenceTransformer(model).encode(list(positions), show_progress_bar=show)
+    return vectors[[positions[text] for text in texts]]

@@ -1,0 +1,121 @@
+"""Data frames of pandas, Polars and Arrow, as tables."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.files.sources.features import Features, read_features
+from dpp_greedy.files.sources.opening import open_parquet_files, parquet_files
+from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
+from dpp_greedy.files.tables.columns import empty_cells
+from dpp_greedy.files.tables.encoding import LONGITUDE
+from dpp_greedy.files.tables.ids import ID_NAME
+from dpp_greedy.files.tables.table import Table
+from submodular.core.checks.arrays import is_on_gpu
+from submodular.core.checks.extras import needing_extra
+
+_OPTION = "dg.table_features(frame, columns=...)"
+_NUMERIC_TYPE = r"(?i)float|double|half|u?int\d|complex|bool$"
+
+
+def read_table(X: Any, *, scale: bool = False, as_released: bool = False) -> Any:
+    """Return the features of a frame or of Parquet paths, and anything else as it is.
+
+    They are in their own units, which `kernel="auto"` then makes comparable, unless `scale` asks
+    for that now. `as_released` reads as release 0.1 did, to resume one of its checkpoints.
+    """
+    if type(X) is np.ndarray:
+        return X
+    if is_frame(X):
+        if as_released or _is_array(X):
+            return X
+        if not scale and (matrix := _plain_matrix(X)) is not None:
+            return matrix
+        features = frame_features(X)
+    elif (files := parquet_files(X)) is None:
+        return X
+    else:
+        return open_parquet_files(files, scale=scale, as_released=as_released)
+    return features.scaled(features.scales() if scale else None)
+
+
+def is_frame(X: Any) -> bool:
+    # Lazy frames cannot be counted, or only by computing them.
+    is_table = hasattr(type(X), "columns") and hasattr(type(X), "__array__")
+    return is_table and not hasattr(X, "compute") and not is_on_gpu(X)
+
+
+def as_table(frame: Any) -> Table:
+    labels = _labels(frame)
+    names = list(map(str, labels))
+    if len(set(names)) < len(names):
+        raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
+    return Table(
+        {name: _as_column(frame[label]) for name, label in zip(names, labels, strict=True)}
+    )
+
+
+def frame_features(frame: Any) -> Features:
+    """Return the features of a frame that was passed to a verb.
+
+    A verb has no place for a note, so it leaves out only what is named as an id or a class, and
+    what stands beside embeddings. Any other column that it cannot use is an error.
+    """
+    table = as_table(frame)
+    roles = {name: role_of(table, name) for name in table.columns}
+    if "vectors" in roles.values():
+        return read_features(table, _OPTION)
+    numbers = [name for name, role in roles.items() if role == "numbers"]
+    is_embedding = len(numbers) < len(roles) and are_embeddings(table, numbers)
+    for name, role in roles.items():
+        if role in ("prose", "other", "empty") and not is_embedding:
+            found = "holds text or other values that are neither numbers nor a few categories"
+            if role == "empty":
+                row = empty_cells(table, name, np.arange(table.n)).argmax()
+                found = f"is too empty to fill, from row {row} on"
+            raise ValueError(
+                f"X's column {name!r} {found}; pass dg.table_features(X).matrix, which leaves it "
+                "out, or drop the column. To choose among texts, pass their embeddings"
+            )
+    names = [name for name, role in roles.items() if role in ("numbers", "category")]
+    return read_features(table, _OPTION, numbers if is_embedding else names or None)
+
+
+def _is_array(frame: Any) -> bool:
+    """Say whether a frame is empty, or only wraps an array, whose columns have no names."""
+    if not (len(frame) and (labels := _labels(frame))):
+        return True
+    return _is_numeric(frame) and all(re.fullmatch(r"(column_)?\d+", str(name)) for name in labels)
+
+
+def _plain_matrix(frame: Any) -> NDArray[Any] | None:
+    """Return a frame of numbers without a copy, if there is nothing to leave out or to fill."""
+    telling = [re.compile(each).fullmatch for each in (ID_NAME, CLASS_NAME, CODE_NAME, LONGITUDE)]
+    if not _is_numeric(frame) or any(match(str(n)) for n in _labels(frame) for match in telling):
+        return None
+    matrix = np.asarray(frame)
+    with np.errstate(all="ignore"):
+        return None if matrix.dtype == object or np.isnan(matrix.sum()) else matrix
+
+
+def _is_numeric(frame: Any) -> bool:
+    types = frame.schema.types if hasattr(frame, "column_names") else frame.dtypes
+    return all(re.match(_NUMERIC_TYPE, str(each)) for each in set(types))
+
+
+def _labels(frame: Any) -> list[Any]:
+    return list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+
+
+def _as_column(series: Any) -> Any:
+    """Return numbers as a NumPy array, which needs no extra, and anything else as Arrow's."""
+    if re.match(_NUMERIC_TYPE, str(getattr(series, "dtype", ""))):
+        return np.asarray(series)
+    with needing_extra("tables", "a frame that holds more than numbers"):
+        import pyarrow as pa
+    try:
+        return pa.table({"column": series.to_arrow() if hasattr(series, "to_arrow") else series})[0]
+    except pa.ArrowException:  # Cells of several types.
+        return pa.chunked_array([list(map(str, series))])

@@ -1,0 +1,141 @@
+"""The one way in which the library and the command read a table's features."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_greedy.files.sources.base import RowSource
+from dpp_greedy.files.sources.parquet import parquet_source
+from dpp_greedy.files.tables.choosing import found_features, named_columns, released_features
+from dpp_greedy.files.tables.encoding import Encoding, plain_matrix
+from dpp_greedy.files.tables.parquet import ParquetFiles
+from dpp_greedy.files.tables.table import Rows, TableReader, listed
+from submodular.core.kernels.scales import column_scales, looks_like_embeddings
+from submodular.core.memory import fits_in_memory, require_memory
+
+# Parquet with more plain numbers than this stays in its files.
+_MOST_LOADED_VALUES = 2**25
+_BYTES_PER_LOADED_VALUE = 24
+
+
+@dataclass(frozen=True)
+class Features:
+    """A table as a matrix.
+
+    Attributes
+    ----------
+    matrix : array, CSR array or RowSource
+    encoding : Encoding
+        It names the columns that were used, and makes the same matrix of new rows.
+    left_out : list of str
+        The columns that were passed over without the user's word.
+    filled : dict
+        How many empty cells were filled in each column.
+    rows : (n,) int array or None
+        The table's rows that the matrix holds, if some were skipped.
+    """
+
+    matrix: Any
+    encoding: Encoding
+    left_out: list[str]
+    filled: dict[str, int] = field(default_factory=dict)
+    rows: Rows | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.encoding.widths)
+
+    def scales(self) -> NDArray[np.float64] | None:
+        """Return the columns' divisors under `kernel="auto"`, or None if there is no need."""
+        if self.matrix.shape[1] < 2 or (len(self.columns) == 1 and not self.encoding.categories):
+            return None
+        if looks_like_embeddings(self.matrix):
+            return None
+        scales = column_scales(self.matrix)
+        return scales if np.any(scales != 1) else None
+
+    def scaled(self, scales: NDArray[np.float64] | None) -> Any:
+        """Return the matrix, centred and divided by `scales` if there are any."""
+        if scales is None:
+            return self.matrix
+        matrix = (
+            self.matrix.load() if isinstance(self.matrix, RowSource) else self.matrix
+        ) / scales
+        matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
+        return matrix
+
+    def note(self, scales: NDArray[np.float64] | None) -> str:
+        """Say in one line what was done."""
+        parts = {
+            "on comparable scales, " * (scales is not None) + "using columns": listed(self.columns),
+            "left out": listed(self.left_out),
+            "encoded categories": listed(self.encoding.categories),
+            f"empty cells filled ({sum(self.filled.values()):,})": listed(self.filled),
+        }
+        return "; ".join(f"{title}: {names}" for title, names in parts.items() if names)
+
+
+def read_features(
+    reader: TableReader,
+    option: str,
+    columns: str | Sequence[str] | None = None,
+    *,
+    taken: Collection[str] = (),
+    dropped: Collection[str] = (),
+    missing: str = "fill",
+    categories: bool = True,
+    as_released: bool = False,
+) -> Features:
+    """Choose a table's features, and read them in their own units.
+
+    Parameters
+    ----------
+    option : str
+        How the user would name the `columns`, for errors.
+    taken, dropped : names
+        Columns that have another use, and those that are no features even if they are named.
+    categories : bool
+        Whether to take categories that are not named.
+    as_released : bool
+        Read as release 0.1 did, to resume one of its checkpoints.
+    """
+    head, others = reader.head, {*taken, *dropped}
+    if columns is not None:
+        names = [
+            name for name in named_columns(head, columns, option, taken) if name not in dropped
+        ]
+        if not names:
+            raise ValueError(f"{option} names no column")
+    elif as_released:
+        names = released_features(head, others, option)
+    else:
+        names = found_features(head, others, option, categories=categories)
+    rest = others.union(names)
+    left_out = [name for name in head.columns if name not in rest and columns is None]
+    encoding = Encoding.of(head, names)
+    if isinstance(reader, ParquetFiles):
+        values = reader.n * sum(width or 1 for width in encoding.widths.values())
+        are_vectors, size = all(encoding.widths.values()), _BYTES_PER_LOADED_VALUE * values
+        is_plain = not encoding.categories and missing != "skip"
+        if is_plain and (are_vectors or as_released or values > _MOST_LOADED_VALUES):
+            try:
+                return Features(parquet_source(reader, names), encoding, left_out)
+            except ValueError:  # Empty cells, say, which can be filled in memory.
+                if are_vectors or not fits_in_memory(size):
+                    raise
+        require_memory(size, f"a table of {reader.n:,} rows", f"name fewer columns with {option}")
+    table = reader.read(names)
+    if as_released:
+        return Features(plain_matrix(table, encoding.widths), encoding, left_out)
+    matrix, empty = encoding.apply(table, missing)
+    if empty and missing == "skip":
+        rows = np.flatnonzero(~np.any(list(empty.values()), axis=0))
+        if not len(rows):
+            raise ValueError(f"every row has an empty cell in one of {listed(empty)}")
+        return Features(matrix[rows], encoding, left_out, rows=rows)
+    return Features(
+        matrix, encoding, left_out, {name: cells.sum() for name, cells in empty.items()}
+    )

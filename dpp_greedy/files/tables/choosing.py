@@ -1,0 +1,155 @@
+"""Decide which of a table's columns are the features."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from dpp_greedy.files.tables.columns import (
+    as_numbers,
+    categories_of,
+    empty_cells,
+    has_fractions,
+    kind_of,
+    sampled_rows,
+)
+from dpp_greedy.files.tables.ids import has_id_name, is_id, without_ids
+from dpp_greedy.files.tables.table import Table, find_column, listed
+from submodular.core.kernels.scales import looks_like_embeddings
+
+CLASS_NAME = r"(?i)(.*[\W_])?(class|label|target)(e?s)?|(class|label)[\W_]?(name|text)|y"
+PROSE_NAME = r"(?i)(.*[\W_])?(text|sentence|review|comment|prompt|question|body|description)s?"
+# As text these are categories like any other. As numbers they are codes, in no order.
+CODE_NAME = r"(?i)type|category|species|variety|cultivar|cluster|group|outcome|diagnosis|fold|split"
+_MOST_CATEGORIES = 30
+_FEWEST_EMBEDDING_COLUMNS = 16
+
+
+def named_columns(
+    table: Table, asked: str | Iterable[str], option: str, taken: Collection[str] = ()
+) -> list[str]:
+    """Return the columns that the user has named with `option`. A pattern passes over `taken`."""
+    names: list[str] = []
+    for name in [asked] if isinstance(asked, str) else map(str, asked):
+        if name not in table.columns and re.search(r"[*?\[]", name):
+            pattern = name.strip().casefold()
+            found = [own for own in table.columns if fnmatchcase(own.casefold(), pattern)]
+            found = found or [find_column(table.columns, name)]
+            names += [own for own in found if own not in taken and own not in names]
+        elif (own := find_column(table.columns, name)) in names:
+            raise ValueError(f"{option} names a column twice")
+        else:
+            names.append(own)
+    return names
+
+
+def found_features(
+    table: Table, taken: Collection[str], option: str, *, categories: bool = True
+) -> list[str]:
+    """Return the one column of vectors, or else the measurements and the categories.
+
+    Where that is in doubt, the error asks the user to name them with `option`.
+    """
+    roles = {name: role_of(table, name) for name in table.columns if name not in taken}
+    if vectors := _lone_vectors(roles, option):
+        return vectors
+    numbers = [name for name, role in roles.items() if role == "numbers"]
+    numbers = without_ids(table, numbers, option)
+    are_counts = len(numbers) < 8 and not any(has_fractions(table, name) for name in numbers)
+    for name, role in roles.items():
+        if role == "prose" and (len(numbers) < 2 or are_counts):
+            embed = (
+                f"with --text-column {name}" if option == "--columns" else "and pass the vectors"
+            )
+            raise ValueError(
+                f"column {name!r} holds text, and little else tells the rows apart; embed it "
+                f"{embed}, or name the features with {option}"
+            )
+    found = [name for name, role in roles.items() if role == "category" and categories]
+    if found and are_embeddings(table, numbers):
+        return numbers
+    used = {*numbers, *found}
+    return _required([name for name in roles if name in used], table, option)
+
+
+def released_features(table: Table, taken: Collection[str], option: str) -> list[str]:
+    """Return the columns that release 0.1 took. Its checkpoints were made of them."""
+    kinds = {
+        name: kind_of(table, name)
+        for name in table.columns
+        if name not in taken and not has_id_name(table, name)
+    }
+    numbers = [name for name, kind in kinds.items() if kind == "numbers"]
+    return _required(
+        _lone_vectors(kinds, option) or without_ids(table, numbers, option), table, option
+    )
+
+
+def role_of(table: Table, name: str) -> str:
+    """Return "id", "class", "vectors", "numbers", "category", "prose", "empty" or "other"."""
+    if is_id(table, name):
+        return "id"
+    kind = kind_of(table, name)
+    if kind in ("vectors", "codes"):
+        return "vectors" if kind == "vectors" else "other"
+    if _is_class(table, name, kind):
+        return "class"
+    if kind == "other":
+        words = [len(re.findall(r"[^\W\d]\S*", cell)) for cell in _sampled_text(table, name)] or [0]
+        if np.median(words) > 4 or (re.fullmatch(PROSE_NAME, name) and words[0]):
+            return "prose"
+        if not is_category(table, name, _MOST_CATEGORIES):
+            return "prose" if np.median(words) > 2 else "other"
+    if empty_cells(table, name, sampled_rows(table.n, 1000)).mean() >= 0.5:
+        return "empty"
+    return "numbers" if kind == "numbers" else "category"
+
+
+def is_category(table: Table, name: str, most: int) -> bool:
+    """Say whether a column holds a few labels, which repeat."""
+    found = categories_of(table, name, most) if kind_of(table, name) in ("other", "codes") else None
+    return found is not None and 2 <= len(found[0]) <= table.n / 2
+
+
+def are_embeddings(table: Table, names: list[str]) -> bool:
+    """Say whether numeric columns are the parts of one signed vector, and not measurements."""
+    if len(names) < _FEWEST_EMBEDDING_COLUMNS:
+        return False
+    head = table.take(np.arange(min(table.n, 256)), names)
+    rows = np.column_stack([as_numbers(head, name, may_be_empty=True) for name in names])
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return np.count_nonzero(rows < 0) > rows.size / 10 and looks_like_embeddings(rows)
+
+
+def _is_class(table: Table, name: str, kind: str) -> bool:
+    if name.casefold() == "y" and {"x", "X"} & table.columns.keys():
+        return False
+    if kind != "numbers":
+        return re.fullmatch(CLASS_NAME, name) is not None
+    if not (re.fullmatch(CLASS_NAME, name) or re.fullmatch(CODE_NAME, name)):
+        return False
+    return not has_fractions(table, name) and categories_of(table, name, table.n - 1) is not None
+
+
+def _sampled_text(table: Table, name: str) -> list[str]:
+    cells = table.cells(name, sampled_rows(table.n))
+    return [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+
+
+def _lone_vectors(kinds: dict[str, str], option: str) -> list[str]:
+    names = [name for name, kind in kinds.items() if kind == "vectors"]
+    if len(names) > 1:
+        raise ValueError(f"several columns hold vectors ({listed(names)}); choose with {option}")
+    return names
+
+
+def _required(names: list[str], table: Table, option: str) -> list[str]:
+    if names:
+        return names
+    remedy = f"name some with {option}"
+    if table.separator and len(table.columns) == 1:
+        remedy = "pass the --separator"
+    if option == "--columns":
+        remedy += ", or embed one with --text-column"
+    raise ValueError(f"none of the columns ({listed(table.columns)}) is a feature; {remedy}")
