@@ -1,104 +1,90 @@
-"""Every item's Cholesky row against a fixed set, a block at a time, for swaps and certificates."""
+"""A kernel conditioned on a set, in plain NumPy: what swaps, certificates and factors stand on."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import NO_INTEGERS
-from submodular.core.kernels import CallableKernel, Kernel
-from submodular.core.kernels.pairs import subtract_rows
-from submodular.core.native.compiling import jit_in_place
-from submodular.core.native.threads import map_ranges
+from submodular.core.kernels import Kernel
 
-# So many columns of a block stay in the cache together.
-STRIP = 256
+Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+
+PANEL = 64  # Triangular solves go so many rows at a time.
 _ENTRIES_PER_BLOCK = 2**22
-# BLAS's threads spin on after a call and hold ours up, which only a large solve repays.
-_MOST_WITHOUT_BLAS = 128
 
 
 class Conditioned:
-    """K + ridge · I, conditioned on `chosen`, or on as many of them as rounding allows."""
+    """K + ridge · I, conditioned on those of `chosen` that the earlier ones do not explain."""
 
-    def __init__(self, kernel: Kernel, chosen: NDArray[np.int64]) -> None:
-        from scipy.linalg.lapack import dpotrf
-
+    def __init__(self, kernel: Kernel, chosen: Indices) -> None:
         self.kernel = kernel.unweighted()
-        lower, failed_at = dpotrf(self.kernel.block(chosen, chosen), lower=True)
-        self.chosen = chosen[: failed_at - 1] if failed_at else chosen
-        self.lower = lower[: len(self.chosen), : len(self.chosen)]
-        self._variance = self.kernel.diagonal()
+        self.variance = self.kernel.diagonal()
+        gram = self.kernel.block(chosen, chosen)
+        try:
+            self.chosen, self.lower = chosen, np.linalg.cholesky(gram)
+        except np.linalg.LinAlgError:
+            kept, self.lower = selective_cholesky(gram, np.zeros(len(gram)), len(gram))
+            self.chosen = chosen[kept]
 
-    @property
-    def log_det(self) -> float:
-        return 2 * float(np.log(self.lower.diagonal()).sum())
-
-    def solve(self, block: NDArray[np.float64], *, transposed: bool = False) -> NDArray[np.float64]:
-        """Return lower⁻¹ block, or lower⁻ᵀ block, in the memory of that C-ordered block."""
-        if len(block) > _MOST_WITHOUT_BLAS and block.size:
-            from scipy.linalg.blas import dtrsm
-
-            options = {"side": 1, "lower": True, "trans_a": not transposed, "overwrite_b": True}
-            return dtrsm(1.0, self.lower, block.T, **options).T
-        triangle = np.ascontiguousarray(self.lower.T if transposed else self.lower)
-        task = partial(_substitute, triangle, transposed, block)
-        map_ranges(task, block.shape[1], len(block) * block.size)
-        return block
-
-    def project(self, items: NDArray[np.int64], entries: Any = None) -> tuple[Any, Any]:
-        """Return the items' factor rows as columns, and their residuals.
+    def project(self, items: Indices, entries: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the items' rows of the Cholesky factor as columns, and their residuals.
 
         The items' `entries` with the set are worked out unless passed, and are overwritten.
         """
-        factor = self.solve(self.kernel.block(self.chosen, items) if entries is None else entries)
-        explained = np.einsum("si,si->i", factor, factor)
-        return factor, np.maximum(self._variance[items] - explained, 0)
+        entries = self.kernel.block(self.chosen, items) if entries is None else entries
+        factor = substitute(self.lower, entries)
+        return factor, self.variance[items] - squares(factor)
 
     def spans(self, count: int) -> list[slice]:
         """Cut so many items into blocks of bounded size."""
-        step = max(STRIP, _ENTRIES_PER_BLOCK // max(1, len(self.chosen)))
-        if isinstance(self.kernel, CallableKernel):  # Each block would call for every row again.
+        step = max(256, _ENTRIES_PER_BLOCK // max(1, len(self.chosen)))
+        if self.kernel.reads_by_row:  # Each block would call for every row again.
             step = max(1, count)
         return [slice(start, start + step) for start in range(0, count, step)]
 
 
-class Passes:
-    """Projects the same items on one set after another, all of one size.
+def squares(columns: Floats) -> Floats:
+    """Return each column's squared length."""
+    return np.einsum("ij,ij->j", columns, columns)
 
-    If the items make one block, the kernel rows of the members that stay are kept.
+
+def substitute(lower: Floats, block: Floats, *, transposed: bool = False) -> Floats:
+    """Overwrite `block` with lower⁻¹ block or lower⁻ᵀ block, and return it.
+
+    NumPy has no triangular solve, and importing SciPy takes longer than most of these jobs.
     """
-
-    def __init__(self, items: NDArray[np.int64]) -> None:
-        self.items, self._members = items, NO_INTEGERS
-
-    def blocks(self, state: Conditioned) -> Iterator[tuple[slice, Any, Any]]:
-        """Yield a span of the items, and what `project` returns for it."""
-        spans = state.spans(len(self.items))
-        for span in spans:
-            entries = self._entries(state) if len(spans) == 1 else None
-            yield span, *state.project(self.items[span], entries)
-
-    def _entries(self, state: Conditioned) -> NDArray[np.float64]:
-        if self._members.size:
-            changed = state.chosen != self._members
-            self._rows[changed] = state.kernel.block(state.chosen[changed], self.items)
-        else:
-            self._rows: NDArray[np.float64] = state.kernel.block(state.chosen, self.items)
-        self._members = state.chosen
-        return self._rows.copy()
+    triangle, starts = lower.T if transposed else lower, range(0, len(lower), PANEL)
+    for start in reversed(starts) if transposed else starts:
+        rows = slice(start, start + PANEL)
+        known = slice(start + PANEL, None) if transposed else slice(start)
+        corner, inverse = triangle[rows, rows], np.linalg.inv(lower[rows, rows].T)
+        inverse = inverse if transposed else inverse.T
+        if len(block[known]):
+            block[rows] -= triangle[rows, known] @ block[known]
+        solved = inverse @ block[rows]
+        if (abs(inverse) @ abs(corner)).max() > 300:  # An inverse alone would lose digits.
+            solved += inverse @ (block[rows] - corner @ solved)
+        block[rows] = solved
+    return block
 
 
-@jit_in_place
-def _substitute(triangle: Any, is_upper: bool, block: Any, start: int, stop: int) -> None:
-    size = len(triangle)
-    for first in range(start, stop, STRIP):
-        for step in range(size):
-            row = size - 1 - step if is_upper else step
-            known = row + 1 if is_upper else 0
-            target, scale = block[row, first : min(first + STRIP, stop)], 1 / triangle[row, row]
-            subtract_rows(triangle[row, known : known + step], block[known:], first, target)
-            for i in range(len(target)):
-                target[i] *= scale
+def selective_cholesky(gram: Floats, thresholds: Floats, most: int) -> tuple[Indices, Floats]:
+    """Go through the items in order, and keep up to `most` whose pivots exceed their thresholds.
+
+    Return their positions, and the Cholesky factor of their block.
+    """
+    residual, rows = gram.diagonal().copy(), np.empty((min(most, len(gram)), len(gram)))
+    kept: list[int] = []
+    for place, threshold in enumerate(thresholds.tolist()):
+        if residual[place] > threshold and (made := len(kept)) < most:
+            root, row = math.sqrt(residual[place]), rows[made]
+            np.divide(gram[place] - rows[:made, place] @ rows[:made], root, out=row)
+            row[place] = root
+            residual -= row * row
+            kept.append(place)
+    return np.array(kept, np.int64), np.tril(rows[: len(kept), kept].T)
+
+
+def first_best(scores: Floats, tie: float = 1e-10) -> int:
+    """Return the first position within `tie` of the highest, so that rounding decides nothing."""
+    return int(np.argmax(scores >= scores.max() - tie))

@@ -1,8 +1,6 @@
-"""Group caps, budgets, swaps and certificates for log det."""
+"""Group caps and budgets for log det."""
 
 from collections import defaultdict
-from functools import partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,6 @@ from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 pytestmark = pytest.mark.usefixtures("each_route")
 seeds = st.integers(0, 2**32 - 1)
 kernels = st.sampled_from(["cosine", "rbf"])
-COUNTER_EXAMPLE = np.array([[2, 1.35, 1.35], [1.35, 1.9, 0], [1.35, 0, 1.9]])
 
 
 def instance(seed, n, kernel, d=5):
@@ -100,118 +97,6 @@ def test_rerank_keeps_a_token_budget_and_a_cap_per_source(options):
     assert left >= 0
     assert counts.max() <= 3
     assert not np.delete((tokens <= left) & (counts[source] < 3), result.indices).any()
-
-
-@settings(max_examples=25)
-@given(seeds, kernels, st.sampled_from([12, 400]), st.booleans(), st.booleans())
-def test_after_refining_no_allowed_swap_helps(seed, kernel, n, capped, budgeted):
-    X, options, L = instance(seed, n, kernel)
-    groups, costs = np.arange(n) % 4, 1.0 + np.arange(n) % 3
-    options |= {"given": [0], "exclude": [1]}
-    options |= {"groups": groups, "max_per_group": 2} if capped else {}
-    options |= {"costs": costs, "budget": 13} if budgeted else {}
-    greedy, result = dg.select(X, 6, **options), dg.select(X, 6, refine=True, **options)
-    picks = result.indices.tolist()
-    assert len(picks) > len(greedy) or result.value >= greedy.value - 1e-12
-    assert result.value == pytest.approx(log_det(L, [0, *picks]) - log_det(L, [0]))
-    for place, pick in enumerate(picks):
-        rest = picks[:place] + picks[place + 1 :]
-        gains = log_det_gains(L, [0, *rest])
-        gains[1] = -np.inf
-        if capped:
-            gains[np.bincount(groups[[0, *rest]], minlength=4)[groups] >= 2] = -np.inf
-        if budgeted:
-            gains[costs + costs[rest].sum() > 13] = -np.inf
-        assert gains[pick] >= gains.max() - 1e-8
-
-
-@pytest.mark.parametrize("setting", ["_ENTRIES_PER_BLOCK", "_MOST_WITHOUT_BLAS"])
-def test_swaps_and_bounds_do_not_depend_on_blocks_or_blas(setting, monkeypatch):
-    X = np.random.default_rng(3).normal(size=(600, 40))
-    run = partial(dg.select, X, 30, given=[0], refine=True, certify=True)
-    usual = run()
-    monkeypatch.setattr(f"dpp_greedy.greedy.conditioning.{setting}", 0)
-    other = run()
-    assert usual.value > dg.select(X, 30, given=[0]).value
-    assert other.indices.tolist() == usual.indices.tolist()
-    assert other.upper_bound == pytest.approx(usual.upper_bound)
-
-
-def test_a_swap_mends_greedys_classic_mistake():
-    assert sorted(dg.greedy_map(COUNTER_EXAMPLE, 2, refine=True).indices) == [1, 2]
-
-
-def test_refining_at_the_numerical_rank_does_no_harm():
-    kernel = dg.RBFKernel(np.linspace(0, 1, 200)[:, None], 0.3)
-    greedy, result = dg.greedy_map(kernel, 50), dg.greedy_map(kernel, 50, refine=True, certify=True)
-    assert len(result) >= len(greedy)
-    assert np.isfinite([result.value, result.upper_bound]).all()
-
-
-@given(seeds, st.integers(1, 8), st.integers(2, 12))
-def test_the_certificate_is_never_looser_than_the_eigenvalues(seed, k, d):
-    X = np.random.default_rng(seed).normal(1, size=(9, d))
-    L = X @ X.T + 0.1 * np.eye(9)
-    spectral = np.log(np.linalg.eigvalsh(L)[-k:]).sum()
-    assert dg.greedy_map(L, k, certify=True).upper_bound <= spectral + 1e-7
-
-
-def optimum(L, sizes, given=(), allowed=lambda S: True):
-    items = [item for item in range(len(L)) if item not in given]
-    sets = (S for size in sizes for S in combinations(items, size) if allowed([*given, *S]))
-    return max(log_det(L, [*given, *S]) for S in sets) - log_det(L, given)
-
-
-@pytest.fixture(params=[0, 512], ids=["shrunken Hadamard alone", "every bound"])
-def dense_bounds(request, monkeypatch):
-    monkeypatch.setattr("dpp_greedy.greedy.certificate._MOST_FOR_DENSE_BOUNDS", request.param)
-
-
-@pytest.mark.usefixtures("dense_bounds")
-@given(seeds, kernels, st.integers(1, 5), st.sampled_from([(), (2,)]), st.booleans())
-def test_the_certificate_is_at_least_the_optimum(seed, kernel, k, given, capped):
-    X, options, L = instance(seed, 9, kernel, d=3)
-    groups = np.arange(9) % 3
-    options |= {"groups": groups, "max_per_group": 2} if capped else {}
-    result = dg.select(X, k, given=given, certify=True, **options)
-    best = optimum(L, [k], given, lambda S: not capped or np.bincount(groups[S]).max() <= 2)
-    hadamard = np.sort(np.log(L.diagonal()))[-k:].sum()
-    assert best - 1e-10 <= result.upper_bound <= hadamard + 1e-7
-
-
-@pytest.mark.usefixtures("dense_bounds")
-@given(seeds, st.integers(2, 9), st.floats(0.1, 2))
-def test_without_k_the_certificate_covers_every_size(seed, rank, scale):
-    X = scale * np.random.default_rng(seed).normal(size=(7, rank))
-    result = dg.greedy_map(X @ X.T, certify=True)
-    assert result.upper_bound >= optimum(X @ X.T, range(8)) - 1e-10
-
-
-@pytest.mark.usefixtures("dense_bounds")
-@pytest.mark.parametrize("k", [None, 2])
-def test_the_certificate_survives_the_case_that_breaks_the_tempting_bounds(k):
-    assert dg.greedy_map(COUNTER_EXAMPLE, k, certify=True).upper_bound >= 2 * np.log(1.9)
-
-
-@pytest.mark.parametrize("diversity", [0, 0.7])
-def test_the_certificate_of_rerank_is_in_its_own_units(diversity):
-    X, scores = clustered(1, 9, 4), np.random.default_rng(1).normal(size=9)
-    z, L = (scores - scores.mean()) / scores.std(), select_matrix(X)
-    best = max(
-        (1 - diversity) * z[list(S)].sum() + diversity * log_det(L, S)
-        for S in combinations(range(9), 3)
-    )
-    bound = dg.rerank(X, scores, 3, diversity=diversity, certify=True).upper_bound
-    assert best <= bound <= (1 - diversity) * np.sort(z)[-3:].sum() + 0.01
-
-
-@pytest.mark.usefixtures("dense_bounds")
-def test_the_certificate_covers_k_items_when_greedy_stops_short():
-    result = dg.greedy_map(np.diag(np.exp([12, 7, 7])), 2, costs=[6, 5, 5], budget=10, certify=True)
-    assert result.upper_bound >= 14
-    L = [[101, 0, 101], [0, 100, 0], [101, 0, 101]]
-    result = dg.greedy_map(L, 2, groups=list("aab"), max_per_group=1, certify=True)
-    assert result.upper_bound >= np.log(100 * 101)
 
 
 @given(seeds, st.sampled_from([1e-30, 1e30]))

@@ -1,0 +1,85 @@
+"""The factorisation bound on log det, and the ascent that makes it tight.
+
+Write K = F Fᵀ + R, with R semidefinite. Let Θ be positive definite, with eigenvalues t ≤ τ in F's
+span and τ outside it, and let θ_j = f_jᵀ Θ f_j + τ R_jj. Then for every set S
+
+    log det (K_S + r I) ≤ Σ_t (c(t) − c(τ)) + Σ_{j ∈ S} (θ_j + c(τ)),  c(t) = t r − 1 − log t.
+
+Any Θ gives a proof. A good one comes from letting S hold a share x_j of each item, and inverting
+the spectrum of Σ x_j f_j f_jᵀ (Nikolov 2015; Chen, Fampa and Lee 2023).
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dpp_greedy.greedy.conditioning import Floats, squares
+
+_STEP, _MOMENTUM = 1.3, 0.8
+_LEAST_SHARE = 1e-6
+
+
+class Dual(NamedTuple):
+    """Θ = τ I − Dᵀ D, with what the bound needs of it."""
+
+    directions: Floats  # D
+    tau: float
+    ridge: float
+    offset: float  # Σ_t (c(t) − c(τ))
+    relaxed: float  # the log det of the shares that it came from, which no Θ can bound lower
+
+    @classmethod
+    def at(cls, shares: Floats, factor: Floats, variance: Floats, ridge: float) -> Self:
+        """Return the best Θ for these shares. `factor` is Fᵀ, and `variance` is K's diagonal."""
+        used = np.flatnonzero(shares > 1e-3 * shares.mean())
+        weighted, size = factor[:, used] * np.sqrt(shares[used]), shares.sum()
+        values, vectors = np.linalg.eigh(weighted @ weighted.T)
+        values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+        # A set has only `size` eigenvalues, so the small ones are pooled and shared out evenly.
+        trace = shares[used] @ variance[used]
+        tails = (trace - np.append(0, values.cumsum()))[: math.ceil(size)]
+        level = max((tails / (size - np.arange(len(tails)))).min(), 1e-16 * trace) + ridge
+        t, tau = 1 / (values[values + ridge > level] + ridge), 1 / level
+        directions = (vectors[:, : len(t)] * np.sqrt(tau - t)).T
+        rise = np.log(tau / t).sum()
+        offset = rise - ridge * (tau - t).sum()
+        return cls(directions, tau, ridge, offset, rise + size * math.log(level))
+
+    @property
+    def item_offset(self) -> float:
+        """c(τ)."""
+        return self.tau * self.ridge - 1 - math.log(self.tau)
+
+    def leverages(self, factor: Floats, variance: Floats) -> Floats:
+        """Return θ."""
+        return np.maximum(self.tau * variance - squares(self.directions @ factor), 1e-300)
+
+    def terms(self, leverages: Floats) -> Floats:
+        """Return what each item adds to the bound: θ + c(τ), or less.
+
+        Scaling an item's row by √γ adds log γ to any set that holds it, and puts (γ − 1) r in R if
+        γ > 1. So θ may be replaced by γ θ + (γ − 1)⁺ τ r − log γ, at its best γ.
+        """
+        slack = self.tau * self.ridge
+        raised = np.where(leverages + slack < 1, 1 + np.log(leverages + slack) - slack, leverages)
+        return np.where(leverages > 1, 1 + np.log(leverages), raised) + self.item_offset
+
+
+class Ascent:
+    """Multiplicative updates of the shares, with momentum. `fit` brings them within the limits."""
+
+    def __init__(self, shares: Floats, fit: Callable[[Floats], Floats]) -> None:
+        self.shares = self._behind = fit(shares)
+        self._fit, self._step, self._reached = fit, _STEP, -math.inf
+
+    def step(self, reached: float, slopes: Floats) -> None:
+        """Move on from shares worth `reached`. Slopes are in units of the mean leverage."""
+        has_overshot, self._reached = reached < self._reached, reached
+        if has_overshot:
+            self._step *= 0.7
+        growth = (1 + np.minimum(abs(slopes), 1e3)) ** np.copysign(self._step, slopes)
+        moved = self._fit(self.shares * growth + _LEAST_SHARE * self.shares.mean())
+        ahead = moved if has_overshot else self._fit(moved * (moved / self._behind) ** _MOMENTUM)
+        self.shares, self._behind = ahead, moved
