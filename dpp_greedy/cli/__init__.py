@@ -14,13 +14,21 @@ from dpp_greedy.cli.parser import build_parser
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
+class _WithoutPandas:
+    """Arrow imports pandas only to know its types, which doubles the time of a small job."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command does without pandas", name=name)
+
+
 def run() -> NoReturn:
     """Run the command as a process of its own, which can skip some of Python's housekeeping."""
     # Loading Numba makes many objects that last. Scanning them takes a fifth of a short run.
     gc.freeze()
     gc.set_threshold(200_000)
-    # Arrow would import pandas only to look for its types, which doubles the time of a small job.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    if getattr(build_parser().parse_args(), "text_column", None) is None:  # Models need pandas.
+        sys.meta_path.insert(0, _WithoutPandas())
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -134,8 +134,6 @@ def _describe(features: Features, scales: Any, n: int, options: Namespace) -> No
 
 def _embedded(texts: list[str], options: Namespace) -> NDArray[np.float32]:
     """Equal texts are embedded once, so that their rows are equal."""
-    if sys.modules.get("pandas", True) is None:  # `run` hides it from Arrow, but models use it.
-        del sys.modules["pandas"]
     with needing_extra("text", "--text-column"):
         from sentence_transformers import SentenceTransformer
 
