@@ -181,7 +181,7 @@ def _exact_selection(
             lambda scores, out: np.subtract(np.add(scores, shift, out=scores), shift, out=out)
         )
         f = FacilityLocation(matrix, "precomputed")
-        found = greedy_selection(f, constraints, bar)
+        found = greedy_selection(f, constraints, bar, pads=True)
     if refine:
         found = refine_by_swaps(f, constraints, found, show)
     bound = space.unit * certificates.upper_bound(f, constraints, found) if certify else None

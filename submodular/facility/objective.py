@@ -12,7 +12,7 @@ from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
 from submodular.facility.pruning import pruned
 from submodular.facility.swaps import swap_pass
-from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums
+from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums, larger
 from submodular.objectives.similarities import similarity_matrix
 from submodular.objectives.states import State
 
@@ -22,11 +22,10 @@ class NearestRule(NamedTuple):
     best: NDArray[np.float64]  # (points,), the similarity to the nearest member
 
     def entry_gain(self, column: int, entry: float) -> float:
-        rise = entry - self.best[column]
-        return rise if rise > 0 else 0.0
+        return larger(entry - self.best[column], 0.0)
 
     def absorb(self, column: int, entry: float) -> None:
-        self.best[column] = entry if entry > self.best[column] else self.best[column]
+        self.best[column] = larger(entry, self.best[column])
 
     def current_value(self) -> float:
         return add_up(self.best)
@@ -81,6 +80,13 @@ class FacilityLocation(ColumnObjective):
         X, targets = to_host(X), to_host(targets)
         super().__init__(similarity_matrix(X, kernel, length_scale, targets, n_neighbors))
         self.first_gains = checked_sums(self.matrix, "X")[0]
+
+    def on_device(self, gpu: bool) -> Any:
+        if not gpu:
+            return self
+        from submodular.facility.gpu.facility_location import objective_on_gpu
+
+        return objective_on_gpu(self)
 
     def start_rule(self) -> NearestRule:
         return NearestRule(np.zeros(self.columns))

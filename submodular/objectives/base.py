@@ -1,18 +1,29 @@
-"""What every objective offers."""
+"""What every objective offers, and the sums and multiples that its operators make."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from submodular.core.checks.alignment import require_aligned
+from submodular.core.checks.arguments import as_positive
 from submodular.core.checks.arrays import NO_INTEGERS, as_indices, read_only
 from submodular.core.constraints import Constraints
+from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
-from submodular.objectives.states import Checkpoint, Cursor, State, value_with
+from submodular.objectives.combined_states import CalledFromPython, ScaledState, SumState
+from submodular.objectives.states import Cursor, Floats, Indices, Snapshot, State, T, value_with
+
+# How much of `gain_cost` NumPy gets through in a second.
+_ARRAY_WORK_PER_SECOND = 2.5e9
 
 
 class Objective(ABC):
@@ -36,6 +47,9 @@ class Objective(ABC):
         negative gains, stop only at a gain of −inf, and prefer the larger of two sets.
     compiled : bool
         The state's methods compile. Otherwise the optimisers' loops run as plain Python.
+    vectorised : bool
+        Called from Python, the state's `gain` also takes an array of items, and its methods run
+        at NumPy's speed. A small job then need not wait for the compiler.
     concurrent_gains : bool
         Several threads may call the state's `gain` at once, for different items.
     catches_up : bool
@@ -46,6 +60,10 @@ class Objective(ABC):
         Every item's gain on the empty set, where that is known already.
     reserved : int64 array
         Items that are never chosen.
+    is_modular : bool
+        Every gain stays at `first_gains`.
+    row_labels : pandas frame or None
+        The index of the data, with which Series of groups or costs must agree.
     """
 
     n: int
@@ -54,29 +72,42 @@ class Objective(ABC):
     submodular_information = False
     exact_size = False
     compiled = True
+    vectorised = False
     concurrent_gains = True
     catches_up = False
     gain_cost = 100.0
-    first_gains: NDArray[np.float64] | None = None
-    reserved: NDArray[np.int64] = NO_INTEGERS
+    first_gains: Floats | None = None
+    reserved: Indices = NO_INTEGERS
+    is_modular = False
+    row_labels: object = None
 
     @abstractmethod
     def start(self, capacity: int) -> State:
         """Return a new state for the empty set, with room for `capacity` items; see `states`."""
 
-    def cursor(self, capacity: int, given: NDArray[np.int64] = NO_INTEGERS) -> Cursor:
+    def cursor(self, capacity: int, given: Indices = NO_INTEGERS) -> Cursor:
         """Return a cursor at the set `given`. An objective on a GPU has its own kind."""
         return Cursor(self, capacity, given)
+
+    def on_device(self, gpu: bool) -> "Objective":
+        """Return this objective on a GPU, or on the host."""
+        if gpu:
+            refuse_on_gpu(f"the objective {self!r}")
+        return self
+
+    def on_its_device(self) -> AbstractContextManager[None]:
+        """Return the context in which to use a cursor."""
+        return nullcontext()
+
+    def greedy_steps(self, is_lazy: bool) -> Callable[..., None] | None:
+        """Return what makes greedy's picks for a `Run` and a `Progress`, if the usual cannot."""
+        return None
 
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
 
-    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
-        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
-        return None
-
-    def cheaper_state(self, state: Any, items: NDArray[np.int64]) -> tuple[State, float] | None:
+    def cheaper_state(self, state: State, items: Indices) -> tuple[State, float] | None:
         """Return a state that can replace `state` while only `items` are added, and its gain cost.
 
         Lazy greedy asks from time to time, while most of its picks are still to come.
@@ -88,12 +119,12 @@ class Objective(ABC):
         return None
 
     def fast_swaps(
-        self, members: NDArray[np.int64], constraints: Constraints, tolerance: float
-    ) -> NDArray[np.int64] | None:
+        self, members: Indices, constraints: Constraints, tolerance: float
+    ) -> Indices | None:
         """Return `members` after one pass of swaps that each gain more than `tolerance`."""
         return None
 
-    def with_scores(self, scores: NDArray[np.float64]) -> "Objective | None":
+    def with_scores(self, scores: Floats) -> "Objective | None":
         """Return this objective plus `Modular(scores)`, in a form that keeps its shortcuts."""
         return None
 
@@ -101,7 +132,7 @@ class Objective(ABC):
         """Return the objective T ↦ f(all items but T) − f(all items)."""
         return None
 
-    def ceiling(self, items: NDArray[np.int64]) -> float:
+    def ceiling(self, items: Indices) -> float:
         """Return the value of very many items, or a proven upper bound that is quicker to find."""
         return self(items)
 
@@ -124,9 +155,12 @@ class Objective(ABC):
 
     def __call__(self, indices: ArrayLike) -> float:
         """Return the value of a set of items. An index that is repeated counts once."""
-        return self.cursor(0, as_indices(indices, "indices", self.n)).value()
+        items = as_indices(indices, "indices", self.n)
+        return self.on_either_engine(
+            lambda: self.cursor(0, items).value(), len(items), 2e-5 * len(items)
+        )
 
-    def values(self, masks: ArrayLike) -> NDArray[np.float64]:
+    def values(self, masks: ArrayLike) -> Floats:
         """Return the values of many sets, given as the rows of a boolean (sets, n) array."""
         masks = np.asarray(masks)
         if masks.dtype != np.bool_ or masks.ndim != 2 or masks.shape[1] != self.n:
@@ -140,23 +174,35 @@ class Objective(ABC):
         def fill(start: int, stop: int) -> None:
             cursor, members = Cursor(self, capacity), np.empty(self.n, np.int64)
             cursor.call(
-                _fill_values, cursor.checkpoint(), rows[start:stop], members, values[start:stop]
+                _fill_values, cursor.snapshot(), rows[start:stop], members, values[start:stop]
             )
 
         map_ranges(fill, len(rows), len(rows) * capacity * self.gain_cost if self.compiled else 0)
         return values
 
-    def __add__(self, other: "Objective") -> "Objective":
-        from submodular.objectives.combinators import add_objectives
+    def on_either_engine(self, job: Callable[[], T], gains: float, seconds: float = 0.0) -> T:
+        """Run a job of so many gains and further seconds; on arrays, if that spares compiling."""
+        seconds += gains * self.gain_cost / _ARRAY_WORK_PER_SECOND
+        return either(job, job, seconds) if self.vectorised else job()
 
-        return add_objectives(self, other) if isinstance(other, Objective) else NotImplemented
+    def __add__(self, other: "Objective") -> "Objective":
+        if not isinstance(other, Objective):
+            return NotImplemented
+        if self.n != other.n:
+            raise ValueError(
+                "objectives can be added only over the same items, "
+                f"got {self.n} and {other.n} items"
+            )
+        require_aligned(left=self.row_labels, right=other.row_labels)
+        for f, g in (self, other), (other, self):
+            if g.is_modular and (merged := f.with_scores(np.asarray(g.first_gains))):
+                return merged
+        return Sum(self, other)
 
     def __radd__(self, other: int) -> "Objective":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for `sum`
 
     def __mul__(self, factor: float) -> "Objective":
-        from submodular.objectives.combinators import Scaled
-
         return Scaled(self, factor)
 
     __rmul__ = __mul__
@@ -164,6 +210,121 @@ class Objective(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.n} items>"
+
+
+class Sum(Objective):
+    """Objectives over the same items, added up."""
+
+    def __init__(self, *terms: Objective) -> None:
+        self.terms: list[Objective] = []
+        for term in terms:
+            self.terms += term.terms if isinstance(term, Sum) else [term]
+        self.n = terms[0].n
+        inherit(self, terms)
+        firsts = [term.first_gains for term in terms if term.first_gains is not None]
+        self.first_gains = np.sum(firsts, axis=0) if len(firsts) == len(terms) else None
+
+    def start(self, capacity: int) -> State:
+        states = [
+            CalledFromPython(term.start(capacity))
+            if term.compiled and not self.compiled
+            else term.start(capacity)
+            for term in self.terms
+        ]
+        return reduce(SumState, states)
+
+    def complement(self) -> Objective | None:
+        terms = [each for term in self.terms if (each := term.complement())]
+        return Sum(*terms) if len(terms) == len(self.terms) else None
+
+    def adding_cost(self, count: int) -> float:
+        return sum(term.adding_cost(count) for term in self.terms)
+
+    def gamma_floor(self) -> float:
+        return min(term.gamma_floor() if term.monotone else 0.0 for term in self.terms)
+
+
+class Wrapper(Objective):
+    """`factor` times the gain of `inner` on top of `items`. It keeps the shortcuts of `inner`."""
+
+    def __init__(self, inner: Objective, factor: float, items: Indices) -> None:
+        self.inner, self.factor, self.items, self.n = inner, factor, items, inner.n
+        inherit(self, (inner,))
+        self.reserved = np.union1d(inner.reserved, items)
+
+    def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
+        selection = self.inner.fast_greedy(self._given(constraints), progress)
+        return None if selection is None else _scale(selection, self.factor)
+
+    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
+        refined = self.inner.fast_refine(self._unscale(selection), self._given(constraints))
+        return None if refined is None else _scale(refined, self.factor)
+
+    def fast_swaps(
+        self, members: Indices, constraints: Constraints, tolerance: float
+    ) -> Indices | None:
+        return self.inner.fast_swaps(members, self._given(constraints), tolerance / self.factor)
+
+    def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
+        bound = self.inner.upper_bound(self._unscale(selection), self._given(constraints))
+        return None if bound is None else max(selection.value, self.factor * bound)
+
+    @property
+    def bounds_itself(self) -> bool:
+        return self.inner.bounds_itself
+
+    def adding_cost(self, count: int) -> float:
+        return self.inner.adding_cost(count)
+
+    def gamma_floor(self) -> float:
+        return self.inner.gamma_floor()
+
+    def _given(self, constraints: Constraints) -> Constraints:
+        more = np.setdiff1d(self.items, constraints.given)
+        return constraints._replace(given=np.concatenate([more, constraints.given]))
+
+    def _unscale(self, selection: Selection) -> Selection:
+        return _scale(selection, 1 / self.factor)
+
+
+class Scaled(Wrapper):
+    """What `factor * f` returns."""
+
+    def __init__(self, f: Objective, factor: float) -> None:
+        super().__init__(f, as_positive(factor, "an objective's factor"), NO_INTEGERS)
+        self.first_gains = None if f.first_gains is None else self.factor * f.first_gains
+        self.is_modular = f.is_modular
+
+    def start(self, capacity: int) -> ScaledState:
+        return ScaledState(self.inner.start(capacity), self.factor)
+
+    def with_scores(self, scores: Floats) -> Objective | None:
+        inner = self.inner.with_scores(scores / self.factor)
+        return inner and Scaled(inner, self.factor)
+
+    def complement(self) -> Objective | None:
+        inner = self.inner.complement()
+        return inner and Scaled(inner, self.factor)
+
+
+def inherit(objective: Objective, parts: tuple[Objective, ...]) -> None:
+    """Declare for `objective` what follows from its parts."""
+    shapes = "monotone", "submodular", "submodular_information"
+    for name in *shapes, "compiled", "vectorised", "concurrent_gains":
+        setattr(objective, name, all(getattr(part, name) for part in parts))
+    for name in "exact_size", "catches_up":
+        setattr(objective, name, any(getattr(part, name) for part in parts))
+    objective.gain_cost = sum(part.gain_cost for part in parts)
+    labels = (part.row_labels for part in parts if part.row_labels is not None)
+    objective.row_labels = next(labels, None)
+    if reserved := [part.reserved for part in parts if len(part.reserved)]:
+        objective.reserved = reduce(np.union1d, reserved)
+
+
+def _scale(selection: Selection, factor: float) -> Selection:
+    return dataclasses.replace(
+        selection, gains=factor * selection.gains, value=factor * selection.value
+    )
 
 
 def require_objective(f: object, name: str = "f") -> None:
@@ -177,7 +338,9 @@ def require_objective(f: object, name: str = "f") -> None:
 
 
 @jit_in_place
-def _fill_values(state: State, empty: Checkpoint, masks: Any, members: Any, values: Any) -> None:
+def _fill_values(
+    state: State, empty: Snapshot, masks: NDArray[np.bool_], members: Indices, values: Floats
+) -> None:
     for row in range(len(masks)):
         size = 0
         for item in range(masks.shape[1]):

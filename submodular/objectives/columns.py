@@ -1,39 +1,55 @@
 """Objectives that are a sum over the columns of a matrix with one row for each item.
 
-Each supplies a rule, which says what one entry does to its column. The loops over dense and
-sparse rows are here.
+Each supplies a rule, which says what one entry does to its column. The walks over dense and
+sparse rows are here, each as a loop to compile and as array operations for Python.
 """
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from submodular.core.checks.arrays import as_weights, is_sparse, read_only, require_finite
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.rows import READ_COST, compiled_view, sparse_rows
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import compiled_methods, jit_in_place
+from submodular.core.native.compiling import compiled_as, compiled_methods, jit_in_place
+from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
-from submodular.core.native.threads import map_ranges, map_tasks
+from submodular.core.native.threads import map_tasks
 from submodular.objectives.base import Objective
-from submodular.objectives.states import State
+from submodular.objectives.states import Floats, Indices, State
 
 _LARGEST = float(np.finfo(np.float64).max)
 _ENTRIES_PER_TASK = 2**20
 _MOST_TASKS = 16
-# From this length on, a rule's arrays no longer fit in the first-level cache.
-_LONG_ROW = 6000
+_ENTRIES_PER_BLOCK = 2**16
 
 
 class Rule(Protocol):
-    """The changing part of a state. An entry of 0 must have no effect."""
+    """The changing part of a state. An entry of 0 must have no effect.
 
-    def entry_gain(self, column: int, entry: float) -> float: ...
+    Compiled code passes one column and its entry. Python passes many of each, as arrays.
+    """
 
-    def absorb(self, column: int, entry: float) -> None: ...
+    def entry_gain(self, column: Any, entry: Any) -> Any: ...
+
+    def absorb(self, column: Any, entry: Any) -> None: ...
 
     def current_value(self) -> float: ...
+
+
+@compiled_as(lambda one, other: one if one > other else other)
+def larger(one: Any, other: Any) -> Any:
+    """The maximum, for rules. Unlike Numba's own, it vectorises."""
+    return np.maximum(one, other)
+
+
+@compiled_as(lambda one, other: one if one < other else other)
+def smaller(one: Any, other: Any) -> Any:
+    return np.minimum(one, other)
 
 
 @compiled_methods
@@ -42,17 +58,39 @@ class DenseColumns(NamedTuple):
     rule: Rule
 
     def gain(self, item: int) -> float:
-        total = 0.0
-        for column in range(self.table.shape[1]):
-            total += self.rule.entry_gain(column, widen(self.table[item, column]))
-        return total
+        return _dense_gain(self, item)
 
     def add(self, item: int) -> None:
-        for column in range(self.table.shape[1]):
-            self.rule.absorb(column, widen(self.table[item, column]))
+        _dense_add(self, item)
 
     def current_value(self) -> float:
         return self.rule.current_value()
+
+
+def _dense_gain_loop(state: DenseColumns, item: int) -> float:
+    total = 0.0
+    for column in range(state.table.shape[1]):
+        total += state.rule.entry_gain(column, widen(state.table[item, column]))
+    return total
+
+
+@compiled_as(_dense_gain_loop)
+def _dense_gain(state: DenseColumns, items: int | Indices) -> float:
+    return state.rule.entry_gain(slice(None), _widened(state.table[items])).sum(axis=-1)
+
+
+def _dense_add_loop(state: DenseColumns, item: int) -> None:
+    for column in range(state.table.shape[1]):
+        state.rule.absorb(column, widen(state.table[item, column]))
+
+
+@compiled_as(_dense_add_loop)
+def _dense_add(state: DenseColumns, item: int) -> None:
+    state.rule.absorb(slice(None), _widened(state.table[item]))
+
+
+def _widened(stored: NDArray[Any]) -> Floats:
+    return (stored.view(np.float16) if stored.dtype == np.uint16 else stored).astype(np.float64)
 
 
 @compiled_methods
@@ -64,25 +102,48 @@ class SparseColumns(NamedTuple):
     rule: Rule
 
     def gain(self, item: int) -> float:
-        total = 0.0
-        for entry in range(self.row_start[item], self.row_stop[item]):
-            total += self.rule.entry_gain(self.column_of[entry], widen(self.nonzeros[entry]))
-        return total
+        return _sparse_gain(self, item)
 
     def add(self, item: int) -> None:
-        for entry in range(self.row_start[item], self.row_stop[item]):
-            self.rule.absorb(self.column_of[entry], widen(self.nonzeros[entry]))
+        _sparse_add(self, item)
 
     def current_value(self) -> float:
         return self.rule.current_value()
 
 
+def _sparse_gain_loop(state: SparseColumns, item: int) -> float:
+    total = 0.0
+    for entry in range(state.row_start[item], state.row_stop[item]):
+        total += state.rule.entry_gain(state.column_of[entry], widen(state.nonzeros[entry]))
+    return total
+
+
+@compiled_as(_sparse_gain_loop)
+def _sparse_gain(state: SparseColumns, items: int | Indices) -> Any:
+    starts, stops = (np.ravel(ends[items]).astype(np.int64) for ends in state[2:4])
+    row = np.repeat(np.arange(len(starts)), stops - starts)
+    entries = np.arange(len(row)) + (stops - (stops - starts).cumsum())[row]
+    terms = state.rule.entry_gain(state.column_of[entries], _widened(state.nonzeros[entries]))
+    return np.bincount(row, terms, len(starts)).reshape(np.shape(items))
+
+
+def _sparse_add_loop(state: SparseColumns, item: int) -> None:
+    for entry in range(state.row_start[item], state.row_stop[item]):
+        state.rule.absorb(state.column_of[entry], widen(state.nonzeros[entry]))
+
+
+@compiled_as(_sparse_add_loop)
+def _sparse_add(state: SparseColumns, item: int) -> None:
+    entries = slice(state.row_start[item], state.row_stop[item])
+    state.rule.absorb(state.column_of[entries], _widened(state.nonzeros[entries]))
+
+
 class ColumnObjective(Objective):
     """A monotone submodular sum over columns. `matrix` comes from `arrays.as_matrix`."""
 
-    monotone = submodular = submodular_information = True
+    monotone = submodular = submodular_information = vectorised = True
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Matrix) -> None:
         self.n, self.columns = matrix.shape
         require_memory(
             32 * self.columns, f"a row of {self.columns:,} columns", "drop the empty ones"
@@ -97,19 +158,8 @@ class ColumnObjective(Objective):
     def start(self, capacity: int) -> State:
         return column_state(self.matrix, self.start_rule())
 
-    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
-        if not isinstance(state, DenseColumns) or self.columns < _LONG_ROW:
-            return None
-        gains = np.empty(len(items))
-        map_ranges(
-            lambda start, stop: _gains_in_fours(state, items[start:stop], gains[start:stop]),
-            len(items),
-            len(items) * self.gain_cost,
-        )
-        return gains * (1 + 1e-10)  # These sums may round differently from the state's.
 
-
-def by_rows(matrix: Any) -> Any:
+def by_rows(matrix: Matrix) -> Matrix:
     """Return a CSR array as it is, and a dense one in C order."""
     if is_sparse(matrix) or matrix.flags.c_contiguous:
         return matrix
@@ -117,7 +167,7 @@ def by_rows(matrix: Any) -> Any:
     return read_only(matrix)
 
 
-def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
+def column_state(matrix: Matrix, rule: Rule) -> DenseColumns | SparseColumns:
     """Return the state that applies `rule` to the rows of an array or a CSR array."""
     if not is_sparse(matrix):
         return DenseColumns(compiled_view(matrix), rule)
@@ -126,7 +176,7 @@ def column_state(matrix: Any, rule: Rule) -> DenseColumns | SparseColumns:
     return SparseColumns(nonzeros, columns, bounds[:-1], bounds[1:], rule)
 
 
-def column_weights(weights: Any, columns: int, name: str = "weights") -> NDArray[np.float64]:
+def column_weights(weights: ArrayLike | None, columns: int, name: str = "weights") -> Floats:
     """Return one non-negative number for each column; by default, 1."""
     if weights is None:
         return np.ones(columns)
@@ -139,34 +189,30 @@ def column_weights(weights: Any, columns: int, name: str = "weights") -> NDArray
 
 
 def checked_sums(
-    matrix: Any, name: str, low: float = -_LARGEST, high: float = _LARGEST, by_column: bool = False
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    matrix: Matrix,
+    name: str,
+    low: float = -_LARGEST,
+    high: float = _LARGEST,
+    by_column: bool = False,
+) -> tuple[Floats, Floats]:
     """Check that every entry is in [low, high], and sum the positive ones, in one pass.
 
     Returns the sums by row, and those by column if they are asked for.
     """
-    n, width = matrix.shape[0], matrix.shape[1] if by_column else 0
-    # The cuts do not follow the thread count, and so neither does the rounding.
-    tasks = min(_MOST_TASKS, 1 + matrix.size // max(_ENTRIES_PER_TASK, 16 * width))
-    row_sums, column_sums = np.empty(n), np.zeros((tasks, width))
-    loop: Any = _sum_sparse if is_sparse(matrix) else _sum_dense
-    rows = sparse_rows(matrix) if is_sparse(matrix) else compiled_view(matrix)
-
-    def add_up(task: int) -> None:
-        start, stop = n * task // tasks, n * (task + 1) // tasks
-        loop(rows, start, stop, float(low), float(high), row_sums, column_sums[task])
-
-    map_tasks(add_up, tasks)
+    limits = float(low), float(high), matrix.shape[1] if by_column else 0
+    on_arrays = partial(_sums_on_arrays, matrix, *limits)
+    compiled = on_arrays if is_sparse(matrix) else partial(_compiled_sums, matrix, *limits)
+    row_sums, column_sums = either(compiled, on_arrays, 2e-9 * matrix.size)
     if (is_bad := np.isnan(row_sums)).any():
         require_finite(matrix, name)
         row = int(is_bad.argmax())
         allowed = "non-negative" if high == _LARGEST else f"between {low:g} and {high:g}"
         raise ValueError(f"{name} must be {allowed}, but row {row} is not")
     refuse_overflow(row_sums, name)
-    return row_sums, column_sums.sum(axis=0)
+    return row_sums, column_sums
 
 
-def refuse_overflow(row_sums: NDArray[np.float64], name: str) -> None:
+def refuse_overflow(row_sums: Floats, name: str) -> None:
     with np.errstate(over="ignore"):
         finite = np.isfinite(row_sums.cumsum())
     if not finite.all():
@@ -175,30 +221,49 @@ def refuse_overflow(row_sums: NDArray[np.float64], name: str) -> None:
         )
 
 
-@jit_in_place
-def _gains_in_fours(state: DenseColumns, items: Any, gains: Any) -> None:
-    """Read four rows for each read of the rule's arrays, which keeps memory busier."""
-    table, rule, last = state.table, state.rule, len(items) - 1
-    for p in range(0, len(items), 4):
-        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
-        row_p, row_q, row_r, row_s = (
-            table[items[p]],
-            table[items[q]],
-            table[items[r]],
-            table[items[s]],
-        )
-        gain_p = gain_q = gain_r = gain_s = 0.0
-        for column in range(table.shape[1]):
-            gain_p += rule.entry_gain(column, widen(row_p[column]))
-            gain_q += rule.entry_gain(column, widen(row_q[column]))
-            gain_r += rule.entry_gain(column, widen(row_r[column]))
-            gain_s += rule.entry_gain(column, widen(row_s[column]))
-        gains[p], gains[q], gains[r], gains[s] = gain_p, gain_q, gain_r, gain_s
+def _sums_on_arrays(matrix: Matrix, low: float, high: float, width: int) -> tuple[Floats, Floats]:
+    """A row with an entry outside the limits sums to NaN."""
+    row_sums, column_sums, sparse = np.empty(matrix.shape[0]), np.zeros(width), is_sparse(matrix)
+    step = 1 + (len(row_sums) if sparse else _ENTRIES_PER_BLOCK // max(1, matrix.shape[1]))
+    for start in range(0, len(row_sums), step):
+        block = matrix if sparse else matrix[start : start + step].astype(np.float64)
+        entries = block.data if sparse else block
+        if not max(low, 0) <= entries.min(initial=0) <= entries.max(initial=0) <= high:
+            entries = np.where((entries >= low) & (entries <= high), entries.clip(0), np.nan)
+            block = (
+                type(block)((entries, block.indices, block.indptr), block.shape)
+                if sparse
+                else entries
+            )
+        with np.errstate(over="ignore"):
+            row_sums[start : start + step] = block.sum(axis=1)
+            column_sums += block.sum(axis=0) if width else 0
+    return row_sums, column_sums
+
+
+def _compiled_sums(matrix: Matrix, low: float, high: float, width: int) -> tuple[Floats, Floats]:
+    # The cuts do not follow the thread count, and so neither does the rounding.
+    tasks = min(_MOST_TASKS, 1 + matrix.size // max(_ENTRIES_PER_TASK, 16 * width))
+    n, table = len(matrix), compiled_view(matrix)
+    row_sums, column_sums = np.empty(n), np.zeros((tasks, width))
+
+    def add_up(task: int) -> None:
+        start, stop = n * task // tasks, n * (task + 1) // tasks
+        _sum_dense(table, start, stop, low, high, row_sums, column_sums[task])
+
+    map_tasks(add_up, tasks)
+    return row_sums, column_sums.sum(axis=0)
 
 
 @jit_in_place
 def _sum_dense(
-    table: Any, start: int, stop: int, low: float, high: float, row_sums: Any, column_sums: Any
+    table: Matrix,
+    start: int,
+    stop: int,
+    low: float,
+    high: float,
+    row_sums: Floats,
+    column_sums: Floats,
 ) -> None:
     for row in range(start, stop):
         total = 0.0
@@ -209,17 +274,3 @@ def _sum_dense(
         for column in range(len(column_sums)):
             entry = widen(table[row, column])
             column_sums[column] += entry if entry > 0 else 0.0
-
-
-@jit_in_place
-def _sum_sparse(
-    rows: Any, start: int, stop: int, low: float, high: float, row_sums: Any, column_sums: Any
-) -> None:
-    for row in range(start, stop):
-        total = 0.0
-        for position in range(rows.row_start[row], rows.row_start[row + 1]):
-            entry = rows.nonzeros[position]
-            total += max(entry, 0.0) if low <= entry <= high else np.nan
-            if len(column_sums):
-                column_sums[rows.column_of[position]] += max(entry, 0.0)
-        row_sums[row] = total

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from submodular.core.checks.arrays import as_indices, read_only
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
-from submodular.objectives.base import Objective, require_objective
-from submodular.objectives.combinators import Wrapper, inherit
+from submodular.objectives.base import Objective, Wrapper, inherit, require_objective
 from submodular.objectives.states import Cursor, State
 
 
@@ -60,7 +59,7 @@ class ConditionalGain(Wrapper):
     def __init__(self, f: Objective, items: ArrayLike) -> None:
         require_objective(f)
         super().__init__(f, 1.0, as_indices(items, "items", f.n))
-        self._offset = _finite_value(f, self.items, "items")
+        self._offset, self.vectorised = _finite_value(f, self.items, "items"), False
 
     def start(self, capacity: int) -> ConditionedState:
         inner = Cursor(self.inner, capacity, self.items).state
@@ -87,7 +86,7 @@ class MutualInformation(Objective):
         self.inner, self.query, self.n = f, as_indices(query, "query", f.n), f.n
         inherit(self, (f,))
         self.monotone, self.submodular = f.submodular, f.submodular_information
-        self.submodular_information = self.exact_size = False
+        self.submodular_information = self.exact_size = self.vectorised = False
         self.gain_cost *= 2
         self.reserved = np.union1d(f.reserved, self.query)
         self._offset = -_finite_value(f, self.query, "query")

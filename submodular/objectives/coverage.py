@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import as_matrix, is_sparse
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
-from submodular.objectives.columns import ColumnObjective, checked_sums, column_weights
+from submodular.objectives.columns import (
+    ColumnObjective,
+    checked_sums,
+    column_weights,
+    larger,
+    smaller,
+)
 from submodular.objectives.similarities import similarity_matrix
-
-# Longer rows would need so wide a margin for float32's rounding that it rules few items out.
-_WIDEST = 10_000
 
 
 @compiled_methods
@@ -41,8 +45,7 @@ class CapRule(NamedTuple):
     covered: NDArray[np.float64]
 
     def entry_gain(self, column: int, entry: float) -> float:
-        entry = entry if entry > 0 else 0.0
-        return entry if entry < self.headroom[column] else self.headroom[column]
+        return smaller(larger(entry, 0.0), self.headroom[column])
 
     def absorb(self, column: int, entry: float) -> None:
         rise = self.entry_gain(column, entry)
@@ -73,21 +76,13 @@ class ProbabilisticSetCover(ColumnObjective):
 
     def __init__(self, P: Any, *, weights: ArrayLike | None = None) -> None:
         super().__init__(as_matrix(P, "P"))
+        self.row_labels = row_labels(P)
         row_sums = checked_sums(self.matrix, "P", 0, 1)[0]
         self.first_gains = row_sums if weights is None else None
         self.weights = column_weights(weights, self.columns)
 
     def start_rule(self) -> ChanceRule:
         return ChanceRule(self.weights.copy(), np.zeros(self.columns))
-
-    def gain_bounds(self, state: Any, items: NDArray[np.int64]) -> NDArray[np.float64] | None:
-        if self.matrix.dtype != np.float32 or 2 * len(items) < self.n or self.columns > _WIDEST:
-            return super().gain_bounds(state, items)
-        # No term is negative, so a float32 product errs by a known share, underflow apart.
-        unit = state.rule.missing.max(initial=0.0)
-        products = self.matrix @ (state.rule.missing / (unit or 1)).astype(np.float32)
-        bounds = products[items].astype(np.float64) + 1e-37 * self.columns
-        return bounds * (unit * (1 + 1e-7 * (self.columns + 2)))
 
 
 class SetCover(ProbabilisticSetCover):
@@ -124,6 +119,7 @@ class SetCover(ProbabilisticSetCover):
                 )
             matrix = matrix.sign() if is_sparse(matrix) else matrix > 0
         super().__init__(matrix, weights=weights)
+        self.row_labels = row_labels(covers)
 
 
 class SaturatedCoverage(ColumnObjective):
@@ -161,6 +157,7 @@ class SaturatedCoverage(ColumnObjective):
             raise ValueError("pass alpha or caps, not both")
         share = 0.1 if alpha is None else as_number(alpha, "alpha", minimum=0, maximum=1)
         super().__init__(similarity_matrix(X, kernel, length_scale, targets, n_neighbors))
+        self.row_labels = row_labels(X)
         totals = checked_sums(self.matrix, "X", by_column=caps is None)[1]
         if caps is None:
             self.caps = share * totals

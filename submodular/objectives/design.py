@@ -1,17 +1,20 @@
 """Bayesian A-optimal design: the experiments that most reduce the parameters' total variance."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_positive
 from submodular.core.checks.arrays import as_matrix, is_sparse, read_only, require_finite
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Floats
 
 # A running difference is computed afresh once it has fallen to this share of its last fresh value.
 _IMPRECISE = 1e-4
@@ -101,10 +104,12 @@ class AOptimalDesign(Objective):
 
     monotone = catches_up = True
 
-    def __init__(self, X: Any, *, prior_variance: float = 1.0, noise_variance: float = 1.0) -> None:
+    def __init__(
+        self, X: Matrix, *, prior_variance: float = 1.0, noise_variance: float = 1.0
+    ) -> None:
         self.prior_variance = as_positive(prior_variance, "prior_variance")
         scale = math.sqrt(self.prior_variance / as_positive(noise_variance, "noise_variance"))
-        X = as_matrix(X, "X")
+        self.row_labels, X = row_labels(X), as_matrix(X, "X")
         require_finite(X, "X")
         self.n, d = X.shape
         require_memory(8 * d * (2 * self.n + d), "a dense copy of X", "pass fewer rows or columns")
@@ -148,7 +153,7 @@ class AOptimalDesign(Objective):
 
 
 @jitable_in_place
-def _afresh(covariance: Any, x: Any) -> tuple[float, float]:
+def _afresh(covariance: Floats, x: Floats) -> tuple[float, float]:
     """Return |Cx|² and xᵀCx."""
     d, numerator, variance = len(x), 0.0, 0.0
     for row in range(d):

@@ -1,17 +1,22 @@
 """A concave function of each feature's total, summed over the features."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_choice
 from submodular.core.checks.arrays import as_matrix, read_only
-from submodular.core.native.compiling import compiled_methods, inlined
+from submodular.core.native.compiling import compiled_as, compiled_methods
 from submodular.core.native.elementary import log
 from submodular.core.native.vectors import dot
 from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
+
+
+@compiled_as(lambda small: log(1 + small, small))
+def _log1p(small: float) -> float:
+    return np.log1p(small)
 
 
 @compiled_methods
@@ -21,13 +26,11 @@ class SquareRootRule(NamedTuple):
     heights: NDArray[np.float64]  # the concave function of the totals
 
     def entry_gain(self, column: int, entry: float) -> float:
-        return self.weights[column] * (
-            math.sqrt(self.totals[column] + entry) - self.heights[column]
-        )
+        return self.weights[column] * (np.sqrt(self.totals[column] + entry) - self.heights[column])
 
     def absorb(self, column: int, entry: float) -> None:
         self.totals[column] += entry
-        self.heights[column] = math.sqrt(self.totals[column])
+        self.heights[column] = np.sqrt(self.totals[column])
 
     def current_value(self) -> float:
         return dot(self.weights, self.heights)
@@ -40,11 +43,11 @@ class LogarithmRule(NamedTuple):
     heights: NDArray[np.float64]
 
     def entry_gain(self, column: int, entry: float) -> float:
-        return self.weights[column] * _log_of_ratio(entry, 1 + self.totals[column])
+        return self.weights[column] * _log1p(entry / (1 + self.totals[column]))
 
     def absorb(self, column: int, entry: float) -> None:
         self.totals[column] += entry
-        self.heights[column] = _log_of_ratio(self.totals[column], 1.0)
+        self.heights[column] = _log1p(self.totals[column])
 
     def current_value(self) -> float:
         return dot(self.weights, self.heights)
@@ -96,15 +99,9 @@ class FeatureBased(ColumnObjective):
         super().__init__(as_matrix(X, "X"))
         checked_sums(self.matrix, "X", low=0)
         self.weights = column_weights(weights, self.columns)
+        self.row_labels = row_labels(X)
         self.gain_cost *= 2
 
     def start_rule(self) -> Rule:
         rule = _RULES[self.concave]
         return rule(read_only(self.weights), np.zeros(self.columns), np.zeros(self.columns))
-
-
-@inlined
-def _log_of_ratio(rise: float, base: float) -> float:
-    """Return log(1 + rise / base)."""
-    small = rise / base
-    return log(1 + small, small)

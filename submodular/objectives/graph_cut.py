@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import is_sparse, read_only
 from submodular.core.kernels.base import Kernel
@@ -13,8 +14,9 @@ from submodular.core.kernels.rows import READ_COST, compiled_view
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.simd import widen
 from submodular.objectives.base import Objective
-from submodular.objectives.columns import by_rows, checked_sums, column_state
+from submodular.objectives.columns import by_rows, checked_sums, column_state, larger
 from submodular.objectives.similarities import similarity_matrix
+from submodular.objectives.states import Floats
 
 
 @compiled_methods
@@ -22,7 +24,7 @@ class TallyRule(NamedTuple):
     tally: NDArray[np.float64]
 
     def absorb(self, column: int, entry: float) -> None:
-        self.tally[column] += entry if entry > 0 else 0.0
+        self.tally[column] += larger(entry, 0.0)
 
 
 @compiled_methods
@@ -124,7 +126,8 @@ class GraphCut(Objective):
         else:  # Similarities that were computed here are symmetric.
             is_supplied = kernel == "precomputed" or isinstance(X, Kernel)
             self._transpose = None if is_supplied else self.matrix
-        self.catches_up = self._transpose is None
+        self.catches_up, self.row_labels = self._transpose is None, row_labels(X)
+        self.vectorised = not self.catches_up
         may_be_monotone = self.penalty <= 0.5
         leaving, arriving = checked_sums(self.matrix, "X", by_column=may_be_monotone)
         self._loops = np.maximum(matrix.diagonal().astype(np.float64), 0)
@@ -158,7 +161,7 @@ class GraphCut(Objective):
     def adding_cost(self, count: int) -> float:
         return count * (self.gain_cost + READ_COST * self.matrix.size / max(self.n, 1))
 
-    def _last_gains(self, leaving: Any, arriving: Any) -> NDArray[np.float64]:
+    def _last_gains(self, leaving: Floats, arriving: Floats) -> NDArray[np.float64]:
         """Return each item's gain on all the others, from the sums of its row and its column."""
         return self._alone - self.penalty * (leaving + arriving - 2 * self._loops)
 

@@ -1,14 +1,13 @@
 """Leave out each item of a set in turn, though a state can only grow."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.progress import Progress
-from submodular.objectives.states import Checkpoint, Cursor, State
+from submodular.objectives.states import Cursor, Floats, Indices, Snapshot, State
 
 # Halving a range costs a trip through Python. For each item that is about so many multiply-adds.
 _WORK_PER_HALVING = 2e4
@@ -27,7 +26,7 @@ def halves(
     def visit(low: int, high: int) -> Iterator[tuple[int, int]]:
         yield low, high
         if high - low > shortest:
-            middle, before = (low + high) // 2, cursor.checkpoint()
+            middle, before = (low + high) // 2, cursor.snapshot()
             cursor.add(items[middle:high])
             yield from visit(low, middle)
             cursor.restore(before)
@@ -45,15 +44,13 @@ def values_without_each(
     shortest = 1 + min(15, int(_WORK_PER_HALVING / cursor.objective.adding_cost(1)))
     for low, high in halves(cursor, items, np.ones(len(items), np.bool_), shortest):
         if high - low <= shortest:
-            cursor.call(
-                _fill_values_without, cursor.checkpoint(), items[low:high], values[low:high]
-            )
+            cursor.call(_fill_values_without, cursor.snapshot(), items[low:high], values[low:high])
             progress.update(high)
     return values
 
 
 @jit_in_place
-def _fill_values_without(state: State, start: Checkpoint, items: Any, values: Any) -> None:
+def _fill_values_without(state: State, start: Snapshot, items: Indices, values: Floats) -> None:
     for absent in range(len(items)):
         start.restore()
         for position in range(len(items)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arrays import as_real_array, read_only, require_finite
 from submodular.core.native.compiling import compiled_methods
 from submodular.objectives.base import Objective
@@ -39,11 +40,12 @@ class Modular(Objective):
     2.0
     """
 
-    submodular = submodular_information = True
+    submodular = submodular_information = vectorised = is_modular = True
     gain_cost = 10.0
 
     def __init__(self, scores: ArrayLike) -> None:
         self.first_gains = self.scores = as_real_array(scores, "scores").astype(np.float64)
+        self.row_labels = row_labels(scores)
         if self.scores.ndim != 1:
             raise ValueError(f"scores must be 1-D, got shape {self.scores.shape}")
         self.n, self.reserved = len(self.scores), np.flatnonzero(self.scores == -np.inf)

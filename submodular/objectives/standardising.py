@@ -1,6 +1,5 @@
 """Regression's columns as unit vectors, so that their products are correlations."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, require_finite
 from submodular.core.kernels.rows import as_rows
-from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
-from submodular.core.native.vectors import add_up, dot
 from submodular.objectives.copies import copy_rows, find_repeats
 
 _ENTRIES_PER_BLOCK = 2**15
@@ -51,26 +48,16 @@ def in_fewer_dimensions(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     return rotated
 
 
-@jit_in_place
-def _standardise(rows: Any) -> bool:
+def _standardise(rows: NDArray[np.float64]) -> bool:
     """Work in place. Return False if a value is not finite."""
-    for index in range(len(rows)):
-        row = rows[index]
-        peak_bits: Any = 0
-        for position in range(len(row)):  # Sizes are in the order of their bits, NaN last.
-            peak_bits = max(peak_bits, np.float64(abs(row[position])).view(np.int64))
-        exponent = (peak_bits >> 52) - 1023
-        if exponent > 1023:
+    step = 1 + _ENTRIES_PER_BLOCK // rows.shape[1]
+    for block in np.split(rows, range(step, len(rows), step)):
+        peaks = np.abs(block).max(axis=1, keepdims=True)
+        if not np.isfinite(peaks).all():
             return False
-        scale = math.ldexp(1.0, -exponent)  # Squares then stay in range.
-        _shift(row, scale, row[0] * scale)  # A constant row becomes exactly 0.
-        _shift(row, 1.0, add_up(row) / len(row))
-        square = dot(row, row)
-        _shift(row, 1 / math.sqrt(square) if square else 0.0, 0.0)
+        block *= np.ldexp(1.0, -np.frexp(peaks)[1].clip(-1022))  # Squares then stay in range.
+        block -= block[:, :1].copy()  # A constant row becomes exactly 0.
+        block -= block.mean(axis=1, keepdims=True)
+        lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
+        block /= np.where(lengths, lengths, 1)[:, None]
     return True
-
-
-@jitable_in_place
-def _shift(row: Any, scale: float, offset: float) -> None:
-    for position in range(len(row)):
-        row[position] = row[position] * scale - offset

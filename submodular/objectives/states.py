@@ -3,15 +3,15 @@
 A state is a `NamedTuple`, marked `@compiled_methods` unless its objective sets
 `compiled = False`. Its fields are numbers, arrays and other such tuples, under three rules:
 
-- Data that never changes is held in read-only arrays (`arrays.read_only`).
-- Whatever `add` or `gain` changes is held in writable 1-D arrays. A `Checkpoint` copies exactly
+- Data that never changes is best held in read-only arrays, which are never copied.
+- Whatever `add` or `gain` changes is held in writable 1-D arrays. A `Snapshot` copies exactly
   these, which is how optimisers go back to a smaller set.
 - A writable 2-D array is a log, such as a Cholesky factor. It is only appended to, its extent is
   held in a 1-D array, and it is never copied.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +19,15 @@ from numpy.typing import NDArray
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
+from submodular.core.native.toolchain import Patience, patience
 
-if TYPE_CHECKING:
-    from submodular.objectives.base import Objective
+T = TypeVar("T")
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 # About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
 WORK_PER_CALL = 5e8
+_WORK_PER_BLOCK = 2**19  # Gains on arrays are taken in blocks that stay in the cache.
 
 
 class State(Protocol):
@@ -40,8 +43,22 @@ class State(Protocol):
         """Return f(S)."""
 
 
+class Stateful(Protocol):
+    """What a cursor needs of an `Objective`, which describes these."""
+
+    compiled: bool
+    vectorised: bool
+    concurrent_gains: bool
+    gain_cost: float
+    first_gains: Floats | None
+
+    def start(self, capacity: int) -> State: ...
+
+    def adding_cost(self, count: int) -> float: ...
+
+
 @compiled_methods
-class Checkpoint(NamedTuple):
+class Snapshot(NamedTuple):
     """The bytes of a state's changing arrays, and a copy of them from an earlier time."""
 
     live: tuple[NDArray[np.uint8], ...]
@@ -61,10 +78,11 @@ class Cursor:
     values and gains that its methods have computed; for a `SetFunction`, those are its calls.
     """
 
-    def __init__(
-        self, objective: "Objective", capacity: int, given: NDArray[np.int64] = NO_INTEGERS
-    ) -> None:
+    on_arrays = False
+
+    def __init__(self, objective: Stateful, capacity: int, given: Indices = NO_INTEGERS) -> None:
         self.objective = objective
+        self.on_arrays = objective.vectorised and patience.get() is Patience.ARRAYS
         self.state = objective.start(capacity + len(given))
         self.gain_cost = objective.gain_cost
         self.evaluations = 0
@@ -74,7 +92,7 @@ class Cursor:
         if len(given):
             self.add(given)
 
-    def call(self, loop: Any, *args: Any) -> Any:
+    def call(self, loop: Callable[..., T], *args: object) -> T:
         """Return `loop(state, *args)` for a `jit` function, uncompiled if the state is."""
         self._first_gains = None
         return self._runnable(loop)(self.state, *args)
@@ -98,41 +116,46 @@ class Cursor:
         def fill(start: int, stop: int) -> None:
             self.call(fill_gains, items[start:stop], gains[start:stop])
 
-        if self.objective.compiled and self.objective.concurrent_gains:
+        if self.on_arrays:
+            step = 1 + int(_WORK_PER_BLOCK / self.gain_cost)
+            for start in range(0, len(items), step):
+                gains[start : start + step] = self.state.gain(items[start : start + step])  # type: ignore[arg-type]
+        elif self.objective.compiled and self.objective.concurrent_gains:
             map_ranges(fill, len(items), len(items) * self.gain_cost)
         else:
             fill(0, len(items))
         return gains
 
-    def checkpoint(self) -> Checkpoint:
+    def snapshot(self) -> Snapshot:
         self._live = self._live or tuple(_changing_bytes(self.state))
-        return Checkpoint(self._live, tuple(array.copy() for array in self._live))
+        return Snapshot(self._live, tuple(array.copy() for array in self._live))
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        for live, saved in zip(*checkpoint, strict=True):
+    def restore(self, snapshot: Snapshot) -> None:
+        for live, saved in zip(*snapshot, strict=True):
             live[:] = saved
 
     def _count(self, gains: int) -> None:
         self.evaluations += gains + (not self._value_is_counted)
         self._value_is_counted = True
 
-    def _runnable(self, loop: Any) -> Any:
-        return loop if self.objective.compiled else loop.py_func
+    def _runnable(self, loop: Callable[..., T]) -> Callable[..., T]:
+        is_compiled = self.objective.compiled and not self.on_arrays
+        return loop if is_compiled else loop.py_func  # type: ignore[attr-defined]
 
 
-def adds_per_call(f: "Objective", count: int) -> int:
+def adds_per_call(f: Stateful, count: int) -> int:
     """Return how many of `count` items a compiled loop should add before it returns."""
     return 1 if count <= 1 else 1 + int(WORK_PER_CALL * count / (1 + f.adding_cost(count)))
 
 
 @jit_in_place
-def add_items(state: State, items: Any) -> None:
+def add_items(state: State, items: Indices) -> None:
     for item in items:
         state.add(item)
 
 
 @jit_in_place
-def fill_gains(state: State, items: Any, gains: Any) -> None:
+def fill_gains(state: State, items: Indices, gains: Floats) -> None:
     for position in range(len(items)):
         gains[position] = state.gain(items[position])
 
@@ -143,16 +166,16 @@ def read_value(state: State) -> float:
 
 
 @jitable_in_place
-def value_with(state: State, checkpoint: Checkpoint, items: Any) -> float:
-    """Return the value of the checkpoint's set together with `items`."""
-    checkpoint.restore()
+def value_with(state: State, snapshot: Snapshot, items: Indices) -> float:
+    """Return the value of the snapshot's set together with `items`."""
+    snapshot.restore()
     for item in items:
         state.add(item)
     return state.current_value()
 
 
-def _changing_bytes(state: Any) -> Iterator[NDArray[np.uint8]]:
-    for field in state:
+def _changing_bytes(state: object) -> Iterator[NDArray[np.uint8]]:
+    for field in state if isinstance(state, tuple) else ():
         if isinstance(field, tuple):
             yield from _changing_bytes(field)
         elif isinstance(field, np.ndarray) and field.ndim == 1 and field.flags.writeable:

@@ -1,12 +1,12 @@
 """The population of Pareto search: sets that no other beats on value, size and cost at once."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.constraints import Constraints, open_items
+from submodular.core.constraints import Allowance, Constraints, open_items
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
@@ -25,10 +25,7 @@ class Archive(NamedTuple):
     first_member: int
     end: NDArray[np.int64]  # (1,), the slot after the last member
     pool: NDArray[np.int64]  # the items that may be chosen
-    group: NDArray[np.int64]
-    room: NDArray[np.int64]
-    costs: NDArray[np.float64]
-    budget: float
+    allowance: Allowance  # of the empty set
     limit: int
     by_size: bool  # whether only sets of one size can be compared
     seed: NDArray[np.uint64]  # (1,)
@@ -41,7 +38,7 @@ def new_archive(
     allowance, limit = constraints.start(), constraints.most_picks
     pool = open_items(allowance)
     width = min(len(pool), 2 * limit - 1)
-    members = _MOST_MEMBERS if constraints.costs.size else min(width + 1, _MOST_MEMBERS)
+    members = min(width + 1, _MOST_MEMBERS) if constraints.budget is None else _MOST_MEMBERS
     slots = 1 + batch_size + members
     require_memory(
         8.0 * slots * (width + 3), f"an archive of {slots:,} sets", "lower k or batch_size"
@@ -54,10 +51,7 @@ def new_archive(
         1 + batch_size,
         np.array([2 + batch_size]),
         pool,
-        allowance.group,
-        allowance.room,
-        allowance.costs,
-        allowance.budget,
+        allowance,
         limit,
         by_size,
         np.array([seed], np.uint64),
@@ -72,10 +66,9 @@ def best_set(archive: Archive) -> tuple[NDArray[np.int64], float]:
 def plant(archive: Archive, items: NDArray[np.int64], values: NDArray[np.float64]) -> None:
     """Offer every prefix of `items`, whose values are known."""
     archive.sets[1, : len(items)] = items
-    spending = archive.costs[items].cumsum() if archive.costs.size else np.zeros(len(items))
     for last in range(len(items)):
         archive.sizes[1], archive.worth[1] = last + 1, values[last]
-        archive.spending[1] = spending[last]
+        archive.spending[1] = archive.allowance.outlay(items[: last + 1])
         admit(archive, 1)
 
 
@@ -97,11 +90,13 @@ def admit(archive: Archive, count: int) -> None:
     for child in range(1, count + 1):
         if worth[child] == -np.inf:
             continue
-        if sizes[child] <= archive.limit and archive.spending[child] <= archive.budget:
+        if sizes[child] <= archive.limit and archive.spending[child] <= archive.allowance.budget:
             is_better = worth[child] > worth[_BEST]
             if archive.by_size and sizes[child] != sizes[_BEST]:
                 is_better = sizes[child] > sizes[_BEST]
-            if is_better:
+            if archive.allowance.shortfall(archive.sets[_BEST, : sizes[_BEST]]):
+                is_better = True
+            if is_better and not archive.allowance.shortfall(archive.sets[child, : sizes[child]]):
                 _copy(archive, child, _BEST)
         member = weakest = archive.first_member
         while member < archive.end[0]:
@@ -141,18 +136,9 @@ def _mutate(archive: Archive, slot: int) -> bool:
         else:  # Full for now, though a later flip might have made room: swap instead.
             items[int(_uniform(archive.seed) * size)] = item
         position += 1 + int(-stride * math.log1p(-_uniform(archive.seed)))
-    spending, within_caps = 0.0, True
-    if len(archive.costs):
-        for place in range(size):
-            spending += archive.costs[items[place]]
-    if len(archive.group):
-        for place in range(size):
-            archive.room[archive.group[items[place]]] -= 1
-        for place in range(size):
-            within_caps &= archive.room[archive.group[items[place]]] >= 0
-            archive.room[archive.group[items[place]]] += 1
+    spending = archive.allowance.outlay(items[:size])
     archive.sizes[slot], archive.spending[slot] = size, spending
-    return within_caps and spending <= 2 * archive.budget
+    return spending < np.inf and spending <= 2 * archive.allowance.budget
 
 
 @jitable_in_place
@@ -175,7 +161,7 @@ def _copy(archive: Archive, source: int, target: int) -> None:
 
 
 @jitable_in_place
-def _uniform(seed: Any) -> float:
+def _uniform(seed: NDArray[np.uint64]) -> float:
     """Draw from [0, 1) by SplitMix64. Passing in a NumPy generator costs more than a batch."""
     seed[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = seed[0]

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from submodular.core.constraints import Constraints, most_in_total, open_items
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.optimisers.run import ROUNDING
 
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
 _WORK_FOR_ALL_PREFIXES = 1e9
 _FEWEST_PREFIXES = 8
+_ROUNDING = 1e-12
 _ROUND_TRIP_COST, _RANKING_COST = 2e5, 100
 
 
@@ -43,7 +43,7 @@ def upper_bound(f: Objective, constraints: Constraints, selection: Selection) ->
         items, size = constraints.outsiders(picks[:end]), end
         total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
         bound = min(bound, cursor.value() + total / gamma)
-    bound += ROUNDING * abs(bound)
+    bound += _ROUNDING * abs(bound)
     return max(selection.value, bound - start if len(constraints.given) else bound)
 
 

@@ -4,10 +4,7 @@ Each item in turn is weighed twice: by what adding it gains on the items kept so
 dropping it gains on those together with all that are undecided.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.constraints import Constraints, open_items
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
@@ -16,7 +13,7 @@ from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import halves
 from submodular.objectives.modular import Modular
-from submodular.objectives.states import Cursor, State, adds_per_call
+from submodular.objectives.states import Cursor, Floats, Indices, State, adds_per_call
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import Run, as_selection, wants_all_k
 
@@ -45,7 +42,7 @@ def double_greedy(
     return as_selection(f, constraints, indices, gains, run.start_value)
 
 
-def _decide_by_halves(run: Run, items: NDArray[np.int64], draws: Any, progress: Progress) -> None:
+def _decide_by_halves(run: Run, items: Indices, draws: Floats, progress: Progress) -> None:
     upper, kept = Cursor(run.f, len(items), run.constraints.given), np.zeros(len(items), np.bool_)
     for low, high in halves(upper, items, kept):
         if high - low == 1:
@@ -57,7 +54,7 @@ def _decide_by_halves(run: Run, items: NDArray[np.int64], draws: Any, progress: 
 
 
 def _decide_in_order(
-    run: Run, complement: Objective, items: NDArray[np.int64], draws: Any, progress: Progress
+    run: Run, complement: Objective, items: Indices, draws: Floats, progress: Progress
 ) -> None:
     absent = np.ones(run.f.n, np.bool_)
     absent[items] = absent[run.constraints.given] = False
@@ -72,7 +69,13 @@ def _decide_in_order(
 
 @jit_in_place
 def _decide(
-    kept: State, dropped: State, items: Any, draws: Any, indices: Any, gains: Any, size: int
+    kept: State,
+    dropped: State,
+    items: Indices,
+    draws: Floats,
+    indices: Indices,
+    gains: Floats,
+    size: int,
 ) -> int:
     for position in range(len(items)):
         item = items[position]

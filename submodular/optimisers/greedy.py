@@ -1,38 +1,17 @@
-"""Plain greedy, and the choice between it and its faster equals."""
+"""A greedy selection: the choice of steps, the budget's two runs, and what minimums still need."""
 
+import dataclasses
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from submodular.core.checks.arrays import is_on_gpu
-from submodular.core.constraints import Constraints, best_run, open_items
+from submodular.core.constraints import Constraints, best_run
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.optimisers.lazy import lazy_greedy
-from submodular.optimisers.run import Run, wants_all_k
-
-
-def plain_greedy(run: Run, progress: Progress) -> None:
-    """Take the best item at each step, and keep the picks up to the best value reached.
-
-    Unless gains only fall, a loss can be followed by a larger gain. So with a k it goes on.
-    """
-    looks_ahead = run.constraints.k is not None and not run.f.submodular
-    floor = 0.0
-    while run.size < run.limit and len(items := open_items(run.allowance)):
-        gains = run.cursor.gains(items)
-        floor = floor if run.size else run.floor(gains)
-        ranks = run.ranks(items, gains)
-        best = ranks.argmax()
-        if not gains[best] > (-np.inf if looks_ahead else floor):
-            break
-        run.take(items[best], gains[best])
-        progress.update(run.size)
-    if looks_ahead:
-        values = np.append(0.0, run.gains[: run.size].cumsum())
-        run.size = int(np.flatnonzero(values >= values.max() + floor)[-1])
+from submodular.optimisers.plain import plain_greedy
+from submodular.optimisers.run import Run, S, unconstrained_stop, wants_all_k
 
 
 def greedy_selection(
@@ -40,25 +19,43 @@ def greedy_selection(
     constraints: Constraints,
     progress: Progress,
     steps: Callable[[Run, Progress], None] | None = None,
+    *,
+    pads: bool = False,
 ) -> Selection:
     """Select by `steps`, or by default make exact greedy's picks by the fastest valid route."""
-    if is_on_gpu(f):
-        from submodular.facility.gpu.steps import queued_greedy
 
-        steps = partial(queued_greedy, is_lazy=steps is not plain_greedy)
-    elif steps is None:
-        selection = f.fast_greedy(constraints, progress)
-        if selection is not None:
-            return selection
-        steps = lazy_greedy if f.submodular else plain_greedy
+    def finished(selection: Selection) -> Selection:
+        is_padded = pads and constraints.k is not None
+        return selection if is_padded else with_minimums(f, constraints, selection)
+
+    if steps is None and (selection := f.fast_greedy(constraints, progress)) is not None:
+        return finished(selection)
+    usual = steps or (lazy_greedy if f.submodular else plain_greedy)
+    make_picks = f.greedy_steps(steps is not plain_greedy) or usual
 
     def one_run(by_cost: bool) -> Selection:
-        run = Run(f, constraints, by_cost)
-        steps(run, progress)
-        return run.selection()
+        run = Run(f, constraints, by_cost, pads=pads)
+        make_picks(run, progress)
+        return finished(run.selection())
 
     def values(runs: list[Selection]) -> list[float]:
         by_size = wants_all_k(f, constraints) and len(runs[0]) != len(runs[1])
         return [len(each) if by_size else each.value for each in runs]
 
     return best_run(constraints, one_run, values)
+
+
+def with_minimums(f: Objective, constraints: Constraints, selection: S) -> S:
+    """Add, whatever their gains, the best items of the groups that are short of their minimum."""
+    rest = constraints.filling(selection.indices)
+    if rest is None:
+        return selection
+    more = greedy_selection(f, rest, Progress(None, False), pads=True)
+    indices = np.append(selection.indices, more.indices)
+    return dataclasses.replace(
+        selection,
+        indices=indices,
+        gains=np.append(selection.gains, more.gains),
+        value=selection.value + float(more.gains.sum()),
+        stop_reason=constraints.stop_reason(indices, unconstrained_stop(f, constraints)),
+    )

@@ -4,17 +4,17 @@ A compiled loop updates the best-looking item until one stays on top. When a ste
 updates, they are handed to the threads in batches, or all the items are swept in order.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.constraints import Allowance, open_items
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.heaps import Heap, new_heap
 from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
-from submodular.objectives.states import WORK_PER_CALL, State
+from submodular.objectives.states import WORK_PER_CALL, Floats, Indices, State
+from submodular.optimisers.plain import plain_greedy
 from submodular.optimisers.run import Run, per_cost
 
 # Costs are in multiply-adds. This is the least work that is worth handing to the threads.
@@ -32,26 +32,28 @@ class Queue(NamedTuple):
     """The items by their last known rank."""
 
     heap: Heap
-    cutoff: NDArray[np.float64]  # (1,), items that rank below it are left out of the heap
-    last_gain: NDArray[np.float64]  # (n,), NaN where the rank comes from a bound
-    updated_at: NDArray[np.int64]  # (n,), the number of picks when the rank was found
+    cutoff: Floats  # (1,), items that rank below it are left out of the heap
+    last_gain: Floats  # (n,)
+    updated_at: Indices  # (n,), the number of picks when the rank was found
 
 
 def lazy_greedy(run: Run, progress: Progress) -> None:
     """Make plain greedy's picks for a submodular objective."""
     if run.size == run.limit:
         return
+    if run.cursor.on_arrays:
+        plain_greedy(run, progress, is_lazy=True)
+        return
     f, cursor, items = run.f, run.cursor, open_items(run.allowance)
     queue = Queue(new_heap(len(items)), np.empty(1), np.empty(f.n), np.empty(f.n, np.int64))
-    first_gains = cursor.gains(items)
-    _refill(run, queue, items, first_gains, True, may_cut=True)
-    floor, finished, swept_at, next_review = run.floor(first_gains), False, 0, 2
+    _refill(run, queue, items)
+    finished, next_review = False, 2
     while not finished:
         quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
         patience = _patience(len(items), cursor.gain_cost) if _suits_bulk(f) else quota
         picks = run.indices, run.gains, run.size
         run.size, finished, stuck = cursor.call(
-            _lazy_steps, queue, run.allowance, run.costs, floor, *picks, patience, quota
+            _lazy_steps, queue, run.allowance, run.costs, run.floor, *picks, patience, quota
         )
         if stuck and next_review <= run.size <= run.limit // 6:
             next_review = run.size * 5 // 4 + 1
@@ -61,9 +63,7 @@ def lazy_greedy(run: Run, progress: Progress) -> None:
                 continue
         if stuck and not _update_in_batches(run, queue, 2 * patience):
             items = open_items(run.allowance)
-            # If bounds left no true leader above the cutoff, the second sweep keeps every item.
-            _refill(run, queue, items, *_estimates(run, items), may_cut=swept_at < run.size)
-            swept_at = run.size
+            _refill(run, queue, items)
         progress.update(run.size)
 
 
@@ -85,34 +85,22 @@ def _update_in_batches(run: Run, queue: Queue, batch: int) -> bool:
     while batch * (cost + _BATCH_COST) <= sweep:
         items = np.empty(batch, np.int64)
         items = items[: _pop_stale(queue, run.allowance, run.size, items)]
-        gains, are_exact = _estimates(run, items)
-        _push(queue, items, run.ranks(items, gains), gains, are_exact, run.size)
+        gains = run.cursor.gains(items)
+        _push(queue, items, run.ranks(items, gains), gains, run.size)
         if len(items) < batch:
             return queue.cutoff[0] == -np.inf
         batch *= 2
     return False
 
 
-def _estimates(run: Run, items: NDArray[np.int64]) -> tuple[NDArray[np.float64], bool]:
-    """Return the gains or bounds on them, and whether they are the gains."""
-    bounds = run.f.gain_bounds(run.cursor.state, items)
-    return (run.cursor.gains(items), True) if bounds is None else (bounds, False)
-
-
-def _refill(
-    run: Run,
-    queue: Queue,
-    items: NDArray[np.int64],
-    gains: NDArray[np.float64],
-    are_exact: bool,
-    may_cut: bool,
-) -> None:
+def _refill(run: Run, queue: Queue, items: Indices) -> None:
+    gains = run.cursor.gains(items)
     ranks, stride = run.ranks(items, gains), len(items) // _SAMPLED_RANKS
     queue.heap.length[0], queue.cutoff[0] = 0, -np.inf
-    if may_cut and stride > 1 and _suits_bulk(run.f) and run.cursor.gain_cost < _HEAP_COST:
+    if stride > 1 and _suits_bulk(run.f) and run.cursor.gain_cost < _HEAP_COST:
         leaders = _SAMPLED_RANKS // _ITEMS_PER_LEADER
         queue.cutoff[0] = np.partition(ranks[::stride], -leaders)[-leaders]
-    _push(queue, items, ranks, gains, are_exact, run.size)
+    _push(queue, items, ranks, gains, run.size)
 
 
 @jit_in_place
@@ -120,10 +108,10 @@ def _lazy_steps(
     state: State,
     queue: Queue,
     allowance: Allowance,
-    costs: Any,
+    costs: Floats,
     floor: float,
-    indices: Any,
-    gains: Any,
+    indices: Indices,
+    gains: Floats,
     size: int,
     patience: int,
     quota: int,
@@ -141,8 +129,8 @@ def _lazy_steps(
         item = heap.items[0]
         if not allowance.allows(item):
             heap.drop_top()
-        elif queue.updated_at[item] < size or np.isnan(queue.last_gain[item]):
-            if updates >= patience and queue.updated_at[item] < size:
+        elif queue.updated_at[item] < size:
+            if updates >= patience:
                 return size, False, True
             gain = state.gain(item)
             queue.last_gain[item], queue.updated_at[item] = gain, size
@@ -159,7 +147,7 @@ def _lazy_steps(
 
 
 @jit_in_place
-def _pop_stale(queue: Queue, allowance: Allowance, size: int, items: Any) -> int:
+def _pop_stale(queue: Queue, allowance: Allowance, size: int, items: Indices) -> int:
     """Move items from the top into `items` until one is up to date. Returns how many."""
     heap, count = queue.heap, 0
     while count < len(items) and heap.length[0] and queue.updated_at[heap.items[0]] < size:
@@ -170,11 +158,11 @@ def _pop_stale(queue: Queue, allowance: Allowance, size: int, items: Any) -> int
 
 
 @jit_in_place
-def _push(queue: Queue, items: Any, ranks: Any, gains: Any, are_exact: bool, size: int) -> None:
+def _push(queue: Queue, items: Indices, ranks: Floats, gains: Floats, size: int) -> None:
     cutoff = queue.cutoff[0]
     for position in range(len(items)):
         if ranks[position] >= cutoff:
             item = items[position]
-            queue.last_gain[item] = gains[position] if are_exact else np.nan
+            queue.last_gain[item] = gains[position]
             queue.updated_at[item] = size
             queue.heap.push(item, ranks[position])

@@ -2,32 +2,34 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_count, as_flag, as_generator, as_number
-from submodular.core.checks.arrays import to_host
-from submodular.core.constraints import Constraints, parse_constraints
-from submodular.core.gpu.runtime import refuse_on_gpu, running_on, uses_gpu
+from submodular.core.constraints import Constraints, PerGroup, parse_constraints
+from submodular.core.gpu.runtime import refuse_on_gpu, uses_gpu
 from submodular.core.progress import Progress
-from submodular.core.selection import Selection
+from submodular.core.selection import Selection, StopReason, gap_in_words, share_in_words
 from submodular.objectives.base import Objective, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
 from submodular.optimisers.double import double_greedy
 from submodular.optimisers.executors import sharing
-from submodular.optimisers.greedy import greedy_selection, plain_greedy
+from submodular.optimisers.greedy import greedy_selection, with_minimums
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.pareto import pareto_search
-from submodular.optimisers.run import Run, best_of
+from submodular.optimisers.plain import plain_greedy
+from submodular.optimisers.run import Run, best_of, wants_all_k
 from submodular.optimisers.sampled import random_greedy, stochastic_greedy
 from submodular.optimisers.swaps import refine_by_swaps
 from submodular.optimisers.two_round import two_round
 
+_EXACT = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
 _SEARCH_OPTIONS = ("max_evaluations", "restarts", "batch_size")
 _OPTIONS = {
     "auto": (),
@@ -50,7 +52,8 @@ def maximize(
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
+    max_per_group: PerGroup | None = None,
+    min_per_group: PerGroup | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
     exact_size: bool = False,
@@ -76,8 +79,8 @@ def maximize(
     f : Objective
         What to maximise.
     k : int or None
-        The most items to choose. Greedy takes all k unless that would lower the value. With
-        None it stops when no gain is positive.
+        The most items to choose. It stops sooner, with "no_gain", once no item would raise the
+        value.
     method : str
         - "auto": exact greedy's picks, by the fastest valid route. Ties go to the lowest index.
         - "greedy", "lazy": the same picks by that very algorithm. "lazy" needs a submodular `f`.
@@ -90,16 +93,17 @@ def maximize(
     given, exclude : lists of indices, optional
         Items that are chosen already, and items that are never chosen. Given items are not
         returned or counted in `k`, and `value` is the increase over them.
-    groups, max_per_group : (n,) labels, and an int or a mapping from label to int, optional
-        Take at most so many items of each group, given ones included.
+    groups : (n,) labels, optional
+    max_per_group, min_per_group : int, or mapping from label to int, optional
+        Take at most, and at least, so many items of each group, given ones included.
     costs, budget : (n,) array and float, optional
         Keep the total cost of the picks within the budget.
     exact_size : bool
-        Take all k items even through negative gains, as `LogDet` always does.
+        Take all k items, even through gains of 0 or less, as `LogDet` always does.
     refine : bool
         Then swap, add and drop single items until none of that helps.
     certify : bool
-        Fill in `upper_bound`. It needs a monotone `f` or a log-determinant.
+        Fill in `upper_bound` and `certificate`. It needs a monotone `f` or a log-determinant.
     device : {"cpu", "cuda"}, optional
         By default, where `f` is. On a GPU there is only `FacilityLocation`, by "auto", "greedy"
         or "lazy"; anything else raises `RuntimeError`.
@@ -109,9 +113,9 @@ def maximize(
         For "stochastic", which samples (n / k) · log(1 / ε) items a step, and in expectation
         loses at most ε from greedy's guarantee.
     max_evaluations : int, optional
-        For Pareto search: the most values and gains to compute, `refine` and `certify` apart.
-        By default, enough for the restarts, up to a few seconds of compiled work or 100,000
-        calls of a `SetFunction`, after one greedy run.
+        For Pareto search: the most values and gains to compute, apart from `refine`, `certify`
+        and picks that minimums still need. By default, enough for the restarts, up to a few
+        seconds of compiled work or 100,000 calls of a `SetFunction`, after one greedy run.
     restarts : int, optional
         For Pareto search. By default, as many runs of 2e · k² · n evaluations as fit, up to
         1,000, or 16 without `max_evaluations`.
@@ -160,32 +164,40 @@ def maximize(
     refine = as_flag(refine, "refine")
     if as_flag(certify, "certify"):
         require_certifiable(f)
-    constraints = parse_constraints(f.n, k, given, exclude, groups, max_per_group, costs, budget)
+    require_aligned(X=f.row_labels, groups=groups, costs=costs)
+    shared = given, exclude, groups, max_per_group, costs, budget
+    constraints = parse_constraints(f.n, k, *shared, min_per_group=min_per_group)
     constraints = constraints.without(f.reserved)
-    f, place = _on_gpu(f, method) if on_gpu else (to_host(f), nullcontext())
+    if on_gpu and method not in _EXACT:
+        refuse_on_gpu(f"method={method!r}")
+    f = f.on_device(on_gpu)
+    is_log_det = f.exact_size and not f.monotone
     if exact_size:
         f = copy.copy(f)
         f.exact_size = True
 
-    with place:
+    def job() -> Selection:
         selection = _solve(f, constraints, method, rng, progress, options)
+        constraints.require_minimums(selection.indices)
         if refine:
             refined = refine_by_swaps(f, constraints, selection, progress)
             selection = dataclasses.replace(selection, **vars(refined))
-        if certify:
-            bound = upper_bound(f, constraints, selection)
-            selection = dataclasses.replace(selection, upper_bound=bound)
-    return selection
+        if not certify:
+            return selection
+        value, bound = selection.value, upper_bound(f, constraints, selection)
+        words = (
+            gap_in_words(value, bound, len(selection))
+            if is_log_det
+            else share_in_words(value, bound)
+        )
+        return dataclasses.replace(selection, upper_bound=bound, certificate=words)
 
-
-def _on_gpu(f: Objective, method: str) -> tuple[Any, Any]:
-    """Return the objective on a GPU, and the context in which to work on it."""
-    from submodular.facility.gpu.facility_location import objective_on_gpu
-
-    if method not in ("auto", "greedy", "lazy"):
-        refuse_on_gpu(f"method={method!r}")
-    moved = objective_on_gpu(f)
-    return moved, running_on(moved.device)
+    with f.on_its_device():
+        if method not in _EXACT:
+            return job()
+        picks = constraints.most_picks
+        passes = (picks if method == "greedy" else 10) + 50 * refine + 20 * certify
+        return f.on_either_engine(job, passes * f.n, picks * (1e-4 + 2e-8 * f.n))
 
 
 def _check_options(method: str, **options: Any) -> dict[str, Any]:
@@ -218,23 +230,22 @@ def _solve(
     progress: bool | None,
     options: dict[str, Any],
 ) -> Selection:
-    exact = {"auto": None, "greedy": plain_greedy, "lazy": lazy_greedy}
-    if rng is not None or method not in exact:
+    if rng is not None or method not in _EXACT:
         rng = as_generator(rng)
-    if method in exact:
+    if method in _EXACT:
         with Progress(constraints.most_picks, progress) as bar:
-            return greedy_selection(f, constraints, bar, exact[method])
+            return greedy_selection(f, constraints, bar, _EXACT[method])
     if method in ("pareto", "two_round"):
-        search: Any = pareto_search if method == "pareto" else two_round
+        search: Callable[..., Selection] = pareto_search if method == "pareto" else two_round
         if "executor" in options:
             options = {**options, "executor": sharing(f, options["executor"])}
-        return search(f, constraints, rng, progress=progress, **options)
+        return _tidied(f, constraints, search(f, constraints, rng, progress=progress, **options))
     if method == "double":
-        selection = double_greedy(f, constraints, rng, progress)
+        selection = _tidied(f, constraints, double_greedy(f, constraints, rng, progress))
     elif constraints.k is None and constraints.budget is None:
         raise ValueError(f"method={method!r} needs a k or a budget")
     else:
-        steps: Any = stochastic_greedy if method == "stochastic" else random_greedy
+        steps: Callable[..., None] = stochastic_greedy if method == "stochastic" else random_greedy
         with Progress(constraints.most_picks, progress) as bar:
             selection = greedy_selection(f, constraints, bar, partial(steps, rng=rng, **options))
     if constraints.budget is None:
@@ -242,7 +253,22 @@ def _solve(
     single = Run(f, constraints)
     single.limit = min(single.limit, 1)
     plain_greedy(single, Progress(None, False))
-    if best_of(f, constraints, [selection, single.selection()]) is selection:
+    alone = with_minimums(f, constraints, single.selection())
+    if best_of(f, constraints, [selection, alone]) is selection:
         return selection
     # Chance did worse than the best single item, which exact greedy never does.
     return greedy_selection(f, constraints, Progress(None, False))
+
+
+def _tidied(f: Objective, constraints: Constraints, selection: Selection) -> Selection:
+    """Drop the picks of a set found whole that provably add nothing, and meet the minimums."""
+    is_needed = selection.gains != 0
+    if not (f.monotone and f.submodular):  # A pick may matter through later ones.
+        is_needed = np.logical_or.accumulate(is_needed[::-1])[::-1]
+    if not (is_needed.all() or wants_all_k(f, constraints)):
+        indices = selection.indices[is_needed]
+        reason = constraints.stop_reason(indices, StopReason.NO_GAIN)
+        selection = dataclasses.replace(
+            selection, indices=indices, gains=selection.gains[is_needed], stop_reason=reason
+        )
+    return with_minimums(f, constraints, selection)

@@ -7,7 +7,6 @@ import math
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +18,9 @@ from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
-from submodular.objectives.states import WORK_PER_CALL, Checkpoint, Cursor, State, value_with
+from submodular.objectives.states import WORK_PER_CALL, Cursor, Indices, Snapshot, State, value_with
 from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
+from submodular.optimisers.greedy import with_minimums
 from submodular.optimisers.run import (
     Run,
     as_selection,
@@ -66,19 +66,19 @@ def pareto_search(
 ) -> SearchResult:
     """Search within `max_evaluations`, which must be at least 1; `maximize` has the options."""
     runs = _greedy_runs(f, constraints, rng, max_evaluations, executor)
-    best = best_of(f, constraints, [run.selection() for run in runs])
+    best = best_of(f, constraints, [with_minimums(f, constraints, run.selection()) for run in runs])
     spent, start = sum(run.cursor.evaluations for run in runs), runs[0].start_value
     n, k = len(open_items(constraints.start())), constraints.most_picks
     if n and k:
         length = math.ceil(2 * math.e * min(k, n) ** 2 * n)
         if max_evaluations is None:
-            affordable = int(_DEFAULT_WORK / _evaluation_cost(runs[0].cursor, k))
+            affordable = int(_DEFAULT_WORK / _evaluation_cost(f, runs[0].cursor, k))
             total = min((restarts or _RESTARTS) * length, affordable)
         else:
             total = max(0, max_evaluations - spent - k)  # The winner's gains need up to k more.
         restarts = min(restarts or min(max(1, total // length), _MOST_RESTARTS), total)
         searches = [
-            _Search(f, constraints, start, batch_size, int(seed), (total + index) // restarts)
+            _Restart(f, constraints, start, batch_size, int(seed), (total + index) // restarts)
             for index, seed in enumerate(rng.integers(2**63, size=restarts))
         ]
         if searches:
@@ -90,7 +90,7 @@ def pareto_search(
             spent += total
             if set(indices.tolist()) != set(best.indices.tolist()):
                 described = _describe(f, constraints, indices, start, value)
-                best = best_of(f, constraints, [best, described])
+                best = best_of(f, constraints, [best, with_minimums(f, constraints, described)])
                 spent += len(described) - (len(indices) > 0)
     reason = best.stop_reason
     if reason in (StopReason.RANK, StopReason.NO_GAIN) and spent + 1 >= (max_evaluations or np.inf):
@@ -121,9 +121,9 @@ def _greedy_runs(
 class _PooledCursor(Cursor):
     """Computes a Python objective's gains on an executor."""
 
-    def __init__(self, executor: Executor, *arguments: Any) -> None:
-        self._executor, self._members = executor, NO_INTEGERS
-        super().__init__(*arguments)
+    def __init__(self, executor: Executor, f: Objective, capacity: int, given: Indices) -> None:
+        self._executor, self._f, self._members = executor, f, NO_INTEGERS
+        super().__init__(f, capacity, given)
 
     def add(self, items: NDArray[np.int64]) -> None:
         self._members = np.append(self._members, items)
@@ -132,11 +132,11 @@ class _PooledCursor(Cursor):
     def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
         self.evaluations += len(items)
         sets = [np.append(self._members, item) for item in items]
-        return np.fromiter(self._executor.map(self.objective, sets), float) - self.value()
+        return np.fromiter(self._executor.map(self._f, sets), float) - self.value()
 
 
 @dataclass
-class _Search:
+class _Restart:
     """One restart. It can be pickled until it has begun."""
 
     f: Objective
@@ -162,9 +162,9 @@ class _Search:
         f, archive, given = self.f, self.archive, self.constraints.given
         if f.compiled:
             cursor = Cursor(f, archive.sets.shape[1], given)
-            batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(cursor, archive.limit))
+            batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(f, cursor, archive.limit))
             count = min(self.left, self.batch_size * math.ceil(batches))
-            cursor.call(_evolve, cursor.checkpoint(), archive, count)
+            cursor.call(_evolve, cursor.snapshot(), archive, count)
         else:
             count = min(self.left, self.batch_size)
             breed(archive, count)
@@ -185,14 +185,14 @@ class _Search:
 
 
 def _complete(
-    searches: list[_Search], executor: Executor | None, progress: Progress
+    searches: list[_Restart], executor: Executor | None, progress: Progress
 ) -> list[tuple[NDArray[np.int64], float]]:
     """Return each search's best set. Compiled searches run side by side, others in turn."""
     found, done, compiled = [], 0, searches[0].f.compiled
     if compiled and executor is not None:
         for count, best in zip(
             [search.left for search in searches],
-            executor.map(_Search.finish, searches),
+            executor.map(_Restart.finish, searches),
             strict=True,
         ):
             found.append(best)
@@ -217,10 +217,10 @@ def _describe(
 ) -> Selection:
     """Find the gains of a set whose value is known, at one evaluation for each other prefix.
 
-    The search favours small sets, so where more items cannot hurt they are added up to k.
+    For an exact size, where more items cannot hurt, they are added up to k.
     """
     known = len(indices)
-    if f.monotone and constraints.k is not None:
+    if f.monotone and wants_all_k(f, constraints):
         indices = while_allowed(constraints, indices, open_items(constraints.after(indices)))
     cursor, values = Cursor(f, len(indices), constraints.given), [start]
     for size in range(1, len(indices) + 1):
@@ -229,16 +229,15 @@ def _describe(
     return as_selection(f, constraints, indices, np.diff(values), start)
 
 
-def _evaluation_cost(cursor: Cursor, k: int) -> float:
+def _evaluation_cost(f: Objective, cursor: Cursor, k: int) -> float:
     """Return the multiply-adds in one value, with going back to the starting set."""
-    f = cursor.objective
     if not f.compiled:
         return f.gain_cost
-    return 1000 + f.adding_cost(k) + sum(map(len, cursor.checkpoint().live)) / 4
+    return 1000 + f.adding_cost(k) + sum(map(len, cursor.snapshot().live)) / 4
 
 
 @jit_in_place
-def _evolve(state: State, start: Checkpoint, archive: Archive, evaluations: int) -> None:
+def _evolve(state: State, start: Snapshot, archive: Archive, evaluations: int) -> None:
     while evaluations:
         count = min(evaluations, archive.first_member - 1)
         breed(archive, count)

@@ -1,26 +1,26 @@
 """What the optimisers share: a set that grows within the constraints, and how results compare."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import NO_FLOATS
 from submodular.core.constraints import Constraints
-from submodular.core.native.compiling import jit, jitable_in_place
+from submodular.core.native.compiling import jitable_in_place
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Cursor
+from submodular.objectives.states import Cursor, Floats, Indices
 
 S = TypeVar("S", bound=Selection)
 
-# Differences below this share of the values involved are taken for rounding.
-ROUNDING = 1e-12
-
 
 class Run:
-    """One pass of picks. With `by_cost`, items are ranked by gain per unit of cost."""
+    """One pass of picks, each of which gains more than `floor`.
+
+    With `by_cost`, items are ranked by gain per unit of cost. With `pads`, a run that has a k
+    goes on to it whatever the gains, as it does for an objective of exact size.
+    """
 
     def __init__(
         self,
@@ -28,6 +28,8 @@ class Run:
         constraints: Constraints,
         by_cost: bool = False,
         make_cursor: Callable[..., Cursor] | None = None,
+        *,
+        pads: bool = False,
     ) -> None:
         self.f, self.constraints = f, constraints
         self.limit = constraints.most_picks
@@ -35,20 +37,19 @@ class Run:
         self.allowance = constraints.start()
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0
-        self.start_value = start_value(self.cursor, constraints)
+        self.floor = -np.inf if (pads or f.exact_size) and constraints.k is not None else 0.0
         self.costs = constraints.relative_costs() if by_cost else NO_FLOATS
+        self.start_value = self.cursor.value()
+        if self.start_value == -np.inf:
+            subset = constraints.given.tolist()
+            raise ValueError(f"f is -inf on the starting set {subset}, so no item has a gain")
 
-    def ranks(self, items: NDArray[np.int64], gains: NDArray[np.float64]) -> NDArray[np.float64]:
-        return _per_cost_of_each(gains, self.costs, items) if self.costs.size else gains
-
-    def floor(self, gains: NDArray[np.float64]) -> float:
-        """Return what a pick's gain must exceed. `gains`, from the first step, set the scale."""
-        if self.constraints.k is None:
-            return 0.0
-        if self.f.monotone or self.f.exact_size:
-            return -np.inf
-        scale = max(abs(self.start_value), gains.max(initial=0.0))
-        return float(np.nextafter(-ROUNDING * scale, -np.inf))
+    def ranks(self, items: Indices, gains: Floats) -> Floats:
+        """Return `per_cost` for each item, or the gains themselves."""
+        if not self.costs.size:
+            return gains
+        with np.errstate(over="ignore"):
+            return np.where(gains > 0, gains / self.costs[items], gains * self.costs[items])
 
     def take(self, item: int, gain: float) -> None:
         self.indices[self.size], self.gains[self.size] = item, gain
@@ -67,28 +68,11 @@ def per_cost(gain: float, cost: float) -> float:
     return gain / cost if gain > 0 else gain * cost
 
 
-@jit
-def _per_cost_of_each(gains: Any, costs: Any, items: Any) -> NDArray[np.float64]:
-    ranks = np.empty(len(items))
-    for position in range(len(items)):
-        ranks[position] = per_cost(gains[position], costs[items[position]])
-    return ranks
-
-
-def start_value(cursor: Cursor, constraints: Constraints) -> float:
-    """Return the value of a cursor that has picked nothing yet."""
-    value = cursor.value()
-    if value == -np.inf:
-        subset = constraints.given.tolist()
-        raise ValueError(f"f is -inf on the starting set {subset}, so no item has a gain")
-    return value
-
-
 def as_selection(
     f: Objective,
     constraints: Constraints,
-    indices: NDArray[np.int64],
-    gains: NDArray[np.float64],
+    indices: Indices,
+    gains: Floats,
     start: float,
 ) -> Selection:
     """Describe picks that were made from a set of value `start`."""
@@ -104,7 +88,7 @@ def unconstrained_stop(f: Objective, constraints: Constraints) -> StopReason:
     return StopReason.RANK if wants_all_k(f, constraints) else StopReason.NO_GAIN
 
 
-def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -> Selection:
+def replay(f: Objective, constraints: Constraints, indices: Indices) -> Selection:
     """Describe a set that was found by other means than one pick at a time."""
     run = Run(f, constraints)
     for position, item in enumerate(indices):
@@ -112,22 +96,7 @@ def replay(f: Objective, constraints: Constraints, indices: NDArray[np.int64]) -
     return run.selection()
 
 
-def best_within_caps(
-    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
-) -> NDArray[np.int64]:
-    """Return positions in `items` by falling gain, leaving out those beyond their group's cap."""
-    order = np.argsort(-gains, kind="stable")
-    if not constraints.group.size:
-        return order
-    by_group = np.argsort(constraints.group[items[order]], kind="stable")
-    group = constraints.group[items[order[by_group]]]
-    place_in_group = np.arange(len(order)) - np.searchsorted(group, group)
-    return order[np.sort(by_group[place_in_group < constraints.room[group]])]
-
-
-def while_allowed(
-    constraints: Constraints, taken: NDArray[np.int64], offered: NDArray[np.int64]
-) -> NDArray[np.int64]:
+def while_allowed(constraints: Constraints, taken: Indices, offered: Indices) -> Indices:
     """Return `taken`, followed by each offered item that the constraints still allow."""
     allowance, items, limit = constraints.after(taken), taken.tolist(), constraints.most_picks
     for item in offered.tolist():
@@ -140,12 +109,8 @@ def while_allowed(
 
 
 def rankings(constraints: Constraints) -> tuple[bool, ...]:
-    """Return `by_cost` for each run that greedy makes.
-
-    Under a budget there are two. Ranking by gain per cost can miss one valuable item
-    altogether, and ranking by gain starts with the best single item.
-    """
-    return (True, False) if constraints.costs.size else (False,)
+    """Return `by_cost` for each run that `best_run` makes."""
+    return (False,) if constraints.budget is None else (True, False)
 
 
 def wants_all_k(f: Objective, constraints: Constraints) -> bool:

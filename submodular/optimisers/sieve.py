@@ -6,31 +6,42 @@ threshold, until it is full, and thresholds too low to matter are dropped as the
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_count, as_number
 from submodular.core.checks.arrays import (
     NO_INTEGERS,
     as_indices,
     as_matrix,
-    as_weights,
+    as_real_array,
     require_finite,
 )
-from submodular.core.constraints import Allowance, Constraints, open_items, parse_constraints
+from submodular.core.constraints import (
+    Allowance,
+    Constraints,
+    PerGroup,
+    best_allowed,
+    open_items,
+    parse_constraints,
+)
+from submodular.core.constraints.groups import per_group, places_in_groups
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
-from submodular.objectives.states import Cursor, State
-from submodular.optimisers.greedy import greedy_selection
-from submodular.optimisers.run import best_of, best_within_caps, replay, while_allowed
+from submodular.objectives.states import Cursor, Floats, Indices, State
+from submodular.optimisers.greedy import greedy_selection, with_minimums
+from submodular.optimisers.run import best_of, replay, while_allowed
 
 # Rows are sifted so many at a time, so the result does not depend on how they were batched.
 _CHUNK = 4096
@@ -48,9 +59,9 @@ class _Rows:
     """Rows of the stream, in order, with what is known of each."""
 
     data: Any
-    positions: NDArray[np.int64]
+    positions: Indices
     labels: NDArray[np.object_]
-    costs: NDArray[np.float64]
+    costs: Floats
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -77,7 +88,7 @@ class SieveStreaming:
     given, exclude : lists of indices, optional
         As for `maximize`, counted from the stream's first row. A given row guides the sieves
         from when it arrives, so send those first.
-    max_per_group, budget : optional
+    max_per_group, min_per_group, budget : optional
         As for `maximize`. Pass each batch's `groups` and `costs` to `update`.
 
     Examples
@@ -97,7 +108,8 @@ class SieveStreaming:
         epsilon: float = 0.1,
         given: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
-        max_per_group: int | Mapping[Any, int] | None = None,
+        max_per_group: PerGroup | None = None,
+        min_per_group: PerGroup | None = None,
         budget: float | None = None,
     ) -> None:
         if isinstance(objective, Objective) or not callable(objective):
@@ -109,9 +121,17 @@ class SieveStreaming:
         self._step = math.log1p(as_number(epsilon, "epsilon", minimum=1e-3, maximum=0.5))
         self._given = NO_INTEGERS if given is None else as_indices(given, "given", 2**63)
         self._exclude = NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", 2**63)
-        self._max_per_group = max_per_group
-        self._budget = None if budget is None else as_number(budget, "budget", minimum=0)
-        self._sieves: dict[int, NDArray[np.int64]] = {}  # by the threshold's exponent
+        self._max_per_group, self._min_per_group = max_per_group, min_per_group
+        # The sieves know only caps. A batch need not hold any group that a mapping names.
+        self._caps: PerGroup | None = None if min_per_group is None else 2**62
+        if hasattr(max_per_group, "items") and not hasattr(max_per_group, "__missing__"):
+            self._caps = defaultdict(partial(int, 2**62), max_per_group.items())
+        elif max_per_group is not None:
+            self._caps = max_per_group
+        if budget is not None:
+            as_number(budget, "budget", minimum=0)
+        self._budget = budget
+        self._sieves: dict[int, Indices] = {}  # by the threshold's exponent
         self._best_value = 0.0
         self._kept: list[_Rows] = []  # at most one
         self._waiting: list[_Rows] = []
@@ -119,12 +139,11 @@ class SieveStreaming:
 
     def update(self, batch: Any, *, groups: Any = None, costs: ArrayLike | None = None) -> Self:
         """Take the next rows, as an array or sparse matrix. After an error, nothing has changed."""
+        require_aligned(batch=batch, groups=groups, costs=costs)
         data = as_matrix(batch, "batch")
         count = data.shape[0]
         require_finite(data, "batch")
-        parse_constraints(
-            count, self._k, None, None, groups, self._max_per_group, costs, self._budget
-        )
+        parse_constraints(count, self._k, None, None, groups, self._caps, costs, self._budget)
         if not count:
             return self
         for earlier in (self._kept + self._waiting)[:1]:
@@ -137,7 +156,7 @@ class SieveStreaming:
             data,
             self.rows_seen + np.arange(count),
             np.empty(count, object) if groups is None else np.fromiter(groups, object, count),
-            np.zeros(count) if costs is None else as_weights(costs, "costs", count),
+            np.zeros(count) if costs is None else as_real_array(costs, "costs"),
         )
         trial = copy.copy(self)
         try:
@@ -161,13 +180,16 @@ class SieveStreaming:
             )
         final = copy.copy(self)
         rows = _stack(self._kept + self._waiting)
-        f, constraints = final._sift(rows)
+        f = final._sift(rows)
+        constraints = self._constraints(f, rows, self._max_per_group, self._min_per_group)
         sets = [np.searchsorted(rows.positions, members) for members in final._sieves.values()]
-        candidates = [greedy_selection(f, constraints, Progress(None, False))]
+        candidates = [greedy_selection(f, constraints, Progress(None, False), pads=True)]
         if sets:
             best_sieve = max(sets, key=lambda items: f(np.append(constraints.given, items)))
-            candidates.append(replay(f, constraints, best_sieve))
+            sieved = replay(f, constraints, while_allowed(constraints, NO_INTEGERS, best_sieve))
+            candidates.append(with_minimums(f, constraints, sieved))
         best = best_of(f, constraints, candidates)
+        constraints.require_minimums(best.indices)
         chosen = rows[best.indices]
         return StreamSelection(
             chosen.positions, best.gains, best.value, best.stop_reason, rows=chosen.data
@@ -195,29 +217,20 @@ class SieveStreaming:
             )
         return f
 
-    def _sift(self, rows: _Rows) -> tuple[Objective, Constraints]:
+    def _sift(self, rows: _Rows) -> Objective:
         """Pass the new ones among `rows` through every sieve, and keep only what is needed."""
         f, k, positions = self._build(rows), self._k, rows.positions
-        constraints = parse_constraints(
-            f.n,
-            k,
-            np.flatnonzero(np.isin(positions, self._given)),
-            np.flatnonzero(np.isin(positions, self._exclude)),
-            None if self._max_per_group is None else rows.labels,
-            self._max_per_group,
-            None if self._budget is None else rows.costs,
-            self._budget,
-        ).without(f.reserved)
+        constraints = self._constraints(f, rows, self._caps)
         items, start = open_items(constraints.start()), Cursor(f, 0, constraints.given)
         alone = np.zeros(f.n)
         alone[items] = start.gains(items)
         self._require_streamable(f, rows, alone)
         # A row that takes more than its share of the budget must gain more in proportion.
-        shares = np.maximum(1.0, k * rows.costs / (self._budget or 1))
+        shares = np.maximum(1.0, k * rows.costs.astype(np.float64) / (self._budget or 1))
         new = items[positions[items] >= self._sifted]
-        may_exceed_caps = constraints.group.size and (self._given >= self._sifted).any()
+        may_exceed_caps = self._caps is not None and (self._given >= self._sifted).any()
 
-        def fill(exponent: int) -> tuple[NDArray[np.int64], float]:
+        def fill(exponent: int) -> tuple[Indices, float]:
             old = np.searchsorted(positions, self._sieves.get(exponent, NO_INTEGERS))
             if may_exceed_caps:  # A given row that has just come takes a place in its group.
                 old = while_allowed(constraints, NO_INTEGERS, old)
@@ -243,12 +256,47 @@ class SieveStreaming:
         # The best single rows are kept too, so that k can be returned when gains run out.
         # Each given row that is still to come may push one of them over its cap.
         count = k + int(np.count_nonzero(self._given >= self.rows_seen))
-        singles = positions[items[best_within_caps(constraints, items, alone[items])[:count]]]
+        singles = positions[
+            items[best_allowed(constraints._replace(k=count, budget=None), items, alone[items])]
+        ]
         # The first row stays in any case, since an objective may need at least one.
-        wanted = np.concatenate([positions[:1], self._given, singles, *self._sieves.values()])
+        reserves = positions[self._reserves(constraints, alone, rows.costs)]
+        sieved = self._sieves.values()
+        wanted = np.concatenate([positions[:1], self._given, singles, reserves, *sieved])
         self._kept, self._waiting = [rows[np.flatnonzero(np.isin(positions, wanted))]], []
         self._sifted = self.rows_seen
-        return f, constraints
+        return f
+
+    def _constraints(
+        self, f: Objective, rows: _Rows, most: PerGroup | None, fewest: PerGroup | None = None
+    ) -> Constraints:
+        return parse_constraints(
+            f.n,
+            self._k,
+            np.flatnonzero(np.isin(rows.positions, self._given)),
+            np.flatnonzero(np.isin(rows.positions, self._exclude)),
+            None if self._caps is None else rows.labels,
+            most,
+            None if self._budget is None else rows.costs,
+            self._budget,
+            min_per_group=fewest,
+        ).without(f.reserved)
+
+    def _reserves(self, constraints: Constraints, alone: Floats, costs: Floats) -> Indices:
+        """Return each group's best and cheapest rows for its minimum, and one if a cap names it."""
+        if self._caps is None:
+            return NO_INTEGERS
+        group, labels = constraints.group, constraints.minimums.labels
+        fewest = 0 if self._min_per_group is None else self._min_per_group
+        counts = np.array(per_group(fewest, "min_per_group", labels, 0)[0])
+        if self._max_per_group is not None and self._caps is not self._max_per_group:
+            caps = per_group(self._max_per_group, "max_per_group", labels, -1)[0]
+            counts = np.maximum(counts, np.array(caps) >= 0)
+        is_barred = ~constraints.start().free
+        orders = [np.lexsort((key, is_barred)) for key in (-alone, costs)]
+        return np.concatenate(
+            [order[places_in_groups(group[order]) < counts[group[order]]] for order in orders]
+        )
 
     def _exponents(self, best_alone: float) -> range:
         if best_alone <= 0 or not self._k:
@@ -259,7 +307,7 @@ class SieveStreaming:
             math.floor(math.log(best_alone) / self._step) + 1,
         )
 
-    def _require_streamable(self, f: Objective, rows: _Rows, alone: NDArray[np.float64]) -> None:
+    def _require_streamable(self, f: Objective, rows: _Rows, alone: Floats) -> None:
         if f.exact_size and not f.monotone:
             raise ValueError(
                 "sieve streaming needs gains that are not negative; "
@@ -279,7 +327,9 @@ def _stack(blocks: list[_Rows]) -> _Rows:
 
 
 @jit_in_place
-def _fill_sieve(state: State, allowance: Allowance, items: Any, needed: Any, taken: Any) -> int:
+def _fill_sieve(
+    state: State, allowance: Allowance, items: Indices, needed: Floats, taken: Indices
+) -> int:
     count = 0
     for item in items:
         if count == len(taken):

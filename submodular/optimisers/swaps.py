@@ -1,7 +1,6 @@
 """Local search: exchange a member for another item until no exchange helps."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import halves, values_without_each
-from submodular.objectives.states import Cursor
+from submodular.objectives.states import Cursor, Floats
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import replay, wants_all_k
 
@@ -52,12 +51,12 @@ def _swap_each(
     members, kept = members.copy(), np.ones(len(members), np.bool_)
     may_shrink = not (f.monotone or wants_all_k(f, constraints))
     cursor, allowance = f.cursor(len(members), constraints.given), constraints.after(members)
-    for position, items in _contenders(cursor, constraints, members, kept):
+    for position, items in _contenders(f, cursor, constraints, members, kept):
         member = members[position : position + 1]
         items = items[allowed_instead(allowance, items, member)]
         gains, current = cursor.gains(items), cursor.gains(member)[0]
         best = gains.max(initial=-np.inf)
-        if may_shrink and max(best, current + tolerance) < 0:
+        if may_shrink and allowance.can_spare(member[0]) and max(best, current + tolerance) < 0:
             kept[position] = False
         elif best > current + tolerance:
             members[position] = items[gains.argmax()]
@@ -68,14 +67,17 @@ def _swap_each(
 
 
 def _contenders(
-    cursor: Cursor, constraints: Constraints, members: NDArray[np.int64], kept: NDArray[np.bool_]
+    f: Objective,
+    cursor: Cursor,
+    constraints: Constraints,
+    members: NDArray[np.int64],
+    kept: NDArray[np.bool_],
 ) -> Iterator[tuple[int, NDArray[np.int64]]]:
     """Yield each position and the items that might take it, while the cursor holds the others.
 
     Under diminishing returns, a gain without a whole range of members bounds the gain without any
     one of them. A swap can date those bounds, but the last pass makes none, so it misses nothing.
     """
-    f = cursor.objective
     outsiders = constraints.outsiders(members)
     longest_screened = -(-len(members) // _RANGES_TO_SCREEN) if f.submodular else 0
     losses = _losses(f, constraints, members) if longest_screened > 2 else NO_FLOATS
@@ -95,7 +97,7 @@ def _contenders(
             cursor.gains(items[~is_member[items]])
 
 
-def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) -> Any:
+def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) -> Floats:
     """Return what each member adds to all the others."""
     cursor, quiet = f.cursor(len(members), constraints.given), Progress(None, False)
     return f(np.append(constraints.given, members)) - values_without_each(cursor, members, quiet)

@@ -16,7 +16,7 @@ from submodular.core.constraints import Constraints, open_items
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
-from submodular.optimisers.greedy import greedy_selection
+from submodular.optimisers.greedy import greedy_selection, with_minimums
 from submodular.optimisers.pareto import SearchResult, pareto_search
 from submodular.optimisers.run import best_of, unconstrained_stop
 
@@ -57,7 +57,7 @@ def two_round(
         left = max_evaluations and max_evaluations - _evaluations(answers)
         answers.insert(0, solve(union, last_stream, max_evaluations=left, executor=executor))
         bar.update(len(answers))
-    best = best_of(f, constraints, answers)
+    best = best_of(f, constraints, [with_minimums(f, constraints, each) for each in answers])
     ran_out = max_evaluations and any(one.stop_reason == StopReason.BUDGET for one in answers)
     reason = StopReason.BUDGET if ran_out else unconstrained_stop(f, constraints)
     return SearchResult(

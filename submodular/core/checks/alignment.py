@@ -3,6 +3,13 @@
 import sys
 
 
+def row_labels(data: object) -> object:
+    """Return what `require_aligned` needs of the data, without its values."""
+    pandas = sys.modules.get("pandas")
+    is_labelled = pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+    return pandas.DataFrame(index=data.index) if is_labelled else None  # type: ignore[attr-defined,union-attr]
+
+
 def require_aligned(**per_row: object) -> None:
     """Raise `ValueError` if two pandas arguments have their labels in different places.
 

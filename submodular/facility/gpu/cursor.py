@@ -68,8 +68,8 @@ class GpuCursor(Cursor):
         _row_gains(len(items), self.threads, *self.table, cp.asarray(items), gains)
         return gains.get()
 
-    def checkpoint(self) -> Any:
+    def snapshot(self) -> Any:
         return Saved(self.best, self.best.copy())
 
-    def restore(self, checkpoint: Any) -> None:
-        checkpoint.restore()
+    def restore(self, snapshot: Any) -> None:
+        snapshot.restore()

@@ -10,6 +10,7 @@ from submodular.core.gpu.rows import row_lengths, widened
 from submodular.core.gpu.runtime import BFLOAT16, refuse_on_gpu, running_on
 from submodular.facility.gpu.cursor import GpuCursor
 from submodular.facility.gpu.similarities import gpu_similarity_matrix
+from submodular.facility.gpu.steps import queued_greedy
 from submodular.facility.objective import FacilityLocation
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import refuse_overflow
@@ -32,6 +33,15 @@ class GpuFacilityLocation(Objective):
 
     def cursor(self, capacity: int, given: NDArray[np.int64] = NO_INTEGERS) -> GpuCursor:
         return GpuCursor(self, given)
+
+    def on_device(self, gpu: bool) -> Objective:
+        return self if gpu else self.get()
+
+    def on_its_device(self) -> Any:
+        return running_on(self.device)
+
+    def greedy_steps(self, is_lazy: bool) -> Any:
+        return lambda run, progress: queued_greedy(run, progress, is_lazy)
 
     def start(self, capacity: int) -> NoReturn:
         raise RuntimeError(

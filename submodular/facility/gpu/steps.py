@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from submodular.core.checks.arrays import NO_FLOATS
 from submodular.core.constraints import gpu_arguments, moved_to
 from submodular.core.gpu.launching import STORED_TYPES, THREADS, Routine
 from submodular.core.gpu.runtime import cupy
@@ -25,7 +24,7 @@ def queued_greedy(run: Any, progress: Progress, is_lazy: bool) -> None:
     Shares of the items each find their leader lazily, all at once, and the best leader is taken.
     With one item to a share, every gain is updated at every step.
     """
-    cp, n, cursor, least = cupy(), run.f.n, run.cursor, run.floor(NO_FLOATS)
+    cp, n, cursor, least = cupy(), run.f.n, run.cursor, run.floor
     allowance = gpu_arguments(moved_to(run.allowance, cp))
     divisors = cp.asarray(run.costs) if run.costs.size else None
     gains, updated_at = cp.asarray(run.f.first_gains), cp.full(n, -1, np.int64)

@@ -179,7 +179,7 @@ class Search:
             costs=left.costs[pool] if left.costs.size else left.costs,
             budget=left.budget,
         )
-        run = Run(FacilityLocation(worth, "precomputed"), within, per_cost)
+        run = Run(FacilityLocation(worth, "precomputed"), within, per_cost, pads=True)
         lazy_greedy(run, Progress(None, False))
         return run.selection()
 

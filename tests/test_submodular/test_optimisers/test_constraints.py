@@ -1,26 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import submodular as sm
 from tests.test_submodular import definitions
-from tests.test_submodular.definitions import N, cases, is_allowed, subsets
+from tests.test_submodular.definitions import N, cases, constraints, is_allowed, subsets
 from tests.test_submodular.test_optimisers.test_greedy import METHODS, facility
-
-
-@st.composite
-def constraints(draw):
-    rng, options = np.random.default_rng(draw(st.integers(0, 999))), {}
-    for name in "given", "exclude":
-        options[name] = draw(st.lists(st.integers(0, N - 1), max_size=2, unique=True))
-    if draw(st.booleans()):
-        options |= {"groups": rng.integers(3, size=N), "max_per_group": draw(st.integers(1, 2))}
-    if draw(st.booleans()):
-        options |= {"costs": rng.integers(5, size=N), "budget": draw(st.integers(0, 9))}
-        return options | {"k": draw(st.none() | st.integers(1, 5))}
-    return options | {"k": draw(st.integers(1, 5))}
 
 
 def increase(value, A, options):
@@ -28,20 +15,22 @@ def increase(value, A, options):
 
 
 def allowed_sets(options):
-    return [A for A in subsets(range(N)) if is_allowed(A, **options)]
+    sets = [A for A in subsets(range(N)) if is_allowed(A, **options)]
+    assume(sets)  # Minimums that cannot be met are refused before any solver runs.
+    return sets
 
 
 @pytest.mark.parametrize("method", METHODS)
 @given(constraints(), st.sampled_from(["facility", "cut-directed"]))
 def test_every_method_meets_every_constraint_and_reports_true_gains(method, options, name):
     f, value = cases()[name]
+    singles = [A for A in allowed_sets(options) if len(A) <= 1]
     result = sm.maximize(f, method=method, rng=0, **options)
     assert is_allowed(result.indices, **options)
     prefixes = [increase(value, result.indices[: size + 1], options) for size in range(len(result))]
     assert result.gains.cumsum() == pytest.approx(prefixes)
     assert result.value == pytest.approx(increase(value, result.indices, options))
-    if "budget" in options:
-        singles = [A for A in allowed_sets(options) if len(A) <= 1]
+    if "budget" in options and [] in singles:
         assert result.value >= max(increase(value, A, options) for A in singles) - 1e-12
 
 
@@ -57,12 +46,12 @@ def test_cheap_items_beat_a_valuable_one():
 
 
 def check_no_single_move_helps(f, value, options):
-    result = sm.maximize(f, refine=True, **options)
+    sets, result = allowed_sets(options), sm.maximize(f, refine=True, **options)
     chosen = set(result.indices.tolist())
     assert is_allowed(result.indices, **options)
     assert result.value == pytest.approx(increase(value, chosen, options))
     assert result.value >= sm.maximize(f, **options).value - 1e-12
-    for A in allowed_sets(options):
+    for A in sets:
         if len(chosen - {*A}) <= 1 and len({*A} - chosen) <= 1:
             assert increase(value, A, options) <= result.value + 1e-8
 
