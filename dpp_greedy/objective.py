@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,17 @@ from dpp_greedy.greedy.refresh import new_scratch
 from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.solver import as_selection, greedy_picks, refined_picks
 from dpp_greedy.greedy.state import GreedyState, new_state
-from submodular.core.checks.arrays import read_only
+from submodular.core.checks.alignment import row_labels
+from submodular.core.checks.arrays import NO_INTEGERS, read_only
 from submodular.core.constraints import Constraints
-from submodular.core.kernels import CallableKernel, MatrixKernel
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.matrices import as_kernel
 from submodular.core.native.compiling import compiled_methods, jit_in_place
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
+from submodular.objectives.states import State
 
 
 class LogDet(Objective):
@@ -47,10 +50,10 @@ class LogDet(Objective):
     catches_up = True
     concurrent_gains = False
 
-    def __init__(self, L: Any) -> None:
+    def __init__(self, L: Kernel | Matrix) -> None:
         self.kernel = kernel = as_kernel(L)
-        self.n = kernel.n
-        self.compiled = not isinstance(kernel, CallableKernel)
+        self.n, self.row_labels = kernel.n, row_labels(L)
+        self.compiled = not kernel.reads_by_row
         self.gain_cost = kernel.entry_cost + 500
         self._bonus = np.zeros(kernel.n)
         if kernel.quality is not None:
@@ -59,12 +62,11 @@ class LogDet(Objective):
         self._scores: NDArray[np.float64] | None = None
         self.monotone = self._never_loses()
         self._is_checked = False
-        if isinstance(kernel, MatrixKernel):
-            kernel.check_for(np.empty(0, np.int64))
+        kernel.check_for(NO_INTEGERS)
 
-    def start(self, capacity: int) -> Any:
+    def start(self, capacity: int) -> State:
         kernel, capacity = self.kernel, min(capacity, self.n)
-        if isinstance(kernel, MatrixKernel) and not self._is_checked:
+        if kernel.matrix is not None and not self._is_checked:
             kernel.check()  # Unlike greedy's, these picks could be any rows.
             self._is_checked = True
         store = TriangularStore(kernel, capacity, may_stop_early=False)
@@ -156,7 +158,7 @@ class _CallbackState(NamedTuple):
     """The same state, driven from Python so that each pick's row can be called for."""
 
     inner: LogDetState
-    kernel: Any
+    kernel: Kernel
 
     def gain(self, item: int) -> float:
         return self.inner.gain(item)

@@ -29,6 +29,8 @@ class StopReason(StrEnum):
     """No remaining item fits the budget."""
     TOLERANCE = "tolerance"
     """What is left is within the distance or the error that was asked for."""
+    DRAWN = "drawn"
+    """It is a random draw from a DPP, whose size is random too."""
 
 
 @dataclass(frozen=True, eq=False)

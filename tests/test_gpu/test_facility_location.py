@@ -87,7 +87,7 @@ def test_equal_rows_tie_and_then_gain_nothing(cp):
     firsts = np.unique(kinds, return_index=True)[1]
     assert np.array_equal(f.matrix.get(), f.matrix.get()[np.ix_(firsts[kinds], firsts[kinds])])
     assert sorted(sm.maximize(f, None).indices) == sorted(firsts)
-    result = sm.maximize(f, 75)
+    result = sm.maximize(f, 75, exact_size=True)
     assert result.indices[9:].tolist() == np.delete(np.arange(75), firsts).tolist()
     assert not result.gains[9:].any()
 

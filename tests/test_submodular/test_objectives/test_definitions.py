@@ -126,8 +126,8 @@ def test_constant_and_repeated_columns_gain_nothing():
     rng = np.random.default_rng(3)
     a, b, y = rng.normal(size=(3, 50))
     X = np.column_stack([np.full(50, 0.1), a, a, 3 - 2 * a, b, a + b])
-    result = sm.maximize(sm.RegressionR2(X, y), 6)
-    assert len(result) == 6
+    result = sm.maximize(sm.RegressionR2(X, y), 6, exact_size=True)
+    assert len(sm.maximize(sm.RegressionR2(X, y), 6)) == 2
     assert (result.gains[2:] == 0).all()
     assert result.value == pytest.approx(definitions.r_squared(X, y)([1, 4]))
 

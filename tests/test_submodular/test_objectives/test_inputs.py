@@ -60,7 +60,8 @@ def test_the_units_of_the_data_change_no_pick(name, scale):
 
 
 def test_zero_rows_are_chosen_last():
-    assert list(sm.maximize(sm.FacilityLocation([[0, 0], [1, 0], [0, 0], [1, 1]]), 4))[2:] == [0, 2]
+    f = sm.FacilityLocation([[0, 0], [1, 0], [0, 0], [1, 1]])
+    assert list(sm.maximize(f, 4, exact_size=True))[2:] == [0, 2]
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -21,7 +21,7 @@ def facility(S):
 
 
 @pytest.mark.parametrize("name", CASE_NAMES)
-def test_greedy_makes_the_plain_picks(name):
+def test_greedy_makes_the_plain_picks(name, engine):
     f, value = cases()[name]
     picks, gains = plain_greedy(value, np.setdiff1d(range(N), f.reserved), 2)
     result = sm.maximize(f, 2, method="greedy")
@@ -30,14 +30,14 @@ def test_greedy_makes_the_plain_picks(name):
 
 
 @pytest.mark.parametrize("name", ["facility-sparse", "cut-directed", "sum", "information"])
-def test_lazy_greedy_gains_what_plain_greedy_does(name):
+def test_lazy_greedy_gains_what_plain_greedy_does(name, engine):
     f = cases()[name][0]
     plain = sm.maximize(f, 5, method="greedy")
     assert sm.maximize(f, 5, method="lazy").gains == pytest.approx(plain.gains)
 
 
 @pytest.mark.parametrize("method", ["auto", "lazy"])
-def test_a_problem_large_enough_for_threads(method):
+def test_a_problem_large_enough_for_threads(method, engine):
     f = sm.FacilityLocation(np.random.default_rng(0).normal(size=(2200, 10)))
     options = {"given": [5], "groups": np.arange(2200) % 7, "max_per_group": 12}
     result = sm.maximize(f, 80, method=method, **options)
@@ -46,13 +46,13 @@ def test_a_problem_large_enough_for_threads(method):
     assert result.value == pytest.approx(f([5, *result.indices]) - f([5]))
 
 
-def test_many_items_with_cheap_gains():
+def test_many_items_with_cheap_gains(engine):
     f = sm.FeatureBased(np.random.default_rng(6).random((60_000, 8)))
     plain = sm.maximize(f, 30, method="greedy", exclude=range(9000))
     assert sm.maximize(f, 30, exclude=range(9000)).indices.tolist() == plain.indices.tolist()
 
 
-def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
+def test_pruning_long_rows_changes_no_pick(monkeypatch):
     S = np.random.default_rng(5).standard_normal((1100, 16_001), np.float32)
     S[550:] = S[:550]
     f = sm.FacilityLocation(S, "precomputed")
@@ -60,8 +60,7 @@ def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
     monkeypatch.setattr(f, "cheaper_state", lambda *a: offers.append(offer(*a)) or offers[-1])
     result = sm.maximize(f, 400, exclude=[7])
     assert any(offers)
-    for shortcut in "cheaper_state", "gain_bounds":
-        monkeypatch.setattr(f, shortcut, lambda *a: None)
+    monkeypatch.setattr(f, "cheaper_state", lambda *a: None)
     plain = sm.maximize(f, 400, exclude=[7])
     assert result.indices.tolist() == plain.indices.tolist()
     assert result.gains == pytest.approx(plain.gains, rel=1e-12)
@@ -80,7 +79,7 @@ def test_pruning_keeps_every_gain_in_other_dtypes(dtype, monkeypatch):
 
 @pytest.mark.parametrize("copies", [1, 600])
 @pytest.mark.parametrize("limits", [{}, {"groups": np.arange(3000) // 50, "max_per_group": 1}])
-def test_a_heap_of_leaders_and_float32_bounds_change_no_pick(copies, limits):
+def test_a_heap_of_leaders_changes_no_pick(copies, limits):
     P = np.random.default_rng(8).random((3000 // copies, 12), np.float32).repeat(copies, 0) / 9
     f = sm.ProbabilisticSetCover(P, weights=np.geomspace(1e50, 1e51, 12))
     plain = sm.maximize(f, 70, method="greedy", **limits)
@@ -112,17 +111,34 @@ def test_laziness_saves_calls_and_is_refused_where_it_is_not_valid():
 
 
 @pytest.mark.parametrize("method", ["auto", "greedy", "lazy"])
-def test_copies_tie_to_the_lowest_index(method):
+def test_copies_tie_to_the_lowest_index(method, engine):
     f = sm.FacilityLocation(np.tile(np.eye(3), (4, 1)))
-    assert sm.maximize(f, 5, method=method).indices.tolist() == [0, 1, 2, 3, 4]
+    assert sm.maximize(f, 5, method=method, exact_size=True).indices.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_stops_once_every_gain_is_zero_unless_told_to_pad(method):
+    X = np.random.default_rng(0).normal(size=(12, 3))
+    f = sm.FacilityLocation(X, targets=X[[9, 4]])
+    result = sm.maximize(f, 6, method=method, rng=0, refine=True)
+    assert {4, 9} <= {*result}
+    assert (result.value, result.stop_reason) == (pytest.approx(2), "no_gain")
+    assert (sm.maximize(f, 6, method=method, rng=0).gains > 0).all()
+    padded = sm.maximize(f, 6, method=method, rng=0, exact_size=True)
+    assert (len(padded), padded.stop_reason) == (6, "size")
+
+
+def test_a_gain_of_zero_is_kept_only_if_later_gains_need_it():
+    f = sm.SetFunction(lambda A: float({0, 1} <= {*A}), 4, monotone=True)
+    result = sm.maximize(f, 4)
+    assert (result.indices.tolist(), result.stop_reason) == ([0, 1], "no_gain")
 
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("n", "k"), [(0, 0), (0, 3), (1, 1), (1, 4), (5, 0), (5, 5), (5, 9)])
 def test_edge_sizes(method, n, k):
-    result = sm.maximize(
-        facility(np.ones((n, 2))), k, method=method, rng=0, refine=True, certify=True
-    )
+    f = facility(np.eye(n, 5))
+    result = sm.maximize(f, k, method=method, rng=0, refine=True, certify=True)
     assert sorted(result.indices) == list(range(min(n, k)))
     assert result.indices.dtype == np.int64
     assert result.stop_reason == ("size" if k <= n else "exhausted")
@@ -142,7 +158,7 @@ def test_where_greedy_stops(method):
     f = sm.SetFunction(lambda A: np.array([2, 0, -1, -np.inf])[A].sum(), 4, submodular=True)
     for options, size, reason in [
         ({"k": None}, 1, "no_gain"),
-        ({"k": 4}, 2, "no_gain"),
+        ({"k": 4}, 1, "no_gain"),
         ({"k": 3, "exact_size": True}, 3, "size"),
         ({"k": 4, "exact_size": True}, 3, "rank"),
     ]:

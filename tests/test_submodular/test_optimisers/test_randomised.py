@@ -155,11 +155,13 @@ def test_two_rounds_follow_their_definition():
 
 
 @pytest.mark.parametrize("options", SEARCHES)
-def test_a_search_goes_on_to_k_through_gains_of_zero(options):
+def test_an_exact_size_goes_on_to_k_through_gains_of_zero(options):
     for seed in range(20):
         X = np.random.default_rng(seed).random((8, 30))
         X[5:] = 0
-        result = sm.maximize(sm.FeatureBased(X), 7, rng=0, max_evaluations=2000, **options)
+        result = sm.maximize(
+            sm.FeatureBased(X), 7, rng=0, max_evaluations=2000, exact_size=True, **options
+        )
         assert (len(result), result.stop_reason) == (7, "size")
         assert result.value == pytest.approx(np.sqrt(X.sum(axis=0)).sum())
 
@@ -168,7 +170,7 @@ def test_a_better_and_smaller_set_is_filled_up_and_counted():
     f, calls = sm.SetCover([{1, 2, 3, 4}, {1, 2, 5}, {3, 4, 6}, set()]), []
     # Greedy spends the budget on the first set, and then has to leave a topic out.
     counted = sm.SetFunction(lambda A: calls.append(A) or f(A), 4, monotone=True)
-    options = {"costs": [1, 1, 1, 0], "budget": 2, "max_evaluations": 300}
+    options = {"costs": [1, 1, 1, 0], "budget": 2, "max_evaluations": 300, "exact_size": True}
     result = sm.maximize(counted, 3, method="pareto", rng=0, **options)
     assert (sorted(result.indices), result.value) == ([1, 2, 3], 6)
     assert result.evaluations == len(calls) <= 300
