@@ -5,8 +5,8 @@ from scipy import sparse
 import dpp_greedy as dg
 from submodular.core.gpu import rows as gpu_rows
 from submodular.core.gpu.runtime import BFLOAT16, require_gpu_memory, running_on
-from submodular.core.kernels.features import kernel_by_name
-from submodular.core.kernels.gpu import on_gpu
+from submodular.core.kernels.choosing import build_kernel
+from submodular.core.kernels.distances import distance_kernel
 from tests.reference import KERNEL_NAMES, similarity
 
 X = np.random.default_rng(0).normal(size=(70, 37))
@@ -16,8 +16,8 @@ X = np.random.default_rng(0).normal(size=(70, 37))
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int64])
 def test_a_kernel_on_gpu_data_has_the_defined_entries(cp, kernel, dtype):
     data = np.asfortranarray(3 * X * (np.arange(70) != 5)[:, None]).astype(dtype)
-    host, ours = kernel_by_name(data, kernel), kernel_by_name(cp.asarray(data), kernel)
-    K = similarity(data, kernel, getattr(host, "length_scale", None))
+    host, ours = build_kernel(data, kernel), build_kernel(cp.asarray(data), kernel)
+    K = similarity(data, kernel, host.settings["length_scale"])
     np.testing.assert_allclose(ours.block(), K, atol=1e-11)
     np.testing.assert_allclose(ours @ X[:, :3], K @ X[:, :3], atol=1e-9)
 
@@ -25,12 +25,50 @@ def test_a_kernel_on_gpu_data_has_the_defined_entries(cp, kernel, dtype):
 def test_qualities_and_a_ridge_follow_a_kernel_to_the_gpu(cp):
     quality = np.linspace(0, 2, 70)
     for host, ours in (
-        (kernel := dg.RBFKernel(X, 4.0, quality=quality, ridge=0.5), on_gpu(kernel)),
+        (kernel := dg.RBFKernel(X, 4.0, quality=quality, ridge=0.5), kernel.on_device("cuda")),
         (kernel, dg.RBFKernel(cp.asarray(X), 4.0, quality=cp.asarray(quality), ridge=0.5)),
-        (kernel := dg.MatrixKernel(X @ X.T, quality=quality, ridge=0.5), on_gpu(kernel)),
+        (kernel := dg.MatrixKernel(X @ X.T, quality=quality, ridge=0.5), kernel.on_device("cuda")),
     ):
         np.testing.assert_allclose(ours.block(), host.block(), atol=1e-11)
         np.testing.assert_allclose(ours @ X, host.block() @ X, atol=1e-9)
+
+
+PLACES, BITS = np.c_[20 * X[:, 0], 70 * X[:, 1]], X > 0.5
+DISTANCES = np.abs(X[:, :1] - X[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X[:, :4] * [1, 10, 100, 1e3], {}),
+        (PLACES, {"metric": "haversine"}),
+        (DISTANCES, {"metric": "precomputed"}),
+        (BITS, {"kernel": "tanimoto"}),
+        (np.packbits(BITS, axis=1), {"kernel": "tanimoto"}),
+        (abs(X).round(), {"kernel": "tanimoto"}),
+    ],
+)
+def test_the_gpu_chooses_and_computes_the_kernel_that_the_host_does(cp, data, options):
+    host = build_kernel(data, k=5, **options)
+    for ours in build_kernel(cp.asarray(data), k=5, **options), host.on_device("cuda"):
+        assert ours.is_cuda
+        np.testing.assert_allclose(ours.block(), host.block(), atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("metric", "data"), [("cosine", X), ("haversine", PLACES), ("precomputed", DISTANCES)]
+)
+def test_distances_on_the_gpu_are_those_on_the_host(cp, metric, data):
+    ours, host = distance_kernel(cp.asarray(data), metric), distance_kernel(data, metric)
+    np.testing.assert_allclose(ours.block(), host.block(), atol=1e-11)
+
+
+def test_rows_that_stream_are_prepared_block_by_block(card):
+    host = dg.RBFKernel(np.tile(PLACES, (9, 1)), 900.0, metric="haversine")
+    card.free_bytes = 16_000
+    ours = host.on_device("cuda")
+    assert ours.data.held is None
+    np.testing.assert_allclose(ours.block([3, 600], range(50)), host.block([3, 600], range(50)))
 
 
 def test_every_half_and_bfloat_widens_exactly(cp):
@@ -69,7 +107,7 @@ def test_bad_data_is_named(cp, data, error, message):
 def test_kernels_without_a_gpu_path_are_refused(cp):
     for kernel in dg.LinearKernel(sparse.csr_array(X)), dg.CallableKernel([1], lambda i: [1]):
         with pytest.raises(RuntimeError, match="has no GPU path; pass device='cpu'"):
-            on_gpu(kernel)
+            kernel.on_device("cuda")
 
 
 def test_the_launcher_refuses_what_the_routine_would_misread(cp):

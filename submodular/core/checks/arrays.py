@@ -1,22 +1,18 @@
 """Take the caller's arrays in, without changing them and without needless copies."""
 
 import sys
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import jit_in_place
-from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
 
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
 NO_FLOATS: NDArray[np.float64] = np.empty(0)
 NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
 
-_LEAST_TURNED, _STRIP = 2**15, 64
 # DLPack's codes for CUDA's own and for managed memory.
 _DLPACK_CUDA = 2, 13
 
@@ -164,37 +160,12 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
-    """Copy into C order. Data frames come column by column, which NumPy is slow to turn."""
-    if array.size < _LEAST_TURNED:
-        return array.copy(order="C")
+    """Copy into C order, on several threads. Data frames come column by column."""
     shape = " × ".join(f"{side:,}" for side in array.shape)
     require_memory(array.nbytes, f"a copy of {shape} in C order", "store the data that way")
-    if not (array.ndim == 2 and array.flags.fnc and array.flags.aligned):
-        return array.copy(order="C")
-    copy, bits = np.empty(array.shape, array.dtype), f"u{array.itemsize}"
-    turn = partial(_transpose, read_only(array.T.view(bits)), copy.view(bits))
-    either(
-        lambda: map_ranges(turn, max(array.shape), 16 * array.size),
-        lambda: np.copyto(copy, array),
-        array.size / 3e8,
-    )
+    copy = np.empty(array.shape, array.dtype)
+    map_ranges(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), 16 * array.size)
     return copy
-
-
-@jit_in_place
-def _transpose(source: Any, target: Any, start: int, stop: int) -> None:
-    """Fill a range of the target's longer side, in strips that stay in the cache."""
-    rows, columns = target.shape
-    for first in range(start, stop, _STRIP):
-        strip = range(np.uint64(first), np.uint64(min(first + _STRIP, stop)))
-        if rows >= columns:
-            for column in range(columns):
-                for row in strip:
-                    target[row, column] = source[column, row]
-        else:
-            for row in range(rows):
-                for column in strip:
-                    target[row, column] = source[column, row]
 
 
 def _to_numpy(data: Any, name: str) -> NDArray[Any]:

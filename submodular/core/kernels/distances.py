@@ -60,7 +60,7 @@ class Square(NamedTuple):
     factor: float = 1.0
 
     def of_square(self, square):  # type: ignore[no-untyped-def]
-        return square
+        return self.factor * square
 
 
 class _SquaredDistance(Radial):

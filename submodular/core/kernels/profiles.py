@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 class Profile(Protocol):
-    """A `NamedTuple` under `compiled_methods`, whose function falls from 1 at distance 0."""
+    """A `NamedTuple` under `compiled_methods`, whose function falls from 1 at distance 0.
+
+    Numba needs it to have at least one field.
+    """
 
     def of_square(self, square: T) -> T:
         """Return the similarity at a squared distance, which is in length scales.

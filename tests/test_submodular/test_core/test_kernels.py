@@ -1,9 +1,12 @@
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from submodular.core.kernels import (
     CallableKernel,
@@ -12,7 +15,8 @@ from submodular.core.kernels import (
     MatrixKernel,
     RBFKernel,
 )
-from submodular.core.kernels.features import kernel_by_name
+from submodular.core.kernels.blocks import widened
+from submodular.core.kernels.choosing import build_kernel
 from tests.reference import KERNEL_NAMES, similarity
 
 
@@ -23,12 +27,11 @@ def scale_for(name):
 @pytest.mark.parametrize("name", KERNEL_NAMES)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (301, 17), (13, 1100)])
-def test_blocks_and_products_match_the_definition(name, form, shape):
+def test_blocks_and_products_match_the_definition(engine, name, form, shape):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape) * (rng.random(shape) < 0.6) / shape[1] ** 0.25
     quality = rng.random(len(X))
-    kernel = kernel_by_name(form(X), name, scale_for(name), quality)
-    kernel.ridge = 0.5
+    kernel = build_kernel(form(X), name, length_scale=scale_for(name)).reweighted(quality, 0.5)
     L = (similarity(X, name, 3.0) + 0.5 * np.eye(len(X))) * np.outer(quality, quality)
     rows, columns = rng.integers(len(X), size=5), rng.integers(len(X), size=9)
     vectors = rng.normal(size=(len(X), 3))
@@ -40,7 +43,7 @@ def test_blocks_and_products_match_the_definition(name, form, shape):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i1", "u1", "u2", "i8", "?"])
-def test_every_dtype_is_read_as_its_values(dtype):
+def test_every_dtype_is_read_as_its_values(engine, dtype):
     X = np.random.default_rng(1).uniform(-100, 100, (9, 4001))
     X = (X > 0 if dtype == "?" else X + 100 if dtype[0] == "u" else X).astype(dtype)
     np.testing.assert_allclose(CosineKernel(X).block(), similarity(X), atol=1e-14)
@@ -55,7 +58,7 @@ def test_every_dtype_is_read_as_its_values(dtype):
         lambda K, **options: CallableKernel(K.diagonal, K.__getitem__, **options),
     ],
 )
-def test_supplied_entries_take_qualities_and_a_ridge(build):
+def test_supplied_entries_take_qualities_and_a_ridge(engine, build):
     K = np.array([[2.0, 1, 0], [1, 3, -1], [0, -1, 4]])
     kernel = build(K, quality=[1, 2, 3], ridge=1)
     L = (K + np.eye(3)) * np.outer([1, 2, 3], [1, 2, 3])
@@ -83,7 +86,7 @@ def test_the_default_length_scale_ignores_equal_rows():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_cosines_survive_rows_of_any_length(form):
+def test_cosines_survive_rows_of_any_length(engine, form):
     X = np.random.default_rng(3).normal(size=(4, 3))
     lengths = np.array([[1e-300], [1], [1e300], [0]])
     expected = similarity(X * (lengths > 0))
@@ -102,7 +105,7 @@ def test_a_block_refuses_indices_out_of_range():
 
 
 @pytest.mark.parametrize("error", [0, 1e-12, 0.01])
-def test_one_entry_of_a_large_sparse_matrix_can_make_it_asymmetric(error):
+def test_one_entry_of_a_large_sparse_matrix_can_make_it_asymmetric(engine, error):
     n = 100_000
     K = sparse.diags_array(
         [-np.ones(n - 1), np.full(n, 3.0), -np.ones(n - 1)], offsets=[-1, 0, 1]
@@ -118,3 +121,46 @@ def test_one_entry_of_a_large_sparse_matrix_can_make_it_asymmetric(error):
 def test_a_sparse_matrix_whose_triangles_hold_the_same_values_elsewhere_is_asymmetric():
     with pytest.raises(ValueError, match="not symmetric"):
         MatrixKernel(sparse.csr_array([[9.0, 1, 2], [2, 9, 0], [1, 0, 9]]))
+
+
+@pytest.mark.parametrize("d", [2, 20])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_distances_keep_their_digits_far_from_the_origin(engine, d, form):
+    X = np.random.default_rng(4).normal(size=(60, d)) + np.repeat([1e4, -1e4, 0], 20)[:, None]
+    X = X.astype(np.float32)
+    expected = np.exp(-0.5 * squareform(pdist(X.astype(float), "sqeuclidean")) / d)
+    np.testing.assert_allclose(RBFKernel(form(X), d**0.5).block(), expected, atol=1e-14)
+
+
+@np.errstate(invalid="ignore")  # Some of the NaNs signal.
+def test_every_half_widens_exactly():
+    halves = np.sort(np.arange(2**16, dtype=np.uint16).view(np.float16))
+    for values in halves, halves[np.isfinite(halves)]:
+        np.testing.assert_array_equal(widened(values[:, None])[:, 0], values.astype(float))
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(0.5, "not symmetric: row 2, column 5"), (np.nan, "NaN .* row"), (2, "not symmetric")],
+)
+def test_a_check_names_the_bad_entry_of_the_rows_it_is_given(engine, by_row, value, message):
+    K = np.eye(7)
+    K[2, 5] = value
+    kernel = CallableKernel(np.ones(7), K.__getitem__) if by_row else MatrixKernel(K)
+    kernel.check(np.array([0, 6]))
+    with pytest.raises(ValueError, match=message):
+        kernel.check(np.array([5, 2]))
+
+
+def test_building_and_reading_a_dense_kernel_imports_no_compiler():
+    script = """
+import sys, numpy as np
+from submodular.core.kernels.choosing import KERNEL_NAMES, build_kernel
+for name in KERNEL_NAMES:
+    kernel = build_kernel(np.asfortranarray(np.eye(200) + 1), name, k=3)
+    kernel.block([0, 1]), kernel @ np.ones(200), kernel.check()
+assert not {"numba", "scipy"} & set(sys.modules)
+"""
+    environment = os.environ | {"DPP_GREEDY_ENGINE": "array"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
