@@ -1,7 +1,9 @@
 """`attack`: the search for a bounded change that hides an image's objects from a detector."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +21,7 @@ from garsdc.detections import (
 )
 from garsdc.fitness import Fitness, Regions, margin_fitness, score_fitness
 from garsdc.pixels import PixelBounds, Signs, as_image
-from garsdc.searches.base import Problem, Trial, random_signs
+from garsdc.searches.base import Evolution, Scene, Trial, random_signs
 from garsdc.searches.genetic import genetic_search
 from garsdc.searches.square import square_search
 from garsdc.searches.textured import textured_search
@@ -69,27 +71,51 @@ class AttackResult:
     found: NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options that `attack` and `evaluate` share, checked."""
+class AttackOptions(NamedTuple):
+    """The options that `attack` and `evaluate` share."""
 
     epsilon: float
     max_queries: int
     score_threshold: float
     method: str
     fitness: Fitness | None
+    evolution: Evolution
 
-    def __post_init__(self) -> None:
-        for name in "epsilon", "score_threshold":
-            object.__setattr__(
-                self, name, as_number(getattr(self, name), name, minimum=0, maximum=1)
-            )
-        object.__setattr__(
-            self, "max_queries", as_count(self.max_queries, "max_queries", minimum=1)
+
+def checked_options(
+    epsilon: float,
+    max_queries: int,
+    score_threshold: float,
+    method: str,
+    fitness: Fitness | None,
+    *evolution: float | None,
+) -> AttackOptions:
+    """Check the shared options. `evolution` holds that class's fields, or None for a default."""
+    method, parameters = as_choice(method, "method", METHODS), {}
+    for name, value in zip(Evolution._fields, evolution, strict=True):
+        if value is None:
+            continue
+        if method != "garsdc":
+            raise ValueError(f"{name} applies to method='garsdc', not to {method!r}")
+        check = (
+            partial(as_number, minimum=0, maximum=1)
+            if name.endswith("rate")
+            else partial(as_count, minimum=1)
         )
-        as_choice(self.method, "method", METHODS)
-        if self.fitness is not None:
-            check_callable(self.fitness, "fitness")
+        parameters[name] = check(value, name)
+    chosen = Evolution(**parameters)
+    if math.isqrt(chosen.cells) ** 2 != chosen.cells:
+        raise ValueError(f"cells must be a square number, such as 4 or 9; got {chosen.cells}")
+    if fitness is not None:
+        check_callable(fitness, "fitness")
+    return AttackOptions(
+        as_number(epsilon, "epsilon", minimum=0, maximum=1),
+        as_count(max_queries, "max_queries", minimum=1),
+        as_number(score_threshold, "score_threshold", minimum=0, maximum=1),
+        method,
+        fitness,
+        chosen,
+    )
 
 
 def attack(
@@ -104,10 +130,14 @@ def attack(
     method: str = "auto",
     init: Any = None,
     fitness: Fitness | None = None,
+    crossover_rate: float | None = None,
+    mutation_rate: float | None = None,
+    cells: int | None = None,
+    generations: int | None = None,
     rng: Any = None,
     progress: bool | None = None,
 ) -> AttackResult:
-    """Search for a change of at most `epsilon` that hides the true objects from a detector.
+    """Queries for a change of at most `epsilon` that hides the true objects from a detector.
 
     An object is detected by a box with its label, a score of `score_threshold` or more and an
     intersection over union of 0.5 or more. The search sees only the detector's outputs and has
@@ -135,6 +165,13 @@ def attack(
     fitness : callable, optional
         `fitness(matching, regions)` is maximised. The default is `score_fitness` for "garsdc"
         and `margin_fitness` otherwise.
+    crossover_rate, mutation_rate : float, default 0.8 and 0.3
+        For "garsdc": the chance that the loser copies an entry from the winner, and that it then
+        negates it.
+    cells : int, default 4
+        For "garsdc": into how many parts, a square number, each random square is cut.
+    generations : int, default 3
+        For "garsdc": of each round. The last evolves the merged cells, and the others each alone.
     rng : seed or numpy.random.Generator, optional
     progress : bool, optional
         By default a bar appears on a terminal after two seconds.
@@ -149,8 +186,9 @@ def attack(
     (True, True)
     """
     check_callable(detector, "detector")
-    settings = Settings(epsilon, max_queries, score_threshold, method, fitness)
-    run = Run(image, boxes, labels, settings, init, rng)
+    evolution = crossover_rate, mutation_rate, cells, generations
+    settings = checked_options(epsilon, max_queries, score_threshold, method, fitness, *evolution)
+    run = ImageAttack(image, boxes, labels, settings, init, rng)
     with Progress(settings.max_queries, progress, unit="query") as bar:
         while not run.finished:
             run.record(as_detections(detector(run.next_image())))
@@ -158,7 +196,7 @@ def attack(
     return run.result()
 
 
-class Run:
+class ImageAttack:
     """One image's attack, advanced a query at a time so that several can share a batch."""
 
     _last: Trial
@@ -167,7 +205,13 @@ class Run:
     _signs: Signs
 
     def __init__(
-        self, image: Any, boxes: Any, labels: Any, settings: Settings, init: Any, rng: Any
+        self,
+        image: ArrayLike,
+        boxes: ArrayLike,
+        labels: ArrayLike,
+        settings: AttackOptions,
+        init: Any,
+        rng: Any,
     ) -> None:
         self._clean = as_image(image)
         height, width = self._clean.shape[:2]
@@ -182,7 +226,9 @@ class Run:
         self._fitness = default_fitness if settings.fitness is None else settings.fitness
         rng = as_generator(rng)
         priors = _as_priors(init, self._clean.shape, rng)
-        self._search = search(Problem(height, width, self.truth, priors, self._score, rng))
+        self._search = search(
+            Scene(height, width, self.truth, priors, self._score, rng, settings.evolution)
+        )
         self._history: list[float] = []
         self._found: list[int] = []
 
@@ -235,7 +281,9 @@ def check_callable(value: object, name: str) -> None:
         raise TypeError(f"{name} must be callable, got {type(value).__name__}")
 
 
-def _as_truth(boxes: Any, labels: Any, score_threshold: float, height: int, width: int) -> Truth:
+def _as_truth(
+    boxes: ArrayLike, labels: ArrayLike, score_threshold: float, height: int, width: int
+) -> Truth:
     boxes = as_boxes(boxes, "boxes")
     # Such a box is never detected, which would pass for a success.
     unseen = ((boxes[:, :2] > (width, height)) | (boxes[:, 2:] < 0)).any(axis=1)

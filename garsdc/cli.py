@@ -12,6 +12,7 @@ from garsdc.coco import CocoDataset
 from garsdc.evaluation import evaluate
 from garsdc.priors import BackbonePrior
 from garsdc.report import Report
+from garsdc.searches.base import Evolution
 
 _INTERRUPTED = 130
 
@@ -52,6 +53,7 @@ def _evaluate(options: argparse.Namespace) -> Report:
         score_threshold=options.score_threshold,
         method=options.method,
         priors=[BackbonePrior(name, **placement) for name in options.surrogate],
+        **{name: getattr(options, name) for name in Evolution._fields},
         batch_size=options.batch_size,
         rng=options.seed,
         progress=options.progress,
@@ -84,6 +86,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--seed", type=int, default=0, help="(0)")
     add("--progress", action=argparse.BooleanOptionalAction, help="(shown on a terminal)")
+
+    add = command.add_argument_group("the paper's parameters, for --method garsdc").add_argument
+    for name, default in Evolution._field_defaults.items():
+        add(f"--{name.replace('_', '-')}", type=type(default), help=f"({default})")
 
     add = command.add_argument_group("the model").add_argument
     add("--size", type=int, help="resize the shorter side to this (the model's own)")

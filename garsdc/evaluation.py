@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from garsdc.attacks import AttackResult, Run, Settings, check_callable
+from garsdc.attacks import AttackResult, ImageAttack, check_callable, checked_options
 from garsdc.coco import CocoDataset, Sample, read_image
 from garsdc.detections import Detections, Detector, Image, as_detections
 from garsdc.fitness import Fitness
@@ -36,6 +36,10 @@ def evaluate(
     method: str = "auto",
     priors: Sequence[Prior] = (),
     fitness: Fitness | None = None,
+    crossover_rate: float | None = None,
+    mutation_rate: float | None = None,
+    cells: int | None = None,
+    generations: int | None = None,
     batch_size: int = 1,
     rng: int = 0,
     progress: bool | None = None,
@@ -56,6 +60,8 @@ def evaluate(
         finishes, and calling again with the same folder and settings resumes.
     epsilon, max_queries, score_threshold, method, fitness, progress
         As in `attack`; the budget is for each image.
+    crossover_rate, mutation_rate, cells, generations
+        As in `attack`, for method="garsdc".
     priors : sequence of callables
         Each `prior(image, boxes, epsilon=..., rng=...)` returns a starting perturbation.
     batch_size : int
@@ -74,7 +80,8 @@ def evaluate(
         raise TypeError(
             f"dataset must be a CocoDataset(images, annotations), got {type(dataset).__name__}"
         )
-    settings = Settings(epsilon, max_queries, score_threshold, method, fitness)
+    evolution = crossover_rate, mutation_rate, cells, generations
+    settings = checked_options(epsilon, max_queries, score_threshold, method, fitness, *evolution)
     if not spans_a_level(settings.epsilon):
         raise ValueError(f"epsilon must be at least 1/255 to change an 8-bit image, got {epsilon}")
     seed = as_count(rng, "rng")
@@ -86,15 +93,17 @@ def evaluate(
     folder, records = None, {}
     if output is not None:
         described = {"fitness": fitness and _name(fitness), "priors": [*map(_name, priors)]}
-        folder = ReportFolder(Path(output), vars(settings) | described | {"rng": seed})
+        stored = settings._asdict() | described | {"rng": seed}
+        stored |= stored.pop("evolution")._asdict()
+        folder = ReportFolder(Path(output), stored)
         records = _finished(folder, dataset, named)
     waiting = [sample for sample in dataset.samples if sample.id not in records]
 
-    def start(sample: Sample) -> Run:
+    def start(sample: Sample) -> ImageAttack:
         image, boxes = sample.read(), sample.boxes
         rng = np.random.default_rng([seed, *hashlib.sha256(str(sample.id).encode()).digest()])
         init = [p(image, boxes, epsilon=settings.epsilon, rng=rng) for p in priors if len(boxes)]
-        return Run(image, boxes, sample.names, settings, init, rng)
+        return ImageAttack(image, boxes, sample.names, settings, init, rng)
 
     budget = settings.max_queries
     with Progress(len(dataset.samples) * budget, progress, unit="query") as bar:
@@ -156,13 +165,13 @@ class _NamingDetector:
 def _attack_all(
     detector: _NamingDetector,
     samples: list[Sample],
-    start: Callable[[Sample], Run],
+    start: Callable[[Sample], ImageAttack],
     show: Callable[[int], None],
 ) -> Iterator[tuple[Sample, AttackResult]]:
     """Keep a batch of searches going, and yield each as it ends."""
     # Neighbours of one size can share a forward pass.
     waiting = deque(sorted(samples, key=lambda sample: sample.size))
-    active: list[tuple[Sample, Run]] = []
+    active: list[tuple[Sample, ImageAttack]] = []
     while waiting or active:
         while waiting and len(active) < detector.batch_size:
             sample = waiting.popleft()

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from garsdc.coco import Sample
 from garsdc.detections import Detections, as_detections
+from submodular.core.replacing import replacing
 
+_VERSION = 1
 _OWN_NAMES = "records", "attacked", "pictures", "summary.json", "recall.csv", "recall.png"
 
 
@@ -46,7 +48,7 @@ class ReportFolder:
         elif taken := [name for name in _OWN_NAMES if (path / name).exists()]:
             raise FileExistsError(f"{path} is not a report, but holds {taken[0]}; choose another")
         path.mkdir(parents=True, exist_ok=True)
-        write_json(file, settings)
+        write_json(file, {"version": _VERSION, **settings})
         for name in "records", "attacked", "pictures":
             (path / name).mkdir(exist_ok=True)
 
@@ -96,6 +98,13 @@ class ReportFolder:
             earlier = dict(json.loads(file.read_bytes()))
         except (ValueError, TypeError):
             earlier = {}
+        if "version" not in earlier:  # The first folders had none, and fixed these parameters.
+            earlier |= {"crossover_rate": 0.8, "mutation_rate": 0.3, "cells": 4, "generations": 3}
+        elif (version := earlier.pop("version")) != _VERSION and (self.path / "records").is_dir():
+            raise ValueError(
+                f"{self.path} has format version {version!r}, and this release reads version "
+                f"{_VERSION}; upgrade dpp-greedy, or choose another folder"
+            )
         if earlier.keys() != self._settings.keys():
             raise FileExistsError(f"{file} does not belong to a report; choose another folder")
         changed = [name for name, value in self._settings.items() if earlier[name] != value]
@@ -109,6 +118,5 @@ class ReportFolder:
 
 def write_json(file: Path, content: Any, indent: int | None = 2) -> None:
     """Write a file whole or not at all."""
-    partial = file.with_suffix(".partial")
-    partial.write_text(json.dumps(content, indent=indent) + "\n", encoding="utf-8")
-    partial.replace(file)
+    with replacing(file) as draft:
+        draft.write(json.dumps(content, indent=indent).encode() + b"\n")

@@ -14,6 +14,12 @@ from garsdc.coco import Sample
 from garsdc.detections import Detections
 from garsdc.pictures import save_recall_curve
 from garsdc.records import Record, write_json
+from submodular.core.replacing import replacing
+
+_CAVEAT = (
+    "Each search ends once no object passes the score threshold. mAP counts lower scores too, "
+    "so the attacked mAP understates the damage."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Report:
                 "{:8}{:>8}{:>9}{:>9}  {} of {}".format(name, *cells, one.found, self.objects)
             )
         lines.append(f"images: {len(self.records)}, queries: {self.queries}")
+        lines.append(_CAVEAT)
         if self.objects and not self.clean.found:
             lines.append(
                 "No object was found in the clean images: check the labels and box format."
@@ -108,10 +115,12 @@ def write_report(report: Report, folder: Path) -> None:
         "queries": report.queries,
         "clean": asdict(report.clean),
         "attacked": asdict(report.attacked),
+        "note": _CAVEAT,
     }
     write_json(folder / "summary.json", summary)
     rows = (f"{queries},{recall:.6g}\n" for queries, recall in enumerate(report.recall_curve))
-    (folder / "recall.csv").write_text("queries,recall\n" + "".join(rows), encoding="utf-8")
+    with replacing(folder / "recall.csv") as draft:
+        draft.write(("queries,recall\n" + "".join(rows)).encode())
     save_recall_curve(report.recall_curve, folder / "recall.png")
 
 

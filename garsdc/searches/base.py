@@ -11,7 +11,16 @@ from garsdc.fitness import Fitness
 from garsdc.pixels import Signs
 
 
-class Problem(NamedTuple):
+class Evolution(NamedTuple):
+    """The parameters of the paper's search, which `attack` describes."""
+
+    crossover_rate: float = 0.8
+    mutation_rate: float = 0.3
+    cells: int = 4
+    generations: int = 3
+
+
+class Scene(NamedTuple):
     """One image's task."""
 
     height: int
@@ -20,6 +29,7 @@ class Problem(NamedTuple):
     priors: list[Signs]
     fitness: Fitness
     rng: np.random.Generator
+    evolution: Evolution
 
 
 class Trial(NamedTuple):
@@ -30,7 +40,7 @@ class Trial(NamedTuple):
     fitness: float
 
 
-Search = Generator[Signs, Trial, None]
+Queries = Generator[Signs, Trial, None]
 """Yields each candidate to be queried, and is sent the outcome."""
 
 
@@ -64,11 +74,11 @@ def fittest(*trials: Trial) -> Trial:
     return max(trials, key=lambda trial: trial.fitness)
 
 
-def random_square(problem: Problem, side: int) -> Patch:
+def random_square(scene: Scene, side: int) -> Patch:
     """Draw a square uniformly, cut down where the image is too small for it."""
-    height, width = min(side, problem.height), min(side, problem.width)
-    top = int(problem.rng.integers(problem.height - height + 1))
-    left = int(problem.rng.integers(problem.width - width + 1))
+    height, width = min(side, scene.height), min(side, scene.width)
+    top = int(scene.rng.integers(scene.height - height + 1))
+    left = int(scene.rng.integers(scene.width - width + 1))
     return Patch(left, top, left + width, top + height)
 
 

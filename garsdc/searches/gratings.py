@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from garsdc.pixels import Signs
-from garsdc.searches.base import Problem, random_signs
+from garsdc.searches.base import Scene, random_signs
 
 # Detectors resize their input, so periods are fractions of the image's longer side.
 _PERIODS = 1 / 160, 1 / 10
@@ -39,9 +39,9 @@ class Grating(NamedTuple):
         return (_phases(down)[:, None] + row < _CYCLE // 2).reshape(height, width, 3)
 
 
-def random_grating(problem: Problem) -> Grating:
+def random_grating(scene: Scene) -> Grating:
     """Draw any angle and colour, and a period that is uniform on a log scale."""
-    rng, side = problem.rng, max(problem.height, problem.width)
+    rng, side = scene.rng, max(scene.height, scene.width)
     shortest, longest = (math.log(max(_SHORTEST_PERIOD, side * share)) for share in _PERIODS)
     period = math.exp(rng.uniform(shortest, longest))
     return Grating(period, math.pi * rng.random(), random_signs(rng, 3))

@@ -7,8 +7,8 @@ from itertools import count
 import numpy as np
 
 from garsdc.searches.base import (
-    Problem,
-    Search,
+    Queries,
+    Scene,
     along_a_row,
     fittest,
     random_signs,
@@ -20,15 +20,15 @@ _FIRST_SHARE = 0.1
 _HALVE_AREA_AT = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
 
 
-def square_search(problem: Problem) -> Search:
+def square_search(scene: Scene) -> Queries:
     """Start from the best prior, or from vertical stripes, and paint one square a query."""
-    stripes = np.tile(random_signs(problem.rng, problem.width, 3), (problem.height, 1, 1))
-    best = fittest(*(yield from try_each(problem.priors or [stripes])))
+    stripes = np.tile(random_signs(scene.rng, scene.width, 3), (scene.height, 1, 1))
+    best = fittest(*(yield from try_each(scene.priors or [stripes])))
     for step in count():
         share = _FIRST_SHARE / 2 ** bisect_right(_HALVE_AREA_AT, step)
-        side = max(1, round(math.sqrt(share * problem.height * problem.width)))
-        square = random_square(problem, side)
-        row = along_a_row(random_signs(problem.rng, 3), square)
+        side = max(1, round(math.sqrt(share * scene.height * scene.width)))
+        square = random_square(scene, side)
+        row = along_a_row(random_signs(scene.rng, 3), square)
         signs = best.signs.copy()
         # Painting a square in the colour that it has would waste the query.
         signs[square.pixels] = ~row if (signs[square.pixels] == row).all() else row

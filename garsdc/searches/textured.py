@@ -17,8 +17,8 @@ from garsdc.fitness import firmness
 from garsdc.pixels import Signs
 from garsdc.searches.base import (
     Patch,
-    Problem,
-    Search,
+    Queries,
+    Scene,
     Trial,
     along_a_row,
     fittest,
@@ -56,12 +56,12 @@ class _Move(NamedTuple):
     grating: Grating | None = None
 
 
-def textured_search(problem: Problem) -> Search:
+def textured_search(scene: Scene) -> Queries:
     """Open with whole-image textures, then repaint parts of the objects that remain."""
-    targets = [_Target(index, box) for index, box in enumerate(problem.truth.boxes.tolist())]
-    best = yield from _opening(problem, targets)
+    targets = [_Target(index, box) for index, box in enumerate(scene.truth.boxes.tolist())]
+    best = yield from _opening(scene, targets)
     while True:
-        moves = _propose(problem, targets, best)
+        moves = _propose(scene, targets, best)
         trial = yield _painted(best.signs, moves)
         gains = firmness(best.matching) - firmness(trial.matching)
         helpful = [move for move in moves if gains[move.target.index] > 0]
@@ -75,12 +75,12 @@ def textured_search(problem: Problem) -> Search:
         best = fittest(trial, best)
 
 
-def _opening(problem: Problem, targets: list[_Target]) -> Generator[Signs, Trial, Trial]:
+def _opening(scene: Scene, targets: list[_Target]) -> Generator[Signs, Trial, Trial]:
     """Try the priors and some gratings, then give each object the one that hurt it most."""
-    trials = yield from try_each(problem.priors)
-    gratings = [random_grating(problem) for _ in range(_OPENING_GRATINGS)]
+    trials = yield from try_each(scene.priors)
+    gratings = [random_grating(scene) for _ in range(_OPENING_GRATINGS)]
     for grating in gratings:
-        trials.append((yield grating.draw(problem.height, problem.width, problem.rng)))
+        trials.append((yield grating.draw(scene.height, scene.width, scene.rng)))
     best = fittest(*trials)
     held, held_by_best = (
         np.array([firmness(one.matching) for one in trials]),
@@ -90,76 +90,72 @@ def _opening(problem: Problem, targets: list[_Target]) -> Generator[Signs, Trial
     # Large objects first, so that they do not paint over small ones.
     for target in sorted(targets, key=lambda one: -math.prod(_sides(one.box))):
         by_trial = held[:, target.index]
-        weakest = np.argsort(by_trial[len(problem.priors) :], kind="stable")[:2]
+        weakest = np.argsort(by_trial[len(scene.priors) :], kind="stable")[:2]
         target.favourites.extend(gratings[i] for i in weakest)
         if by_trial.any():
             improves = by_trial.min() < held_by_best[target.index]
             source = trials[by_trial.argmin()] if improves else best
-            patch = _patch(problem, target.box, (0.5, 0.5), _LARGEST_PATCH * _sides(target.box))
+            patch = _patch(scene, target.box, (0.5, 0.5), _LARGEST_PATCH * _sides(target.box))
             mosaic.append(_Move(target, patch, source.signs[patch.pixels]))
     signs = _painted(best.signs, mosaic)
     return best if np.array_equal(signs, best.signs) else fittest(best, (yield signs))
 
 
-def _propose(problem: Problem, targets: list[_Target], best: Trial) -> list[_Move]:
+def _propose(scene: Scene, targets: list[_Target], best: Trial) -> list[_Move]:
     """Draw a move for each of some detected objects, none touching an earlier one's object."""
     detected = np.flatnonzero(best.matching.overlaps.any(axis=0))
     moves: list[_Move] = []
-    for index in problem.rng.permutation(detected)[:_OBJECTS_PER_QUERY]:
+    for index in scene.rng.permutation(detected)[:_OBJECTS_PER_QUERY]:
         target = targets[index]
-        patch = _random_patch(problem, target)
+        patch = _random_patch(scene, target)
         if not any(_touches(patch, move.target.box) for move in moves):
             target.tries += 1
-            moves.append(_random_move(problem, target, patch))
+            moves.append(_random_move(scene, target, patch))
     return moves
 
 
-def _random_patch(problem: Problem, target: _Target) -> Patch:
-    rng = problem.rng
+def _random_patch(scene: Scene, target: _Target) -> Patch:
+    rng = scene.rng
     smallest = _SMALLEST_PATCH / (1 + target.tries / _TRIES_TO_HALVE)
     size = smallest * (_LARGEST_PATCH / smallest) ** rng.random()
     # Halfway between the object's shape and a square.
     sides = _sides(target.box)
-    return _patch(
-        problem, target.box, rng.random(2), size * np.sqrt(sides * math.sqrt(sides.prod()))
-    )
+    return _patch(scene, target.box, rng.random(2), size * np.sqrt(sides * math.sqrt(sides.prod())))
 
 
-def _random_move(problem: Problem, target: _Target, patch: Patch) -> _Move:
-    rng = problem.rng
-    if problem.priors and rng.random() < _PRIOR_CHANCE:
-        return _Move(target, patch, _piece_of_a_prior(problem, patch))
+def _random_move(scene: Scene, target: _Target, patch: Patch) -> _Move:
+    rng = scene.rng
+    if scene.priors and rng.random() < _PRIOR_CHANCE:
+        return _Move(target, patch, _piece_of_a_prior(scene, patch))
     if rng.random() < _SOLID_CHANCE:
         return _Move(target, patch, along_a_row(random_signs(rng, 3), patch))
     if rng.random() < _FAVOURITE_CHANCE:
         grating = target.favourites[rng.integers(len(target.favourites))].varied(rng)
     else:
-        grating = random_grating(problem)
+        grating = random_grating(scene)
     return _Move(target, patch, grating.draw(*patch.shape, rng), grating)
 
 
-def _piece_of_a_prior(problem: Problem, patch: Patch) -> Signs:
+def _piece_of_a_prior(scene: Scene, patch: Patch) -> Signs:
     """Cut it from near the patch: from the very place, it might be what is there already."""
-    rng, (height, width) = problem.rng, patch.shape
-    down, across = rng.normal(0, 1 + _PRIOR_SHIFT * max(problem.height, problem.width), 2)
-    top = _clip(patch.top + down, problem.height - height)
-    left = _clip(patch.left + across, problem.width - width)
-    return problem.priors[rng.integers(len(problem.priors))][
-        top : top + height, left : left + width
-    ]
+    rng, (height, width) = scene.rng, patch.shape
+    down, across = rng.normal(0, 1 + _PRIOR_SHIFT * max(scene.height, scene.width), 2)
+    top = _clip(patch.top + down, scene.height - height)
+    left = _clip(patch.left + across, scene.width - width)
+    return scene.priors[rng.integers(len(scene.priors))][top : top + height, left : left + width]
 
 
 def _patch(
-    problem: Problem, box: list[float], centre: Iterable[float], sides: Iterable[float]
+    scene: Scene, box: list[float], centre: Iterable[float], sides: Iterable[float]
 ) -> Patch:
     """Return one pixel or more of the image, around a point given in fractions of the box."""
     (across, down), (width, height) = centre, sides
     x, y = box[0] + across * (box[2] - box[0]), box[1] + down * (box[3] - box[1])
     return Patch(
-        _clip(x - width / 2, problem.width - 1),
-        _clip(y - height / 2, problem.height - 1),
-        _clip(x + width / 2, problem.width - 1) + 1,
-        _clip(y + height / 2, problem.height - 1) + 1,
+        _clip(x - width / 2, scene.width - 1),
+        _clip(y - height / 2, scene.height - 1),
+        _clip(x + width / 2, scene.width - 1) + 1,
+        _clip(y + height / 2, scene.height - 1) + 1,
     )
 
 

@@ -1,5 +1,7 @@
 import json
+import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,6 +118,36 @@ def test_a_folder_never_mixes_runs(coco):
         evaluate(coco, lambda image: BrightnessDetector()(0.9 * image), folder)
     edit(coco, lambda content: content["annotations"][1].update(category_id=3))
     assert evaluate(coco, output=folder).recall_curve[-1] == pytest.approx(2 / 6)
+
+
+def test_a_folder_without_a_version_resumes_to_the_figures_of_an_unbroken_run(coco):
+    # The first release wrote `report`, up to the second image, and the figures of a whole run.
+    home = shutil.copytree(Path(__file__).with_name("unversioned"), coco.parent / "copy")
+    folder, detector = home / "report", BrightnessDetector()
+    run = partial(evaluate, home / "instances.json", detector, folder, method="garsdc", priors=[])
+    with pytest.raises(ValueError, match="cells=4, not 9"):
+        run(cells=9)
+    report = run()
+    assert attacked_scores(report) == json.loads((home / "scores.json").read_text())
+    searched = sum(len(record.found) for record in report.records[2:])
+    assert detector.calls == 2 + searched + 2 * 2
+    assert json.loads((folder / "settings.json").read_text())["version"] == 1
+
+
+def test_a_folder_of_a_later_format_is_left_alone(coco):
+    folder = coco.parent / "report"
+    evaluate(coco, output=folder, max_queries=1)
+    edit(folder / "settings.json", lambda content: content.update(version=2, more=0))
+    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        evaluate(coco, output=folder, max_queries=1)
+    assert json.loads((folder / "settings.json").read_text())["version"] == 2
+
+
+def test_the_report_says_that_map_understates_the_damage(coco):
+    report = evaluate(coco, output=coco.parent / "report", max_queries=1)
+    note = json.loads((coco.parent / "report/summary.json").read_text())["note"]
+    assert "the attacked mAP understates the damage" in note
+    assert note in str(report)
 
 
 def test_a_folder_is_not_taken_over_by_another_data_set(coco):
@@ -297,6 +329,17 @@ def test_the_command_refuses_an_epsilon_that_is_no_number(coco, capsys, text):
     with pytest.raises(SystemExit):
         command(coco, "--epsilon", text)
     assert "invalid fraction" in capsys.readouterr().err
+
+
+def test_the_command_sets_the_papers_parameters(coco, monkeypatch):
+    detector = BrightnessDetector([0, 1])
+    detector.class_names = {0: "dim", 1: "bright"}
+    monkeypatch.setattr(cli, "HuggingFaceDetector", lambda name, **options: detector)
+    options = "--crossover-rate=0.5", "--mutation-rate=0.1", "--cells=9", "--generations=2"
+    assert command(coco, "--method=garsdc", "--max-queries=5", *options) == 0
+    stored = json.loads((coco.parent / "report/settings.json").read_text())
+    expected = {"crossover_rate": 0.5, "mutation_rate": 0.1, "cells": 9, "generations": 2}
+    assert stored.items() >= expected.items()
 
 
 def test_the_model_is_not_its_own_surrogate_under_another_spelling(coco, capsys):
