@@ -18,7 +18,7 @@ from submodular.core.kernels.blocks import (
     stored_rows,
     widened,
 )
-from submodular.core.kernels.similarities import SMALLEST_SQUARE, LengthScale, Radial
+from submodular.core.kernels.similarities import SMALLEST_SQUARE, Cosine, LengthScale, Radial
 
 _PROBES, _COLUMN_SAMPLE, _MOST_ANCHORS, _ANCHORS_PER_STEP = 256, 1024, 2**14, 2**10
 # Steps of an irrational share of the rows spread evenly, and follow no period in the data.
@@ -59,27 +59,33 @@ def looks_like_embeddings(rows: Readable | Matrix) -> bool:
 
 
 def _are_embeddings(sample: NDArray[np.float64]) -> bool:
-    d, squares = sample.shape[1], squared_norms(sample)
+    squares = squared_norms(sample)
     if squares.any() and (abs(squares[squares > 0] - 1) < 0.02).all():
         return True
-    peaks = abs(sample).max(axis=1)
-    if d < _FEWEST_EMBEDDING_COLUMNS or not peaks.any():
-        return d >= _FEWEST_EMBEDDING_COLUMNS
-    filled = sample[peaks > 0]
-    directions = filled / peaks[peaks > 0, None]
-    directions /= np.sqrt(squared_norms(directions))[:, None]
-    # Readings that share a large offset all point one way.
-    if len(filled) > 2 and 1e-12 < 1 - squared_norms(directions.mean(axis=0)[None])[0] < 0.01:
+    if sample.shape[1] < _FEWEST_EMBEDDING_COLUMNS:
         return False
-    counts = np.count_nonzero(filled, axis=0)
-    is_used, sums = counts > 0, abs(filled).sum(axis=0)
-    is_flag = is_used & (np.count_nonzero(filled == 1, axis=0) == counts)
-    is_measured = (counts == len(filled)) & (filled != filled[0]).any(axis=0)
-    if 4 * is_flag.sum() > is_used.sum() and is_measured.any():  # Categories beside measurements.
-        return False
-    # No column may outweigh the rest. Pixels and counts are often 0, so zeros are left out.
-    sizes = np.sort(sums[is_used] / counts[is_used])
-    return bool(sizes[-1] <= 2 * math.sqrt(d) * sizes[len(sizes) // 4])
+    filled = sample[sample.any(axis=1)]
+    return not len(filled) or not (_share_an_offset(filled) or _mix_units(filled))
+
+
+def _share_an_offset(sample: NDArray[np.float64]) -> bool:
+    """Say whether the rows all point one way, as readings do that are far from 0."""
+    mean_cosine = squared_norms(Cosine().points(sample).mean(axis=0)[None])[0]
+    # Photographs and some models' embeddings are well aligned too, but are longer or have signs.
+    may_be_readings = sample.shape[1] < 128 and sample.min() >= 0
+    return len(sample) > 2 and bool((0.8 if may_be_readings else 0.99) < mean_cosine < 1 - 1e-12)
+
+
+def _mix_units(sample: NDArray[np.float64]) -> bool:
+    """Say whether categories stand beside a measurement, or a column outweighs the rest."""
+    counts = np.count_nonzero(sample, axis=0)
+    is_used = counts > 0
+    is_flag = is_used & (np.count_nonzero(sample == 1, axis=0) == counts)
+    is_measured = (counts == len(sample)) & (sample != sample[0]).any(axis=0)
+    if 4 * is_flag.sum() > is_used.sum() and is_measured.any():
+        return True
+    sizes = np.sort(abs(sample).sum(axis=0)[is_used] / counts[is_used])  # Pixels are often 0.
+    return bool(sizes[-1] > 2 * math.sqrt(sample.shape[1]) * sizes[len(sizes) // 4])
 
 
 def column_scales(rows: Readable | Matrix) -> NDArray[np.float64]:

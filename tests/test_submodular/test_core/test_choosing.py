@@ -38,7 +38,8 @@ TABLES = {
     "mixed units": normal(40) * 10.0 ** RNG.integers(-2, 4, 40),
     "embeddings and a length": np.c_[unit(normal(32)), 5e4 + 1e4 * normal(1)],
     "categories and readings": np.c_[np.eye(60)[RNG.integers(60, size=N)], 7 + normal(2)],
-    "readings with an offset": 300 + normal(50),
+    "readings with an offset": 300 + normal(200),
+    "positive readings": RNG.lognormal(0, 0.3, (N, 60)),
 }
 
 
