@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.sources.features import Features, read_features
-from dpp_greedy.files.sources.opening import open_parquet_files, parquet_files
+from dpp_greedy.files.sources.opening import as_source, open_parquet_files, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
 from dpp_greedy.files.tables.columns import empty_cells
-from dpp_greedy.files.tables.encoding import LONGITUDE
+from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding
 from dpp_greedy.files.tables.ids import ID_NAME
-from dpp_greedy.files.tables.table import Table
+from dpp_greedy.files.tables.table import Table, TableReader
 from submodular.core.checks.arrays import is_on_gpu
 from submodular.core.checks.extras import needing_extra
 
@@ -39,6 +39,31 @@ def read_table(X: Any, *, scale: bool = False, as_released: bool = False) -> Any
     else:
         return open_parquet_files(files, scale=scale, as_released=as_released)
     return features.scaled(features.scales() if scale else None)
+
+
+def read_beside(X: Any, rows: Any) -> Any:
+    """Return other rows in memory and, if both are tables, in the columns that `X` is read in."""
+    return read_encoded(rows, encoding_of(X) if _reader(rows) else None)
+
+
+def encoding_of(X: Any) -> Encoding | None:
+    """Return how `read_table` makes a matrix of `X`, if that is a table."""
+    if not (reader := _reader(X)):
+        return None
+    return (frame_features(X) if is_frame(X) else read_features(reader, _OPTION)).encoding
+
+
+def read_encoded(rows: Any, encoding: Encoding | None) -> Any:
+    """Return rows in memory: a table's by `encoding`, if there is one."""
+    if encoding and (reader := _reader(rows)):
+        return encoding.apply(reader.read(list(encoding.widths)), "fill")[0]
+    return source.load() if (source := as_source(rows := read_table(rows))) else rows
+
+
+def _reader(X: Any) -> TableReader | None:
+    if is_frame(X):
+        return None if _is_array(X) else as_table(X)
+    return parquet_files(X)
 
 
 def is_frame(X: Any) -> bool:

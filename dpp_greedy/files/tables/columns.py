@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,7 +117,9 @@ def categories_of(table: Table, name: str, most: int) -> tuple[list[str], Rows] 
         return None
     if len(spellings) > 4 * most:
         return None
-    texts = [str(spelling).strip().casefold() for spelling in spellings]
+    # Case, Unicode form, spacing and a full stop make no new label.
+    texts = [normalize("NFKC", str(spelling)).casefold() for spelling in spellings]
+    texts = [" ".join(text.split()).removesuffix(".") for text in texts]
     labels = sorted({text for text in texts if not re.fullmatch(_EMPTY, text, re.IGNORECASE)})
     places = {label: place for place, label in enumerate(labels)}
     codes = np.array([places.get(text, -1) for text in texts], np.int64)[codes]
@@ -173,7 +176,7 @@ def as_labels(table: Table, name: str) -> list[str]:
     cells = table.cells(name)
     labels = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
     require_cells(np.array([bool(label) for label in labels]), table, name, "text")
-    return labels
+    return [normalize("NFC", label) for label in labels]
 
 
 def with_types(table: Table, name: str) -> Any:

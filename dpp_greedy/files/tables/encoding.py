@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from dpp_greedy.files.tables.columns import (
     require_cells,
     vector_length,
 )
-from dpp_greedy.files.tables.table import Table
+from dpp_greedy.files.tables.table import Table, find_column
 from submodular.core.checks.arrays import is_sparse, read_only
 
 MISSING_RULES = ("fill", "skip", "error")
@@ -76,7 +76,8 @@ class Encoding:
 
         Embeddings are never filled, since no part of one can be guessed.
         """
-        parts, empty = [], {}
+        spelled = {name: table.columns[find_column(table.columns, name)] for name in self.widths}
+        table, parts, empty = replace(table, columns=table.columns | spelled), [], {}
         for name, width in self.widths.items():
             if width is None:
                 read = self._indicators if name in self.categories else self._numbers
