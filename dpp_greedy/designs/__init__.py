@@ -1,0 +1,1 @@
+"""D-optimal designs of experiments."""

@@ -1,0 +1,106 @@
+"""Search for the design with the largest log det of its information, and bound that from above."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from dpp_greedy.designs.exchange import COLD, Designs
+from dpp_greedy.greedy.conditioning import Floats, Indices, first_best
+from dpp_greedy.greedy.relaxation import Ascent
+from submodular.core.constraints import Constraints
+from submodular.core.constraints.fractional import fitted_shares
+from submodular.core.progress import Progress
+
+_GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.
+_SHORTLIST = 2048
+# Annealing finds better designs than starting afresh does, except where the best is isolated.
+_SWEEPS = 0, 12, 0, 0, 0, 16
+_HEAT = 0.04, 0.16
+_BOUND_ROUNDS, _BOUND_STEPS = 6, 15
+
+
+def best_design(
+    rows: Floats, prior: Floats, size: int, replicates: bool, progress: bool | None
+) -> tuple[Indices, float]:
+    """Return `size` runs from rows as `Designs` takes them, and a bound on any design's log det."""
+    best = Designs(rows, prior, replicates, 1)
+    with Progress(len(_SWEEPS), progress, unit="round") as bar:
+        best.build(size, np.array([COLD]))
+        best.settle()
+        bound, variance = _relax(best)
+        goal = bound + len(prior) * math.log(_GOOD_ENOUGH)
+        if best.values(best.runs)[0] < goal:
+            # Runs that the ideal design predicts well are of no use to a good one.
+            listed = np.union1d(_shortlist(variance, size), best.runs)
+            start = np.searchsorted(listed, best.runs[0])
+            best.runs[0] = listed[_anneal(rows[listed], prior, replicates, start, goal, bar)]
+            best.settle()
+    return best.runs[0], bound
+
+
+def _anneal(
+    rows: Floats, prior: Floats, replicates: bool, best: Indices, goal: float, bar: Progress
+) -> Indices:
+    """Build many designs in each round, and anneal them. Return the best that is seen."""
+    # The larger a design, the less its local optima differ, and the fewer tries it needs.
+    size = len(best)
+    count = round(np.clip(16 * (1e7 / (size * rows.size)) ** 0.3, 6, 64))
+    designs = Designs(rows, prior, replicates, count)
+    heat = np.geomspace(*_HEAT, count) * len(prior) / max(size, len(prior))
+    for done, sweeps in enumerate(_SWEEPS):
+        designs.build(size, np.geomspace(0.003, 0.3, count))
+        for share in np.linspace(1, 0.3, sweeps):
+            designs.sweep(share * heat)
+        designs.settle()
+        runs = np.vstack([best, designs.runs])
+        values = designs.values(runs)
+        best = runs[first_best(values, 1e-6)]
+        bar.update(done + 1)
+        if values.max() >= goal or (done >= 2 and np.median(values) > values.max() - 1e-6):
+            break  # It is proven good, or most of the designs agree on it.
+    return best
+
+
+def _shortlist(variance: Floats, size: int) -> Indices:
+    count = min(max(_SHORTLIST, 4 * size), len(variance))
+    return np.flatnonzero(variance >= 0.97 * np.partition(variance, -count)[-count])
+
+
+def _relax(start: Designs) -> tuple[float, Floats]:
+    """Let runs be fractional. Return a bound, and each candidate's variance under the last design.
+
+    For any positive definite A, log det M ≤ log det A + p · log(tr(A⁻¹ M) / p), and that trace is
+    a sum over the runs. It is tight when A is the best fractional design's information.
+    """
+    rows, prior, (runs,) = start.rows, start.prior, start.runs
+    size, terms, bound = len(runs), len(prior), math.inf
+
+    def weigh(information: Floats, candidates: Floats) -> tuple[float, float, Floats]:
+        root = np.linalg.inv(np.linalg.cholesky(information))
+        whitened = candidates @ root.T
+        variance = np.vecdot(whitened, whitened)
+        most = size * variance.max() if start.replicates else np.sort(variance)[-size:].sum()
+        value, trace = -2 * np.linalg.slogdet(root)[1], most + np.vdot(root @ prior, root)
+        return value, value + terms * math.log(trace / terms), variance
+
+    information = start.information(runs)
+    shares, ceiling = 0.5 * np.bincount(runs, minlength=len(rows)), size if start.replicates else 1
+    for done in range(_BOUND_ROUNDS + 1):
+        value, proven, variance = weigh(information, rows)
+        bound = min(bound, proven)
+        if done == _BOUND_ROUNDS or bound - value < 1e-4 * terms:
+            break
+        live = np.union1d(_shortlist(variance, size), np.flatnonzero(shares > 1e-2))
+        limits, candidates = Constraints(len(rows), size), rows[live]
+        fit = partial(fitted_shares, limits, live, sizes=(size, size), ceiling=ceiling)
+        ascent = Ascent(shares[live] + max(size - shares[live].sum(), 1e-2) / len(live), fit)
+        for _ in range(_BOUND_STEPS):
+            x = ascent.shares
+            information = prior + candidates.T @ (x[:, None] * candidates)
+            value, _, slopes = weigh(information, candidates)
+            price = np.average(slopes, weights=x * (ceiling + 1e-6 - x))
+            ascent.step(value, (slopes - price) / np.average(slopes, weights=x))
+        shares[:] = 0
+        shares[live] = ascent.shares
+    return bound, variance
