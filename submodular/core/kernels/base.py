@@ -4,7 +4,6 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from types import ModuleType
 from typing import NoReturn, Self
 
@@ -40,8 +39,8 @@ class Kernel(ABC):
         The weights q. None means 1.
     ridge : float
         What is added to K's diagonal.
-    base_diagonal : (n,) array
-        The diagonal of K.
+    base_diagonal, device_diagonal : (n,) arrays
+        The diagonal of K, on the host and in `xp`.
     name : str
         What errors call the data.
     entry_cost : float
@@ -93,11 +92,12 @@ class Kernel(ABC):
     squared_norms: Array
     row_scale: Array
 
-    def __init__(
-        self, base_diagonal: NDArray[np.float64], quality: ArrayLike | None, ridge: float
-    ) -> None:
-        self.n = len(base_diagonal)
-        self.base_diagonal = base_diagonal
+    def __init__(self, diagonal: Array, quality: ArrayLike | None, ridge: float) -> None:
+        self.n, self.device_diagonal = len(diagonal), diagonal
+        is_unit = self.is_cuda and bool((diagonal == 1).all())  # Then it need not travel.
+        self.base_diagonal: NDArray[np.float64] = (
+            np.broadcast_to(1.0, self.n) if is_unit else to_host(diagonal)
+        )
         self._weigh(quality, ridge)
 
     def __repr__(self) -> str:
@@ -196,16 +196,11 @@ class Kernel(ABC):
     def entries(self) -> Entries:
         """Return K in the form that compiled code reads."""
 
-    @cached_property
+    @property
     def rows(self) -> Rows:
         return self.data.compiled
 
     # Its entries, on arrays. These methods compile nothing.
-
-    @cached_property
-    def device_diagonal(self) -> Array:
-        """`base_diagonal`, in `xp`."""
-        return self.xp.asarray(self.base_diagonal)
 
     def anchors(self, items: Array, dtype: DTypeLike = np.float64) -> Array:
         """Return what `against` needs to know of these items. Products are taken in `dtype`."""

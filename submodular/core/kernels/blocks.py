@@ -1,7 +1,6 @@
 """Arithmetic on blocks of rows that needs no compiler: NumPy, CSR or CuPy arrays alike."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -11,7 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse
 from submodular.core.gpu import rows as gpu
 from submodular.core.gpu.runtime import cupy
-from submodular.core.kernels import rows as compiled
+from submodular.core.kernels.rows import Rows, as_rows
+from submodular.core.kernels.rows import squared_norms as compiled_norms
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.engine import either
 
@@ -31,6 +31,8 @@ class HostRows:
     """A matrix in memory, with the attributes and methods of `GpuRows`."""
 
     is_cuda, device = False, None
+    _compiled: Rows | None = None
+    _floats: Matrix = None
 
     def __init__(self, data: object, name: str) -> None:
         self.held, self.name = as_matrix(data, name), name
@@ -39,17 +41,22 @@ class HostRows:
     def __reduce__(self) -> tuple[type, tuple[Matrix, str]]:
         return HostRows, (self.held, self.name)
 
-    @cached_property
-    def compiled(self) -> compiled.Rows:
+    @property
+    def compiled(self) -> Rows:
         """The rows as compiled code reads them: a copy, unless they are in C order or sparse."""
-        return compiled.as_rows(self.held)
+        if self._compiled is None:
+            self._compiled = as_rows(self.held)
+        return self._compiled
 
-    @cached_property
+    @property
     def _quick(self) -> Matrix:
         """NumPy is slow to widen float16, so up to a size that is done only once."""
-        size = self.held.size
-        is_kept = self.dtype == np.float16 and size <= _MOST_HALVES_KEPT
-        return _from_halves(self.held) if is_kept and fits_in_memory(4 * size) else self.held
+        if self._floats is None:
+            size = self.held.size
+            is_kept = self.dtype == np.float16 and size <= _MOST_HALVES_KEPT
+            is_kept = is_kept and fits_in_memory(4 * size)
+            self._floats = _from_halves(self.held) if is_kept else self.held
+        return self._floats
 
     def blocks(self, working_bytes: int = 0) -> Iterator[tuple[int, Matrix]]:
         """Yield (first row, block), with room for this much working space for each row."""
@@ -68,7 +75,7 @@ class HostRows:
     def squared_norms(self) -> NDArray[np.float64]:
         """Return every row's squared length, which is not finite if any of its values is not."""
         return either(
-            lambda: compiled.squared_norms(self.compiled, self.shape[0]),
+            lambda: compiled_norms(self.compiled, self.shape[0]),
             lambda: squared_norms(self._quick),
             self.held.size / 1e9,
         )

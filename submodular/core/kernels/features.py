@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from submodular.core.checks.arguments import as_number
-from submodular.core.checks.arrays import is_sparse, require_finite, to_host
+from submodular.core.checks.arrays import is_sparse, require_finite
 from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import (
     Array,
-    Indices,
     Matrix,
     squared_norms,
     stored_rows,
@@ -61,19 +60,13 @@ class FeatureKernel(Kernel):
                 self.data = data.mapped(similarity.prepare)
             self._measure()
             self.row_scale = similarity.row_scale(self.squared_norms)
-            self.device_diagonal = diagonal = similarity.diagonal(self.squared_norms)
-            if self.is_cuda and bool((diagonal == 1).all()):  # It need not travel.
-                diagonal = np.broadcast_to(1.0, len(diagonal))
-            super().__init__(to_host(diagonal), quality, ridge)
+            super().__init__(similarity.diagonal(self.squared_norms), quality, ridge)
         n, d = self.data.shape
         self.X = self.data if self.is_cuda else self.data.held
         self.is_sparse = is_sparse(self.X)
         self.feature_count = d if similarity.is_product else None
         self.entry_cost = 16.0 if similarity.is_product else 48.0
         self.entry_cost += 40 * self.X.nnz / max(n, 1) if self.is_sparse else d
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rows"}
 
     @property
     def length_scale(self) -> LengthScale | None:
@@ -86,13 +79,6 @@ class FeatureKernel(Kernel):
     @property
     def settings(self) -> Settings:
         return self.similarity.settings
-
-    def write_rows(self, items: Indices, rows: NDArray[Any]) -> None:
-        """Overwrite these items of `X` with prepared rows that a kernel has checked."""
-        self.X[items] = rows
-        self.squared_norms[items] = norms = self.similarity.measure(stored_rows(rows, self.name))
-        self.row_scale[items] = self.similarity.row_scale(norms)
-        self.base_diagonal[items] = self.similarity.diagonal(norms)
 
     def entries(self) -> Entries:
         if self.is_cuda:  # LEGACY: `rows` will refuse

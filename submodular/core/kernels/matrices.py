@@ -62,7 +62,9 @@ class MatrixKernel(Kernel):
     ) -> None:
         diagonal = self._store(matrix, name)
         refuse_distances(self.data, diagonal)
-        super().__init__(check_diagonal(diagonal, name, self.precision), quality, ridge)
+        diagonal = check_diagonal(diagonal, name, self.precision)
+        with self.on_its_device():
+            super().__init__(self.xp.asarray(diagonal), quality, ridge)
         if self.is_sparse:
             check_sparse(self)
 

@@ -28,16 +28,15 @@ class StoredDistances(MatrixKernel):
                 "metric='precomputed' needs a dense matrix, since an absent distance is not 0"
             )
         diagonal = self._store(matrix, "X")
-        Kernel.__init__(self, np.zeros(len(diagonal)), None, 0.0)
         with self.on_its_device():
-            top = self._largest()
-            if (is_large := abs(diagonal) > 1e-3 * top).any():
+            Kernel.__init__(self, self.xp.zeros(len(diagonal)), None, 0.0)
+            if self.n and (is_large := abs(diagonal) > 1e-3 * abs(self.row(0)).max()).any():
                 row = is_large.argmax()
                 raise ValueError(
                     f"X must hold distances, but row {row} is {diagonal[row]:g} from itself; "
                     "for similarities, `select` and `cover` take kernel='precomputed'"
                 )
-            self._require_symmetry(entry_slack(self) * top)
+            self._require_symmetry(entry_slack(self) * self._largest())
 
     def check(self, items: Indices | None = None) -> None:
         pass

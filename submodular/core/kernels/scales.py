@@ -46,7 +46,7 @@ def as_readable(rows: Readable | Matrix) -> Readable:
 
 
 def looks_like_embeddings(rows: Readable | Matrix) -> bool:
-    """Say whether the rows are sparse, have length 1, or have 32 or more columns in one unit."""
+    """Say whether the rows are sparse, normalised, or have 32 or more columns in one unit."""
     rows = as_readable(rows)
     n, d = rows.shape
     if not n * d or is_sparse(getattr(rows, "held", None)):
@@ -59,13 +59,14 @@ def looks_like_embeddings(rows: Readable | Matrix) -> bool:
 
 
 def _are_embeddings(sample: NDArray[np.float64]) -> bool:
-    squares = squared_norms(sample)
-    if squares.any() and (abs(squares[squares > 0] - 1) < 0.02).all():
-        return True
-    if sample.shape[1] < _FEWEST_EMBEDDING_COLUMNS:
-        return False
     filled = sample[sample.any(axis=1)]
-    return not len(filled) or not (_share_an_offset(filled) or _mix_units(filled))
+    is_wide, squares = sample.shape[1] >= _FEWEST_EMBEDDING_COLUMNS, squared_norms(filled)
+    if not len(filled):
+        return is_wide
+    if (abs(squares - 1) < 0.02).all():
+        return True
+    is_normalised = len(filled) > 2 and squares.max() < 1.02 * squares.min()  # To another length.
+    return (is_wide or is_normalised) and not (_share_an_offset(filled) or _mix_units(filled))
 
 
 def _share_an_offset(sample: NDArray[np.float64]) -> bool:

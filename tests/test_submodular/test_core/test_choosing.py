@@ -23,6 +23,7 @@ def unit(X):
 
 EMBEDDINGS = {
     "unit length": unit(normal(16)).astype(np.float16),
+    "one length": 1e9 * unit(normal(16)),
     "any length": normal(64) * RNG.lognormal(0, 2, (N, 1)),
     "one rogue dimension": 0.3 * normal(768) - 9 * (np.arange(768) == 5),
     "principal components": normal(50) / np.sqrt(np.arange(1, 51)),
@@ -35,6 +36,7 @@ EMBEDDINGS = {
 TABLES = {
     "plane": RNG.random((N, 2)),
     "directions": unit(normal(3)),
+    "a year among readings": np.c_[normal(9), RNG.integers(2020, 2024, N)],
     "mixed units": normal(40) * 10.0 ** RNG.integers(-2, 4, 40),
     "embeddings and a length": np.c_[unit(normal(32)), 5e4 + 1e4 * normal(1)],
     "categories and readings": np.c_[np.eye(60)[RNG.integers(60, size=N)], 7 + normal(2)],
