@@ -10,7 +10,7 @@ from dpp_greedy.greedy.repeats import NearCopies
 from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.state import Integers
 from submodular.core.constraints import Allowance
-from submodular.core.native.compiling import inlined, jit_in_place, jitable_in_place
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.native.teams import Team
 
 # What the pick step returns, unless it is the item that shows the kernel to be indefinite.
@@ -96,7 +96,7 @@ def pick_from_pool(
     return REACHED
 
 
-@inlined
+@jitable_in_place
 def _update(
     run: CompiledRun, members: Integers, priorities: Integers, bar: int, scratch: Scratch
 ) -> None:
