@@ -12,11 +12,13 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding, ir
 from numba import extending
 from numba.core import serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
@@ -95,6 +97,43 @@ class _Saver(NullCache):
             cache.write(entry, self.latest)
 
 
+class _LinkedOnly(JITCodeLibrary):
+    """The code of a function that only compiled code calls.
+
+    Numba would optimise it and make machine code of it, and then do both again in each caller, at
+    every level of nesting. Here that is left to the function that Python calls.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        # Numba still writes to the function's environment, so that much must exist.
+        whole, stub = self._final_module, self.create_ir_module("environments")
+        for variable in whole.global_variables:
+            if "NumbaEnv" in variable.name:
+                pointer = ir.GlobalVariable(stub, ir.IntType(8).as_pointer(), variable.name)
+                pointer.linkage, pointer.initializer = "common", pointer.value_type(None)
+        self._final_module = binding.parse_assembly(str(stub))
+        super()._finalize_final_module()
+        self._stub, self._final_module = self._final_module, whole
+
+
+class _CalleeCompiler(Compiler):
+    """Compiles a function once. Numba would do so again for each set of its callers' options."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        state = self.state
+        key = function, tuple(state.args), state.flags.forceinline
+        if key not in _callees:
+            state.library = _LinkedOnly(state.targetctx.codegen(), function.__qualname__)
+            _callees[key] = super().compile_extra(function)
+        return _callees[key]._replace(metadata={})  # Each dispatcher writes its own timings there.
+
+
 def dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     if numba.config.DISABLE_JIT:
         return function
@@ -116,11 +155,11 @@ def fill_order(order: bytes) -> bytes:
 
 
 def declare_function(function: Callable[..., Any], options: dict[str, Any]) -> None:
-    extending.register_jitable(**options)(function)
+    extending.register_jitable(**options, **_AS_CALLEE)(function)
 
 
 def declare_body(function: Callable[..., Any], body: Any, options: dict[str, Any]) -> None:
-    extending.overload(function, jit_options=options, strict=False)(lambda *arguments: body)
+    extending.overload(function, jit_options=options | _AS_CALLEE, strict=False)(lambda *_: body)
 
 
 def declare_method(
@@ -130,6 +169,7 @@ def declare_method(
     def resolve(self: Any, *args: Any) -> Any:
         return by_class.get(self.instance_class)
 
+    options = options | _AS_CALLEE
     extending.overload_method(types.BaseNamedTuple, name, strict=False, jit_options=options)(
         resolve
     )
@@ -156,6 +196,8 @@ def _number_symbols_apart() -> None:
     FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(6)))
 
 
+_AS_CALLEE = {"pipeline_class": _CalleeCompiler}
+_callees: dict[tuple[Any, ...], Any] = {}
 _intrinsics: list[Any] = []
 _number_symbols_apart()
 if hasattr(os, "register_at_fork"):
