@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.greedy import certificate
 from dpp_greedy.greedy.factors.triangular import Triangular, TriangularStore
@@ -20,11 +19,14 @@ from submodular.core.constraints import Constraints
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.matrices import as_kernel
+from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods, jit_in_place
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
-from submodular.objectives.states import State
+from submodular.objectives.states import Floats, Indices, State, is_on_arrays
+
+_INDEFINITE = "L is not positive semidefinite: an item has a negative variance"
 
 
 class LogDet(Objective):
@@ -53,13 +55,13 @@ class LogDet(Objective):
     def __init__(self, L: Kernel | Matrix) -> None:
         self.kernel = kernel = as_kernel(L)
         self.n, self.row_labels = kernel.n, row_labels(L)
-        self.compiled = not kernel.reads_by_row
+        self.compiled = self.vectorised = not kernel.reads_by_row
         self.gain_cost = kernel.entry_cost + 500
         self._bonus = np.zeros(kernel.n)
         if kernel.quality is not None:
             with np.errstate(divide="ignore"):
                 self._bonus = 2 * np.log(kernel.quality)
-        self._scores: NDArray[np.float64] | None = None
+        self._scores: Floats | None = None
         self.monotone = self._never_loses()
         self._is_checked = False
         kernel.check_for(NO_INTEGERS)
@@ -69,19 +71,23 @@ class LogDet(Objective):
         if kernel.matrix is not None and not self._is_checked:
             kernel.check()  # Unlike greedy's, these picks could be any rows.
             self._is_checked = True
+        scoring = Problem(kernel, Constraints(self.n, None)).scoring(
+            kernel.rank_floor, by_cost=False
+        )
+        bonus, size, value = read_only(self._bonus), np.zeros(1, np.int64), np.zeros(1)
+        if is_on_arrays() or not self.compiled:
+            held = capacity if kernel.reads_by_row else 0
+            require_memory(8.0 * (capacity**2 + held * self.n), f"{capacity:,} picks", "lower k")
+            arrays = np.zeros((capacity, capacity)), np.empty((held, self.n))
+            picks = np.empty(capacity, np.int64)
+            return _StateOnArrays(kernel, scoring, bonus, picks, size, *arrays, value)
         store = TriangularStore(kernel, capacity, may_stop_early=False)
         greedy = new_state(read_only(kernel.base_diagonal + kernel.ridge), capacity)
         store.start_over(greedy)
-        state = LogDetState(
-            greedy._replace(priority=np.empty(0, np.int64)),
-            Problem(kernel, Constraints(self.n, None)).scoring(store.rank_floor, by_cost=False),
-            store.updater,
-            read_only(self._bonus),
-            new_scratch(1).buffer,
-            np.zeros(1, np.int64),
-            np.zeros(1),
+        greedy = greedy._replace(priority=np.empty(0, np.int64))
+        return LogDetState(
+            greedy, scoring, store.updater, bonus, new_scratch(1).buffer, size, value
         )
-        return state if self.compiled else _CallbackState(state, kernel)
 
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection:
         problem = self._problem(constraints)
@@ -102,7 +108,7 @@ class LogDet(Objective):
         picks = greedy_picks(replay, Progress(None, False))
         return max(selection.value, certificate.upper_bound(problem, picks))
 
-    def with_scores(self, scores: NDArray[np.float64]) -> "LogDet | None":
+    def with_scores(self, scores: Floats) -> "LogDet | None":
         if scores.max(initial=0.0) == np.inf:  # They overflowed on the way to these units.
             return None
         scored, is_barred = copy.copy(self), scores == -np.inf
@@ -134,10 +140,10 @@ class LogDetState(NamedTuple):
     greedy: GreedyState
     scoring: Scoring
     factor: Triangular
-    bonus: NDArray[np.float64]  # (n,), −inf for a quality of 0
-    buffer: NDArray[np.float64]
-    candidate: NDArray[np.int64]  # (1,)
-    log_det: NDArray[np.float64]  # (1,)
+    bonus: Floats  # (n,), −inf for a quality of 0
+    buffer: Floats
+    candidate: Indices  # (1,)
+    log_det: Floats  # (1,)
 
     def gain(self, item: int) -> float:
         if self.log_det[0] == -np.inf:
@@ -154,23 +160,54 @@ class LogDetState(NamedTuple):
         return self.log_det[0]
 
 
-class _CallbackState(NamedTuple):
-    """The same state, driven from Python so that each pick's row can be called for."""
+class _StateOnArrays(NamedTuple):
+    """The same state in NumPy. It works each gain out afresh, from the picks' inverse factor."""
 
-    inner: LogDetState
     kernel: Kernel
+    scoring: Scoring
+    bonus: Floats
+    picks: Indices
+    size: Indices  # (1,)
+    inverse: Floats  # (capacity, capacity), lower triangular
+    rows: Floats  # (capacity, n), the picks' rows of a kernel that is read by rows
+    log_det: Floats  # (1,)
 
     def gain(self, item: int) -> float:
-        return self.inner.gain(item)
+        if self.log_det[0] == -np.inf:
+            return np.full(np.shape(item), -np.inf)[()]
+        with np.errstate(divide="ignore"):
+            logs = np.log(self._regressed(np.ravel(item))[0])
+        return self.bonus[item] + logs.reshape(np.shape(item))
 
     def add(self, item: int) -> None:
-        table, row_of = self.inner.factor.entries
-        step = self.inner.greedy.made[0]
-        table[step], row_of[item] = self.kernel.row(int(item)), step
-        self.inner.add(item)
+        self.log_det[0] += self.gain(item)
+        if self.log_det[0] > -np.inf:
+            step, (residual, weights) = self.size[0], self._regressed(np.array([item]))
+            self.inverse[step, : step + 1] = np.append(-weights, 1) / np.sqrt(residual)
+            if self.kernel.reads_by_row:
+                self.rows[step] = self.kernel.row(int(item))
+            self.picks[step], self.size[0] = item, step + 1
 
     def current_value(self) -> float:
-        return self.inner.current_value()
+        return self.log_det[0]
+
+    def _regressed(self, items: Indices) -> tuple[Floats, Floats]:
+        """Return the items' residuals, as `Triangular.confirm` does, and their weights."""
+        kernel, scoring, step = self.kernel, self.scoring, self.size[0]
+        picks, inverse = self.picks[:step], self.inverse[:step, :step]
+        is_stored = kernel.reads_by_row or not step
+        factor = inverse @ (
+            self.rows[:step, items] if is_stored else kernel.base_block(picks, items)
+        )
+        variance, weights = kernel.base_diagonal[items] + kernel.ridge, inverse.T @ factor
+        residual = variance - np.square(factor).sum(axis=0)
+        size = variance + (kernel.base_diagonal[picks] + kernel.ridge) @ np.square(weights)
+        floor, is_clear = kernel.rank_floor, residual > math.sqrt(kernel.rank_floor) * variance
+        if scoring.negative_floor < math.inf and np.any(
+            residual < -scoring.negative_floor * size - floor * scoring.unit
+        ):
+            raise ValueError(_INDEFINITE)
+        return np.maximum(residual * (is_clear | (residual > floor * size)), kernel.ridge), weights
 
 
 @jit_in_place
@@ -182,7 +219,7 @@ def _residual(state: LogDetState, item: int) -> float:
         greedy.seen[item] = greedy.made[0]
     residual = state.factor.confirm(greedy, state.scoring, item)
     if math.isnan(residual):
-        raise ValueError("L is not positive semidefinite: an item has a negative variance")
+        raise ValueError(_INDEFINITE)
     return residual
 
 

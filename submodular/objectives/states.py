@@ -82,7 +82,7 @@ class Cursor:
 
     def __init__(self, objective: Stateful, capacity: int, given: Indices = NO_INTEGERS) -> None:
         self.objective = objective
-        self.on_arrays = objective.vectorised and patience.get() is Patience.ARRAYS
+        self.on_arrays = objective.vectorised and is_on_arrays()
         self.state = objective.start(capacity + len(given))
         self.gain_cost = objective.gain_cost
         self.evaluations = 0
@@ -141,6 +141,11 @@ class Cursor:
     def _runnable(self, loop: Callable[..., T]) -> Callable[..., T]:
         is_compiled = self.objective.compiled and not self.on_arrays
         return loop if is_compiled else loop.py_func  # type: ignore[attr-defined]
+
+
+def is_on_arrays() -> bool:
+    """Say whether this call is being answered without compiled code."""
+    return patience.get() is Patience.ARRAYS
 
 
 def adds_per_call(f: Stateful, count: int) -> int:

@@ -43,10 +43,13 @@ def new_archive(
     require_memory(
         8.0 * slots * (width + 3), f"an archive of {slots:,} sets", "lower k or batch_size"
     )
+    worth = np.full(slots, empty_value)
+    if constraints.filling(pool[:0]) is not None:  # The empty set is short of a minimum.
+        worth[_BEST] = -np.inf
     return Archive(
         np.empty((slots, width), np.int64),
         np.zeros(slots, np.int64),
-        np.full(slots, empty_value),
+        worth,
         np.zeros(slots),
         1 + batch_size,
         np.array([2 + batch_size]),
@@ -94,8 +97,6 @@ def admit(archive: Archive, count: int) -> None:
             is_better = worth[child] > worth[_BEST]
             if archive.by_size and sizes[child] != sizes[_BEST]:
                 is_better = sizes[child] > sizes[_BEST]
-            if archive.allowance.shortfall(archive.sets[_BEST, : sizes[_BEST]]):
-                is_better = True
             if is_better and not archive.allowance.shortfall(archive.sets[child, : sizes[child]]):
                 _copy(archive, child, _BEST)
         member = weakest = archive.first_member
