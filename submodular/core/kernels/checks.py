@@ -11,8 +11,8 @@ from submodular.core.checks.arrays import largest, require_finite, smallest, to_
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Array, Indices, StoredRows, dense, widened
 from submodular.core.kernels.entries import StoredEntries
-from submodular.core.kernels.rows import READ_COST, SparseRows, entry_hash, sparse_rows
-from submodular.core.native.compiling import jit, jit_in_place
+from submodular.core.kernels.rows import READ_COST, entry_hash
+from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges
@@ -105,7 +105,7 @@ def check_rows_on_arrays(kernel: Kernel, items: Indices) -> None:
 def check_sparse(kernel: Kernel) -> None:
     """Check every entry of a sparse matrix."""
     matrix = kernel.matrix
-    if either(lambda: seems_sound(kernel, sparse_rows(matrix)), lambda: False, matrix.nnz / 3e7):
+    if either(lambda: _seems_sound(kernel), lambda: False, matrix.nnz / 3e7):
         return
     roots, slack, faults = entry_roots(kernel), entry_slack(kernel), []
     for entries, limit in (matrix.tocoo(), 1 + slack), ((matrix - matrix.T).tocoo(), slack):
@@ -117,21 +117,15 @@ def check_sparse(kernel: Kernel) -> None:
         refuse_entry(kernel, row, column, matrix[row, column], matrix[column, row])
 
 
-def seems_sound(kernel: Kernel, data: Any) -> bool:
-    """Say whether no entry is oversized and the matrix is exactly symmetric.
+def _seems_sound(kernel: Kernel) -> bool:
+    """Say whether no entry of a sparse matrix is oversized, and it is exactly symmetric.
 
     This reads the rows in order, which is far quicker than finding each entry's mirror image. It
     counts oversized entries, and sums hashes that cancel between mirror images.
     """
-    if isinstance(data, SparseRows):
-        screen, work = _screen_sparse, 32 * data.nonzeros.size
-    else:
-        screen, work = _screen_dense, READ_COST * data.size
-    oversized = imbalance = 0
-    task = partial(screen, data, entry_roots(kernel), entry_slack(kernel))
-    for count, total in map_ranges(task, kernel.n, work):
-        oversized, imbalance = oversized + count, imbalance + total
-    return not oversized and imbalance % 2**64 == 0
+    task = partial(_screen_sparse, kernel.rows, entry_roots(kernel), entry_slack(kernel))
+    oversized, imbalance = zip(*map_ranges(task, kernel.n, 32 * kernel.matrix.nnz), strict=True)
+    return not any(oversized) and sum(imbalance) % 2**64 == 0
 
 
 def refuse_entry(kernel: Kernel, row: int, column: int, value: float, mirror: float) -> NoReturn:
@@ -200,23 +194,6 @@ def _first_bad_stored(
                 if not abs(gap) <= limit * roots[item]:
                     return min(other, item), max(other, item)
     return -1, -1
-
-
-@jit
-def _screen_dense(rows: Any, roots: Any, slack: float, start: int, stop: int) -> Any:
-    """Entry (i, j) counts with the weight u_i v_j − v_i u_j, for scrambled integers u and v."""
-    u, v = np.empty(len(roots), np.int64), np.empty(len(roots), np.int64)
-    for item in range(len(roots)):
-        u[item], v[item] = entry_hash(item, 1.0), entry_hash(item, math.pi)
-    oversized = imbalance = 0
-    for row in range(start, stop):
-        limit, u_row, v_row = (1 + slack) * roots[row], u[row], v[row]
-        for column in range(len(roots)):
-            value = widen(rows[row, column])
-            oversized += not abs(value) <= limit * roots[column]
-            bits: Any = np.float64(value).view(np.int64)
-            imbalance += (bits ^ bits >> 32) * (u_row * v[column] - v_row * u[column])
-    return oversized, imbalance
 
 
 @jit_in_place

@@ -77,6 +77,11 @@ class FeatureKernel(Kernel):
         self.similarity = type(self.similarity)(self.similarity.name, value)  # type: ignore
 
     @property
+    def given_shape(self) -> tuple[int, ...]:
+        """The shape of the caller's rows. Once prepared, as `X`, they may have another width."""
+        return self._given.shape
+
+    @property
     def settings(self) -> Settings:
         return self.similarity.settings
 

@@ -25,7 +25,6 @@ from submodular.core.kernels.checks import (
     check_sparse,
     refuse_distances,
     refuse_entry,
-    seems_sound,
 )
 from submodular.core.kernels.entries import Entries, SparseEntries, StoredEntries
 from submodular.core.kernels.rows import compiled_view, sparse_rows
@@ -88,8 +87,9 @@ class MatrixKernel(Kernel):
     def entries(self) -> Entries:
         if self.is_cuda:
             refuse_on_gpu("what was asked of this kernel")
-        if self.is_sparse:
-            return SparseEntries(sparse_rows(self.matrix))
+        return SparseEntries(sparse_rows(self.matrix)) if self.is_sparse else self._stored()
+
+    def _stored(self) -> StoredEntries:
         by_rows = self.matrix if self.matrix.flags.c_contiguous else self.matrix.T
         return StoredEntries(compiled_view(by_rows), np.arange(self.n))
 
@@ -111,17 +111,12 @@ class MatrixKernel(Kernel):
         The block between the items must be symmetric. None means every item.
         """
         everyone = np.arange(self.n) if items is None else np.sort(to_host(items))
-
-        def compiled() -> None:
-            entries = self.entries()
-            if items is not None or not seems_sound(self, entries[0]):
-                check_rows(self, StoredEntries(*entries), everyone)
-
         on_arrays = functools.partial(check_rows_on_arrays, self, everyone)
         if self.is_cuda:
             on_arrays()
         elif not self.is_sparse:
-            either(compiled, on_arrays, len(everyone) * self.n / 1e8)
+            seconds = len(everyone) * self.n / 1e8
+            either(lambda: check_rows(self, self._stored(), everyone), on_arrays, seconds)
 
     def check_for(self, picks: Indices) -> None:
         """Check what a selection of `picks` rests on, and all of a small matrix."""
