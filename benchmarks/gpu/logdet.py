@@ -9,7 +9,7 @@ import dpp_greedy as dg
 from benchmarks.gpu.jobs import Job
 from benchmarks.logdet import diffusion
 from dpp_greedy.determinants.chebyshev import log_coefficients
-from dpp_greedy.determinants.gpu.operators import GpuProbes
+from dpp_greedy.determinants.gpu_operators import GpuProbes
 from submodular.core.gpu.runtime import cupy
 
 RTOL = 1e-3

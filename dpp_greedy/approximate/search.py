@@ -15,7 +15,6 @@ from dpp_greedy.approximate.methods import ApproximateMethod
 from dpp_greedy.approximate.reserve import SOUND, Reserve, Standings
 from dpp_greedy.approximate.soundness import check_rows_of
 from dpp_greedy.approximate.sparse import with_quick_blocks
-from dpp_greedy.determinants.inputs import feature_count
 from dpp_greedy.greedy.problem import Picks, Problem
 from dpp_greedy.greedy.scoring import DROPPED, RANK_FLOOR, Scoring
 from submodular.core.kernels import CallableKernel
@@ -201,7 +200,7 @@ class Search:
             reserve.tighten(self.standings, self.scoring, items, bounds_of(items))
 
     def _rank_floor(self) -> float:
-        is_product = feature_count(self.kernel) is not None
+        is_product = self.kernel.feature_count is not None
         return RANK_FLOOR if is_product else self.kernel.rank_floor
 
     def _chosen(self) -> Indices:

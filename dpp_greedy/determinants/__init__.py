@@ -1,6 +1,6 @@
 """Log-determinants, exact or estimated with an error bar."""
 
-from dpp_greedy.determinants.api import logdet, logdet_difference, logdet_many
+from dpp_greedy.determinants.api import logdet, logdet_difference, logdet_many, logdet_path
 from dpp_greedy.determinants.bounds import (
     chebyshev_error_bound,
     difference_variance_bound,
@@ -17,4 +17,5 @@ __all__ = [
     "logdet",
     "logdet_difference",
     "logdet_many",
+    "logdet_path",
 ]

@@ -2,23 +2,29 @@
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dpp_greedy.determinants.bands import DaskKernel
-from dpp_greedy.determinants.dispatch import Job
+from dpp_greedy.determinants.bounds import as_bounds
 from dpp_greedy.determinants.estimate import Estimate
-from dpp_greedy.determinants.gpu.job import run_on_gpu
-from dpp_greedy.determinants.inputs import read_matrix
+from dpp_greedy.determinants.job import Job
+from dpp_greedy.determinants.matrices.reading import as_shiftable, is_linear_operator, read_matrix
+from dpp_greedy.determinants.operators import NO_SHIFT, Floats
 from dpp_greedy.determinants.tolerances import Options
-from submodular.core.checks.arrays import to_host
-from submodular.core.gpu.runtime import uses_gpu
-from submodular.core.kernels.gpu import GpuKernel
+from submodular.core.checks.arguments import as_generator
+from submodular.core.checks.arrays import as_real_array, is_sparse, require_finite
+from submodular.core.cluster import is_dask_array
+from submodular.core.gpu.runtime import running_on, uses_gpu
+from submodular.core.kernels import Kernel, RBFKernel
+from submodular.core.kernels.blocks import Array
+from submodular.core.native.engine import either
+
+Seed = int | np.random.Generator | None
 
 
 def logdet(
-    A: Any,
+    A: Array,
     *,
     method: str = "auto",
     rtol: float = 1e-3,
@@ -27,13 +33,13 @@ def logdet(
     degree: int | None = None,
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     device: str | None = None,
 ) -> Estimate:
     """Return log det A for a symmetric positive definite A, with a 95% error bar.
 
     The error covers truncation and rounding as well as sampling noise. The run ends when
-    `error <= max(atol, rtol * abs(value))`.
+    `error <= max(atol, rtol * abs(value))`. With a fixed seed the value is continuous in A.
 
     Parameters
     ----------
@@ -90,8 +96,8 @@ def logdet(
 
 
 def logdet_difference(
-    A: Any,
-    B: Any,
+    A: Array,
+    B: Array,
     *,
     method: str = "auto",
     rtol: float = 1e-2,
@@ -100,7 +106,7 @@ def logdet_difference(
     degree: int | None = None,
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     device: str | None = None,
 ) -> Estimate:
     """Return log det A − log det B, with the same probes for both.
@@ -122,9 +128,9 @@ def logdet_difference(
 
 
 def logdet_many(
-    matrices: Iterable[Any],
+    matrices: Iterable[Array],
     *,
-    baseline: Any = None,
+    baseline: Array = None,
     method: str = "auto",
     rtol: float = 1e-3,
     atol: float | None = None,
@@ -132,7 +138,7 @@ def logdet_many(
     degree: int | None = None,
     bounds: tuple[float, float] | None = None,
     max_matvecs: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     device: str | None = None,
 ) -> list[Estimate]:
     """Return the log det of several matrices of one size, with the same probes for all.
@@ -158,25 +164,97 @@ def logdet_many(
     return _run(named, signs, options, rng, device)
 
 
-def _on_host(matrix: Any, name: str) -> Any:
-    if isinstance(matrix, GpuKernel):
-        raise ValueError(
-            f"{name} was built on a GPU; for device='cpu', build it from data on the host"
-        )
-    return to_host(matrix)
+def logdet_path(
+    A: Array,
+    shifts: ArrayLike,
+    *,
+    method: str = "auto",
+    rtol: float = 1e-3,
+    atol: float | None = None,
+    n_probes: int | None = None,
+    degree: int | None = None,
+    bounds: tuple[float, float] | None = None,
+    max_matvecs: int | None = None,
+    rng: Seed = None,
+    device: str | None = None,
+) -> list[Estimate]:
+    """Return log det(A + t I) for each t in `shifts`, for about the products of the hardest one.
+
+    A need only be symmetric, as long as every A + t I is positive definite. The options are
+    those of `logdet`, and each result meets the tolerance. `bounds` holds the spectrum of A.
+
+    Examples
+    --------
+    >>> [round(each.value, 3) for each in logdet_path([[0, 1], [1, 0]], [2, 3])]
+    [1.099, 2.079]
+    """
+    shifts = as_real_array(shifts, "shifts").astype(np.float64)
+    if shifts.ndim != 1:
+        raise ValueError(f"shifts must be a 1-D list of numbers, got shape {shifts.shape}")
+    require_finite(shifts, "shifts")
+    if not len(shifts):
+        return []
+    least = float(shifts.min())
+    if bounds is not None:
+        bounds = as_bounds(bounds, least)
+    options = Options(method, rtol, atol, n_probes, degree, bounds, max_matvecs)
+    named = {f"A + {least:g} I" if least else "A": as_shiftable(A, least)}
+    return _run(named, np.eye(len(shifts)), options, rng, device, shifts)
+
+
+def rehearse() -> None:
+    """Reach the compiled code that sparse and dense matrices and distance kernels need."""
+    from scipy.sparse import diags_array
+
+    sparse = diags_array([-1.0, 3.0, -1.0], offsets=[-1, 0, 1], shape=(201, 201)).tocsr()
+    kernel = RBFKernel(np.arange(20.0)[:, None], 1.0, ridge=1.0)
+    for matrix in sparse, np.eye(3), kernel:
+        for method in "exact", "chebyshev", "lanczos":
+            logdet(matrix, method=method, rtol=0.1, rng=0)
 
 
 def _run(
-    matrices: dict[str, Any], signs: Any, options: Options, rng: Any, device: str | None
+    named: dict[str, Array],
+    signs: Floats,
+    options: Options,
+    rng: Seed,
+    device: str | None,
+    shifts: Floats = NO_SHIFT,
 ) -> list[Estimate]:
-    rng = np.random.default_rng(rng)
-    if any(uses_gpu(device, matrix) for matrix in matrices.values()):
-        return run_on_gpu(matrices, signs, options, rng)
-    with contextlib.ExitStack() as stack:
-        sources = {
-            name: read_matrix(_on_host(matrix, name), name) for name, matrix in matrices.items()
-        }
-        for source in sources.values():
-            if isinstance(source, DaskKernel):  # A traceback would keep the workers' memory.
-                stack.callback(source.bands.clear)
-        return Job(sources, signs, options, rng).run()
+    generator, least = as_generator(rng), float(shifts.min())
+    on_gpu, state = any(uses_gpu(device, a) for a in named.values()), generator.bit_generator.state
+
+    def run() -> list[Estimate]:
+        generator.bit_generator.state = state
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(running_on(None) if on_gpu else contextlib.nullcontext())
+            first, *_ = matrices = [
+                read_matrix(a, name, on_gpu, least) for name, a in named.items()
+            ]
+            for matrix in matrices:
+                stack.enter_context(matrix.scope())
+                matrix.shifts = shifts - least
+                if matrix.n != first.n:
+                    raise ValueError(
+                        f"shared probes need matrices of one size, but {first.name} has "
+                        f"{first.n} rows and {matrix.name} has {matrix.n}"
+                    )
+            if on_gpu and len({matrix.device.id for matrix in matrices}) > 1:
+                raise ValueError("shared probes need every matrix on one GPU")
+            return Job(matrices, signs, options, generator).run()
+
+    # A start that is abandoned must not have called the caller's code, or used a cluster.
+    if on_gpu or any(map(_calls_out, named.values())):
+        return run()
+    return either(run, run, sum(map(_seconds_on_arrays, named.values())), rehearse)
+
+
+def _calls_out(data: object) -> bool:
+    return is_linear_operator(data) or is_dask_array(data) or getattr(data, "reads_by_row", False)
+
+
+def _seconds_on_arrays(data: object) -> float:
+    """Return roughly what it costs to check the entries, or to work them out, with NumPy."""
+    if isinstance(data, Kernel):
+        return data.n * min(data.n, 1000) * (100 + data.entry_cost) / 2e10
+    return data.nnz / 3e6 if is_sparse(data) else getattr(data, "nbytes", 0) / 8e8

@@ -5,18 +5,19 @@ low / (low + high), and its matrices are ours divided by low + high.
 """
 
 import math
-from typing import Any
 
 from submodular.core.checks.arguments import as_count, as_number, as_positive
 
 
-def as_bounds(bounds: Any) -> tuple[float, float]:
-    """Return an interval with 0 < low ≤ high."""
+def as_bounds(bounds: tuple[float, float], shift: float = 0.0) -> tuple[float, float]:
+    """Return the interval moved by `shift`, which must leave 0 < low ≤ high."""
     try:
         low, high = bounds
     except (TypeError, ValueError):
         raise TypeError(f"bounds must be a pair (low, high), got {bounds!r}") from None
-    low, high = as_positive(low, "bounds[0]"), as_positive(high, "bounds[1]")
+    moved = f" + {shift:g}" if shift else ""
+    low = as_positive(as_number(low, "bounds[0]") + shift, f"bounds[0]{moved}")
+    high = as_positive(as_number(high, "bounds[1]") + shift, f"bounds[1]{moved}")
     if low > high:
         raise ValueError(f"bounds must be (low, high) with low <= high, got {bounds!r}")
     return low, high

@@ -13,7 +13,10 @@ class FactoriseInstead(Exception):
 
 
 class Budget:
-    """Counts products. `factorising_beats(cost)`, if set, is asked before more are made."""
+    """Counts products. `factorising_beats(cost)`, if set, is asked before more are made.
+
+    `cost` leaves out the part of a last step that was not needed, so it has no jumps.
+    """
 
     factorising_beats: Callable[[float], bool] | None = None
 
@@ -28,14 +31,13 @@ class Budget:
             self.limit = len(operators) * max(_LEAST_MATVECS, affordable)
 
     def weigh(self, cost: float) -> None:
-        """Raise `FactoriseInstead` if that is cheaper than going on at this cost."""
-        # Spent work counts double, so a wrong guess wastes at most half a factorisation.
-        if self.factorising_beats is not None and self.factorising_beats(2 * self.cost + cost):
+        """Raise `FactoriseInstead` if that is cheaper than the work so far and this much more."""
+        if self.factorising_beats is not None and self.factorising_beats(self.cost + cost):
             raise FactoriseInstead
 
-    def allows(self, matvecs: float, cost: float) -> bool:
+    def allows(self, matvecs: float, least_cost: float = 0.0) -> bool:
         """Weigh more work, and say whether it is within the limit."""
-        self.weigh(cost)
+        self.weigh(least_cost)
         return self.limit is None or self.matvecs + matvecs <= self.limit
 
     def run(self, recurrences: Sequence[Recurrence], steps: int) -> None:
@@ -52,9 +54,8 @@ class Budget:
         """
         first = recurrences[0]
         steps = min(max(1, first.steps // 8), first.most_steps - first.steps)
-        cost = sum(each.operator.cost(first.count) for each in recurrences)
         matvecs = (steps * first.count + (first.steps + steps) * waiting) * len(recurrences)
-        if steps <= 0 or not self.allows(matvecs, steps * cost):
+        if steps <= 0 or not self.allows(matvecs):
             return False
         self.run(recurrences, steps)
         return True

@@ -4,12 +4,11 @@ Nothing here checks its input: `logdet` is the entry point that does.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Block = NDArray[Any]
+Block = NDArray[np.float64]
 Product = Callable[[Block], Block]
 
 

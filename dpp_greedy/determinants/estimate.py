@@ -1,7 +1,8 @@
 """What `logdet` returns and raises."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class NotConvergedError(RuntimeError):
         super().__init__(message)
         self.estimate = estimate
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (str(self), self.estimate)
 
 
@@ -61,3 +62,15 @@ def outside_bounds(name: str, bounds: tuple[float, float]) -> ValueError:
         f"the spectrum of {name} leaves the interval bounds={bounds}; "
         "widen it, or omit bounds to have it found"
     )
+
+
+@contextlib.contextmanager
+def saying_indefinite() -> Iterator[None]:
+    """The kernels' checks speak of semidefinite matrices, which would not do here either."""
+    try:
+        yield
+    except ValueError as error:
+        said, meant = "not positive semidefinite", "indefinite or negative, not positive definite"
+        if said not in str(error):
+            raise
+        raise ValueError(str(error).replace(said, meant)) from None

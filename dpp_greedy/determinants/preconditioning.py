@@ -1,156 +1,131 @@
-"""Take a kernel's large eigenvalues out with a pivoted Cholesky factor.
+"""Take a kernel's large eigenvalues out with a low-rank factor F, for which K ≈ F Fᵀ.
 
-For L = K + ridge · I and K ≈ F Fᵀ, let P = F Fᵀ + D, where D is the rest of L's diagonal. Then
-log det P is cheap, and what remains to estimate is a matrix close to I.
+If what is left is negligible, F gives the log det. Its pivots are then drawn in proportion to the
+variance left, which needs a low rank. Otherwise F only preconditions an estimate, and its pivots
+are a fixed sample: ones that moved with the kernel's parameters would draw the noise afresh.
 """
 
-import copy
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from dpp_greedy.api.pivoted_cholesky import pivoted_cholesky
-from dpp_greedy.determinants.budget import Budget
-from dpp_greedy.determinants.chebyshev import Block, Product
-from dpp_greedy.determinants.inputs import Source, saying_indefinite, sparse_matrix
-from dpp_greedy.determinants.operators import EPS, LANES, Operator
-from dpp_greedy.determinants.products import product_costs, product_with
-from submodular.core.kernels import Kernel
-from submodular.core.kernels.features import FeatureKernel
-from submodular.core.kernels.gpu import GpuFeatureKernel
-from submodular.core.memory import fits_in_memory
+from dpp_greedy.determinants.matrices.base import Matrix
+from dpp_greedy.determinants.matrices.dense import quality_term
+from dpp_greedy.determinants.matrices.products import base_product
+from dpp_greedy.determinants.operators import EPS, LANES, Floats, Operator
+from submodular.core.checks.arrays import to_host
+from submodular.core.kernels.blocks import Array
 
-_FIRST_RANK, _GROWTH = 128, 4
+_BLOCK, _LEAST_RANK = 64, 128
 _MOST_ENTRIES, _BYTES_PER_ENTRY = 2**27, 12
-_TYPICAL_PRODUCTS = 8
 _COST_PER_RANK_SQUARED = 0.05
+# The factor may cost as much as so many products, and gives way to them over its last ranks.
+_PRODUCTS_WORTH, _FADING_SHARE = 8, 0.3
 
 
-def can_precondition(source: Source) -> bool:
-    """Say whether this is a dense kernel whose ridge stands clear of rounding."""
-    return (
-        isinstance(source, Kernel)
-        and sparse_matrix(source) is None
-        and source.ridge > 4 * source.precision * float(source.base_diagonal.sum())
-    )
+class LowRankResult(NamedTuple):
+    values: Floats  # One for each shift.
+    errors: Floats  # Proven bounds.
+    weight: float  # From 1, if they came easily, to 0 if they are not negligible.
 
 
-class Preconditioner:
-    """The GPU's subclass replaces what comes before `operators`."""
+def preconditioner_cost(matrix: Matrix) -> float:
+    return _PRODUCTS_WORTH * (matrix.costs[0] + LANES * matrix.costs[1])
 
-    xp: Any = np
-    operator_type = Operator
 
-    def fits(self, size: float) -> bool:
-        return fits_in_memory(size)
+class LowRank:
+    """A partial Cholesky factor of a matrix's kernel, grown a block of pivots at a time.
 
-    def product_with(self, kernel: Any) -> Product:
-        return product_with(kernel)
+    Attributes
+    ----------
+    variances : (n,) array
+        The diagonal of R = K − F Fᵀ.
+    """
 
-    def rows(self, kernel: Any, items: Any) -> Block:
-        return kernel.block(items)
+    def __init__(self, matrix: Matrix, negligible: float) -> None:
+        assert matrix.ridged is not None
+        self.matrix, self.kernel, self.xp, n = matrix, matrix.ridged, matrix.xp, matrix.n
+        affordable = int(math.sqrt(preconditioner_cost(matrix) / (_COST_PER_RANK_SQUARED * n)))
+        self.most = max(1, min(n, _MOST_ENTRIES // n, max(_LEAST_RANK, affordable)))
+        while self.most > 1 and not matrix.fits(_BYTES_PER_ENTRY * n * self.most):
+            self.most //= 2
+        self._rows, self.rank = self.xp.empty((self.most, n)), 0
+        self.variances = self.kernel.device_diagonal
+        # It outweighs rounding, so that R stays semidefinite whatever the pivots.
+        self._jitter = 16 * _BLOCK * matrix.precision * float(self.variances.max())
+        self._goal = max(negligible * self.kernel.ridge, 2 * n * self._jitter)
+        self._rng = np.random.default_rng(0)
 
-    def pivoted_cholesky(self, kernel: Any, rank: int) -> tuple[Block, Block, Any]:
-        """Return F, diag(K − F Fᵀ) and the pivots, of which there may be fewer than `rank`."""
-        with saying_indefinite():
-            cholesky = pivoted_cholesky(kernel, rank, progress=False)
-        return cholesky.factor, cholesky.variances, cholesky.indices
+    def log_dets(self, gives_up: bool) -> LowRankResult | None:
+        """Grow F until R is negligible, or until it plainly will not be if it `gives_up`."""
+        trace, needed = float(self.variances.sum()), 0.0
+        while trace > self._goal and self.rank < self.most:
+            draws = self._rng.random(min(_BLOCK, self.most - self.rank)) * trace * (1 - 1e-9)
+            pivots = np.unique(np.searchsorted(self.variances.cumsum(), self.xp.asarray(draws)))
+            self._extend(pivots)
+            before, trace = trace, max(float(self.variances.sum()), EPS * self._goal)
+            rate = max(math.log(before / trace), EPS) / len(pivots)
+            needed = self.rank + math.log(trace / self._goal) / rate
+            if gives_up and 4 * self.rank >= self.most and needed > 3 * self.most:
+                return None
+        factor, ridges = self._rows[: self.rank], self.kernel.ridge + self.matrix.shifts
+        squares = np.maximum(np.linalg.eigvalsh(to_host(factor @ factor.T)), 0)
+        lowest = np.log1p(squares / ridges[:, None]).sum(axis=1) + self.matrix.n * np.log(ridges)
+        # The log det lies at most tr R / ridge above that of F Fᵀ + ridge · I.
+        values = lowest + trace / ridges / 2 + quality_term(self.kernel)
+        errors = trace / ridges / 2 + self._rounding(
+            float(self.kernel.base_diagonal.sum()) / ridges
+        )
+        weight = min(1.0, max(0.0, (1 - needed / self.most) / _FADING_SHARE))
+        return LowRankResult(values, errors + 4 * EPS * abs(values), weight)
 
-    def operators(
-        self, kernels: dict[str, Any], tolerance: Callable[[float], float], budget: Budget
-    ) -> list[Operator]:
-        """Precondition each kernel. `tolerance(value)` is the error that a log det may have."""
-        found = (self._greedy(kernel, name, tolerance, budget) for name, kernel in kernels.items())
-        if len(kernels) == 1:
-            return [next(found)[0]]
-        # Close kernels stay close only if their pivots are the same.
-        pivots = max((indices for _, indices in found), key=len)
-        return [
-            self._whitened(kernel, name, *self._at_pivots(kernel, pivots))
-            for name, kernel in kernels.items()
-        ]
+    def whitened(self) -> Operator:
+        """Return Wᵀ L W for L = K + ridge · I, where W Wᵀ is the inverse of P = F Fᵀ + D.
 
-    def _greedy(
-        self, kernel: Kernel, name: str, tolerance: Callable[[float], float], budget: Budget
-    ) -> tuple[Operator, Any]:
-        """Raise the rank until P alone meets the tolerance, or costs as much as the products."""
-        n, (block_cost, vector_cost) = kernel.n, product_costs(kernel)
-        products_cost = _TYPICAL_PRODUCTS * (block_cost + LANES * vector_cost)
-        affordable = int(math.sqrt(products_cost / (_COST_PER_RANK_SQUARED * n)))
-        most = max(1, min(n, _MOST_ENTRIES // n, max(_FIRST_RANK, affordable)))
-        while most > 1 and not self.fits(_BYTES_PER_ENTRY * n * most):
-            most //= 2
-        rank = min(_FIRST_RANK, most)
-        while True:
-            factor, variances, pivots = self.pivoted_cholesky(_bare(kernel), rank)
-            budget.cost += _COST_PER_RANK_SQUARED * n * rank**2
-            later = factor[:, rank // 2 :]
-            falls_slowly = bool(self.xp.einsum("ij,ij", later, later) < variances.sum())
-            operator = self._whitened(kernel, name, factor, variances)
-            last = len(pivots) < rank or 2 * rank > most
-            if last or operator.radius <= tolerance(operator.offset):
-                return operator, pivots
-            if falls_slowly or rank > _FIRST_RANK:  # The full cost is now likely.
-                budget.weigh(2 * products_cost)
-            rank = min(_GROWTH * rank, most)
-            del operator, factor, later  # This factor must go before the next is made.
-
-    def _at_pivots(self, kernel: Kernel, pivots: Any) -> tuple[Block, Block]:
-        """Return F and diag(K − F Fᵀ). A little jitter keeps another kernel's pivots safe."""
-        rows = self.rows(_bare(kernel), pivots)
-        jitter = max(1e-6 * kernel.ridge, 4 * kernel.precision * kernel.base_diagonal.sum())
-        squares, rotation = self.xp.linalg.eigh(rows[:, self.xp.asarray(pivots)])
-        factor = rows.T @ (rotation / np.sqrt(np.abs(squares) + jitter))
-        diagonal = self.xp.asarray(kernel.base_diagonal)
-        return factor, np.maximum(diagonal - self.xp.einsum("ij,ij->i", factor, factor), 0)
-
-    def _whitened(self, kernel: Kernel, name: str, factor: Block, variances: Block) -> Operator:
-        """Return Wᵀ L W, where W = D^(−1/2) (I + G Gᵀ)^(−1/2).
-
-        G = D^(−1/2) F overwrites `factor`.
+        D is the rest of L's diagonal. With G = D^(−1/2) F, W is D^(−1/2) (I + G Gᵀ)^(−1/2).
         """
-        bare, ridge, (n, rank) = _bare(kernel), kernel.ridge, factor.shape
-        multiply = self.product_with(bare)
-        rest = variances + ridge
+        matrix, kernel, xp = self.matrix, self.kernel, self.xp
+        sample = xp.asarray(self._rng.permutation(matrix.n)[: self.most])
+        while self.rank < self.most and float(self.variances.sum()) > self._goal:
+            self._extend(sample[self.rank : self.rank + _BLOCK])
+        rest, factor = self.variances + kernel.ridge, self._rows[: self.rank].T
         scale = rest[:, None] ** -0.5
         factor *= scale
-        squares, rotation = self.xp.linalg.eigh(factor.T @ factor)
+        squares, rotation = xp.linalg.eigh(factor.T @ factor)
         roots = np.sqrt(1 + np.maximum(squares, 0))
         shrinking = 1 / (roots * (1 + roots))
 
-        def whiten(block: Block) -> Block:
-            return block - factor @ (
-                rotation @ (shrinking[:, None] * (rotation.T @ (factor.T @ block)))
-            )
+        def whiten(block: Array) -> Array:
+            inner = rotation @ (shrinking[:, None] * (rotation.T @ (factor.T @ block)))
+            return block - factor @ inner
 
-        def product(block: Block) -> Block:
+        def product(block: Array) -> Array:
             block = scale * whiten(block)
-            return whiten(scale * (multiply(block) + ridge * block))
+            return whiten(scale * (base_product(kernel, block) + kernel.ridge * block))
 
-        block_cost, vector_cost = product_costs(bare)
-        operator = self.operator_type(
-            name, n, block_cost + 2 * factor.size, vector_cost + 0.06 * factor.size
-        )
-        operator.product, operator.precision = product, bare.precision
-        operator.offset = float(np.log(rest).sum() + 2 * np.log(roots).sum())
-        if kernel.quality is not None:
-            operator.offset += 2 * np.log(kernel.quality).sum()
-        # Rounding in an entry of K, or in GᵀG, is magnified by 1 / D.
-        magnified = float((self.xp.asarray(bare.base_diagonal) / rest + 1).sum())
-        operator.offset_error = (8 + math.sqrt(rank)) * EPS * magnified
+        costs = matrix.costs[0] + 2 * factor.size, matrix.costs[1] + 0.06 * factor.size
+        operator = matrix.operator_type(matrix.name, matrix.n, *costs)
+        operator.product, operator.precision = product, kernel.precision
+        operator.offset = float(np.log(rest).sum() + 2 * np.log(roots).sum()) + quality_term(kernel)
+        operator.offset_error = float(self._rounding(float((kernel.device_diagonal / rest).sum())))
         operator.offset_error += 4 * EPS * abs(operator.offset)
-        if isinstance(bare, FeatureKernel | GpuFeatureKernel):
-            # Then R = K − F Fᵀ is semidefinite, so ridge / D ⪯ Wᵀ L W ⪯ 1 + tr D⁻¹R.
-            operator.low = 0.5 * ridge / float(rest.max())
-            operator.high = 2 + float((variances / rest).sum())
-            # Both log det L and log det P lie within tr R / ridge above log det(F Fᵀ + ridge · I).
-            operator.radius = float(variances.sum()) / ridge + operator.offset_error
+        if not kernel.is_supplied:  # Then R is semidefinite, so ridge / D ⪯ Wᵀ L W ⪯ 1 + tr D⁻¹R.
+            operator.low = 0.5 * kernel.ridge / float(rest.max())
+            operator.high = 2 + float((self.variances / rest).sum())
         return operator
 
+    def _rounding(self, magnified: Floats | float) -> Floats | float:
+        """Rounding in an entry of K, or in FᵀF, is magnified by the ridge's smallness."""
+        return (8 + math.sqrt(self.rank)) * EPS * (magnified + self.matrix.n)
 
-def _bare(kernel: Kernel) -> Kernel:
-    bare = copy.copy(kernel)
-    bare.quality, bare.ridge = None, 0.0
-    return bare
+    def _extend(self, pivots: Array) -> None:
+        xp, known = self.xp, self._rows[: self.rank]
+        rows = self.kernel.base_block(pivots, xp.arange(self.matrix.n))
+        if self.rank:
+            rows -= known[:, pivots].T @ known
+        squares, rotation = xp.linalg.eigh(rows[:, pivots])
+        new = self._rows[self.rank : self.rank + len(pivots)]
+        xp.matmul((rotation / np.sqrt(abs(squares) + self._jitter)).T, rows, out=new)
+        self.variances = np.maximum(self.variances - xp.einsum("ij,ij->j", new, new), 0)
+        self.rank += len(pivots)

@@ -1,6 +1,6 @@
 """Random vectors v of squared length n, for which vᵀ M v has the mean tr M."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ def sign_probes(rng: np.random.Generator, n: int, count: int) -> NDArray[np.int8
 class Probes:
     """Makes (n, count) blocks of probes, as arrays of the module `xp`."""
 
-    xp: Any = np
+    xp: ModuleType = np
 
     def __init__(self, rng: np.random.Generator, n: int) -> None:
         self.rng, self.n = rng, n

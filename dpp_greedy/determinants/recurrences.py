@@ -5,27 +5,23 @@ needs an interval, and takes one pass per product, in float32 if allowed. Lanczo
 interval and resolves wide or gappy spectra, but takes two passes in float64.
 """
 
-import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpp_greedy.determinants.chebyshev import Block
-from dpp_greedy.determinants.operators import EPS, Operator
+from dpp_greedy.determinants.operators import EPS, Floats, Operator
 from submodular.core.checks.arrays import to_host
-from submodular.core.native.compiling import jit
+from submodular.core.kernels.blocks import Array
+from submodular.core.native.compiling import jit_in_place
 
 
 class Jacobi(NamedTuple):
     """One tridiagonal matrix for each probe. Arrays are (probes, steps)."""
 
-    diagonal: NDArray[np.float64]
-    couplings: NDArray[np.float64]  # The off-diagonal's squares; the last leads out of the matrix.
-    # The matrices describe the probes' weight plus this much more, whose mean log is known.
-    padding: float = 0.0
-    padding_log: float = 0.0
+    diagonal: Floats
+    couplings: Floats  # The off-diagonal's squares; the last leads out of the matrix.
+    padding: float = 0.0  # They describe the probes' weight, plus this much of Chebyshev's own.
 
 
 class Recurrence(ABC):
@@ -39,11 +35,11 @@ class Recurrence(ABC):
 
     most_steps: int
 
-    def __init__(self, operator: Operator, probes: Block, narrow: bool) -> None:
+    def __init__(self, operator: Operator, probes: Array, narrow: bool) -> None:
         self.operator, self.count, self.steps = operator, probes.shape[1], 0
         self.current, self.previous = operator.load(probes, narrow)
         self.noise = max(operator.noise, float(np.finfo(self.current.dtype).eps))
-        self._history: list[Any] = []
+        self._history: list[Floats] = []
 
     def run(self, steps: int) -> None:
         """Take more steps. No step needs the host to have seen the results of the last."""
@@ -54,25 +50,25 @@ class Recurrence(ABC):
                 self._check(record)
                 self._history.append(record[:, : self.count])
 
-    def _step(self) -> Block:
+    def _step(self) -> Array:
         record = self._advance()
         self.current, self.previous = self.previous, self.current
         self.steps += 1
         return record
 
-    def _check(self, record: NDArray[np.float64]) -> None:
+    def _check(self, record: Floats) -> None:
         if not np.isfinite(record).all():
             raise ValueError(f"{self.operator.name} returned a NaN or infinite value in a product")
 
     @abstractmethod
-    def _advance(self) -> NDArray[np.float64]:
+    def _advance(self) -> Floats:
         """Overwrite `previous` with the next block, and return two numbers for each probe."""
 
     @abstractmethod
     def jacobi(self) -> Jacobi: ...
 
     @abstractmethod
-    def powers(self) -> NDArray[np.float64]:
+    def powers(self) -> Floats:
         """Return vᵀBv / vᵀv and vᵀB²v / vᵀv for each probe v, as a (2, probes) array."""
 
 
@@ -81,14 +77,14 @@ class Lanczos(Recurrence):
 
     most_steps = 20_000
 
-    def __init__(self, operator: Operator, probes: Block, squared_length: float) -> None:
+    def __init__(self, operator: Operator, probes: Array, squared_length: float) -> None:
         super().__init__(operator, probes, narrow=False)
         xp, width = operator.xp, self.current.shape[1]
         # The blocks stay unnormalised. These turn them into the Lanczos vectors.
         self._scale, self._previous_scale = xp.full(width, squared_length**-0.5), xp.zeros(width)
         self._coupling = xp.zeros(width)
 
-    def _advance(self) -> NDArray[np.float64]:
+    def _advance(self) -> Floats:
         operator, xp, scale = self.operator, self.operator.xp, self._scale
         weights = xp.zeros((3, len(scale)))
         weights[0], weights[2] = scale, -self._coupling * self._previous_scale
@@ -107,7 +103,7 @@ class Lanczos(Recurrence):
     def jacobi(self) -> Jacobi:
         return Jacobi(*np.array(self._history).transpose(1, 2, 0).copy())
 
-    def powers(self) -> NDArray[np.float64]:
+    def powers(self) -> Floats:
         mean, variance = self._history[0]
         return np.array([mean, mean**2 + variance])
 
@@ -118,7 +114,7 @@ class Chebyshev(Recurrence):
     most_steps = 2_500
 
     def __init__(
-        self, operator: Operator, probes: Block, squared_length: float, narrow: bool
+        self, operator: Operator, probes: Array, squared_length: float, narrow: bool
     ) -> None:
         super().__init__(operator, probes, narrow)
         self._squared_length = squared_length
@@ -130,23 +126,23 @@ class Chebyshev(Recurrence):
         weights[:, 1] = -self._middle * weights[:, 0]
         self._weights = operator.xp.asarray(weights)
 
-    def _advance(self) -> NDArray[np.float64]:
+    def _advance(self) -> Floats:
         weights = self._weights[min(self.steps, 1)]
         return self.operator.advance(self.current, self.previous, weights) / self._squared_length
 
-    def _check(self, record: NDArray[np.float64]) -> None:
+    def _check(self, record: Floats) -> None:
         if record[0].max() > 2:  # |T_k| ≤ 1 on the interval. This stops the growth outside it.
             raise self.operator.outside_interval()
         super()._check(record)
 
-    def _moments(self) -> NDArray[np.float64]:
+    def _moments(self) -> Floats:
         """Use T_2k = 2 T_k² − T_0 and T_2k−1 = 2 T_k T_k−1 − T_1."""
         squares, crosses = np.array(self._history).transpose(1, 2, 0)
         moments = np.ones((self.count, 2 * self.steps + 1))
         moments[:, 1::2], moments[:, 2::2] = 2 * crosses - crosses[:, :1], 2 * squares - 1
         return moments
 
-    def powers(self) -> NDArray[np.float64]:
+    def powers(self) -> Floats:
         squares, crosses = self._history[0]
         mean = self._middle + self._radius * crosses
         return np.array(
@@ -163,7 +159,8 @@ class Chebyshev(Recurrence):
         most = 1.0 if self.operator.bounds is None else max(1e-5, 20 * padding)
         while True:
             moments[:, 0] = 1 + padding
-            reflections = _reflection_coefficients(moments)
+            reflections = np.empty((self.count, 2 * self.steps))
+            _find_reflections(moments.copy(), moments.copy(), reflections)
             if (np.abs(reflections) < 1).all():
                 break
             padding *= 16
@@ -173,26 +170,22 @@ class Chebyshev(Recurrence):
         even, odd = reflections[:, 0::2], reflections[:, 1::2]
         first = np.full((self.count, 1), -1.0)
         last_even, last_odd = np.hstack([first, even[:, :-1]]), np.hstack([first, odd[:, :-1]])
-        half, operator = self._radius / 2, self.operator
+        half = self._radius / 2
         return Jacobi(
             self._middle + half * ((1 - last_odd) * even - (1 + last_odd) * last_even),
             half**2 * (1 - last_odd) * (1 - even**2) * (1 + odd),
             padding,
-            2 * math.log((math.sqrt(operator.low) + math.sqrt(operator.high)) / 2),
         )
 
 
-@jit
-def _reflection_coefficients(moments: Any) -> Any:
-    """Run Schur's algorithm on the Toeplitz matrix of each row."""
-    count, length = moments.shape
-    reflections = np.empty((count, length - 1))
-    for probe in range(count):
-        forward, backward = moments[probe].copy(), moments[probe].copy()
-        for order in range(1, length):
-            ahead = forward[order:]
+@jit_in_place
+def _find_reflections(forwards: Floats, backwards: Floats, reflections: Floats) -> None:
+    """Run Schur's algorithm on the Toeplitz matrix of each row of moments, given two copies."""
+    for probe in range(len(reflections)):
+        backward = backwards[probe]
+        for order in range(1, len(backward)):
+            ahead = forwards[probe, order:]
             reflection = reflections[probe, order - 1] = ahead[0] / backward[0]
             for lag in range(len(ahead)):
                 early, late = backward[lag], ahead[lag]
                 backward[lag], ahead[lag] = early - reflection * late, late - reflection * early
-    return reflections

@@ -3,7 +3,7 @@
 Quadrature alone cannot: one zero eigenvalue among a million hardly moves it.
 """
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from dpp_greedy.determinants.budget import Budget
 from dpp_greedy.determinants.estimate import indefinite, singular
 from dpp_greedy.determinants.operators import EPS, Operator
 from dpp_greedy.determinants.recurrences import Lanczos
-from submodular.core.native.compiling import jit_in_place
 
 # A Gaussian probe gives an eigenvector less squared weight than this once in 125,000 draws.
 _LEAST_WEIGHT = 1e-10
-_BELOW = (0.95, 0.8, 0.6, 0.4, 0.2)
-_ABOVE = (1.001, 1.01, 1.05, 1.2, 2.0)
+_BELOW, _ABOVE = 0.2, (1.001, 1.01, 1.05, 1.2, 2.0)
 
 
 def find_interval(operator: Operator, rng: np.random.Generator, budget: Budget) -> bool:
@@ -30,15 +28,18 @@ def find_interval(operator: Operator, rng: np.random.Generator, budget: Budget) 
         least, greatest, zero = probe.extremes()
         if least <= zero:
             raise indefinite(operator.name) if least < -8 * zero else singular(operator.name)
-        lows, highs = (
-            [point for point in edge * np.array(ratios) if probe.ends_before(point)]
-            for edge, ratios in ((least, _BELOW), (greatest, _ABOVE))
-        )
-        found = bool(lows and highs)
-        if found or not budget.deepen([probe]):
-            operator.low = max(operator.low, lows[0] if lows else zero / 2)
+        needed = probe.steps_to_rule_out(_BELOW * least)
+        highs = [
+            point
+            for point in greatest * np.array(_ABOVE)
+            if needed and probe.steps_to_rule_out(point)
+        ]
+        if highs:
+            budget.cost -= (probe.steps - needed) * operator.cost(1)
+        if highs or not budget.deepen([probe]):
+            operator.low = max(operator.low, _BELOW * least if needed else zero / 2)
             operator.high = min(operator.high, highs[0] if highs else 2 * greatest)
-            return found
+            return bool(highs)
 
 
 def check_bounds(operator: Operator, rng: np.random.Generator, budget: Budget) -> None:
@@ -52,7 +53,7 @@ def check_bounds(operator: Operator, rng: np.random.Generator, budget: Budget) -
         least, _, zero = probe.extremes()
         if least < operator.low - 8 * zero:
             raise operator.outside_interval()
-        if probe.ends_before(0.0) or 2 * budget.matvecs > budget.limit:
+        if probe.steps_to_rule_out(0.0) or 2 * budget.matvecs > budget.limit:
             return
         if not budget.deepen([probe]):
             return
@@ -65,39 +66,29 @@ class _GaussianProbe(Lanczos):
         probe = operator.probes(rng).gaussians(1)
         squared_length = float(np.square(probe).sum())
         super().__init__(operator, probe, squared_length)
-        self._negligible = _LEAST_WEIGHT / squared_length
+        self._enough = math.log(squared_length / _LEAST_WEIGHT)
         budget.run([self], 1)
 
     def extremes(self) -> tuple[float, float, float]:
         """Return the least and greatest Ritz values, and the size that rounding could give 0."""
         from scipy.linalg import eigvalsh_tridiagonal
 
-        self._jacobi = self.jacobi()
-        diagonal, couplings = self._jacobi.diagonal[0], self._jacobi.couplings[0]
+        (self._diagonal,), (self._squares,), _ = self.jacobi()
         least, greatest = (
-            eigvalsh_tridiagonal(diagonal, np.sqrt(couplings[:-1]), "i", (rank, rank))[0]
-            for rank in (0, len(diagonal) - 1)
+            eigvalsh_tridiagonal(self._diagonal, np.sqrt(self._squares[:-1]), "i", (rank, rank))[0]
+            for rank in (0, self.steps - 1)
         )
         rounding = (32 * EPS + self.operator.noise) * abs(greatest)
         return least, greatest, max(self.operator.precision, rounding)
 
-    def ends_before(self, point: float) -> bool:
-        """Say whether next to no weight lies beyond a point outside the last `extremes`."""
-        return _weight_beyond(*self._jacobi[:2], point) < self._negligible
+    def steps_to_rule_out(self, point: float) -> int:
+        """Return how many steps showed next to no weight beyond a point outside `extremes`, or 0.
 
+        The bound is Christoffel's function: 1 / Σ p_k(point)² over the orthonormal polynomials.
+        """
+        from scipy.linalg.lapack import dpttrf
 
-@jit_in_place
-def _weight_beyond(diagonals: Any, couplings: Any, point: float) -> float:
-    """Bound the probe's share of weight beyond a point outside its Ritz values.
-
-    The bound is Christoffel's function: 1 / Σ p_k(point)² over the orthonormal polynomials.
-    """
-    total, square, carried = 1.0, 1.0, 0.0
-    for step in range(diagonals.shape[1]):
-        coupling = couplings[0, step]
-        if coupling == 0 or total > 1e100:
-            return 0.0
-        pivot = diagonals[0, step] - point - carried
-        square *= pivot * pivot / coupling
-        total, carried = total + square, coupling / pivot
-    return 1 / total
+        pivots = dpttrf(np.append(abs(self._diagonal - point), 1), np.sqrt(self._squares))[0][:-1]
+        logs = 2 * np.log(np.maximum(pivots, 1e-300)) - np.log(np.maximum(self._squares, 1e-300))
+        is_enough = np.logaddexp.accumulate(logs.cumsum()) > self._enough
+        return int(is_enough.argmax()) + 1 if is_enough.any() else 0

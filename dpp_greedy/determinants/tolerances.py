@@ -1,13 +1,14 @@
 """The caller's options, the error bar, and the error that is good enough."""
 
+import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.determinants.bounds import as_bounds
+from dpp_greedy.determinants.operators import Floats
 from dpp_greedy.determinants.quadrature import Samples
 from submodular.core.checks.arguments import as_choice, as_count, as_number
 
@@ -48,28 +49,33 @@ class Options:
     def fixes_work(self) -> bool:
         return self.n_probes is not None and self.degree is not None
 
-    def tolerance(self, value: Any, n: int, scale: Any = 0.0) -> Any:
+    def tolerance(self, value: Floats | float, n: int, scale: Floats | float = 0.0) -> Floats:
         """Return the error to reach. The default atol is rtol times `scale`, or 1e-6 per row."""
         atol = self.rtol * np.maximum(scale, 1e-6 * n) if self.atol is None else self.atol
         return np.maximum(atol, self.rtol * np.abs(value))
+
+    def negligible(self, n: int, of_a_difference: bool) -> float:
+        """Return an error so small that it may come and go without upsetting an optimiser."""
+        least = float(self.tolerance(0.0, n)) / 2
+        return least if of_a_difference else max(least, 10 * self.rtol)
 
 
 class Summary(NamedTuple):
     """What the probes so far say. Each array has one entry for each result."""
 
-    value: NDArray[np.float64]
-    deviation: NDArray[np.float64]  # Of one probe's sample.
-    noise: NDArray[np.float64]
-    truncation: NDArray[np.float64]
-    rounding: NDArray[np.float64]
-    scale: NDArray[np.float64]  # What stands in for a value that cancels to near 0.
+    value: Floats
+    deviation: Floats  # Of one probe's sample.
+    noise: Floats
+    truncation: Floats
+    rounding: Floats
+    scale: Floats  # What stands in for a value that cancels to near 0.
 
     @property
-    def error(self) -> NDArray[np.float64]:
+    def error(self) -> Floats:
         return self.noise + self.truncation + self.rounding
 
 
-def summarise(samples: Samples, signs: NDArray[np.float64]) -> Summary:
+def summarise(samples: Samples, signs: Floats) -> Summary:
     """Combine (matrices, probes) samples into the results `signs @ log det`."""
     values, count = signs @ samples.values, samples.values.shape[1]
     value = values.mean(axis=1)
@@ -80,12 +86,20 @@ def summarise(samples: Samples, signs: NDArray[np.float64]) -> Summary:
         value,
         deviation,
         deviation * noise_factor(count) if count > 1 else np.full(len(value), np.inf),
-        np.abs(signs) @ samples.truncation.mean(axis=1),
+        np.abs(signs) @ mean_truncation(samples),
         np.abs(signs) @ samples.rounding.mean(axis=1),
         np.maximum(cancelled, 10 * deviation),
     )
 
 
+def mean_truncation(samples: Samples) -> Floats:
+    """Bound the bias. The probes' own bounds are a sample too, and may have come out small."""
+    count = samples.truncation.shape[1]
+    doubt = samples.truncation.std(axis=1) * noise_factor(count) if count > 1 else 0.0
+    return samples.truncation.mean(axis=1) + doubt
+
+
+@functools.lru_cache(64)
 def noise_factor(count: int) -> float:
     """Return what turns the standard deviation of `count` samples into a 95% half-width.
 
@@ -98,7 +112,7 @@ def noise_factor(count: int) -> float:
     return float(stdtrit(count - 1, 0.98)) * (1 + 12 / count) / math.sqrt(count)
 
 
-def probes_needed(deviation: Any, room: Any) -> float:
+def probes_needed(deviation: Floats, room: Floats) -> float:
     """Return about how many probes bring every result's noise within its `room`."""
     if (room <= 0).any():
         return math.inf

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 import dpp_greedy as dg
-from dpp_greedy.determinants import bands, exact
+from dpp_greedy.determinants.matrices import dask_array
 from tests.test_dpp_greedy.test_determinants.matrices import (
     covers,
     grid,
@@ -90,11 +90,11 @@ def test_the_graph_and_the_workers_data_do_not_grow(cluster_client, round_trips)
     def tasks_held():
         return cluster_client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-    kernel, held = bands.DaskKernel(chunked(A, 100), "A"), []
+    kernel, held = dask_array.DaskMatrix(chunked(A, 100), "A"), []
     for _ in range(15):
-        kernel @ A[:, :16]
+        kernel.product(A[:, :16])
         held.append(tasks_held())
-    assert len({tasks for tasks, _ in round_trips[1:]}) == 1
+    assert len({tasks for tasks, _ in round_trips[-15:]}) == 1
     assert min(held[-5:]) <= min(held[:5]) + 3  # The last product may not have gone yet.
     kernel.bands.clear()
     with pytest.raises(dg.NotConvergedError) as _kept_with_its_traceback:
@@ -147,7 +147,7 @@ def test_empty_unknown_and_oversized_shapes(monkeypatch):
     assert dg.logdet(da.full((1, 1), 3.0)).value == pytest.approx(np.log(3))
     rows = chunked(A, 300)
     assert dg.logdet(rows[rows[:, 0] < 99]).value == pytest.approx(TRUTH)
-    monkeypatch.setattr(exact, "workers_memory", lambda: 1e6)
+    monkeypatch.setattr(dask_array, "workers_memory", lambda: 1e6)
     with pytest.raises(MemoryError, match="the workers have only"):
         dg.logdet(rows, method="exact")
 
@@ -168,14 +168,19 @@ def test_an_operator_on_a_dask_array_is_not_written_out(products, round_trips):
 def test_without_a_client_dask_runs_it_here(room):
     script = f"""
 import dask.array as da, dpp_greedy as dg
-dg.determinants.bands.available_memory = lambda: {room}
+from dpp_greedy.determinants.matrices import dask_array
+dask_array.available_memory = lambda: {room}
 print(dg.logdet(da.eye(99, chunks=40) + 1).value)"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert float(printed) == pytest.approx(np.log(100))
 
 
 def test_a_killed_worker_does_not_change_the_value(cluster_client, monkeypatch):
-    expected, product, calls = dg.logdet(chunked(A, 100), **QUICK), bands.DaskKernel.on_bands, []
+    expected, product, calls = (
+        dg.logdet(chunked(A, 100), **QUICK),
+        dask_array.DaskMatrix.on_bands,
+        [],
+    )
 
     def interrupted(kernel, *arguments):
         calls.append(arguments)
@@ -184,6 +189,6 @@ def test_a_killed_worker_does_not_change_the_value(cluster_client, monkeypatch):
             psutil.Process(cluster_client.run(os.getpid)[holders[0]]).kill()
         return product(kernel, *arguments)
 
-    monkeypatch.setattr(bands.DaskKernel, "on_bands", interrupted)
+    monkeypatch.setattr(dask_array.DaskMatrix, "on_bands", interrupted)
     assert dg.logdet(chunked(A, 100), **QUICK) == expected
     assert len(calls) > 6

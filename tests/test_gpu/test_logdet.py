@@ -6,9 +6,8 @@ from scipy import stats
 from scipy.sparse.linalg import aslinearoperator
 
 import dpp_greedy as dg
-from dpp_greedy.determinants.gpu import exact
-from dpp_greedy.determinants.gpu.operators import GpuProbes
-from submodular.core.kernels import gpu as kernels
+from dpp_greedy.determinants import cholesky
+from dpp_greedy.determinants.gpu_operators import GpuProbes
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
     ESTIMATORS,
@@ -135,8 +134,7 @@ def test_the_smallest_and_most_extreme_matrices(cp, form, method):
 
 @both_forms
 def test_a_factorisation_in_several_panels_and_tiles(cp, monkeypatch, form):
-    monkeypatch.setattr(exact, "_PANEL", 96)
-    monkeypatch.setattr(kernels, "_ENTRIES_PER_TILE", 9000)
+    monkeypatch.setattr(cholesky, "PANEL", 96)
     estimate = dg.logdet(upload(cp, form(GRID)), method="exact")
     assert covers(estimate, TRUTH)
     assert estimate.error == pytest.approx(dg.logdet(GRID.toarray()).error)

@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 
 import dpp_greedy as dg
-from dpp_greedy.determinants import preconditioning
-from dpp_greedy.determinants.products import product_with
+from dpp_greedy.determinants.matrices.dense import DenseMatrix
+from dpp_greedy.determinants.preconditioning import LowRank
 from submodular.core.kernels import MatrixKernel
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
@@ -60,16 +60,11 @@ def test_a_smooth_kernel_needs_no_products():
 
 
 def test_a_flat_spectrum_is_factorised_after_one_small_trial(monkeypatch):
-    ranks = []
-
-    def recorded(kernel, rank, **options):
-        ranks.append(rank)
-        return dg.pivoted_cholesky(kernel, rank, **options)
-
-    monkeypatch.setattr(preconditioning, "pivoted_cholesky", recorded)
+    sizes, extend = [], LowRank._extend
+    monkeypatch.setattr(LowRank, "_extend", lambda F, new: sizes.append(len(new)) or extend(F, new))
     kernel = dg.RBFKernel(np.random.default_rng(1).standard_normal((3000, 384)), ridge=0.01)
     assert dg.logdet(kernel, rng=0).method == "exact"
-    assert ranks == [128]
+    assert 0 < sum(sizes) < 450
 
 
 @pytest.mark.parametrize("scales", [(0.05, 0.0500001), (0.05, 2), (1, 2)])
@@ -106,4 +101,4 @@ def test_patchwise_products_use_every_entry_once(n, d):
     rng = np.random.default_rng(0)
     kernel = dg.RBFKernel(rng.random((n, d)), 2.0, quality=rng.random(n), ridge=0.1)
     vectors = rng.normal(size=(n, 3))
-    assert product_with(kernel)(vectors) == pytest.approx(kernel.block() @ vectors)
+    assert DenseMatrix(kernel, "A").product(vectors) == pytest.approx(kernel.block() @ vectors)

@@ -5,14 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dpp_greedy as dg
-from dpp_greedy.determinants.sparse import elimination
-from dpp_greedy.determinants.sparse.plan import SparsePlan
+from dpp_greedy.determinants.matrices.sparse_plan import SparsePlan
+from dpp_greedy.determinants.multifrontal import elimination
 from submodular.core import memory
-from tests.test_dpp_greedy.test_determinants.matrices import covers, grid, slogdet
+from submodular.core.native.compiling import EntryPoint
+from tests.test_dpp_greedy.test_determinants.matrices import covers, grid, laplacian, slogdet
 
 
 def planned(matrix):
-    plan = SparsePlan(matrix, matrix.diagonal())
+    plan = SparsePlan(matrix, matrix.diagonal(), "A", 1e-16, np.zeros(1))
     while not plan.is_complete:
         plan.step()
     return plan
@@ -43,10 +44,21 @@ def test_pivots_and_solved_probes_match_the_dense_definition(matrix, shift):
     roots, n = np.sqrt(matrix.diagonal()), len(matrix)
     scaled = matrix / roots / roots[:, None] + shift * np.eye(n)
     plan, probes = planned(sp.csr_array(matrix)), np.random.default_rng(0).normal(size=(n, 6))
-    pivots, forms = plan.factorise(probes, shift)
-    by_row = probes[plan._fronts.position[:n]]
+    pivots, forms = plan.factorise(np.sqrt(0.5) / roots, probes, shift)
+    by_row = probes[plan.factorise.args[1].position[:n]]
     assert np.log(pivots).sum() == pytest.approx(slogdet(scaled), abs=1e-9)
     assert forms == pytest.approx(by_row.T @ np.linalg.solve(scaled, by_row))
+
+
+@given(patterns())
+def test_without_a_compiler_a_band_gives_the_same_value_and_verdicts(monkeypatch, matrix):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    monkeypatch.setattr(EntryPoint, "__call__", lambda *_: pytest.fail("it needed compiled code"))
+    whole = sp.block_diag([grid(15)[0], matrix])
+    assert dg.logdet(whole).value == pytest.approx(slogdet(whole))
+    for shift, cause in (0, "singular"), (1e-3, "indefinite"):
+        with pytest.raises(ValueError, match=cause):
+            dg.logdet(sp.block_diag([whole, laplacian(3) - shift * sp.eye_array(9)]))
 
 
 def test_fronts_of_several_panels_and_strips():
@@ -61,13 +73,15 @@ def test_an_entry_too_small_to_count_needs_no_mirror_image():
 
 
 def test_the_ordering_keeps_a_grid_s_fronts_small():
-    assert planned(grid(100)[0])._room[0] < 200
+    assert planned(grid(100)[0]).factorise.args[2][0] < 200
 
 
 @pytest.mark.parametrize(("linked", "edges", "n"), [(10**5, 10**5, 10**5), (4000, 80_000, 400_000)])
 def test_a_factor_that_cannot_fit_is_refused_before_it_is_begun(monkeypatch, linked, edges, n):
     monkeypatch.setattr(memory, "available_memory", lambda: 1.5e8)
-    monkeypatch.setattr(SparsePlan, "factorise", lambda *_: pytest.fail("it began to factorise"))
+    monkeypatch.setattr(
+        elimination, "reached_positions", lambda *_: pytest.fail("it began to factorise")
+    )
     with pytest.raises(MemoryError, match=r"GB.*lanczos"):
         dg.logdet(random_graph(linked, edges, n), method="exact")
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
 
 NONE = -1
@@ -39,7 +40,7 @@ class Graph(NamedTuple):
     parent: Numbers  # The pivot whose clique took a clique over.
 
 
-def new_graph(matrix: Any) -> Graph:
+def new_graph(matrix: Matrix) -> Graph:
     """Start on a symmetric CSR array. Hubs are left out with a weight of 0, to be ordered last."""
     n, size = matrix.shape[0], matrix.nnz
     tables = np.full((12, n), NONE, np.int32)
@@ -63,7 +64,7 @@ def _begin(graph: Graph) -> None:
                 links[end] = other = links[at]
                 end += other != row and graph.weight[other] > 0
             graph.length[row] = end - start[row]
-            _enlist(graph, row, end - start[row])
+            _enlist(graph, np.int64(row), end - start[row])
             graph.tally[LEFT] += 1
 
 
@@ -86,7 +87,7 @@ def eliminate(graph: Graph, most_reads: int) -> None:
 
 
 @jitable_in_place
-def _gather(graph: Graph, pivot: Any) -> int:
+def _gather(graph: Graph, pivot: np.int64) -> int:
     """List the pivot's neighbours as a clique that takes over its old ones, and return the end."""
     links, weight, begin = graph.links, graph.weight, graph.tally[_USED]
     end, own, count = begin, graph.start[pivot], graph.cliques[pivot]
@@ -107,7 +108,7 @@ def _gather(graph: Graph, pivot: Any) -> int:
 
 
 @jitable_in_place
-def _prune(graph: Graph, pivot: Any, members: Any) -> None:
+def _prune(graph: Graph, pivot: np.int64, members: Numbers) -> None:
     """Drop the links that the new clique implies, and bound each member's degree outside it."""
     links, weight, mark, stamp = graph.links, graph.weight, graph.mark, graph.tally[_STAMP]
     for row in members:  # Leaves in `mark` each clique's weight outside the new one.
@@ -148,7 +149,7 @@ def _prune(graph: Graph, pivot: Any, members: Any) -> None:
 
 
 @jitable_in_place
-def _merge_equals(graph: Graph, members: Any) -> None:
+def _merge_equals(graph: Graph, members: Numbers) -> None:
     links, weight, start, length = graph.links, graph.weight, graph.start, graph.length
     for member in members:
         if weight[member] == 0:
@@ -176,7 +177,7 @@ def _merge_equals(graph: Graph, members: Any) -> None:
 
 
 @jitable_in_place
-def _rank_again(graph: Graph, pivot: Any, members: Any) -> None:
+def _rank_again(graph: Graph, pivot: np.int64, members: Numbers) -> None:
     tally, weight, size, count = graph.tally, graph.weight, 0, 0
     for row in members:
         members[count], size = row, size - weight[row]
@@ -206,7 +207,7 @@ def _compact(graph: Graph) -> None:
 
 
 @jitable_in_place
-def _enlist(graph: Graph, row: Any, degree: int) -> None:
+def _enlist(graph: Graph, row: np.int64, degree: int) -> None:
     following = graph.first[degree]
     if following != NONE:
         graph.earlier[following] = row
@@ -216,7 +217,7 @@ def _enlist(graph: Graph, row: Any, degree: int) -> None:
 
 
 @jitable_in_place
-def _unlist(graph: Graph, row: Any) -> None:
+def _unlist(graph: Graph, row: np.int64) -> None:
     before, after = graph.earlier[row], graph.later[row]
     if after != NONE:
         graph.earlier[after] = before

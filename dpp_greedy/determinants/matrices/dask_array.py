@@ -1,22 +1,27 @@
-"""A Dask array as a kernel: bands of whole rows that stay on the workers.
+"""A Dask array, held in bands of whole rows that stay on the workers.
 
 A product is one round trip. One task sums each entry of it, so chunking cannot change the result.
 """
 
 import math
 import uuid
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dpp_greedy.determinants.chebyshev import Block
+from dpp_greedy.determinants.cholesky import dense_cost, judge
 from dpp_greedy.determinants.estimate import singular
-from dpp_greedy.determinants.stored import stored_product
+from dpp_greedy.determinants.matrices.base import Matrix, Plan, precision_of
+from dpp_greedy.determinants.matrices.dask_cholesky import Band, dense_piece, tiled_cholesky
+from dpp_greedy.determinants.matrices.products import stored_product
+from dpp_greedy.determinants.operators import Floats, Operator
 from submodular.core.checks.arrays import as_matrix, as_real_array, is_sparse
 from submodular.core.cluster import current_client, data_in_graphs
-from submodular.core.kernels import Kernel
+from submodular.core.kernels import MatrixKernel
+from submodular.core.kernels.blocks import Array
 from submodular.core.kernels.checks import check_diagonal, entry_slack, refuse_entry
 from submodular.core.kernels.rows import compiled_view
 from submodular.core.memory import available_memory
@@ -26,33 +31,28 @@ from submodular.core.native.threads import thread_count
 _LEAST_BAND_BYTES, _MOST_BAND_BYTES = 2**26, 2**28
 _STRIP_ENTRIES = 2**17
 _SYMMETRY_PROBES = 4
+_ROUND_TRIP_COST = 2e7
+
+T = TypeVar("T")
 
 
-class DaskKernel(Kernel):
-    """A square Dask array with dense or sparse chunks.
+class DaskMatrix(Matrix):
+    """A square Dask array with dense or sparse chunks, plus `shift` · I."""
 
-    Attributes
-    ----------
-    bands : list of (slice, Delayed)
-        Each range of rows, as an array or a CSR array.
-    stored : int
-        How many entries the bands hold.
-    spreads, squares : (n,) arrays
-        After `check`, each row's Σ |A_ij| / A_ii and Σ A_ij² / (A_ii A_jj).
-    """
-
-    def __init__(self, array: Any, name: str) -> None:
+    def __init__(self, array: Array, name: str, shift: float = 0.0) -> None:
         dtype = as_real_array(np.empty(0, array.dtype), name).dtype
-        self.name, self.precision = name, float(np.finfo(dtype if dtype.kind == "f" else float).eps)
-        self.bands = _bands(array, name)
+        super().__init__(name, len(array), precision_of(dtype, name))
+        self.bands = _bands(array, name, shift)
         diagonals, sizes = zip(*self.on_bands(_diagonal_and_size), strict=True)
-        self.stored = sum(sizes)
-        super().__init__(check_diagonal(np.concatenate(diagonals), name, self.precision), None, 0.0)
+        self.diagonal = check_diagonal(np.concatenate(diagonals), name, self.precision)
+        if not self.diagonal.all():
+            raise singular(name, f"its diagonal is 0 in row {self.diagonal.argmin()}")
+        self._stored = stored = sum(sizes)
+        per_entry = 0.015 if stored == self.n**2 else 0.5
+        self.costs = _ROUND_TRIP_COST + 0.25 * stored, per_entry * stored + 50 * self.n
+        self._check()
 
-    def entries(self) -> NoReturn:
-        raise TypeError("the entries of a Dask array stay on its workers")
-
-    def on_bands(self, task: Callable[..., Any], shared: Any = None) -> tuple[Any, ...]:
+    def on_bands(self, task: Callable[..., T], shared: object = None) -> tuple[T, ...]:
         """Return `task(band, rows, shared)` for each band. `shared` goes to each worker once."""
         import dask
 
@@ -62,30 +62,66 @@ class DaskKernel(Kernel):
             tasks = [call(band, rows, shared) for rows, band in self.bands]
             return dask.compute(*tasks, optimize_graph=False)
 
-    def _base_product(self, vectors: Block) -> Block:
-        return np.concatenate(self.on_bands(_multiply, vectors))
+    def product(self, block: Floats) -> Floats:
+        return np.concatenate(self.on_bands(_multiply, block))
 
-    def check(self) -> None:
-        """Refuse what a stored matrix's checks refuse. The diagonal must be positive.
+    def survey(self, operator: Operator, scale: Floats) -> None:
+        centres = self.diagonal * scale * scale
+        operator.use_rows(centres, self._spreads, self.precision)
+        if np.allclose(centres, 1, rtol=1e-14, atol=0):
+            operator.traces += (self._squares.sum(),)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # A traceback would keep the workers' memory.
+            self.bands.clear()
+
+    def fits(self, size: float) -> bool:
+        return size <= workers_memory()
+
+    def _require_for_plan(self, size: float, what: str, remedy: str) -> None:
+        if not self.fits(size):
+            raise MemoryError(
+                f"{what} needs {size / 1e9:,.1f} GB of memory, but the workers have "
+                f"only {workers_memory() / 1e9:,.1f} GB; {remedy}"
+            )
+
+    def _plan(self) -> Plan:
+        def at(diagonal: Floats) -> tuple[float, float]:
+            factorise = partial(tiled_cholesky, self.bands, diagonal**-0.5)
+            return judge(factorise, diagonal, self.name, self.precision, self.n)
+
+        return Plan(
+            len(self.shifts) * (2 * dense_cost(self.n) + 40.0 * self.n**2 + 4 * _ROUND_TRIP_COST),
+            8.0 * (self._stored + 2 * self.n**2),  # Dask keeps to 60% of its memory.
+            lambda: np.array([at(self.diagonal + shift) for shift in self.shifts]).T,
+        )
+
+    def _check(self) -> None:
+        """Refuse what a stored matrix's checks refuse.
 
         Entries never meet their mirror images: products with A and Aᵀ find the row that differs
         most from its column, and only that pair is fetched.
         """
-        roots, slack = np.sqrt(self.base_diagonal), entry_slack(self)
+        roots, slack = np.sqrt(self.diagonal), entry_slack(self)
         probes = np.random.default_rng(0).standard_normal((self.n, _SYMMETRY_PROBES))
         parts, mirrored = zip(*self.on_bands(_survey, (roots, probes, slack)), strict=True)
         survey = np.concatenate(parts)
-        oversized, self.spreads, self.squares, sums = survey[:, :4].T
-        broken = (oversized > 0) | ~np.isfinite(self.squares)
+        oversized, self._spreads, self._squares, sums = survey[:, :4].T
+        broken = (oversized > 0) | ~np.isfinite(self._squares)
         if broken.any():
             self._check_row(int(broken.argmax()), roots, slack)
         gaps = np.abs(survey[:, 4:] - sum(mirrored)).max(axis=1)
         if gaps.max() > slack / 100:
             self._check_row(int(gaps.argmax()), roots, slack)
-        if (np.abs(sums) <= 4 * self.precision * self.spreads).all():
+        if (np.abs(sums) <= 4 * self.precision * self._spreads).all():
             raise singular(self.name, "its rows sum to 0")
 
-    def _check_row(self, index: int, roots: NDArray[np.float64], slack: float) -> None:
+    def _check_row(self, index: int, roots: Floats, slack: float) -> None:
+        from scipy.sparse import diags_array
+
         pieces = zip(*self.on_bands(_row_and_column, index), strict=True)
         row, column = map(np.concatenate, pieces)
         sizes = roots[index] * roots
@@ -93,7 +129,8 @@ class DaskKernel(Kernel):
             good = (np.abs(row) <= (1 + slack) * sizes) & (np.abs(row - column) <= slack * sizes)
         if not good.all():
             at = int(np.argmin(good if np.isfinite(row).all() else np.isfinite(row)))
-            refuse_entry(self, index, at, row[at], column[at])  # type: ignore[arg-type]
+            diagonal = MatrixKernel(diags_array(self.diagonal), name=self.name)
+            refuse_entry(diagonal, index, at, row[at], column[at])
 
 
 def workers_memory() -> float:
@@ -104,12 +141,7 @@ def workers_memory() -> float:
     return sum(worker["memory_limit"] or available_memory() for worker in workers)
 
 
-def dense_piece(band: Any, rows: slice, columns: slice) -> NDArray[np.float64]:
-    piece = band[rows, columns]
-    return piece.toarray() if is_sparse(piece) else piece.astype(np.float64)
-
-
-def _bands(array: Any, name: str) -> list[tuple[slice, Any]]:
+def _bands(array: Array, name: str, shift: float) -> list[Band]:
     import dask
 
     n, client = len(array), current_client()
@@ -128,7 +160,7 @@ def _bands(array: Any, name: str) -> list[tuple[slice, Any]]:
         waiting.append(list(tiles))
         if stop - start >= least or start < stop == n:
             spans.append(slice(start, stop))
-            bands.append(dask.delayed(_join, pure=False)(waiting, name))
+            bands.append(dask.delayed(_join, pure=False)(waiting, name, start, shift))
             waiting, start = [], stop
     # Workers spill to disk. This process cannot, so it reads a larger array anew for each product.
     if client is not None or not dense or 2 * array.nbytes < available_memory():
@@ -137,32 +169,36 @@ def _bands(array: Any, name: str) -> list[tuple[slice, Any]]:
     return list(zip(spans, bands, strict=True))
 
 
-def _join(tiles: list[list[Any]], name: str) -> Any:
+def _join(tiles: list[list[Array]], name: str, start: int, shift: float) -> Array:
     if any(hasattr(tile, "tocsr") for row in tiles for tile in row):
-        from scipy.sparse import block_array, csr_array
+        from scipy.sparse import block_array, csr_array, eye_array
 
         tiles = [[csr_array(t.tocsr() if hasattr(t, "tocsr") else t) for t in row] for row in tiles]
-        return as_matrix(block_array(tiles, format="csr"), name)
+        band = as_matrix(block_array(tiles, format="csr"), name)
+        return band + shift * eye_array(*band.shape, k=start) if shift else band
     tiles = [[as_real_array(tile, name) for tile in row] for row in tiles]
-    return np.ascontiguousarray(tiles[0][0] if len(tiles) * len(tiles[0]) == 1 else np.block(tiles))
+    band = np.ascontiguousarray(tiles[0][0] if len(tiles) * len(tiles[0]) == 1 else np.block(tiles))
+    return band + shift * np.eye(*band.shape, start) if shift else band
 
 
-def _diagonal_and_size(band: Any, rows: slice, _: None) -> tuple[NDArray[np.float64], int]:
+def _diagonal_and_size(band: Array, rows: slice, _: None) -> tuple[Floats, int]:
     return band.diagonal(rows.start).astype(np.float64), band.size
 
 
-def _multiply(band: Any, rows: slice, vectors: Block) -> Block:
+def _multiply(band: Array, rows: slice, vectors: Floats) -> Floats:
     return band @ vectors if is_sparse(band) else stored_product(compiled_view(band), vectors)
 
 
-def _row_and_column(band: Any, rows: slice, index: int) -> tuple[Block, Block]:
+def _row_and_column(band: Array, rows: slice, index: int) -> tuple[Floats, Floats]:
     """Return the row if this band holds it, and the band's share of the column."""
     own = slice(max(0, index - rows.start), max(0, index + 1 - rows.start))
     everything, column = slice(None), slice(index, index + 1)
     return dense_piece(band, own, everything).ravel(), dense_piece(band, everything, column).ravel()
 
 
-def _survey(band: Any, rows: slice, shared: Any) -> tuple[Block, Block]:
+def _survey(
+    band: Array, rows: slice, shared: tuple[Floats, Floats, float]
+) -> tuple[Floats, Floats]:
     """With B scaled to a unit diagonal, return sums along each row, and this band's Bᵀ probes."""
     roots, probes, slack = shared
     scale, mirrored, parts = 1 / roots, np.zeros(probes.shape), []

@@ -3,21 +3,19 @@
 The probes are solved as the columns of the factor appear, so no column is stored.
 """
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from dpp_greedy.determinants.factorisations import PROBES, Factored
-from dpp_greedy.determinants.sparse.fronts import Fronts, reached_positions
-from dpp_greedy.determinants.sparse.ordering import Numbers
+from dpp_greedy.determinants.cholesky import PROBES, Factored
+from dpp_greedy.determinants.multifrontal.fronts import Fronts, reached_positions
+from dpp_greedy.determinants.multifrontal.ordering import Numbers
+from dpp_greedy.determinants.operators import Floats
 from submodular.core.kernels.rows import SparseRows
+from submodular.core.native.blas import dgemm, dtrsm, link_blas
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.native.lanes import load_row, multiply_add, store_row, zero_lanes
-
-Floats = NDArray[np.float64]
 
 _PANEL, _STRIP, _LEAST_BLAS_WORK = 96, 256, 1500
 # Compiled code returns after about so many operations, so that Ctrl-C is prompt.
@@ -25,10 +23,6 @@ _WORK_PER_CALL = 2e9
 # Places in `Workspace.state`.
 _FRONT, _DONE, _DEPTH, _TOP = range(4)
 _LANES = (0,) * PROBES
-
-# Numba's own np.dot takes no submatrices. Every argument is an address.
-_dtrsm = types.ExternalFunction("dpp_greedy_dtrsm", types.void(*[types.uintp] * 11))
-_dgemm = types.ExternalFunction("dpp_greedy_dgemm", types.void(*[types.uintp] * 13))
 
 
 class Workspace(NamedTuple):
@@ -49,17 +43,17 @@ class Workspace(NamedTuple):
 
 def multifrontal_cholesky(
     rows: SparseRows,
-    scale: Floats,
     fronts: Fronts,
     room: tuple[int, int],
-    probes: Any,
+    scale: Floats,
+    probes: Floats,
     shift: float,
 ) -> Factored:
     """Factorise S A S + shift · I, where S = diag(scale) gives a unit diagonal.
 
     `room` is the most rows in a front, and the most entries on the stack.
     """
-    _link_blas()
+    link_blas()
     n, (widest, stacked) = len(scale), room
     space = Workspace(
         reached=reached_positions(fronts, rows),
@@ -82,19 +76,10 @@ def multifrontal_cholesky(
     return space.pivots, space.probes.T @ space.probes
 
 
-@functools.cache
-def _link_blas() -> None:
-    from llvmlite.binding import add_symbol
-    from numba.extending import get_cython_function_address
-
-    for name in "dtrsm", "dgemm":
-        add_symbol(
-            f"dpp_greedy_{name}", get_cython_function_address("scipy.linalg.cython_blas", name)
-        )
-
-
 @jit_in_place
-def _advance(rows: SparseRows, scale: Any, fronts: Fronts, space: Workspace, shift: float) -> bool:
+def _advance(
+    rows: SparseRows, scale: Floats, fronts: Fronts, space: Workspace, shift: float
+) -> bool:
     """Eliminate some panels, and say whether every pivot was positive."""
     state, work = space.state, 0.0
     while state[_FRONT] < len(fronts.parent) and work < _WORK_PER_CALL:
@@ -121,12 +106,12 @@ def _advance(rows: SparseRows, scale: Any, fronts: Fronts, space: Workspace, shi
 @jitable_in_place
 def _load(
     rows: SparseRows,
-    scale: Any,
+    scale: Floats,
     fronts: Fronts,
     space: Workspace,
-    first: Any,
+    first: np.int64,
     width: int,
-    later: Any,
+    later: Numbers,
     shift: float,
 ) -> None:
     block, size = space.block, width + len(later)
@@ -159,7 +144,9 @@ def _add_children(fronts: Fronts, space: Workspace, front: int, size: int) -> No
 
 
 @jitable_in_place
-def _factorise(space: Workspace, size: int, first: Any, start: int, stop: int, end: int) -> bool:
+def _factorise(
+    space: Workspace, size: int, first: np.int64, start: int, stop: int, end: int
+) -> bool:
     """Eliminate the front's rows from `start` to `stop` out of the rows before `end`."""
     block, column = space.block, space.column
     for k in range(start, stop):
@@ -187,22 +174,22 @@ def _update_by_blas(space: Workspace, size: int, start: int, stop: int) -> None:
     down, across = _address(sizes, 2), _address(sizes, 3)
     sizes[0], sizes[1], sizes[2] = size, stop - start, size - stop
     head, body = _address(block, start * size + start), _address(block, stop * size + start)
-    _dtrsm(left, upper, turned, plain, depth, down, one, head, step, body, step)
+    dtrsm(left, upper, turned, plain, depth, down, one, head, step, body, step)
     for top in range(stop, size, _STRIP):  # Not dsyrk, which can crash OpenBLAS when large.
         bottom = min(top + _STRIP, size)
         sizes[2], sizes[3] = bottom - top, bottom - stop
         own, out = _address(block, top * size + start), _address(block, top * size + stop)
-        _dgemm(turned, plain, across, down, depth, minus, body, step, own, step, one, out, step)
+        dgemm(turned, plain, across, down, depth, minus, body, step, own, step, one, out, step)
 
 
 @jitable_in_place
-def _address(array: Any, index: int) -> Any:
+def _address(array: NDArray[np.generic], index: int) -> np.uintp:
     return array.ctypes.data + np.uintp(index * array.itemsize)
 
 
 @jitable_in_place
 def _solve_probes(
-    space: Workspace, first: Any, width: int, later: Any, start: int, stop: int
+    space: Workspace, first: np.int64, width: int, later: Numbers, start: int, stop: int
 ) -> None:
     probes, size = space.probes, width + len(later)
     zero = zero_lanes(probes, _LANES)

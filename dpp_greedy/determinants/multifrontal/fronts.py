@@ -4,12 +4,12 @@ A front holds its own rows and the later rows that they reach, and passes what i
 to its parent. Children come directly before their parent, so what they pass on forms a stack.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.determinants.sparse.ordering import NONE, PIVOTS, Graph, Numbers
+from dpp_greedy.determinants.multifrontal.ordering import NONE, PIVOTS, Graph, Numbers
 from submodular.core.kernels.rows import SparseRows
 from submodular.core.native.compiling import jit_in_place
 
@@ -56,21 +56,15 @@ def reached_positions(fronts: Fronts, rows: SparseRows) -> Numbers:
     return reached
 
 
-@jit_in_place
-def stack_size(fronts: Fronts, passed: Any, received: Any) -> int:
-    """Return the most entries that wait for a parent at once. `received` starts as zeros."""
-    size = peak = 0
-    for front, parent in enumerate(fronts.parent):
-        size += passed[front] - received[front]
-        peak = max(peak, size)
-        if parent != NONE:
-            received[parent] += passed[front]
-    return peak
+def stack_size(fronts: Fronts, passed: NDArray[np.int64]) -> int:
+    """Return the most entries that wait for a parent at once."""
+    received = np.bincount(fronts.parent - NONE, passed, len(passed) + 1)[1:]
+    return int((passed - received).cumsum().max())
 
 
 @jit_in_place
 def _arrange(
-    graph: Graph, pivots: Any, owner: Any, fronts: Fronts, span: Any, sequence: Any
+    graph: Graph, pivots: Numbers, owner: Numbers, fronts: Fronts, span: Numbers, sequence: Numbers
 ) -> int:
     """Put the pivots in postorder, join cheap ones to their parents, and count the fronts."""
     parent, free = graph.parent, len(pivots)
@@ -109,7 +103,9 @@ def _arrange(
 
 
 @jit_in_place
-def _trace(rows: SparseRows, fronts: Fronts, ends: Any, seen: Any, reached: Any) -> None:
+def _trace(
+    rows: SparseRows, fronts: Fronts, ends: NDArray[np.int64], seen: Numbers, reached: Numbers
+) -> None:
     """Add each position to the fronts between its neighbours' and its own, or only count it."""
     for at in range(len(rows.row_start) - 1):
         row, own = fronts.order[at], fronts.front_at[at]

@@ -1,28 +1,46 @@
-"""Add depth and probes until the error is met, with the same probes for every matrix."""
+"""Add depth and probes until the error is met, with the same probes for every matrix.
+
+Each stops between two of its steps, at the mixture of their results that just meets its goal. The
+estimate therefore does not jump where a change in the matrix calls for one step more.
+"""
 
 import dataclasses
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.determinants.budget import Budget
-from dpp_greedy.determinants.chebyshev import Block
-from dpp_greedy.determinants.operators import LANES, Operator
+from dpp_greedy.determinants.operators import LANES, Floats, Operator
 from dpp_greedy.determinants.quadrature import Samples, integrate
 from dpp_greedy.determinants.recurrences import Chebyshev, Lanczos, Recurrence
-from dpp_greedy.determinants.tolerances import Options, Summary, probes_needed, summarise
+from dpp_greedy.determinants.tolerances import (
+    Options,
+    Summary,
+    mean_truncation,
+    probes_needed,
+    summarise,
+)
+from submodular.core.kernels.blocks import Array
 
 # Truncation falls geometrically with work and noise only as a square root, so it gets little
-# of the tolerance, unless the noise is small enough to leave more to spare.
-_TRUNCATION_SHARE, _SPARE_SHARE = 0.2, 0.6
+# of the tolerance, unless the noise is small enough to leave more to spare. Nor may it be many
+# times the noise, since its bias would then mislead an optimiser more than the noise does.
+_TRUNCATION_SHARE, _SPARE_SHARE, _MOST_NOISES, _LEAST_SHARE = 0.1, 0.9, 4.0, 0.01
+# A mixture has a slightly different tolerance from its parts.
+_MARGIN = 0.99
 _ENOUGH_TO_AGREE = 64
 _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
-class Sampler:
-    """Estimates `signs @ [log det of each operator]`.
+class _Stage(NamedTuple):
+    results: Floats
+    excess: float  # The greatest ratio of an error to its goal.
+    cost: float
+
+
+class StochasticTrace:
+    """Estimates `signs @ [log det of each operator, at each shift]`.
 
     Attributes
     ----------
@@ -33,7 +51,7 @@ class Sampler:
     def __init__(
         self,
         operators: list[Operator],
-        signs: NDArray[np.float64],
+        signs: Floats,
         method: str,
         options: Options,
         rng: np.random.Generator,
@@ -42,9 +60,9 @@ class Sampler:
         self.operators, self.signs, self.method = operators, signs, method
         self.options, self.probes, self.budget = options, operators[0].probes(rng), budget
         self.n, self.width = operators[0].n, min(operator.width for operator in operators)
-        self.obstacle = ""
-        # The truncation to reach for each matrix, and the steps that last reached it.
-        self._goals = self._previous_goals = np.full(len(operators), np.inf)
+        self.obstacle, self._first_state = "", rng.bit_generator.state
+        # The truncation to reach for each log det, and the steps that last fell short of it.
+        self._goals = self._previous_goals = np.full(signs.shape[1], np.inf)
         degree = options.degree or 1
         self._depth = -(-degree // 2) if method == "chebyshev" else degree
         self._narrow = method == "chebyshev" and all(map(self._float32_will_do, operators))
@@ -56,19 +74,21 @@ class Sampler:
         if (options.n_probes or options.degree) and limit is not None and limit < least:
             name = "n_probes" if options.n_probes else "degree"
             raise ValueError(f"that {name} needs max_matvecs of at least {least:,}, got {limit:,}")
-        samples = self._sample(first)
+        samples, before = self._sample(first), None
         while True:
             summary, count = summarise(samples, self.signs), samples.values.shape[1]
-            tolerance = self._tolerance(summary)
+            tolerance = _MARGIN * self._tolerance(summary)
             if self._may_agree_by_chance(samples):
                 samples = _joined([samples, self._sample(_ENOUGH_TO_AGREE - count)])
                 continue
-            if options.fixes_work or (summary.error <= tolerance).all():
-                return summary
+            stage = _Stage(np.array(summary), _excess(summary.error, tolerance), self.budget.cost)
+            if options.fixes_work or stage.excess <= 1:
+                return Summary(*self._between(before, stage))
             self._tighten_goals(summary)
             bias = summary.truncation + summary.rounding
             if (bias > tolerance / 2).any() and self._can_start_afresh(first):
-                samples = self._sample(first)
+                self.probes.rng.bit_generator.state = self._first_state
+                samples, before = self._sample(first), None
                 continue
             if (bias >= tolerance).any():
                 return self._blame_bias(summary)
@@ -77,13 +97,11 @@ class Sampler:
             missing = max(probes_needed(summary.deviation, tolerance - bias) - count, 1)
             if missing >= self.n and self._can_afford(self.n):
                 return self._sum_diagonal(summary)
-            # The need is only known roughly, so it is approached in stages.
-            more = math.ceil(min(missing, 3 * count) / self.width) * self.width
-            if not self._can_afford(max(more, min(missing / 2, self.n))):
+            if not self._can_afford(max(self.width, min(missing / 2, self.n))):
                 return self._give_up(
                     summary, f"that needs about {missing:.2g} more probes; raise max_matvecs"
                 )
-            samples = _joined([samples, self._sample(more)])
+            samples, before = _joined([samples, self._sample(self.width)]), stage
 
     def glance(self) -> Summary:
         """Return a rough value, for operators that may not be positive definite."""
@@ -117,7 +135,6 @@ class Sampler:
     def _sample(self, count: int, random: bool = True) -> Samples:
         """Measure so many random probes, or coordinate vectors."""
         parts = []
-        probes: Block
         for start in range(0, count, self.width):
             width = min(self.width, count - start)
             if not random:
@@ -129,22 +146,31 @@ class Sampler:
             parts.append(self._measure_block(probes, random, count - start - width))
         return _joined(parts)
 
-    def _measure_block(self, probes: Block, random: bool, waiting: int) -> Samples:
+    def _measure_block(self, probes: Array, random: bool, waiting: int) -> Samples:
         """Run every matrix to its goal. The first block sets the goals as it goes."""
-        runs = [self._start(operator, probes, random) for operator in self.operators]
+        runs, before = [self._start(each, probes, random) for each in self.operators], None
         self.budget.run(runs, self._depth)
         while True:
-            samples = Samples(*np.stack([integrate(run, random) for run in runs], axis=1))
-            goals = self._goals
+            samples = Samples(*np.concatenate([integrate(run, random) for run in runs], axis=1))
+            goals, steps = self._goals, runs[0].steps
             if np.isinf(goals).all():
                 goals = self._goals_for(summarise(samples, self.signs))
             goals = np.maximum(goals, samples.rounding.mean(axis=1) / 8)
-            reached = self.options.degree or (samples.truncation.mean(axis=1) <= goals).all()
-            if reached or not self.budget.deepen(runs, waiting):
-                self._depth = runs[0].steps
-                return samples
+            excess = _excess(mean_truncation(samples), goals)
+            stage = _Stage(np.array(samples), excess, self.budget.cost)
+            if self.options.degree or excess <= 1 or not self.budget.deepen(runs, waiting):
+                return Samples(*self._between(before, stage))
+            before, self._depth = stage, steps
 
-    def _start(self, operator: Operator, probes: Block, random: bool) -> Recurrence:
+    def _between(self, before: _Stage | None, after: _Stage) -> Floats:
+        """Mix two stages so as just to meet the goal, and give back the cost of the rest."""
+        if before is None or not after.excess <= 1 < before.excess < math.inf:
+            return after.results
+        share = (1 - after.excess) / (before.excess - after.excess)
+        self.budget.cost -= share * (after.cost - before.cost)
+        return after.results + share * (before.results - after.results)
+
+    def _start(self, operator: Operator, probes: Array, random: bool) -> Recurrence:
         squared_length = self.n if random else 1
         if self.method == "chebyshev":
             return Chebyshev(operator, probes, squared_length, self._narrow)
@@ -158,13 +184,15 @@ class Sampler:
         delicate = (self.signs < 0).any() or operator.bounds is not None
         return not delicate and 4 * rounding < min(wanted, 0.01 * self.n)
 
-    def _tolerance(self, summary: Summary) -> NDArray[np.float64]:
+    def _tolerance(self, summary: Summary) -> Floats:
         return self.options.tolerance(summary.value, self.n, summary.scale)
 
-    def _goals_for(self, summary: Summary) -> NDArray[np.float64]:
+    def _goals_for(self, summary: Summary) -> Floats:
         tolerance = self._tolerance(summary)
         spare = _SPARE_SHARE * (tolerance - summary.noise - summary.rounding)
-        shares = np.maximum(_TRUNCATION_SHARE * tolerance, spare) / np.abs(self.signs).sum(axis=1)
+        most = np.maximum(_MOST_NOISES * summary.noise, _LEAST_SHARE * tolerance)
+        goals = np.minimum(np.maximum(_TRUNCATION_SHARE * tolerance, spare), most)
+        shares = goals / np.abs(self.signs).sum(axis=1)
         return np.where(self.signs != 0, shares[:, None], np.inf).min(axis=0)
 
     def _tighten_goals(self, summary: Summary) -> None:
@@ -178,8 +206,10 @@ class Sampler:
         return (was_narrow or tightened) and self._can_afford(count)
 
     def _can_afford(self, count: float) -> bool:
-        cost = sum(operator.cost(math.ceil(count)) for operator in self.operators)
-        return self.budget.allows(self._depth * count * len(self.operators), self._depth * cost)
+        """Only a part of the last block is sure to be needed."""
+        cost = sum(each.cost(max(0, math.ceil(count) - self.width)) for each in self.operators)
+        matvecs = (self._depth + 1 + self._depth // 8) * count * len(self.operators)
+        return self.budget.allows(matvecs, self._depth * cost)
 
     def _blame_bias(self, summary: Summary) -> Summary:
         if summary.rounding.max() > summary.truncation.max():
@@ -193,5 +223,10 @@ class Sampler:
         return summary
 
 
-def _joined(parts: list[Any]) -> Samples:
+def _excess(errors: Floats, goals: Floats) -> float:
+    with np.errstate(over="ignore"):
+        return float((errors / np.maximum(goals, 1e-300)).max())
+
+
+def _joined(parts: list[Samples]) -> Samples:
     return Samples(*np.concatenate(parts, axis=-1))

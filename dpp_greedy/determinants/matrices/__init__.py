@@ -1,0 +1,1 @@
+"""The kinds of matrix that `logdet` takes, each behind the one interface `base.Matrix`."""

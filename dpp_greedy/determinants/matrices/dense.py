@@ -1,0 +1,138 @@
+"""A dense matrix or a kernel object, on the host or on a GPU."""
+
+from contextlib import AbstractContextManager
+from functools import partial
+
+import numpy as np
+
+from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost, judge
+from dpp_greedy.determinants.estimate import saying_indefinite, singular
+from dpp_greedy.determinants.gpu_operators import GpuOperator
+from dpp_greedy.determinants.matrices.base import Matrix, Plan
+from dpp_greedy.determinants.matrices.products import base_product, product_costs
+from dpp_greedy.determinants.operators import EPS, Floats, Operator
+from submodular.core.checks.arrays import is_sparse
+from submodular.core.kernels import Kernel, MatrixKernel
+from submodular.core.kernels.blocks import Array, widened
+
+# All the eigenvalues cost about as much as this many Cholesky factorisations.
+_SPECTRUM_COST = 8
+
+
+class DenseMatrix(Matrix):
+    def __init__(self, kernel: Kernel, name: str) -> None:
+        super().__init__(name, kernel.n, kernel.precision)
+        self.kernel, self.xp, self.costs = kernel, kernel.xp, product_costs(kernel)
+        self.is_opaque = kernel.reads_by_row
+        if kernel.is_cuda:
+            self.device, self.operator_type = kernel.data.device, GpuOperator
+        with saying_indefinite():
+            kernel.check()
+        diagonal, d = positive_diagonal(kernel, name), kernel.feature_count
+        if not kernel.ridge and d is not None and d < kernel.n:
+            raise singular(name, f"it has {kernel.n} items but only {d} features")
+        if kernel.ridge > 4 * kernel.precision * float(kernel.base_diagonal.sum()):
+            self.ridged = kernel
+        with self.scope():
+            self.diagonal = self.xp.asarray(diagonal)
+            self._quality = None if kernel.quality is None else self.xp.asarray(kernel.quality)
+
+    def product(self, block: Array) -> Array:
+        weights, ridge = self._quality, self.kernel.ridge
+        block = block if weights is None else weights[:, None] * block
+        image = base_product(self.kernel, block)
+        image = image + ridge * block if ridge else image
+        return image if weights is None else weights[:, None] * image
+
+    def survey(self, operator: Operator, scale: Array) -> None:
+        operator.definite = self.ridged is not None and not self.kernel.is_supplied
+
+    def scope(self) -> AbstractContextManager[None]:
+        return self.kernel.on_its_device()
+
+    def _plan(self) -> Plan:
+        kernel, n, d = self.kernel, self.n, self.kernel.feature_count
+        if d is not None and d < n:
+            cost = n * d * (1 + d / 100) + factorising_cost(d, self.shifts)
+            return Plan(cost, 24.0 * d * d, partial(self._through_features, d))
+        cost = factorising_cost(n, self.shifts)
+        if kernel.reads_by_row:
+            return Plan(cost + self.costs[0], 13.0 * n * n, self._through_rows)
+        memory = 4.0 * n * n + 32.0 * n * min(n, PANEL)
+        memory += 16.0 * n * n if len(self.shifts) > _SPECTRUM_COST else 0
+        run = partial(_factorise, kernel, self.name, self.shifts)
+        return Plan(cost + 0.015 * kernel.entry_cost * n * n, memory, run)
+
+    def _through_rows(self) -> Floats:
+        return factorise_array(self.kernel.block(), self.name, self.kernel.precision, self.shifts)
+
+    def _through_features(self, d: int) -> Floats:
+        """Use det(ΦΦᵀ + rI) = r^(n − d) · det(ΦᵀΦ + rI) for an n × d matrix Φ."""
+        kernel, gram = self.kernel, self.xp.zeros((d, d))
+        for _, points in kernel.feature_blocks():
+            # Given one array twice NumPy calls syrk, which can crash OpenBLAS when d is large.
+            part = points.T @ (points if d < 8192 else points.copy())
+            gram += part.toarray() if is_sparse(part) else part
+        values, errors = _factorise(MatrixKernel(gram, ridge=kernel.ridge), self.name, self.shifts)
+        rest = (self.n - d) * np.log(kernel.ridge + self.shifts) + quality_term(kernel)
+        return np.array([values + rest, errors + 256 * EPS * (abs(rest) + self.n)])
+
+
+def positive_diagonal(kernel: Kernel, name: str) -> Floats:
+    if not (diagonal := kernel.diagonal()).all():
+        raise singular(name, f"its diagonal is 0 in row {diagonal.argmin()}")
+    return diagonal
+
+
+def quality_term(kernel: Kernel) -> float:
+    """Return what the qualities add to the log det."""
+    return 0.0 if kernel.quality is None else 2 * float(np.log(kernel.quality).sum())
+
+
+def factorising_cost(n: int, shifts: Floats) -> float:
+    return dense_cost(n) * min(len(shifts), 1 + _SPECTRUM_COST)
+
+
+def factorise_array(array: Array, name: str, precision: float, shifts: Floats) -> Floats:
+    """Check and factorise a matrix that has been written out."""
+    with saying_indefinite():
+        kernel = MatrixKernel(array, name=name)
+    kernel.precision = precision
+    return _factorise(DenseMatrix(kernel, name).kernel, name, shifts)
+
+
+def _factorise(kernel: Kernel, name: str, shifts: Floats) -> Floats:
+    def at(shift: float) -> tuple[float, float]:
+        scale = (kernel.device_diagonal + (kernel.ridge + shift)) ** -0.5
+        factorise = partial(dense_cholesky, kernel.xp, partial(_columns, kernel, scale))
+        return judge(factorise, kernel.diagonal() + shift, name, kernel.precision, kernel.n)
+
+    if len(shifts) <= _SPECTRUM_COST or kernel.is_cuda:
+        return np.array([at(shift) for shift in shifts]).T
+    value, error = at(0.0)  # It also shows that the matrix is positive definite.
+    matrix = kernel.block()
+    spectrum = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
+    doubt = (8 + np.sqrt(kernel.n)) * EPS * spectrum[-1]
+    if not spectrum[0] > 1e4 * doubt:  # Cholesky's accuracy does not depend on the rows' scales.
+        return np.array([at(shift) for shift in shifts]).T
+    rises = np.log1p(shifts[:, None] / spectrum).sum(axis=1)
+    return np.array([value + rises, error + doubt * (1 / spectrum).sum() + 256 * EPS * rises])
+
+
+def _columns(kernel: Kernel, scale: Array, start: int, stop: int) -> Array:
+    """Return K[start:, start:stop], scaled on both sides."""
+    xp, own = kernel.xp, slice(start, stop)
+    everyone, block = xp.arange(kernel.n), xp.empty((kernel.n - start, stop - start))
+
+    def read(rows: slice, columns: slice) -> Array:
+        if kernel.matrix is None or kernel.is_cuda:
+            return kernel.base_block(everyone[rows], everyone[columns])
+        return widened(kernel.matrix[rows, columns])
+
+    for top in range(start, kernel.n, PANEL):
+        rows = slice(top, top + PANEL)
+        piece = read(rows, own)
+        if kernel.is_supplied:  # The mean, or rounding-sized asymmetry would count in full.
+            piece = piece / 2 + read(own, rows).T / 2
+        block[top - start : top - start + PANEL] = piece * scale[rows, None] * scale[own]
+    return block
