@@ -1,50 +1,81 @@
-"""How many rows each pick stands for."""
+"""Which pick stands for which rows, and for how many."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.api.cover_data import open_data
-from submodular.core.checks.arguments import as_choice
+from dpp_greedy.api.cover_data import Data
+from dpp_greedy.files import read_beside
 from submodular.core.checks.arrays import as_indices
-from submodular.core.kernels.features import KERNEL_NAMES
-from submodular.facility.search.space import Space
-from submodular.facility.search.totals import most_similar
+from submodular.core.gpu.runtime import refuse_on_gpu
+from submodular.core.kernels.base import Kernel
+from submodular.core.selection import Selection
+from submodular.facility.samples import Demand
+from submodular.facility.solver import is_searchable
+from submodular.facility.space import Space
+from submodular.facility.totals import nearest_items
+from submodular.objectives.similarities import as_targets
 
-_WORTH_SCREENING = 10**7
 
-
-def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str = "cosine") -> NDArray[np.int64]:
+def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str | None = None) -> NDArray[np.int64]:
     """Count the rows that each pick stands for: itself, and those most similar to it.
 
     The weights sum to n, so they suit `sample_weight`. Ties go to the earliest pick. It takes
-    O(n · k · d) time and O(n) extra memory.
+    O(n · k · d) time and O(n) extra memory, except that it counts the `assignments` of a large
+    result from `cover`.
 
     Parameters
     ----------
     X : anything that `cover` takes
         The data that the picks came from.
     picks : Selection, or a list of distinct indices
-    kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
-        The kernel that chose them. The last three all mean the nearest pick by distance, so no
-        length scale is needed.
+    kernel : str, optional
+        As for `cover`. By default, the kernel that chose a `Selection`, and otherwise "auto".
 
     Examples
     --------
-    >>> coreset_weights([[0.0], [1.0], [2.0], [10.0], [11.0]], [1, 3], kernel="rbf")
+    >>> coreset_weights([[0.0], [1.0], [2.0], [10.0], [11.0]], [1, 3])
     array([3, 2])
     """
-    as_choice(kernel, "kernel", KERNEL_NAMES)
-    is_distance = kernel not in ("cosine", "linear")
-    data = open_data(X, kernel, 1.0 if is_distance else None)
-    indices = as_indices(picks, "picks", data.shape[0])
-    if len(indices) < np.size(picks):
-        raise ValueError("picks must be distinct, but an index is repeated")
-    if not len(indices):
-        return np.zeros(0, np.int64)
-    # Narrow arithmetic takes time to set up, and has no bound on its error in a distance.
-    is_small = data.shape[0] * data.shape[1] * len(indices) < _WORTH_SCREENING
-    owners = most_similar(Space(data, wide=is_small or is_distance), indices)
+    settings = picks if isinstance(picks, Selection) and kernel in (None, picks.kernel) else kernel
+    owners = assigned(X, picks, settings)
+    indices = np.asarray(picks, np.int64)
     owners[indices] = np.arange(len(indices))
-    return np.bincount(owners).astype(np.int64)
+    return np.bincount(owners[owners >= 0], minlength=len(indices)).astype(np.int64)
+
+
+def assigned(
+    X: Any, picks: ArrayLike, settings: Selection | str | None, rows: Any = None
+) -> NDArray[np.int64]:
+    """Return the place in `picks` of the most similar one, for the rows of `X` or for others."""
+    data = Data(X, None, None)
+    if data.on_gpu:
+        refuse_on_gpu("assigning rows to picks")
+    items = as_indices(picks, "picks", data.n)
+    if len(items) < np.size(picks):
+        raise ValueError("picks must be distinct, but an index is repeated")
+    named: Any = "auto", None, "euclidean"
+    if isinstance(settings, str):
+        named = settings, None, "euclidean"
+    elif settings is not None and settings.kernel and not isinstance(X, Kernel):
+        named = settings.kernel, settings.length_scale, settings.metric or "euclidean"
+    if rows is None and not getattr(settings, "value_is_exact", True):
+        places = np.full(data.n, -1)
+        places[items] = np.arange(len(items))
+        if len(owners := places[settings.assignments]) == data.n and owners.min() >= 0:
+            return owners
+    with data.in_use():
+        if data.is_stored and "precomputed" not in named[::2]:
+            space = data.space(similarity := data.similarity(*named, len(items)))
+        elif is_searchable(built := data.kernel(*named, len(items))):
+            space, similarity = Space.of(built), built.similarity
+        elif rows is None:
+            return built.block(items).argmax(axis=0) if len(items) else np.full(data.n, -1)
+        else:
+            raise ValueError("new rows can be assigned only where X holds rows of features")
+        if rows is not None:
+            rows = data.space_of(
+                as_targets(read_beside(X, rows), False, "rows"), similarity, "rows"
+            )
+        return nearest_items(Demand.of(space, rows), items)

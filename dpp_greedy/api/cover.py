@@ -1,59 +1,83 @@
-"""`cover`, and its choice between the two routes."""
+"""`cover`: the rows that best stand for all the others."""
 
 import dataclasses
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.api.cover_data import open_data
-from dpp_greedy.files.sources import as_source
-from submodular.core.checks.arguments import as_choice, as_flag
-from submodular.core.checks.arrays import NO_INTEGERS, as_matrix, is_on_gpu, to_host
-from submodular.core.constraints import Constraints, parse_constraints
-from submodular.core.gpu.runtime import free_gpu_memory, uses_gpu
-from submodular.core.kernels.features import LinearKernel
-from submodular.core.memory import fits_in_memory, require_memory
+from dpp_greedy.api.coreset_weights import assigned
+from dpp_greedy.api.cover_data import Data
+from dpp_greedy.files import read_beside
+from submodular.core.checks.alignment import require_aligned
+from submodular.core.checks.arguments import as_choice, as_flag, as_size
+from submodular.core.checks.arrays import NO_INTEGERS, as_weights
+from submodular.core.constraints import PerGroup, parse_constraints
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.similarities import Settings
+from submodular.core.native.engine import either
 from submodular.core.progress import Progress
-from submodular.core.selection import Selection, StopReason
-from submodular.facility.objective import FacilityLocation
-from submodular.facility.search.certificate import upper_bound
-from submodular.facility.search.sampled import sampled_selection
-from submodular.facility.search.space import Space
-from submodular.optimisers import certificates
-from submodular.optimisers.greedy import greedy_selection
-from submodular.optimisers.swaps import refine_by_swaps
-
-_MOST_ROWS_FOR_EXACT = 8000
+from submodular.core.selection import Selection, StopReason, share_in_words
+from submodular.facility import solver
+from submodular.facility.samples import Demand
+from submodular.facility.space import Space
+from submodular.objectives.similarities import as_targets, kernel_on_targets
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cover(Selection):
-    """A `Selection` from `cover`. Its gains and value count every row, on either route.
+    """A `Selection` from `cover`.
 
     Attributes
     ----------
     route : {"exact", "sampled"}
         How the picks were found.
+    assignments : (n,) int64 array
+        For every row, or every one of the `targets`, the index in `X` of the pick or given row
+        that stands for it; −1 if there is none.
+    value_is_exact : bool
+        Whether every row was compared with every pick. Where that would take long, each is
+        compared with some hundreds of nearby picks. `value` is then the total over each row's
+        assigned pick, which is a lower bound on the true value.
     """
 
     route: str = "exact"
+    assignments: NDArray[np.int64] = dataclasses.field(default_factory=NO_INTEGERS.copy, repr=False)
+    value_is_exact: bool = True
+
+    def __str__(self) -> str:
+        text = super().__str__()
+        return text if self.value_is_exact else text.replace(": value", ": value at least", 1)
+
+    def assign(self, X: Any, rows: Any) -> NDArray[np.int64]:
+        """Return, for each of some new `rows`, the index in `X` of the most similar pick.
+
+        `X` is the data that the picks came from. Given rows that stand for any row count too.
+        """
+        known = np.setdiff1d(self.assignments[self.assignments >= 0], self.indices)
+        items = np.append(self.indices, known)
+        return np.append(items, -1)[assigned(X, items, self, rows)]
 
 
 def cover(
     X: Any,
-    k: int | None,
+    k: float | None,
     *,
-    kernel: str = "cosine",
-    length_scale: float | None = None,
+    kernel: str = "auto",
+    length_scale: ArrayLike | None = None,
+    metric: str = "euclidean",
+    weights: ArrayLike | None = None,
+    targets: Any = None,
     rng: Any = 0,
     route: str = "auto",
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
+    max_per_group: PerGroup | None = None,
+    min_per_group: PerGroup | None = None,
+    shares: str | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
     refine: bool = False,
@@ -61,35 +85,50 @@ def cover(
     device: str | None = None,
     progress: bool | None = None,
 ) -> Cover:
-    """Choose the `k` rows that best represent all the rows of `X`.
+    """Choose the `k` rows that best represent all the rows of `X`, as k-medoids does.
 
     It maximises facility location: the sum, over rows, of the similarity to the nearest pick.
     Similarities below 0 count as 0. For the rows that are most unlike each other, use `select`.
 
     Parameters
     ----------
-    X : (n, d) array, data frame, sparse matrix, path, list of shards or sliceable array
-        One row per item. Mapped .npy files are read in place. Other stored data is read once,
-        and above 32 MB is kept in a temporary file meanwhile.
-    k : int or None
-        How many rows to choose. It may be None with a budget or group caps.
-    kernel : {"cosine", "linear", "rbf", "matern32", "matern52"}
-        The similarity.
-    length_scale : float, optional
-        For the RBF and Matérn kernels. By default, the median distance between rows.
+    X : (n, d) array, data frame, sparse matrix, kernel object, files or Dask array
+        One row per item. Mapped .npy files are read in place, and a Dask array stays on the
+        current client's workers. Other stored data is read once, and above 32 MB is kept in a
+        temporary file meanwhile.
+    k : int, float or None
+        How many rows to choose, or a share of them. It may be None with a budget or group caps.
+    kernel : {"auto", "cosine", "linear", "rbf", "matern32", "matern52", "tanimoto", "precomputed"}
+        The similarity. "auto" is the cosine for embeddings, and otherwise RBF on columns of
+        comparable scale.
+    length_scale : float or (d,) array, optional
+        For the RBF and Matérn kernels. By default, twice the distance from a typical row to the
+        nearest of k others. Pages that use `given` agree if they pass the first result's.
+    metric : {"euclidean", "haversine", "precomputed"}
+        How those kernels measure distance.
+    weights : (n,) array, optional
+        How much each row, or each target, counts. A weight of 3 acts as three copies.
+    targets : (m, d) array or frame, optional
+        Cover these in place of the rows of `X`. Once every target has its nearest row, each
+        gets its next nearest, and so on up to `k`. Those further picks have a gain of 0.
     rng : int, numpy.random.Generator or None
         Seeds the sampled route.
     route : {"auto", "exact", "sampled"}
         "exact" is greedy, which reaches 1 − 1/e of the optimum under a size limit and stores
-        n² similarities. "sampled" improves on greedy's picks from a sample, in O(n · k · d) time
-        and O(n + k · d) memory, and has no such guarantee. "auto" is exact up to 8,000 rows.
+        n² similarities. "sampled" runs greedy and swaps on a graph of near neighbours, in time
+        and memory that are linear in n, and has no such guarantee. "auto" is exact up to 8,000
+        rows, and for similarities that are precomputed or have qualities or a ridge.
     given, exclude : lists of indices, optional
         Rows that are chosen already, and rows that are never chosen. Both still have to be
         covered. Given rows are not returned or counted in `k`, and `value` is the increase.
         Five picks and then five more equal ten at once only on the exact route, since the
-        sampled one places its k picks together. Above 8,000 rows, pass `route="exact"` for that.
-    groups, max_per_group : (n,) labels, and an int or a mapping from label to int, optional
-        Take at most so many rows of each group, given ones included.
+        sampled one places its k picks together.
+    groups : (n,) labels, optional
+        For the next three.
+    max_per_group, min_per_group : int, or a mapping from label to int, optional
+        Take at most, or at least, so many rows of each group, given ones included.
+    shares : {"equal", "proportional"}, optional
+        Split `k` over the groups, equally or in proportion to their sizes.
     costs, budget : (n,) array and float, optional
         Keep the total cost of the picks within the budget.
     refine : bool
@@ -109,81 +148,74 @@ def cover(
 
     >>> X = [[0], [1], [2], [10], [11], [12], [13], [14], [50]]
     >>> result = cover(X, 2, kernel="rbf", length_scale=2)
-    >>> result.indices, result.route
-    (array([5, 1]), 'exact')
+    >>> result.indices, result.assignments
+    (array([5, 1]), array([1, 1, 1, 5, 5, 5, 5, 5, 5]))
     """
-    on_gpu = uses_gpu(device, X)
+    own_weights = weights if targets is None else None
+    require_aligned(X=X, weights=own_weights, groups=groups, costs=costs)
+    require_aligned(targets=targets, weights=weights)
     route = as_choice(route, "route", ("auto", "exact", "sampled"))
-    refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
-    generator = np.random.default_rng(rng)
+    flags = as_flag(refine, "refine"), as_flag(certify, "certify")
+    Progress(0, progress)  # It checks the argument.
     if k is None and budget is None and max_per_group is None:
         raise TypeError("k must be an integer, unless a budget or max_per_group limits the picks")
-    X = _rows_of(X, on_gpu)
-    n = X.shape[0]
-    constraints = parse_constraints(n, k, given, exclude, groups, max_per_group, costs, budget)
-    route = _checked_route(route, constraints, on_gpu)
-    with _opened(X, kernel, length_scale, route, on_gpu, progress) as space:
-        if not constraints.most_picks:
-            with Progress(0, progress):
-                found = Selection(
-                    NO_INTEGERS.copy(),
-                    np.empty(0),
-                    0.0,
-                    constraints.stop_reason(NO_INTEGERS, StopReason.NO_GAIN),
-                )
-        elif route == "exact":
-            found = _exact_selection(space, constraints, refine, certify, progress)
+    data = Data(X, device, progress)
+    targets = None if targets is None else as_targets(read_beside(X, targets), data.on_gpu)
+    count = data.n if targets is None else targets.shape[0]
+    weights = np.ones(count) if weights is None else as_weights(weights, "weights", count)
+    constraints = parse_constraints(
+        *(data.n, as_size(k, data.n), given, exclude, groups, max_per_group, costs, budget),
+        min_per_group=min_per_group,
+        shares=shares,
+        weights=None if own_weights is None else weights,
+    )
+    named = kernel, length_scale, metric, constraints.most_picks + len(constraints.given)
+    is_given = isinstance(data.rows, Kernel) and not solver.is_searchable(data.rows)
+    is_matrix = "precomputed" in (str(kernel), str(metric))
+    route = solver.route_for(route, data.n * count, data.on_gpu, not (is_given or is_matrix))
+    # Only the sampled route draws numbers, and NumPy is slow to import its generators.
+    generator = None if route == "exact" and type(rng) is int else np.random.default_rng(rng)
+
+    def exactly() -> tuple[solver.Covering, Settings]:
+        items = data.kernel(*named)
+        others = items if targets is None else kernel_on_targets(items, targets)
+        options = solver.Options(*flags, progress)
+        return solver.cover_exactly(items, others, weights, constraints, options), items.settings
+
+    def by_search() -> tuple[solver.Covering, Settings]:
+        if data.is_stored:
+            items = data.space(similarity := data.similarity(*named))
         else:
-            found = sampled_selection(space, constraints, generator, refine, progress)
-        bound = found.upper_bound
-        if certify:
-            own = upper_bound(space, constraints, found.indices, progress)
-            bound = max(found.value, own if bound is None else min(bound, own))
-    return Cover(found.indices, found.gains, found.value, found.stop_reason, bound, route)
+            items, similarity = Space.of(built := data.kernel(*named)), built.similarity
+        others = None if targets is None else data.space_of(targets, similarity)
+        demand, options = Demand.of(items, others, weights), solver.Options(*flags, progress)
+        return solver.cover_by_search(demand, constraints, options, generator), similarity.settings
+
+    with data.in_use():
+        if route == "exact":
+            found, settings = exactly()
+        else:  # It has only a compiled form.
+            found, settings = either(by_search, by_search, math.inf, rehearse)
+    value, bound = float(found.gains.sum()), found.upper_bound
+    return Cover(
+        *(
+            found.picks,
+            found.gains,
+            value,
+            constraints.stop_reason(found.picks, StopReason.NO_GAIN),
+        ),
+        *(bound, route, found.assignments, found.is_exact),
+        certificate=None if bound is None else share_in_words(value, bound),
+        **settings,
+    )
 
 
-def _rows_of(X: Any, on_gpu: bool) -> Any:
-    if on_gpu and is_on_gpu(X) and hasattr(X, "dtype"):
-        from submodular.core.gpu.rows import GpuRows
-
-        return GpuRows(X, "X")
-    return as_source(X) or as_matrix(to_host(X), "X")
-
-
-def _checked_route(route: str, constraints: Constraints, on_gpu: bool) -> str:
-    n, size = constraints.n, 8 * constraints.n**2
-    if route == "auto":
-        fits = (lambda size: 2 * size < free_gpu_memory()) if on_gpu else fits_in_memory
-        return "exact" if n <= _MOST_ROWS_FOR_EXACT and fits(size) else "sampled"
-    if route == "exact" and constraints.most_picks and not on_gpu:  # The GPU has its own check.
-        require_memory(size, f"the {n:,} × {n:,} similarity matrix", "pass route='sampled'")
-    return route
-
-
-def _opened(
-    X: Any, kernel: str, length_scale: float | None, route: str, on_gpu: bool, show: bool | None
-) -> AbstractContextManager[Space]:
-    if on_gpu:
-        from submodular.facility.search.gpu.opening import gpu_space
-
-        return gpu_space(X, kernel, length_scale, show)
-    return nullcontext(Space(open_data(X, kernel, length_scale, show), wide=route == "exact"))
-
-
-def _exact_selection(
-    space: Space, constraints: Constraints, refine: bool, certify: bool, show: bool | None
-) -> Selection:
-    # Two rows that cover only each other gain the same. On a grid that is just coarse enough
-    # for sums to be exact, such ties go to the lowest index instead of being left to rounding.
-    shift = 0.0 if isinstance(space.data.kernel, LinearKernel) else 2.0 ** space.n.bit_length()
-    with Progress(constraints.most_picks, show) as bar:
-        matrix = space.square_matrix(
-            lambda scores, out: np.subtract(np.add(scores, shift, out=scores), shift, out=out)
-        )
-        f = FacilityLocation(matrix, "precomputed")
-        found = greedy_selection(f, constraints, bar, pads=True)
-    if refine:
-        found = refine_by_swaps(f, constraints, found, show)
-    bound = space.unit * certificates.upper_bound(f, constraints, found) if certify else None
-    gains, value = space.unit * found.gains, space.unit * found.value
-    return Selection(found.indices, gains, value, found.stop_reason, bound)
+def rehearse() -> None:
+    """Reach all the compiled code that `cover` runs on float32 and float64 embeddings."""
+    values = np.sin(np.arange(60 * 32) ** 2.0).reshape(60, 32)
+    for X in values, values.astype(np.float32):
+        run = partial(cover, k=5, refine=True, certify=True, progress=False)
+        run(X)
+        run(X, kernel="rbf")
+        run(X, route="sampled")
+        run(X + 1e4, kernel="cosine", route="sampled")  # Only float64 tells these apart.

@@ -1,94 +1,113 @@
-"""Where `cover` gets its rows: from memory, from one mapped file, or from mapped shards."""
+"""The rows of `cover` and its relatives: in memory, on a GPU, in files or on a cluster."""
 
-from collections.abc import Callable
-from contextlib import closing
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from dpp_greedy.files.sources import RowSource, as_source, default_length_scale, mapped_copy
-from submodular.core.checks.arrays import as_matrix
-from submodular.core.kernels.entries import Entries
-from submodular.core.kernels.features import DistanceKernel, FeatureKernel, kernel_by_name
-from submodular.core.native.simd import READS_FLOAT16
-
-Indices = NDArray[np.int64]
+from dpp_greedy.files import read_table
+from submodular.core.checks.arrays import as_matrix, to_host
+from submodular.core.cluster import current_client, is_dask_array
+from submodular.core.gpu.rows import GpuRows
+from submodular.core.gpu.runtime import running_on, uses_gpu
+from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.choosing import build_kernel, choose_similarity
+from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.similarities import Similarity
+from submodular.facility.space import Space
+from submodular.objectives.similarities import require_same_columns
 
 
 class Data:
-    """Rows that one kernel holds.
+    """A caller's `X`, of which nothing has been read yet.
 
     Attributes
     ----------
-    kernel : FeatureKernel
-        It gives the similarity's kind and parameters. Its rows are read through `holding`.
-    diagonal : (n,) array
-        Each row's similarity to itself.
-    longest : float
-        The largest length of a row.
+    rows : matrix, Kernel, GpuRows, RowSource or ClusterRows
+    is_stored : bool
+        Whether the rows are in files or on a cluster.
     """
 
-    def __init__(self, kernel: FeatureKernel) -> None:
-        self.kernel, self.shape, self.diagonal = kernel, kernel.X.shape, kernel.base_diagonal
-        self.longest = float(kernel.squared_norms.max(initial=0)) ** 0.5
+    def __init__(self, X: Any, device: object, show: bool | None, *, scale: bool = False) -> None:
+        self._show, self._source = show, None
+        if not isinstance(X, Kernel):
+            X = read_table(X, scale=scale)
+        self.on_gpu = uses_gpu(device, X)
+        if isinstance(X, Kernel):
+            X = X.on_device(device)
+        elif is_dask_array(X) and X.ndim == 2 and not self.on_gpu and (client := current_client()):
+            from submodular.facility.cluster import ClusterRows
 
-    def holding(self, rows: Indices) -> tuple[FeatureKernel, Indices]:
-        """Return a kernel that holds these rows, and their places in it."""
-        return self.kernel, rows
+            X = self._source = ClusterRows(X, client)
+        else:
+            if type(X) is not np.ndarray:
+                from dpp_greedy.files.sources import as_source
 
-    def entries_with(self, items: Indices) -> Callable[[Indices], tuple[Entries, Indices, Indices]]:
-        """Return a function of rows that gives entries, and the rows' and items' places there."""
-        entries = self.kernel.entries()
-        return lambda rows: (entries, rows, items)
+                self._source = as_source(X)
+            X = self._source or (X if self.on_gpu else as_matrix(to_host(X), "X"))
+            X = self._for_gpu(X) if self.on_gpu else X
+        self.rows, self.n = X, X.shape[0]
+        self.shape = X.given_shape if isinstance(X, FeatureKernel) else X.shape
+        self.is_stored = X is self._source
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Work on the rows' device, and make sure that their files stay as they are."""
+        rows = self.rows.data if self.on_gpu and isinstance(self.rows, Kernel) else self.rows
+        with running_on(rows.device) if self.on_gpu else nullcontext():
+            yield
+        if self._source is not None:
+            self._source.require_unchanged()
 
-class GatheredData(Data):
-    """Rows that are gathered from mapped files whenever they are needed."""
+    def kernel(self, name: str, length_scale: ArrayLike | None, metric: str, k: int) -> Kernel:
+        """Return the kernel for k picks. Stored rows are loaded."""
+        with self._naming_bad_rows():
+            rows = self.rows.load() if self.is_stored else self.rows
+            return build_kernel(
+                rows, name, length_scale=length_scale, metric=metric, k=k, purpose="cover"
+            )
 
-    def __init__(self, source: RowSource, like: FeatureKernel, build: Callable[[Any], Any]) -> None:
-        self.kernel, self.shape, self._source, self._build = like, source.shape, source, build
-        self.diagonal, self.longest = np.empty(source.shape[0]), 0.0
-        with closing(source.blocks()) as blocks:
-            for first, block in blocks:
-                part = Data(build(block))
-                self.diagonal[first : first + len(block)] = part.diagonal
-                self.longest = max(self.longest, part.longest)
+    def similarity(
+        self, name: str, length_scale: ArrayLike | None, metric: str, k: int
+    ) -> Similarity:
+        """Return that kernel's similarity for stored rows, without loading them."""
+        return choose_similarity(
+            self._mapped(), name, length_scale=length_scale, metric=metric, k=k, purpose="cover"
+        )
 
-    def holding(self, rows: Indices) -> tuple[FeatureKernel, Indices]:
-        return self._build(self._source.take(rows)), np.arange(len(rows))
+    def space(self, similarity: Similarity) -> Space:
+        """Check stored rows in one pass, and leave them where they are."""
+        rows = self._mapped()
+        space = rows.space(similarity) if hasattr(rows, "client") else None
+        space = space or Space(rows.load() if rows.is_one_array else rows, similarity)
+        with self._naming_bad_rows():
+            space.measure()
+        return space
 
-    def entries_with(self, items: Indices) -> Callable[[Indices], tuple[Entries, Indices, Indices]]:
-        held, places = self._source.take(items), np.arange(len(items))
+    def space_of(self, rows: Any, similarity: Similarity, name: str = "targets") -> Space:
+        """Return the space of other rows like these, which `as_targets` has taken in."""
+        require_same_columns(self.shape, rows.shape, name)
+        return Space.of(FeatureKernel(rows, similarity, name=name))
 
-        def entries_for(rows: Indices) -> tuple[Entries, Indices, Indices]:
-            kernel = self._build(np.concatenate([held, self._source.take(rows)]))
-            return kernel.entries(), np.arange(len(items), kernel.n), places
+    def _mapped(self) -> Any:
+        """A search reads scattered rows, and would decode nearly every chunk again and again."""
+        from dpp_greedy.files.sources import mapped_copy
 
-        return entries_for
+        if not self.rows.is_mapped:
+            self.rows = mapped_copy(self.rows, self._show)
+        return self.rows
 
+    def _for_gpu(self, X: Any) -> GpuRows:
+        self.rows, rows = X, GpuRows(X, "X")
+        return GpuRows(self._mapped(), "X") if rows.held is None and X is self._source else rows
 
-def open_data(X: Any, kernel: str, length_scale: float | None, show: bool | None = None) -> Data:
-    """Check the rows and the kernel's options."""
-    source = as_source(X)
-    if source is None:
-        return Data(kernel_by_name(as_matrix(X, "X"), kernel, length_scale))
-    like = kernel_by_name(np.empty((0, 1)), kernel, length_scale)
-    # The search draws some twenty samples, and each would decode nearly every chunk again.
-    mapped = source if source.is_mapped else mapped_copy(source, show)
-    try:
-        if mapped.is_one_array and _is_read_in_place(mapped.dtype):
-            return Data(kernel_by_name(mapped.load(), kernel, length_scale))
-        if isinstance(like, DistanceKernel) and length_scale is None:
-            length_scale = default_length_scale(mapped)
-        build = partial(kernel_by_name, kernel=kernel, length_scale=length_scale)
-        return GatheredData(mapped, build(np.empty((0, 1))), build)
-    except ValueError:
-        source.require_finite()  # It knows the row's number and its shard.
-        raise
-
-
-def _is_read_in_place(dtype: np.dtype[Any]) -> bool:
-    """Compiled code takes 16 unsigned bits for float16, so a kernel would widen these whole."""
-    return dtype != np.uint16 and (dtype != np.float16 or READS_FLOAT16)
+    @contextmanager
+    def _naming_bad_rows(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError:
+            if self._source is not None:
+                self._source.require_finite()  # It knows the row's number and its shard.
+            raise

@@ -1,20 +1,31 @@
 """Facility location: how well every point is represented by its most similar chosen item."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from submodular.core.checks.arrays import is_on_gpu, to_host
+from submodular.core.checks.alignment import row_labels
+from submodular.core.checks.arrays import NO_INTEGERS, is_on_gpu, to_host
 from submodular.core.constraints import Constraints
-from submodular.core.gpu.runtime import uses_gpu
+from submodular.core.gpu.runtime import refuse_on_gpu, running_on, uses_gpu
+from submodular.core.kernels.blocks import widened
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
+from submodular.core.progress import Progress
+from submodular.facility.gpu.cursor import GpuCursor, checked_gains
+from submodular.facility.gpu.steps import queued_greedy
+from submodular.facility.graph import Graph
 from submodular.facility.pruning import pruned
-from submodular.facility.swaps import swap_pass
+from submodular.facility.stored import Stored
+from submodular.facility.swaps import swapped
 from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums, larger
 from submodular.objectives.similarities import similarity_matrix
-from submodular.objectives.states import State
+from submodular.objectives.states import Cursor, State
+from submodular.optimisers.run import Run
 
 
 @compiled_methods
@@ -41,10 +52,12 @@ class FacilityLocation(ColumnObjective):
     X : (n, d) array, sparse matrix or kernel object
         One row per item. With `kernel="precomputed"`, the similarities themselves: rows are
         the items and columns the points to cover. That matrix is read in place.
-    kernel : {"cosine", "linear", "rbf", "matern32", "matern52", "precomputed"}
+    kernel : {"cosine", "linear", "rbf", "matern32", "matern52", "tanimoto", "precomputed"}
         The similarity.
-    length_scale : float, optional
+    length_scale : float or (d,) array, optional
         For the RBF and Matérn kernels. By default, the median distance between rows of `X`.
+    metric : {"euclidean", "haversine", "precomputed"}
+        How those kernels measure distance.
     targets : (m, d) array or sparse matrix, optional
         The points to cover. By default, the items.
     n_neighbors : int, optional
@@ -60,33 +73,64 @@ class FacilityLocation(ColumnObjective):
     (2.0, 2.0, 3.0)
     """
 
-    def __new__(cls, X: Any = None, *arguments: Any, device: Any = None, **options: Any) -> Any:
-        if not uses_gpu(device, X if is_on_gpu(X) else options.get("targets")):
-            return object.__new__(cls)
-        from submodular.facility.gpu.facility_location import GpuFacilityLocation
-
-        return GpuFacilityLocation(X, *arguments, **options)
-
     def __init__(
         self,
         X: Any,
         kernel: str = "cosine",
         *,
-        length_scale: float | None = None,
+        length_scale: ArrayLike | None = None,
+        metric: str = "euclidean",
         targets: Any = None,
         n_neighbors: int | None = None,
         device: str | None = None,
     ) -> None:
-        X, targets = to_host(X), to_host(targets)
-        super().__init__(similarity_matrix(X, kernel, length_scale, targets, n_neighbors))
-        self.first_gains = checked_sums(self.matrix, "X")[0]
+        self.is_cuda = uses_gpu(device, X if is_on_gpu(X) else targets)
+        self.row_labels = row_labels(X)
+        options = length_scale, targets, n_neighbors
+        X = X if self.is_cuda else to_host(X)
+        matrix = similarity_matrix(X, kernel, *options, metric=metric, on_gpu=self.is_cuda)
+        if self.is_cuda:
+            self.matrix, (self.n, self.columns) = matrix, matrix.shape
+            self.compiled = self.vectorised = False
+            with self.on_its_device():
+                self.first_gains = checked_gains(matrix)
+        else:
+            super().__init__(matrix)
+            self.first_gains = checked_sums(self.matrix, "X")[0]
 
-    def on_device(self, gpu: bool) -> Any:
-        if not gpu:
+    def __call__(self, indices: ArrayLike) -> float:
+        with self.on_its_device():
+            return super().__call__(indices)
+
+    def start(self, capacity: int) -> State:
+        if self.is_cuda:  # There it has a cursor but no state.
+            raise RuntimeError(
+                "this use of facility location has no GPU path; "
+                "pass device='cpu' to FacilityLocation"
+            )
+        return super().start(capacity)
+
+    def cursor(self, capacity: int, given: NDArray[np.int64] = NO_INTEGERS) -> Cursor:
+        return (
+            GpuCursor(self.matrix, given, self) if self.is_cuda else super().cursor(capacity, given)
+        )
+
+    def greedy_steps(self, is_lazy: bool) -> Callable[[Run, Progress], None] | None:
+        return partial(queued_greedy, is_lazy=is_lazy) if self.is_cuda else None
+
+    def on_device(self, gpu: bool) -> "FacilityLocation":
+        if gpu == self.is_cuda:
             return self
-        from submodular.facility.gpu.facility_location import objective_on_gpu
+        if gpu and type(self) is not FacilityLocation:
+            refuse_on_gpu(f"the objective {self!r}")
+        matrix = self.matrix
+        if not gpu:
+            with self.on_its_device():
+                matrix = to_host(widened(matrix, np.float32) if matrix.itemsize < 4 else matrix)
+        return FacilityLocation(matrix, "precomputed", device="cuda" if gpu else "cpu")
 
-        return objective_on_gpu(self)
+    def on_its_device(self) -> AbstractContextManager[None]:
+        return running_on(self.matrix.device) if self.is_cuda else nullcontext()
 
     def start_rule(self) -> NearestRule:
         return NearestRule(np.zeros(self.columns))
@@ -97,5 +141,8 @@ class FacilityLocation(ColumnObjective):
 
     def fast_swaps(
         self, members: NDArray[np.int64], constraints: Constraints, tolerance: float
-    ) -> NDArray[np.int64]:
-        return swap_pass(self, members, constraints, tolerance)
+    ) -> NDArray[np.int64] | None:
+        if self.is_cuda:
+            return None
+        graph = Graph.of(self.matrix, Stored(self.matrix).covered(constraints.given))
+        return swapped(graph, members, constraints.after(members))

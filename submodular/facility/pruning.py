@@ -7,13 +7,13 @@ just those makes every later gain many times cheaper, and changes none of them.
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import read_only
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.masks import lowest_bit
 from submodular.core.native.simd import bits_above, prefetch, widen
 from submodular.core.native.threads import map_ranges
 from submodular.objectives.columns import DenseColumns, SparseColumns
@@ -24,6 +24,7 @@ _LARGEST_LIVE_SHARE = 0.025
 _SAMPLE = 32
 _BLOCK = _CACHE_LINE = 64
 _WRITES_PER_TEST = 4
+_LAST_BIT = -(2**63)  # With it set, a mask that has run out still names a column.
 
 
 def pruned(
@@ -83,7 +84,7 @@ def _keep_live(
             live = bits_above(entries, best, start)
             while True:
                 for _ in range(_WRITES_PER_TEST):  # A needless write costs less than a branch.
-                    column = np.uint64(start) + (trailing_zeros(live) & np.uint64(_BLOCK - 1))
+                    column = np.uint64(start + lowest_bit(np.int64(live) | _LAST_BIT))
                     nonzeros[place], column_of[place] = entries[column], column
                     place += np.uint64(live != 0)
                     live &= live - np.uint64(1)

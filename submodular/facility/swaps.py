@@ -1,6 +1,6 @@
-"""Swaps for facility location, at one read of an item's row for all the members it could replace.
+"""Swap picks for other candidates. One read of a candidate's links prices it against every pick.
 
-Knowing each point's two nearest members is enough for that (Schubert and Rousseeuw's FastPAM).
+Each target remembers its two best picks for that, as in Schubert and Rousseeuw's FasterPAM.
 """
 
 from typing import Any, NamedTuple
@@ -8,93 +8,139 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.constraints import Allowance, Constraints, open_items
-from submodular.core.native.compiling import compiled_methods, jit_in_place
-from submodular.objectives.columns import ColumnObjective, column_state
-from submodular.objectives.states import WORK_PER_CALL, State
+from submodular.core.constraints import Allowance
+from submodular.core.kernels.blocks import Indices
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.simd import widen
+from submodular.facility.comparing import Floats, spans
+from submodular.facility.graph import Graph
+
+# A swap must gain this share of the value, so that rounding cannot keep the search going.
+_LEAST_IMPROVEMENT = 1e-10
+_LINKS_PER_CALL = 2**23
+# Unless all swaps must be tried, a pass looks at so many pairs that share no target.
+_DISTANT_PAIRS = 2**24
 
 
-@compiled_methods
-class SwapRule(NamedTuple):
-    best: NDArray[np.float64]  # (points,)
-    second: NDArray[np.float64]  # (points,)
-    owner: NDArray[np.int64]  # (points,), the slot of the nearest member; the last for given ones
-    slot: NDArray[np.int64]  # (1,), that of the member being added
-    losses: NDArray[np.float64]  # (slots,), what emptying each slot costs
-    refunds: NDArray[np.float64]  # (slots,), how much of that the candidate makes good
+class Slots(NamedTuple):
+    """The picks, one to a slot. One more slot stands for no pick."""
 
-    def entry_gain(self, column: int, entry: float) -> float:
-        if entry <= self.second[column]:
-            return 0.0
-        best = self.best[column]
-        self.refunds[self.owner[column]] += min(entry, best) - self.second[column]
-        return max(entry - best, 0.0)
-
-    def absorb(self, column: int, entry: float) -> None:
-        best, second = self.best[column], self.second[column]
-        owner, slot = self.owner[column], self.slot[0]
-        lower = best if entry > best else entry
-        self.second[column] = lower if lower > second else second
-        self.best[column] = entry if entry > best else best
-        self.owner[column] = slot if entry > best else owner
+    member: NDArray[np.int64]  # (k,), the candidate in each slot
+    slot_of: NDArray[np.uint32]  # (candidates,)
+    owner: NDArray[np.uint32]  # (targets,), the slot that is worth most
+    best: Floats  # (targets,)
+    second: Floats  # (targets,)
+    loss: Floats  # (k + 1,), from emptying a slot
 
 
-def swap_pass(
-    f: ColumnObjective, members: NDArray[np.int64], constraints: Constraints, tolerance: float
-) -> NDArray[np.int64]:
-    """Offer every eligible item once, and let it replace the member for which it gains most."""
-    members, slots = members.copy(), len(members) + 1
-    rule = SwapRule(
-        np.empty(f.columns),
-        np.empty(f.columns),
-        np.empty(f.columns, np.int64),
-        np.empty(1, np.int64),
-        np.empty(slots),
-        np.empty(slots),
+def swapped(graph: Graph, picks: Indices, allowance: Allowance, patience: float = 0.0) -> Indices:
+    """Improve the picks until no allowed swap helps, and update `allowance`.
+
+    It ends sooner if a pass over the candidates adds under `patience` of what the first did.
+    """
+    k, targets, candidates = len(picks), len(graph.floors), len(allowance.free)
+    if not k:
+        return picks
+    slots = Slots(
+        picks.copy(),
+        np.full(candidates, k, np.uint32),
+        np.full(targets, k, np.uint32),
+        *np.zeros((2, targets)),
+        np.zeros(k + 1),
     )
-    state = column_state(f.matrix, rule)  # type: ignore[arg-type]
-    items, step = open_items(constraints.start()), 1 + int(WORK_PER_CALL / f.gain_cost)
-    position, is_stale = 0, True
-    while position < len(items):
-        if is_stale:
-            allowance = constraints.after(members)
-            _seat(state, rule, np.concatenate([constraints.given, members]), len(constraints.given))
-        batch = items[position : position + step]
-        tried, slot = _first_swap(state, rule, allowance, members, batch, tolerance)
-        position, is_stale = position + tried, slot >= 0
-        if is_stale:
-            members[slot] = items[position - 1]
-    return members
+    slots.slot_of[picks] = np.arange(k)
+    _rank(graph, slots, -1)
+    least, gains = _LEAST_IMPROVEMENT * float((slots.best - graph.floors).sum()), list[float]()
+    reach = max(16, _DISTANT_PAIRS // candidates) if patience else k
+    step = 1 + _LINKS_PER_CALL * candidates // (1 + len(graph.by_candidate.worth))
+    scratch = np.full(k + 1, -1.0), np.empty(k + 2, np.uint32)
+    while not gains or gains[-1] > patience * gains[0]:
+        gains.append(0.0)
+        for span in spans(candidates, step):
+            cheapest = slots.loss[:k].argsort(kind="stable")
+            queue = cheapest, slots.loss[cheapest], reach
+            limits = least, span.start, span.stop
+            gains[-1] += _try_swaps(graph, slots, allowance, *queue, *scratch, *limits)
+    return slots.member
 
 
 @jit_in_place
-def _seat(state: State, rule: SwapRule, items: Any, given: int) -> None:
-    """Fill in the rule for `items`, of which the first `given` cannot be replaced."""
-    for column in range(len(rule.best)):
-        rule.best[column], rule.second[column], rule.owner[column] = 0.0, 0.0, 0
-    for slot in range(len(rule.losses)):
-        rule.losses[slot] = 0.0
-    for position in range(len(items)):
-        rule.slot[0] = position - given if position >= given else len(rule.losses) - 1
-        state.add(items[position])
-    for column in range(len(rule.best)):
-        rule.losses[rule.owner[column]] += rule.best[column] - rule.second[column]
+def _try_swaps(
+    graph: Graph,
+    slots: Slots,
+    allowance: Allowance,
+    cheapest: Any,
+    old_losses: Floats,
+    reach: int,
+    refunds: Floats,
+    tried: Any,
+    least: float,
+    first: int,
+    stop: int,
+) -> float:
+    """Give each candidate its best slot, if that gains more than `least`. Returns the gain.
+
+    The slots tried are those whose loss the candidate would partly refund, and the cheapest others.
+    """
+    (start, targets, worth), (member, slot_of, owner, best, second, loss) = (
+        graph.by_candidate,
+        slots,
+    )
+    k, head, total = len(member), 0, 0.0
+    for candidate in range(first, stop):
+        if not allowance.free[candidate]:
+            continue
+        gain, count, offset = 0.0, 0, np.uint64(start[candidate])
+        for edge in range(offset, np.uint64(start[candidate + 1])):
+            target, entry = targets[edge] if len(targets) else edge - offset, widen(worth[edge])
+            if entry > second[target]:
+                slot = tried[count] = owner[target]
+                count += refunds[slot] < 0
+                refunds[slot] = max(refunds[slot], 0.0) + min(entry, best[target]) - second[target]
+                gain += max(entry - best[target], 0.0)
+        while head < k and loss[cheapest[head]] > old_losses[head] + least:
+            head += 1
+        most, chosen = least, k
+        for place in range(count + min(reach, k - head)):
+            if place < count:
+                at = np.int64(tried[place])
+            elif gain - old_losses[head + place - count] > most:
+                at = cheapest[head + place - count]
+            else:
+                break
+            change = gain + max(refunds[at], 0.0) - loss[at]
+            refunds[at] = -1.0
+            if change > most and at < k and allowance.allows_instead(candidate, member[at]):
+                most, chosen = change, at
+        if chosen < k:
+            leaving = member[chosen]
+            allowance.take_instead(candidate, leaving)
+            member[chosen], slot_of[leaving], slot_of[candidate] = candidate, k, chosen
+            _rank(graph, slots, leaving)
+            _rank(graph, slots, candidate)
+            total += most
+    return total
 
 
 @jit_in_place
-def _first_swap(
-    state: State, rule: SwapRule, allowance: Allowance, members: Any, items: Any, tolerance: float
-) -> tuple[int, int]:
-    """Return how many items were tried, and the slot that the last should take, or −1."""
-    for position in range(len(items)):
-        item = items[position]
-        for slot in range(len(rule.refunds)):
-            rule.refunds[slot] = 0.0
-        gain, most, chosen = state.gain(item), tolerance, -1
-        for slot in range(len(members) if gain > tolerance else 0):
-            change = gain + rule.refunds[slot] - rule.losses[slot]
-            if change > most and allowance.allows_instead(item, members[slot]):
-                most, chosen = change, slot
-        if chosen >= 0:
-            return position + 1, chosen
-    return len(items), -1
+def _rank(graph: Graph, slots: Slots, changed: int) -> None:
+    """Find the two best picks of the targets that a candidate matters to; for −1, of them all."""
+    (start, targets, worth), (links, candidates, link_worth), floors = graph
+    member, slot_of, owner, best, second, loss = slots
+    k, offset = len(member), start[changed]
+    for place in range(start[changed + 1] - offset if changed >= 0 else len(floors)):
+        target = np.int64(targets[offset + place]) if changed >= 0 and len(targets) else place
+        if changed >= 0 and widen(worth[offset + place]) < second[target]:
+            continue
+        top, high, low = k, floors[target], floors[target]
+        for link in range(links[target], links[target + 1]) if len(links) else range(k):
+            if len(links):
+                slot = np.int64(slot_of[candidates[np.uint64(link)]])
+                entry = widen(link_worth[np.uint64(link)])
+            else:
+                slot, entry = link, widen(worth[start[member[link]] + target])
+            if (slot < k) & (entry > low):
+                top, high, low = (slot, entry, high) if entry > high else (top, high, entry)
+        loss[owner[target]] -= best[target] - second[target]
+        owner[target], best[target], second[target] = top, high, low
+        loss[top] += high - low

@@ -7,14 +7,15 @@ from scipy import sparse
 import dpp_greedy as dg
 from benchmarks.gpu.cover import jobs
 from dpp_greedy.cli import main
-from submodular.core.constraints import parse_constraints
-from submodular.facility.search import neighbours
-from submodular.facility.search.gpu import passes
-from submodular.facility.search.gpu.opening import gpu_space
-from submodular.facility.search.totals import true_totals
+from submodular.facility import search
 from tests.reference import KERNEL_NAMES
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
-from tests.test_dpp_greedy.test_api.test_cover.definitions import ROUTES, clusters, kernel_options
+from tests.test_dpp_greedy.test_api.test_cover.definitions import (
+    ROUTES,
+    clusters,
+    cover,
+    kernel_options,
+)
 
 both_routes = pytest.mark.parametrize("route", ROUTES)
 X = clusters(240)[0]
@@ -24,8 +25,8 @@ X = clusters(240)[0]
 def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(cp, kernel):
     options = kernel_options(kernel)
     K = defined.clipped(X, **options)
-    exact = dg.cover(cp.asarray(X), 8, given=[3], **options)
-    sampled = dg.cover(X, 8, given=[3], route="sampled", device="cuda", **options)
+    exact = cover(cp.asarray(X), 8, given=[3], **options)
+    sampled = cover(X, 8, given=[3], route="sampled", device="cuda", **options)
     assert (exact.route, sampled.route) == ("exact", "sampled")
     assert exact.indices.tolist() == defined.greedy(K, 8, [3])
     assert sampled.value >= exact.value * (1 - 1e-6)
@@ -36,14 +37,14 @@ def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(cp,
 def test_exact_ties_go_to_the_lowest_index(cp):
     rows = np.random.default_rng(0).normal(size=(60, 12)).astype(np.float16)
     for device in None, "cpu":
-        picks = dg.cover(cp.asarray(rows), 50, device=device).indices
+        picks = cover(cp.asarray(rows), 50, device=device).indices
         assert picks.tolist() == defined.greedy(defined.clipped(rows), 50)
 
 
 @both_routes
 def test_constraints_refine_and_certify_together(cp, route):
     rows, (options, allows) = X[:80], defined.random_constraints(80, 1)
-    result = dg.cover(cp.asarray(rows), 4, route=route, refine=True, certify=True, **options)
+    result = cover(cp.asarray(rows), 4, route=route, refine=True, certify=True, **options)
     picks, K, held = result.indices.tolist(), defined.clipped(rows), options["given"]
     assert allows(picks)
     assert result.gains == pytest.approx(defined.gains_in_order(K, picks, held))
@@ -51,42 +52,32 @@ def test_constraints_refine_and_certify_together(cp, route):
         values = np.maximum(K, K[[*held, *kept]].max(axis=0)).sum(axis=1)
         better = np.flatnonzero(values > defined.value(K, [*held, *picks]) * 1.000001)
         assert not any(allows([*kept, item]) for item in better)
-    host = dg.cover(rows, 4, route=route, refine=True, certify=True, **options)
+    host = cover(rows, 4, route=route, refine=True, certify=True, **options)
     assert result.upper_bound == pytest.approx(host.upper_bound, abs=0.01)  # Its float32 margin.
 
 
 @pytest.mark.parametrize("kernel", ["cosine", "rbf"])
-def test_the_passes_keep_what_the_definitions_say(cp, kernel, monkeypatch):
-    monkeypatch.setattr(passes, "_LONGEST_LINE", 50)
-    options, rows, picks = kernel_options(kernel), np.arange(240), np.array([5, 60, 7])
-    K, limits = defined.clipped(X, **options), {"costs": rows % 7, "budget": 10}
-    allowance = parse_constraints(240, 3, None, [9], rows % 4, 1, **limits).after(picks)
-    with gpu_space(X, kernel, options["length_scale"], False) as space:
-        found, values = neighbours.nearest_points(space, rows, space.points(rows), 4, 0.0 * rows)
-        near = neighbours.nearest_substitutes(space, rows, space.points(picks), picks, allowance, 6)
-        centres = space.centres(rows, rows % 2, 1.0 + rows, 2).get()
-        mean = np.average(space.points(rows).get()[::2], 0, 1.0 + rows[::2])
-    assert np.array_equal(found, np.argsort(-K, axis=1)[:, :4])
-    assert values == pytest.approx(-np.sort(-K, axis=1)[:, :4])
-    allowed = [[allowance.allows_instead(row, pick) for row in rows] for pick in picks]
-    assert np.array_equal(near, np.unique(np.argsort(-K[picks] * allowed, axis=1)[:, :6]))
-    assert centres[0] == pytest.approx(mean / (np.linalg.norm(mean) if kernel == "cosine" else 1))
-
-
-def test_a_copy_of_a_pick_gains_exactly_nothing(cp):
-    rows = np.random.default_rng(0).normal(size=(13, 101))[np.arange(90) % 13]
-    with gpu_space(rows, "cosine", None, False) as space:
-        totals = true_totals(space, np.arange(2), np.arange(2, 27))
-    assert totals.gains[:11].all()
-    assert not totals.gains[11:].any()
-    assert totals.covered == pytest.approx(1)
+def test_samples_and_cells_find_every_cluster(cp, kernel, monkeypatch):
+    small = {
+        "_FEWEST_IN_POOL": 30,
+        "_FULL_POOL": 30,
+        "_ROWS_PER_CELL": 10,
+        "CANDIDATES_COMPARED": 8,
+    }
+    for name, value in small.items():
+        monkeypatch.setattr(search, name, value)
+    (rows, labels), options = clusters(400, noise=0.1), kernel_options(kernel)
+    result = cover(cp.asarray(rows), 15, route="sampled", **options)
+    assert len(set(labels[result.indices])) == 15
+    assert np.array_equal(labels[result.assignments], labels)
+    assert result.value == pytest.approx(defined.value(defined.clipped(rows, **options), result))
 
 
 @both_routes
 @pytest.mark.parametrize("scale", [1e-100, 1e100])
 def test_the_scale_of_the_data_changes_only_the_unit(cp, route, scale):
     usual, scaled = (
-        dg.cover(cp.asarray(X[:50] * s), 3, kernel="linear", route=route) for s in (1, scale)
+        cover(cp.asarray(X[:50] * s), 3, kernel="linear", route=route) for s in (1, scale)
     )
     assert scaled.indices.tolist() == usual.indices.tolist()
     assert scaled.value / scale**2 == pytest.approx(usual.value)
@@ -95,40 +86,40 @@ def test_the_scale_of_the_data_changes_only_the_unit(cp, route, scale):
 @both_routes
 def test_few_rows_and_no_picks(cp, route):
     for n, k, size in (0, 2, 0), (5, 0, 0), (1, 2, 1), (5, 9, 5):
-        assert len(dg.cover(cp.asarray(X[:n]), k, kernel="rbf", route=route)) == size
-    assert dg.cover(cp.zeros((4, 2)), None, costs=np.ones(4), budget=2, route=route).value == 0
+        assert len(cover(cp.asarray(X[:n]), k, kernel="rbf", route=route)) == size
+    assert cover(cp.zeros((4, 2)), None, costs=np.ones(4), budget=2, route=route).value == 0
 
 
 def test_rows_that_do_not_fit_stream_and_give_the_same_result(card, tmp_path):
     rows = clusters(400, d=60)[0]
     for place, part in enumerate(np.split(rows, [150])):
         np.save(tmp_path / f"{place}.npy", part)
-    held = dg.cover(rows, 5, route="sampled", device="cuda")
+    held = cover(rows, 5, route="sampled", device="cuda")
     card.free_bytes = rows.nbytes - 1
     for data in rows, tmp_path:
-        streamed = dg.cover(data, 5, device="cuda")
+        streamed = cover(data, 5, device="cuda")
         assert (streamed.route, streamed.indices.tolist()) == ("sampled", held.indices.tolist())
         assert streamed.value == pytest.approx(defined.value(defined.clipped(rows), held.indices))
     with pytest.raises(MemoryError, match=r"400 × 400 .* GPU memory.*route='sampled'"):
-        dg.cover(rows, 5, route="exact", device="cuda")
+        cover(rows, 5, route="exact", device="cuda")
 
 
 def test_bad_rows_are_named_and_sparse_ones_refused(cp, tmp_path):
     np.save(tmp_path / "a.npy", X)
     np.save(tmp_path / "b.npy", X * np.nan)
     with pytest.raises(ValueError, match=r"NaN .* row 240.*b\.npy"):
-        dg.cover(tmp_path, 3, device="cuda")
+        cover(tmp_path, 3, device="cuda")
     with pytest.raises(ValueError, match="must be 2-D"):
-        dg.cover(cp.asarray(X[0]), 3)
+        cover(cp.asarray(X[0]), 3)
     with pytest.raises(RuntimeError, match="a sparse X has no GPU path"):
-        dg.cover(sparse.csr_array(X), 3, device="cuda")
+        cover(sparse.csr_array(X), 3, device="cuda")
     with pytest.raises(RuntimeError, match="no GPU path"):
         dg.coreset_weights(cp.asarray(X), [3])
 
 
 def test_the_command_takes_the_device(card, tmp_path, capsys):
     np.save(path := tmp_path / "rows.npy", X[:50])
-    assert main(["cover", str(path), "-k", "3", "--device", "cuda"]) == 0
+    assert main(["cover", str(path), "-k", "3", "--kernel", "cosine", "--device", "cuda"]) == 0
     picks = [int(line.split(",")[0]) for line in capsys.readouterr().out.split()[1:]]
     assert picks == defined.greedy(defined.clipped(X[:50]), 3)
     assert card.downloads

@@ -116,7 +116,7 @@ def test_no_swap_helps_a_refined_set(cp):
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0)])
 def test_empty_matrices(cp, shape):
     result = sm.maximize(sm.FacilityLocation(cp.zeros(shape), "precomputed"), 2)
-    assert (len(result), result.value) == (min(2, shape[0]), 0)
+    assert (len(result), result.value) == (0, 0)
 
 
 def test_picks_come_back_in_batches(card):

@@ -131,7 +131,20 @@ def squared_norms(rows: Matrix) -> Array:
 
 def products(left: Matrix, right: Matrix) -> Array:
     """Return the inner product of each row of `left` with each row of `right`."""
+    if is_sparse(left) and is_sparse(right):
+        left, right = without_empty_columns(left, right)
     return dense(left @ right.T)
+
+
+def without_empty_columns(*matrices: Matrix) -> list[Matrix]:
+    """Narrow CSR arrays alike. Hashed features have more columns than SciPy can index."""
+    if matrices[0].shape[1] <= 2**16 + 8 * sum(each.nnz for each in matrices):
+        return list(matrices)
+    used = np.unique(np.concatenate([[0], *(each.indices for each in matrices)]))
+    return [
+        type(X)((X.data, used.searchsorted(X.indices), X.indptr), shape=(X.shape[0], len(used)))
+        for X in matrices
+    ]
 
 
 def squared_distances(left: Matrix, right: Matrix) -> Array:

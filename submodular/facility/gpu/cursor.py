@@ -1,17 +1,19 @@
 """A growing set of facility location, held on the GPU."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.checks.arrays import NO_INTEGERS, require_finite
 from submodular.core.gpu.launching import STORED_TYPES, Routine
+from submodular.core.gpu.rows import row_lengths
 from submodular.core.gpu.runtime import cupy
+from submodular.core.kernels.blocks import Array, widened
+from submodular.objectives.base import Objective
+from submodular.objectives.columns import refuse_overflow
 from submodular.objectives.states import Cursor
-
-if TYPE_CHECKING:
-    from submodular.facility.gpu.facility_location import GpuFacilityLocation
 
 SOURCE = Path(__file__).with_name("facility.cu")
 _row_gains = Routine(SOURCE, "row_gains", STORED_TYPES)
@@ -29,7 +31,7 @@ class Saved(NamedTuple):
 
 
 class GpuCursor(Cursor):
-    """It is its own state. Use it within `running_on(f.device)`.
+    """It is its own state. Use it within `f.on_its_device()`.
 
     Attributes
     ----------
@@ -41,10 +43,11 @@ class GpuCursor(Cursor):
         How many share a row. It sets the order of a gain's sum, so all routines must use it.
     """
 
-    def __init__(self, f: "GpuFacilityLocation", given: NDArray[np.int64]) -> None:
-        self.objective, self.best = f, cupy().zeros(f.columns)
-        self.table = f.matrix, f.columns, self.best
-        self.threads = _WARP * min(1 + f.columns // _COLUMNS_PER_WARP, _MOST_WARPS)
+    def __init__(self, matrix: Array, given: NDArray[np.int64], f: Objective | None = None) -> None:
+        columns = matrix.shape[1]
+        self.objective, self.best = f, cupy().zeros(columns)  # type: ignore[assignment]
+        self.table = matrix, columns, self.best
+        self.threads = _WARP * min(1 + columns // _COLUMNS_PER_WARP, _MOST_WARPS)
         self.add(given)
 
     def call(self, loop: Any, *args: Any) -> Any:
@@ -73,3 +76,12 @@ class GpuCursor(Cursor):
 
     def restore(self, snapshot: Any) -> None:
         snapshot.restore()
+
+
+def checked_gains(matrix: Array) -> NDArray[np.float64]:
+    """Refuse a matrix whose entries cannot be added up, and return each item's first gain."""
+    for row in np.flatnonzero(~np.isfinite(row_lengths(matrix).get())).tolist():
+        require_finite(widened(matrix[row : row + 1]).get(), "X", row)
+    gains = GpuCursor(matrix, NO_INTEGERS).gains(np.arange(len(matrix)))
+    refuse_overflow(gains, "X")
+    return gains

@@ -3,15 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import dpp_greedy as dg
-from submodular.facility.search import space
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 PICKS = [17, 3, 250, 99]
 
 
 @pytest.mark.parametrize(("kernel", "metric"), [("cosine", "cosine"), ("rbf", "euclidean")])
-def test_weights_count_the_rows_nearest_each_pick(kernel, metric, monkeypatch):
-    monkeypatch.setattr(space, "_ENTRIES_PER_BLOCK", 500)
+def test_weights_count_the_rows_nearest_each_pick(kernel, metric):
     expected = np.bincount(cdist(X, X[PICKS], metric).argmin(axis=1))
     assert np.array_equal(dg.coreset_weights(X, PICKS, kernel=kernel), expected)
 

@@ -55,8 +55,8 @@ def test_a_nan_is_named_with_its_shard(tmp_path):
 def test_the_estimator_and_the_weights_take_stored_rows(store, tmp_path):
     from dpp_greedy import DiverseSelector
 
-    stored, labels, picks = STORES[store](X, tmp_path), np.arange(len(X)), cover(X, 5)
-    selector = DiverseSelector(5, method="cover")
+    stored, labels, picks = STORES[store](X, tmp_path), np.arange(len(X)), cover(X, 5, kernel="rbf")
+    selector = DiverseSelector(5, method="cover", kernel="rbf")
     rows, chosen = selector.fit_resample(stored, labels)
     assert (list(chosen), selector.n_features_in_) == (list(picks), 12)
     assert np.array_equal(rows, X[picks])
@@ -67,5 +67,5 @@ def test_a_copy_that_cannot_fit_is_refused_unread(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     array = Recorded(X)
     with pytest.raises(OSError, match="set TMPDIR"):
-        cover(array, 3)
+        cover(array, 3, route="sampled")
     assert not array.reads

@@ -1,11 +1,15 @@
 """Facility location written plainly, and data to try it on."""
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
+import dpp_greedy as dg
 from tests.reference import similarity
 
 ROUTES = ["exact", "sampled"]
+cover = partial(dg.cover, kernel="cosine")  # Short rows would get a distance by default.
 
 
 def clusters(n, d=12, count=15, seed=0, noise=0.4):

@@ -6,10 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-import dpp_greedy as dg
 from tests.reference import KERNEL_NAMES
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
-from tests.test_dpp_greedy.test_api.test_cover.definitions import ROUTES, clusters, kernel_options
+from tests.test_dpp_greedy.test_api.test_cover.definitions import (
+    ROUTES,
+    clusters,
+    cover,
+    kernel_options,
+)
 
 both_routes = pytest.mark.parametrize("route", ROUTES)
 seeds = st.integers(0, 2**32 - 1)
@@ -28,8 +32,8 @@ def sparse_topics(n):
 def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(kernel, is_sparse):
     X, options = sparse_topics(500) if is_sparse else clusters(500)[0], kernel_options(kernel)
     K = defined.clipped(X.toarray() if is_sparse else X, **options)
-    exact = dg.cover(X, 20, given=[3], **options)
-    sampled = dg.cover(X, 20, given=[3], route="sampled", **options)
+    exact = cover(X, 20, given=[3], **options)
+    sampled = cover(X, 20, given=[3], route="sampled", **options)
     assert (exact.route, sampled.route) == ("exact", "sampled")
     assert exact.indices.tolist() == defined.greedy(K, 20, [3])
     assert sampled.value >= exact.value * (1 - 1e-6)
@@ -41,9 +45,9 @@ def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(ker
 
 def test_exact_ties_go_to_the_lowest_index_and_pages_agree():
     X = np.random.default_rng(0).normal(size=(60, 12))
-    whole = dg.cover(X, 50).indices
+    whole = cover(X, 50).indices
     assert whole.tolist() == defined.greedy(defined.clipped(X), 50)
-    assert dg.cover(X, 45, given=whole[:5]).indices.tolist() == whole[5:].tolist()
+    assert cover(X, 45, given=whole[:5]).indices.tolist() == whole[5:].tolist()
 
 
 @both_routes
@@ -51,7 +55,7 @@ def test_exact_ties_go_to_the_lowest_index_and_pages_agree():
 @given(seeds, st.sampled_from([None, 3, 8]), st.booleans())
 def test_all_constraints_hold_together_and_nothing_more_fits(route, seed, k, refine):
     X, (options, allows) = clusters(80, seed=seed)[0], defined.random_constraints(80, seed)
-    result = dg.cover(X, k, route=route, refine=refine, **options)
+    result = cover(X, k, route=route, refine=refine, **options)
     picks, K = result.indices.tolist(), defined.clipped(X)
     assert allows(picks)
     assert result.gains == pytest.approx(defined.gains_in_order(K, picks, options["given"]))
@@ -71,8 +75,8 @@ def test_no_swap_helps_a_refined_set(route, seed, kernel, constrained):
     if constrained:
         limits, allows = defined.random_constraints(150, seed)
         options, held = options | limits, limits["given"]
-    result = dg.cover(X, 6, route=route, refine=True, **options)
-    assert result.value >= dg.cover(X, 6, route=route, **options).value
+    result = cover(X, 6, route=route, refine=True, **options)
+    assert result.value >= cover(X, 6, route=route, **options).value
     picks = result.indices.tolist()
     reached = defined.value(K, [*held, *picks])
     for kept in combinations(picks, len(picks) - 1):
@@ -93,14 +97,14 @@ def test_the_certificate_is_at_least_the_optimum(route, seed, k, kernel, constra
         options, held = options | limits, limits["given"]
     sets = [S for size in range(k + 1) for S in combinations(range(14), size) if allows(S)]
     optimum = max(defined.value(K, [*held, *S]) for S in sets) - defined.value(K, held)
-    bound = dg.cover(X, k, route=route, certify=True, **options).upper_bound
+    bound = cover(X, k, route=route, certify=True, **options).upper_bound
     assert optimum * (1 - 1e-10) <= bound <= 2 * optimum + 0.01
 
 
 @both_routes
 def test_one_valuable_row_beats_a_cheap_one_with_a_better_rate(route):
     X = np.diag([2, 10]) ** 0.5
-    result = dg.cover(X, None, kernel="linear", costs=[1, 10], budget=10, route=route)
+    result = cover(X, None, kernel="linear", costs=[1, 10], budget=10, route=route)
     assert result.indices.tolist() == [1]
     assert result.value == pytest.approx(10)
 
@@ -108,14 +112,14 @@ def test_one_valuable_row_beats_a_cheap_one_with_a_better_rate(route):
 @both_routes
 def test_without_a_k_it_stops_when_nothing_gains(route):
     X = np.eye(3).repeat(4, axis=0)
-    result = dg.cover(X, None, costs=np.ones(12), budget=10, route=route)
+    result = cover(X, None, costs=np.ones(12), budget=10, route=route)
     assert (len(result), result.value, result.stop_reason) == (3, 12, "no_gain")
 
 
 @both_routes
 def test_progress_can_be_forced_on_and_off(route, capsys):
     X = clusters(100)[0]
-    dg.cover(X, 5, route=route, progress=False)
+    cover(X, 5, route=route, progress=False)
     assert not capsys.readouterr().err
-    dg.cover(X, 5, route=route, progress=True)
+    cover(X, 5, route=route, progress=True)
     assert "100%" in capsys.readouterr().err

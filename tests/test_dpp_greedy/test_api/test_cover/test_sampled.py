@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-import dpp_greedy as dg
-from submodular.facility.search import certificate
+from submodular.facility import certificate
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
-from tests.test_dpp_greedy.test_api.test_cover.definitions import clusters, kernel_options
+from tests.test_dpp_greedy.test_api.test_cover.definitions import clusters, cover, kernel_options
 
 
 def test_every_cluster_gets_one_pick_and_the_value_counts_every_row():
     X, labels = clusters(70_000, count=25, noise=0.15)
-    result = dg.cover(X, 25)
+    result = cover(X, 25)
     assert result.route == "sampled"
     assert len(set(labels[result.indices])) == 25
     K = defined.cosines(X, result.indices)
@@ -26,7 +25,7 @@ def test_every_cluster_gets_one_pick_and_the_value_counts_every_row():
 @pytest.mark.parametrize(("noise", "shift"), [(1e-3, 0), (0.4, 20), (0.4, 1e4)])
 def test_gains_are_true_where_cosines_differ_only_in_late_digits(noise, shift):
     X = clusters(3000, d=40, noise=noise)[0] + shift
-    result = dg.cover(X, 70, route="sampled")
+    result = cover(X, 70, route="sampled")
     expected = defined.gains_in_order(defined.cosines(X, result.indices), range(70))
     assert result.gains == pytest.approx(expected, rel=1e-3, abs=1e-10)
     assert result.value == pytest.approx(expected.sum(), 1e-10)
@@ -35,16 +34,16 @@ def test_gains_are_true_where_cosines_differ_only_in_late_digits(noise, shift):
 def test_a_few_distinct_rows_among_copies_are_all_found():
     X = np.eye(12)[np.arange(100_000) % 4]
     X[5::12_500] = np.eye(12)[4:]
-    assert dg.cover(X, 12).value == 100_000
-    assert dg.cover(X, None, costs=np.ones(100_000), budget=20).value == 100_000
+    assert cover(X, 12).value == 100_000
+    assert cover(X, None, costs=np.ones(100_000), budget=20).value == 100_000
 
 
 @pytest.mark.parametrize("k", [1, 30, 700, 2500])
 def test_it_is_as_good_as_exact_greedy_for_any_k(k):
     X = clusters(3000, count=100)[0]
-    sampled = dg.cover(X, k, route="sampled")
+    sampled = cover(X, k, route="sampled")
     assert len(set(sampled.indices)) == k
-    assert sampled.value >= 0.999 * dg.cover(X, k).value
+    assert sampled.value >= 0.999 * cover(X, k).value
 
 
 @pytest.mark.parametrize("case", ["skewed costs", "one huge group", "long rows", "many given"])
@@ -59,16 +58,14 @@ def test_it_is_near_exact_greedy_where_few_rows_are_worth_picking(case):
         X, options = X * rng.lognormal(0, 1, (5000, 1)), kernel_options("linear")
     else:
         options = {"given": range(30)}
-    assert (
-        dg.cover(X, k, route="sampled", **options).value >= 0.99 * dg.cover(X, k, **options).value
-    )
+    assert cover(X, k, route="sampled", **options).value >= 0.99 * cover(X, k, **options).value
 
 
 def test_a_budget_for_more_picks_than_one_stage_is_spent_but_not_overspent():
     X, costs = clusters(3000, count=100)[0], np.random.default_rng(0).integers(1, 9, 3000) / 10
-    result = dg.cover(X, None, costs=costs, budget=150, route="sampled")
+    result = cover(X, None, costs=costs, budget=150, route="sampled")
     assert 149.8 < costs[result.indices].cumsum()[-1] <= 150
-    assert result.value >= 0.999 * dg.cover(X, None, costs=costs, budget=150).value
+    assert result.value >= 0.999 * cover(X, None, costs=costs, budget=150).value
 
 
 @pytest.mark.parametrize("cheap_rows_are_alike", [False, True])
@@ -78,12 +75,12 @@ def test_hundreds_of_cheap_rows_do_not_crowd_out_one_that_takes_the_budget(cheap
         X[:200] = -5
     costs = np.where(X[:, 0] == 0, 900, 1)
     options = {"kernel": "rbf", "length_scale": 0.01, "route": "sampled"}
-    assert dg.cover(X, None, costs=costs, budget=900, **options).value == pytest.approx(3000)
+    assert cover(X, None, costs=costs, budget=900, **options).value == pytest.approx(3000)
 
 
 def test_refining_leaves_no_swap_among_rows_that_no_pool_holds():
     X = clusters(2500, noise=2)[0]
-    picks, K = dg.cover(X, 8, route="sampled", refine=True).indices, defined.clipped(X)
+    picks, K = cover(X, 8, route="sampled", refine=True).indices, defined.clipped(X)
     for place in range(8):
         values = np.maximum(K, K[np.delete(picks, place)].max(axis=0)).sum(axis=1)
         assert values.max() <= defined.value(K, picks) * (1 + 1e-7)
@@ -91,18 +88,18 @@ def test_refining_leaves_no_swap_among_rows_that_no_pool_holds():
 
 def test_beyond_the_pair_limit_the_bound_is_perfect_coverage(monkeypatch):
     X = clusters(300)[0]
-    tight = dg.cover(X, 15, route="sampled", certify=True)
+    tight = cover(X, 15, route="sampled", certify=True)
     assert tight.value >= 0.97 * tight.upper_bound
     monkeypatch.setattr(certificate, "MOST_PAIRS", 100)
-    assert dg.cover(X, 15, route="sampled", certify=True).upper_bound == pytest.approx(300, 1e-3)
+    assert cover(X, 15, route="sampled", certify=True).upper_bound == pytest.approx(300, 1e-3)
 
 
 def test_sparse_rows_stay_sparse():
     X = sparse.random_array((1200, 250_000), density=2e-4, rng=0, format="csr")
-    dg.cover(X[:50], 2, route="sampled")  # Compile first.
+    cover(X[:50], 2, route="sampled")  # Compile first.
     tracemalloc.start()
     try:
-        sizes = [len(dg.cover(X, k, route=route)) for k in (100, 1000) for route in defined.ROUTES]
+        sizes = [len(cover(X, k, route=route)) for k in (100, 1000) for route in defined.ROUTES]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -112,7 +109,7 @@ def test_sparse_rows_stay_sparse():
 
 def test_the_small_gaps_between_many_given_sentences_are_found(real_data):
     X, given = np.load(real_data / "text" / "clinc150_minilm.npy")[::3], range(0, 7900, 16)
-    exact, sampled = (dg.cover(X, 50, given=given, route=route) for route in defined.ROUTES)
+    exact, sampled = (cover(X, 50, given=given, route=route) for route in defined.ROUTES)
     assert sampled.value >= 0.98 * exact.value
 
 
@@ -120,5 +117,5 @@ def test_the_nearest_of_300_picks_labels_real_sentences(real_data):
     X = np.load(real_data / "text" / "clinc150_minilm.npy")
     with open(real_data / "text" / "clinc150.csv", newline="", encoding="utf-8") as file:
         labels = np.array([row["label"] for row in csv.DictReader(file)])
-    picks, X = dg.cover(X, 300).indices, X.astype(np.float32)
+    picks, X = cover(X, 300).indices, X.astype(np.float32)
     assert np.mean(labels[picks][(X @ X[picks].T).argmax(axis=1)] == labels) >= 0.78

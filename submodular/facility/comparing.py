@@ -1,0 +1,134 @@
+"""Compare some rows with some others, and keep only what a search needs.
+
+*Points* are rows as a similarity compares them, such as unit vectors for the cosine. *Closeness*
+rises with the similarity and never underflows. A `Comparer` holds no rows, so it can go to them.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.checks.arrays import is_sparse, to_host
+from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module
+from submodular.core.kernels.similarities import Similarity
+from submodular.core.native.ranking import best_in_rows
+
+Floats = NDArray[np.float64]
+
+
+class Part(NamedTuple):
+    """Some rows of a table, which is a matrix or has a `take` method. Nothing is read yet."""
+
+    table: Matrix
+    rows: Indices
+    are_points: bool = False
+
+    def read(self) -> "Part":
+        """Return the same rows in a table that is in memory."""
+        if isinstance(self.table, np.ndarray) or is_sparse(self.table):
+            return self
+        return self._replace(table=self.table.take(self.rows), rows=np.arange(len(self.rows)))
+
+    def cut(self, span: slice | Indices) -> "Part":
+        return self._replace(rows=self.rows[span])
+
+
+class Links(NamedTuple):
+    """For each row, its closest others, best first."""
+
+    places: NDArray[np.int32]  # (rows, count)
+    values: NDArray[np.floating]  # (rows, count)
+
+
+class Pairs(NamedTuple):
+    """Pairs of a row and another, sorted by both, and their closeness in float64."""
+
+    rows: Indices
+    places: Indices
+    closeness: Floats
+
+    @classmethod
+    def joined(cls, parts: "list[Pairs]") -> "Pairs":
+        empty = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
+
+
+class Comparer:
+    """It works in float64, on dense or sparse rows, on the host or on a GPU."""
+
+    pairs_per_block = 2**17
+
+    def __init__(self, similarity: Similarity) -> None:
+        self.similarity = similarity
+
+    def points(self, part: Part) -> Matrix:
+        table, rows, are_points = part.read()
+        return table[rows] if are_points else self.similarity.points(table[rows])
+
+    def closest(self, part: Part, others: Part, count: int) -> Links:
+        """Return each row's `count` closest others, and their closeness."""
+        found = [_best(scores, count) for _, scores in self._blocks(part, others)]
+        return Links(*map(np.concatenate, zip(*found, strict=True)))
+
+    def above(self, part: Part, others: Part, bars: Floats) -> Pairs:
+        """Return all the pairs that are closer than their row's bar."""
+        return Pairs.joined(
+            [
+                _pairs(span, scores, scores > array_module(scores).asarray(bars[span, None]))
+                for span, scores in self._blocks(part, others)
+            ]
+        )
+
+    def records(self, part: Part, others: Part, is_thorough: bool) -> Pairs:
+        """Return the pairs that are closer than their row's pairs with all earlier others.
+
+        Unless it `is_thorough`, a faster comparer may miss a pair that wins by very little.
+        """
+        return Pairs.joined(
+            [
+                _pairs(span, scores, _is_record(scores))
+                for span, scores in self._blocks(part, others)
+            ]
+        )
+
+    def sums(self, part: Part, shares: Matrix) -> Matrix:
+        """Return a CSR array times the points, on the host."""
+        return shares @ to_host(self.points(part))
+
+    def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Array]]:
+        left, right = self.points(part), self.points(others)
+        for span in spans(len(part.rows), max(64, self.pairs_per_block // len(others.rows))):
+            yield span, self.similarity.closeness(left[span], right)
+
+
+def spans(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def _best(scores: Array, count: int) -> tuple[NDArray[np.int32], NDArray[np.floating]]:
+    xp = array_module(scores)
+    if xp is np:
+        return best_in_rows(np.ascontiguousarray(scores), count)
+    places = scores.argmax(axis=1)[:, None] if count == 1 else xp.argsort(-scores, 1)[:, :count]
+    return places.get().astype(np.int32), xp.take_along_axis(scores, places, 1).get()
+
+
+def _is_record(scores: Array) -> Array:
+    xp = array_module(scores)
+    if xp is np:
+        best = np.maximum.accumulate(scores, axis=1)
+    else:  # CuPy has no running maximum.
+        best = scores.copy()
+        for power in range(scores.shape[1].bit_length()):
+            best[:, 2**power :] = xp.maximum(best[:, 2**power :], best[:, : -(2**power)])
+    is_record = xp.ones(scores.shape, bool)
+    is_record[:, 1:] = scores[:, 1:] > best[:, :-1]
+    return is_record
+
+
+def _pairs(span: slice, scores: Array, is_kept: Array) -> Pairs:
+    kept = array_module(scores).flatnonzero(is_kept)
+    rows, places = np.divmod(to_host(kept), scores.shape[1])
+    return Pairs(span.start + rows, places, to_host(scores.ravel()[kept]))

@@ -1,0 +1,101 @@
+"""Facility location on a graph, in which each target is linked to the candidates that matter."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from submodular.core.checks.arrays import is_sparse, read_only
+from submodular.core.constraints import Allowance
+from submodular.core.kernels.blocks import Indices, Matrix
+from submodular.core.kernels.rows import compiled_view
+from submodular.core.native.compiling import jit_in_place
+from submodular.facility.comparing import Floats
+
+# Each sweep takes the candidates whose gain is within this share of the best.
+_NEAR_BEST = 0.9
+
+
+class Lists(NamedTuple):
+    """The rows of a matrix. Without `column`, each has an entry for every column."""
+
+    start: NDArray[np.int64]  # (rows + 1,)
+    column: NDArray[np.uint32]
+    worth: NDArray[Any]
+
+
+class Graph(NamedTuple):
+    """What each candidate is worth to each target. A target counts only its best pick."""
+
+    by_candidate: Lists
+    by_target: Lists  # empty where `by_candidate` is dense
+    floors: Floats  # (targets,), what each gets without any pick
+
+    @classmethod
+    def of(cls, worth: Matrix, floors: Floats) -> "Graph":
+        """Take a (candidates, targets) array, or a sparse array."""
+        if is_sparse(worth):
+            return cls(_lists(worth.tocsr()), _lists(worth.tocsc()), floors)
+        entries, none = compiled_view(worth).reshape(-1), read_only(np.empty(0, np.uint32))
+        starts = read_only(np.arange(len(worth) + 1) * worth.shape[1])
+        return cls(Lists(starts, none, entries), Lists(starts[:0], none, entries[:0]), floors)
+
+    def value(self, picks: Indices) -> float:
+        """Return the worth of some picks in a sparse graph."""
+        (start, targets, worth), best = self.by_candidate, self.floors.copy()
+        is_picked = np.zeros(len(start) - 1, np.bool_)
+        is_picked[picks] = True
+        links = is_picked.repeat(np.diff(start))
+        np.maximum.at(best, targets[links], worth[links].astype(np.float64))
+        return float(best.sum())
+
+
+def greedy(graph: Graph, allowance: Allowance, most: int, costs: Floats, least: float) -> Indices:
+    """Take up to `most` candidates that gain more than `least`, by their gain for each cost.
+
+    Sweeps under a falling threshold read the graph in order, where a heap would jump about.
+    """
+    best, bounds = graph.floors.copy(), np.full(len(costs), np.inf)
+    picks, size, threshold = np.empty(most, np.int64), 0, np.inf
+    while size < most and threshold >= 0:
+        size = _sweep(
+            *graph.by_candidate, best, bounds, costs, threshold, least, allowance, picks, size
+        )
+        threshold = _NEAR_BEST * bounds.max(initial=-1.0)
+    return picks[:size]
+
+
+def _lists(matrix: Matrix) -> Lists:
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return Lists(*map(read_only, (matrix.indptr.astype(np.int64), columns, matrix.data)))
+
+
+@jit_in_place
+def _sweep(
+    start: Any,
+    targets: Any,
+    worth: Any,
+    best: Floats,
+    bounds: Floats,
+    costs: Floats,
+    threshold: float,
+    least: float,
+    allowance: Allowance,
+    picks: Any,
+    size: int,
+) -> int:
+    """A bound of −1 marks a candidate that is out of the running."""
+    for candidate in range(len(bounds)):
+        if bounds[candidate] >= threshold and size < len(picks):
+            edges, gain = range(np.uint64(start[candidate]), np.uint64(start[candidate + 1])), 0.0
+            for edge in edges:
+                gain += max(worth[edge] - best[targets[edge]], 0.0)
+            is_in = gain > least and allowance.allows(candidate)
+            bounds[candidate] = gain / costs[candidate] if is_in else -1.0
+            if bounds[candidate] >= threshold:
+                for edge in edges:
+                    best[targets[edge]] = max(worth[edge], best[targets[edge]])
+                allowance.take(candidate)
+                picks[size], bounds[candidate] = candidate, -1.0
+                size += 1
+    return size

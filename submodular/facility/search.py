@@ -1,0 +1,227 @@
+"""The steps of the search. Each takes picks, and returns picks within the constraints."""
+
+import numpy as np
+
+from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.constraints import (
+    Constraints,
+    allowed_instead,
+    best_run,
+    open_items,
+    restricted,
+    unlimited,
+)
+from submodular.facility.cells import Cells
+from submodular.facility.comparing import Floats, Links
+from submodular.facility.graph import Graph, greedy
+from submodular.facility.samples import Demand, Sampler
+from submodular.facility.space import Indices, Space
+from submodular.facility.swaps import swapped
+
+# Greedy starts from so many candidates for each pick, or from all the items if that is near.
+POOL_PER_PICK, WHOLE_POOL_PER_PICK, _FEWEST_IN_POOL, _FULL_POOL = 6, 12, 400, 2048
+_ROWS_PER_CELL = 250
+# How many candidates, and how many picks or centres, a row is compared with.
+CANDIDATES_COMPARED, PICKS_COMPARED = 750, 400
+# A target's links should reach about so many picks.
+_PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 2.4, 10, 256, 2**20
+# A target whose links hold no pick counts as this far from a stranger toward its last link.
+_UNLINKED = 0.7
+_LLOYD_STEPS, _CENTRAL_ROWS = 2, 3
+# Later passes over a sample's graph mostly fit its noise.
+_PATIENCE = 0.1
+_ORDERED = 2048
+_NO_GAIN = 1e-12
+
+
+class Search:
+    """One call's rows, constraints and random numbers."""
+
+    def __init__(
+        self, demand: Demand, constraints: Constraints, rng: "np.random.Generator"
+    ) -> None:
+        self.demand, self.constraints = demand, constraints
+        self.sampler = Sampler(demand, constraints, rng)
+        pool = self.pool_size(constraints.most_picks + len(constraints.given))
+        rows = min(pool, demand.targets.n)
+        self.cells = Cells(demand.targets, rows // _ROWS_PER_CELL if rows > _FULL_POOL else 1, rng)
+
+    def pool_size(self, k: int) -> int:
+        n = self.demand.items.n
+        fewest = _FULL_POOL if self.constraints.has_limits else _FEWEST_IN_POOL
+        size = max(POOL_PER_PICK * k, fewest)
+        return n if n <= size or self.demand.targets.n <= WHOLE_POOL_PER_PICK * k else size
+
+    def grow(self, picks: Indices, need: Floats | None = None) -> Indices:
+        """Add picks by greedy and swaps while any fits, from a pool that favours those in need."""
+        constraints = self.constraints
+        while most := (left := constraints.continued(picks)).most_picks:
+            if not len(items := open_items(allowance := constraints.after(picks))):
+                break
+            size = self.pool_size(most + min(len(left.given), _FULL_POOL))
+            size = size if need is None else max(size, _FULL_POOL)
+            pool = self._ordered(self.sampler.candidates(items, size, allowance, most, need))
+            graph = self._open_graph(pool, left.given, most)
+            added = self._greedy(graph, pool, picks, _NO_GAIN)
+            if not len(added) and left.k is not None:
+                added = self._greedy(graph, pool, picks, -1.0)
+            if not len(added):
+                break
+            if constraints.filling(whole := np.append(picks, pool[added])) is None:
+                better = swapped(
+                    graph, added, restricted(constraints.after(whole), pool), _PATIENCE
+                )
+                added = better if constraints.admits(np.append(picks, pool[better])) else added
+            picks = np.append(picks, pool[added])
+        return picks
+
+    def improve(self, picks: Indices, targets: int, scanned: int, is_free: bool = False) -> Indices:
+        """Gather rows that could do better than the picks, and swap them in where they do.
+
+        They are the most central of `scanned` rows, and some that are badly covered. If the
+        search `is_free`, greedy starts again among them all, since tight limits allow few swaps.
+        """
+        constraints, k = self.constraints, len(picks)
+        start, items = constraints.start(), constraints.outsiders(picks)
+        draws = 128 + 2 * (k + min(len(constraints.given), _FULL_POOL // 2))
+        if len(items) > draws + _CENTRAL_ROWS * k:
+            centres, need = self._centres(picks, targets)
+            rows = self.sampler.candidates(items, scanned, start, k)
+            central = self._central(rows, centres, picks, is_free)
+            items = np.union1d(central, self.sampler.candidates(items, draws, start, k, need))
+        if not len(items):
+            return picks
+        pool, places = np.append(picks, self._ordered(items)), np.arange(k)
+        graph = self._graph_around(pool, k, targets, is_free)
+        if is_free:
+            choices = places, self._greedy(graph, pool, NO_INTEGERS, _NO_GAIN)
+            finished = [each for each in choices if constraints.filling(pool[each]) is None]
+            places = max(finished, key=graph.value)
+        places = swapped(
+            graph, places, restricted(constraints.after(pool[places]), pool), _PATIENCE
+        )
+        return self.grow(pool[places]) if constraints.admits(pool[places]) else picks
+
+    def order(self, picks: Indices) -> Indices:
+        """Put the leading picks in greedy's order, so that the first few are a good choice too."""
+        head = picks[:_ORDERED]
+        rows, weights = self.sampler.targets(_ORDERED, head)
+        links = self._links(rows, head, 32, len(head))
+        graph = _graph(links, weights, self._covered(rows, self.constraints.given), len(head))
+        everyone = unlimited(np.ones(len(head), np.bool_))
+        order = greedy(graph, everyone, len(head), np.ones(len(head)), -1.0)
+        ordered = np.append(head[order], picks[_ORDERED:])
+        return ordered if self.constraints.admits(ordered) else picks
+
+    def _greedy(self, graph: Graph, pool: Indices, picks: Indices, least: float) -> Indices:
+        """Return places in the pool, for picks to follow `picks`."""
+        left = self.constraints.continued(picks)
+
+        def run(by_cost: bool) -> Indices:
+            costs = left.relative_costs()[pool] if by_cost else np.ones(len(pool))
+            allowance = restricted(self.constraints.after(picks), pool)
+            return greedy(graph, allowance, left.most_picks, costs, least)
+
+        return best_run(left.renumbered(pool), run, lambda runs: list(map(graph.value, runs)))
+
+    def _open_graph(self, pool: Indices, chosen: Indices, k: int) -> Graph:
+        """Link targets to their nearest candidates, before anything is known of the picks."""
+        rows, weights = self._targets(4 * _FEWEST_IN_POOL + 2 * len(pool), pool)
+        rivals = min(len(pool), self.demand.targets.n)
+        links = self._links(rows, pool, self._link_count(rivals, k + len(chosen), len(rows)))
+        floors = self._covered(rows, chosen)
+        if links.places.shape[1] < len(pool) and self.constraints.budget is None:
+            last, some = links.values[:, -1], slice(None, None, 1 + len(rows) // 32)
+            stranger = np.minimum(
+                self._links(rows[some], pool[:: 1 + len(pool) // 32], 32).values.mean(), last
+            )
+            floors = np.maximum(floors, stranger + _UNLINKED * (last - stranger))
+        return _graph(links, weights, floors, len(pool))
+
+    def _graph_around(self, pool: Indices, k: int, targets: int, is_free: bool) -> Graph:
+        """Link targets to their nearest picks, which are `pool[:k]`, and to candidates.
+
+        The picks keep their full worth and no set is overvalued, so swaps help on the targets.
+        """
+        rows, weights = self._targets(targets, pool)
+        own = self._links(rows, pool[:k], 3, PICKS_COMPARED)
+        rivals = self._links(rows, pool[k:], self._link_count(len(pool) - k, k, len(rows)))
+        if k > 3 and not is_free:  # A candidate below those picks would seldom come to matter.
+            rivals.values[rivals.values <= own.values[:, -1:]] = 0
+        places = np.hstack([own.places, k + rivals.places])
+        links = Links(places, np.hstack([own.values, rivals.values]))
+        return _graph(links, weights, self._covered(rows, self.constraints.given), len(pool))
+
+    def _centres(self, picks: Indices, targets: int) -> tuple[Space, Floats | None]:
+        """Move each pick to the centre of its targets, as k-means does.
+
+        Also returns how far each row that was looked at falls short of being covered.
+        """
+        (centres, space, _), places = self.demand, picks
+        need = np.zeros(space.n)
+        for _ in range(_LLOYD_STEPS):
+            rows, weights = self.sampler.targets(targets, NO_INTEGERS)
+            owners, best = self.cells.closest(rows, centres, places, 1, PICKS_COMPARED, True)
+            best = best.ravel()
+            need[rows] = np.maximum(space.diagonal[rows] / space.unit - best, 0)
+            pulls = weights * (best > self._covered(rows, self.constraints.given))
+            # A sum of decaying similarities peaks at a mean that is weighted by them.
+            pulls *= 1.0 if space.similarity.is_product else best
+            centres = space.means(rows, owners.ravel(), pulls, len(picks))
+            places = np.arange(len(picks))
+        return centres, need if self.demand.covers_itself else None
+
+    def _central(self, rows: Indices, centres: Space, picks: Indices, is_free: bool) -> Indices:
+        """Return a few of the rows that are nearest to each centre, and may replace its pick."""
+        k, items = len(picks), self.demand.items
+        cells = self.cells if self.demand.covers_itself else Cells(items, 1, self.sampler.rng)
+        links = cells.closest(rows, centres, np.arange(k), 1, PICKS_COMPARED)
+        owners, closeness = links.places.ravel(), links.values.ravel()
+        if not is_free:
+            fits = allowed_instead(self.constraints.after(picks), rows, picks[owners])
+            closeness[~np.broadcast_to(fits, rows.shape)] = -np.inf
+        found = []
+        for _ in range(max(_CENTRAL_ROWS, (_FULL_POOL // 2 if is_free else 16) // k)):
+            best, first = np.full(k, -np.inf), np.full(k, -1)
+            np.maximum.at(best, owners, closeness)
+            tops = np.flatnonzero((closeness == best[owners]) & (closeness > -np.inf))
+            first[owners[tops]], closeness[tops] = tops, -np.inf  # Copies go together.
+            found.append(rows[first[first >= 0]])
+        return np.concatenate(found)
+
+    def _targets(self, count: int, pool: Indices) -> tuple[Indices, Floats]:
+        rows, weights = self.sampler.targets(count, pool)
+        order = self.cells.order(rows)
+        return rows[order], weights[order] / (weights.max(initial=0) or 1)
+
+    def _ordered(self, items: Indices) -> Indices:
+        return items[self.cells.order(items)] if self.demand.covers_itself else items
+
+    def _link_count(self, candidates: int, k: int, targets: int) -> int:
+        count = max(_FEWEST_LINKS, int(_PICKS_IN_REACH * candidates / k))
+        if self.constraints.has_limits:  # Many of a target's nearest may be barred.
+            count = max(count, _CHEAP_LINKS // max(targets, 1))
+        return min(count, _MOST_LINKS)
+
+    def _links(
+        self, rows: Indices, items: Indices, count: int, effort: int = CANDIDATES_COMPARED
+    ) -> Links:
+        return self.cells.closest(rows, self.demand.items, items, count, effort, True)
+
+    def _covered(self, rows: Indices, items: Indices) -> Floats:
+        if not len(items):
+            return np.zeros(len(rows))
+        return self._links(rows, items, 1, PICKS_COMPARED).values.ravel().astype(np.float64)
+
+
+def _graph(links: Links, weights: Floats, floors: Floats, candidates: int) -> Graph:
+    from scipy.sparse import csc_array
+
+    (places, worth), narrow = links, weights.astype(np.float32)
+    worth *= narrow[:, None]
+    starts = np.arange(
+        0, worth.size + 1, worth.shape[1], np.int32 if worth.size < 2**31 else np.int64
+    )
+    matrix = csc_array((worth.ravel(), places.ravel(), starts), (candidates, len(worth)))
+    matrix.eliminate_zeros()
+    return Graph.of(matrix, (narrow * floors.astype(np.float32)).astype(np.float64))

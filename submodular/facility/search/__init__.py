@@ -1,1 +1,0 @@
-"""The search behind `cover`, for more rows than a matrix of similarities could hold."""

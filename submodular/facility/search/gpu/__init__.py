@@ -1,1 +1,0 @@
-"""The products and the passes of `cover`, on a GPU."""
