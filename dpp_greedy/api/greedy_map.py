@@ -1,16 +1,18 @@
 """`greedy_map`: the most probable set of a determinantal point process."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_greedy.api.options import on_either_engine
 from dpp_greedy.approximate import Batch, Partitioned, solve_approximately
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.solver import solve
+from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice
-from submodular.core.constraints import parse_constraints
+from submodular.core.constraints import PerGroup, parse_constraints
 from submodular.core.gpu.rows import on_device
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.matrices import as_kernel
@@ -28,7 +30,8 @@ def greedy_map(
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
+    max_per_group: PerGroup | None = None,
+    min_per_group: PerGroup | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
     refine: bool = False,
@@ -52,8 +55,10 @@ def greedy_map(
         budget. Prefer "exact" unless n · k is very large.
     rng : int or Generator, optional
         The seed. The exact method draws nothing from it.
-    given, exclude, groups, max_per_group, costs, budget, refine, certify, device, progress
+    given, exclude, groups, max_per_group, min_per_group, costs, budget, certify, device, progress
         As for `select`.
+    refine : bool
+        Improve the greedy set by swaps and, without k, by dropping items.
 
     References
     ----------
@@ -68,13 +73,23 @@ def greedy_map(
     """
     is_named = not isinstance(method, (Partitioned, Batch))
     approximate: Any = _METHODS[as_choice(method, "method", _METHODS)] if is_named else method
-    kernel = L.on_device(device) if isinstance(L, Kernel) else as_kernel(on_device(L, "L", device))
-    constraints = parse_constraints(
-        kernel.n, k, given, exclude, groups, max_per_group, costs, budget
-    )
+    require_aligned(L=L, groups=groups, costs=costs)
+    L = L.on_device(device) if isinstance(L, Kernel) else on_device(L, "L", device)
+    kernel, limits = as_kernel(L), (given, exclude, groups, max_per_group, costs, budget)
+    constraints = parse_constraints(kernel.n, k, *limits, min_per_group=min_per_group)
     problem = Problem.for_map(kernel, constraints)
-    if approximate is None:
-        return solve(problem, refine=refine, certify=certify, progress=progress)
-    return solve_approximately(
-        problem, approximate, rng, refine=refine, certify=certify, progress=progress
-    )
+    wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
+    if approximate is not None:
+        result = solve_approximately(problem, approximate, rng, **wishes)
+    else:
+        picks = problem.most_picks // (4 if k is None else 1)
+        result = on_either_engine(lambda: solve(problem, **wishes), kernel, picks, rehearse)
+    return replace(result, **kernel.settings)
+
+
+def rehearse() -> None:
+    """Reach all the compiled code that a dense float32 or float64 matrix can need."""
+    for dtype in np.float32, np.float64:
+        matrix = np.eye(600, dtype=dtype)
+        greedy_map(matrix, 210, progress=False)
+        greedy_map(matrix[:4, :4], 2, refine=True, certify=True, progress=False)

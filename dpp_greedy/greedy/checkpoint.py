@@ -6,18 +6,20 @@ Everything else follows from the picks, in one sweep. docs/selection.md describe
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.sources import RowSource
+from dpp_greedy.greedy.state import Integers
 from submodular.core.checks.arrays import is_sparse
+from submodular.core.kernels import Kernel
 from submodular.core.replacing import replacing
 
-_FORMAT, _VERSION = "dpp-greedy checkpoint", 1
+_FORMAT, _VERSION = "dpp-greedy checkpoint", 2
 _BYTES_PER_BLOCK = 2**24
 # A checkpoint of ten million picks is smaller. Anything larger is some other file.
 _MOST_BYTES = 2**28
@@ -26,52 +28,78 @@ _MOST_BYTES = 2**28
 class Checkpoint:
     """The picks of one job's greedy runs: by gain and, under a budget, by gain per cost."""
 
-    def __init__(self, path: Any, data: Any, options: Iterable[Any]) -> None:
+    def __init__(self, path: object) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be a path, got {path!r}")
         self._path = Path(path).expanduser()
-        parts = (data.shape, data.indptr, data.indices, data.data) if is_sparse(data) else (data,)
-        self._job = {"data": _digest(parts), "options": _digest(options)}
-        self._picks: dict[str, list[int]] = {"by_gain": [], "by_cost": []}
-        if self._path.exists():
-            self._picks = self._read()
-        else:
-            self._write()  # A folder that cannot be written should fail now, not after a round.
+        fresh = {"format": _FORMAT, "version": _VERSION, "picks": {"by_gain": [], "by_cost": []}}
+        self._content = self._read() if self._path.exists() else fresh
 
-    def picks(self, by_cost: bool) -> NDArray[np.int64]:
-        return np.array(self._picks[_run_name(by_cost)], np.int64)
+    @property
+    def is_released(self) -> bool:
+        """Whether release 0.1 began the job. The file then keeps that release's version."""
+        return self._content["version"] == 1
 
-    def save(self, by_cost: bool, picks: NDArray[np.int64]) -> None:
-        if len(picks) > len(self._picks[_run_name(by_cost)]):
-            self._picks[_run_name(by_cost)] = picks.tolist()
+    def begin(self, data: object, kernel: Mapping[str, Any], options: Iterable[object]) -> None:
+        """Refuse a file that belongs to another job, or write the first one."""
+        if isinstance(data, Kernel):
+            if data.reads_by_row:
+                raise ValueError("checkpoint cannot recognise a CallableKernel; leave it out")
+            data = data.data.held
+        if is_sparse(data):
+            parts = [getattr(data, name) for name in ("shape", "indptr", "indices", "data")]
+        length = kernel["length_scale"]
+        if length is not None:
+            length = np.asarray(length, np.float64).tolist()
+        metric = [] if kernel["metric"] == "euclidean" else [kernel["metric"]]
+        job = {
+            "data": _digest(parts if is_sparse(data) else [data]),
+            "options": _digest([kernel["kernel"], length, *options, *metric]),
+        }
+        if "data" not in self._content:  # A folder that cannot be written should fail now.
+            self._content |= job
+            self._write()
+        for part, digest in job.items():
+            if self._content[part] != digest:
+                hint = " (a Dask array never matches rows held elsewhere)" if part == "data" else ""
+                self._refuse(f"was made with other {part}{hint}")
+
+    def picks(self, by_cost: bool) -> Integers:
+        return np.array(self._content["picks"][_run_name(by_cost)], np.int64)
+
+    def save(self, by_cost: bool, picks: Integers) -> None:
+        if len(picks) > len(self._content["picks"][_run_name(by_cost)]):
+            self._content["picks"][_run_name(by_cost)] = picks.tolist()
             self._write()
 
     def _write(self) -> None:
-        content = {"format": _FORMAT, "version": _VERSION, **self._job, "picks": self._picks}
         with replacing(self._path) as file:
-            file.write(json.dumps(content | {"checksum": _checksum(content)}).encode())
+            file.write(json.dumps(self._content | {"checksum": _checksum(self._content)}).encode())
 
-    def _read(self) -> dict[str, list[int]]:
-        name, remedy = f"checkpoint {self._path}", "delete it, or choose another path"
+    def _read(self) -> dict[str, Any]:
         try:
             with self._path.open("rb") as file:
                 content = json.loads(file.read(_MOST_BYTES))
         except ValueError:
             content = None
         if not isinstance(content, dict) or content.get("format") != _FORMAT:
-            raise ValueError(f"{name} is damaged, or is some other file; {remedy}")
-        if content.get("version") != _VERSION:
+            self._refuse("is damaged, or is some other file")
+        if content.get("version") not in (1, _VERSION):
             raise ValueError(
-                f"{name} has format version {content.get('version')!r}, and this release reads "
-                f"version {_VERSION}; upgrade dpp-greedy"
+                f"checkpoint {self._path} has format version {content.get('version')!r}, and this "
+                f"release reads versions 1 and {_VERSION}; upgrade dpp-greedy"
             )
         if content.pop("checksum", None) != _checksum(content):
-            raise ValueError(f"{name} is damaged; {remedy}")
-        for part, digest in self._job.items():
-            if content[part] != digest:
-                hint = " (a Dask array never matches rows held elsewhere)" if part == "data" else ""
-                raise ValueError(f"{name} was made with other {part}{hint}; {remedy}")
-        return content["picks"]
+            self._refuse("is damaged")
+        return content
+
+    def _refuse(self, fault: str) -> NoReturn:
+        raise ValueError(f"checkpoint {self._path} {fault}; delete it, or choose another path")
+
+
+def is_released(path: object) -> bool:
+    """Say whether there is a checkpoint at `path` that release 0.1 began."""
+    return path is not None and Checkpoint(path).is_released
 
 
 def _run_name(by_cost: bool) -> str:

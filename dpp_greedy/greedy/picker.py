@@ -65,7 +65,8 @@ class Picker:
             self._last_call = steps, (perf_counter() - started) * WORK_PER_SECOND / steps
         if status >= 0:
             store.check(self.run.state.picks[: self.made])  # A bad entry is the likelier cause.
-            refuse_negative_variance(self.problem.kernel, status, self.made)
+            item = int(self._in_callers_data(np.array(status)))
+            refuse_negative_variance(self.problem.kernel, item, self.made)
         store.note_picks(self.run.state)
         return status == REACHED
 

@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     @classmethod
     def for_kernel(cls, kernel: Kernel, constraints: Constraints) -> "Problem":
         """Return the problem of maximising log det L_S."""
-        return cls(kernel, *weigh(constraints, kernel.quality))
+        return cls(kernel, *weigh(constraints, kernel.quality), ties_by_distance=True)
 
     @classmethod
     def for_map(cls, kernel: Kernel, constraints: Constraints) -> "Problem":

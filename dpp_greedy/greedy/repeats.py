@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.kernels.rows import Rows
-from submodular.core.native.compiling import compiled_methods, jit, jit_in_place, jitable
+from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable
 
 _VACANT = 0
 
@@ -55,18 +55,6 @@ def new_repeats(rows: Rows, n: int, most_picks: int) -> Repeats:
 def remember_picks(repeats: Repeats, picks: Integers) -> None:
     for item in picks:
         repeats.remember_pick(item)
-
-
-@jit
-def first_equal_rows(rows: Rows, n: int) -> Integers:
-    """Return, for each item, the first one with the same row."""
-    repeats, first = new_repeats(rows, n, n), np.empty(n, np.int64)
-    for item in range(n):
-        slot = repeats.find_slot(item)
-        if repeats.slots[slot] == _VACANT:
-            repeats.slots[slot] = item + 1
-        first[item] = repeats.slots[slot] - 1
-    return first
 
 
 @compiled_methods

@@ -3,6 +3,7 @@
 Each route is imported when it is taken, since a first call should pay for no other.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -42,13 +43,15 @@ def solve(
             refuse_on_gpu(name)
     with problem.kernel.on_its_device(), Progress(problem.constraints.k, progress) as bar:
         picks = greedy_picks(problem, bar, checkpoint, shards)
+        problem.constraints.require_minimums(picks.indices)
         if refine:
             picks = refined_picks(problem, picks, bar)
     if certify:
         from dpp_greedy.greedy.certificate import upper_bound
 
-        bound = upper_bound(problem, picks)
-    return as_selection(problem, picks, scale, bound)
+        bound = upper_bound(problem, picks, progress)
+    selection = as_selection(problem, picks, scale, bound)
+    return selection if shards is None else replace(selection, passes=shards.passes)
 
 
 def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Home[Any]:
@@ -80,7 +83,7 @@ def greedy_picks(
         return [float(np.sum(each - baseline)) for each in gains]
 
     run = partial(_one_run, problem, bar, checkpoint, shards)
-    return best_run(problem.constraints, run, values)
+    return best_run(problem.constraints, run, values) if problem.rule.weighs_costs else run(False)
 
 
 def _one_run(
@@ -104,7 +107,13 @@ def _one_run(
         bar.update(len(home.new_picks))
         if checkpoint is not None:
             checkpoint.save(by_cost, home.new_picks)
-    return home.finish()
+    picks = home.finish()
+    rest = problem.constraints.filling(picks.indices) if problem.stops_at_baseline else None
+    if rest is None:
+        return picks
+    owed = problem._replace(constraints=rest, stops_at_baseline=False, forced=NO_INTEGERS)
+    more = _one_run(owed, bar, None, shards, by_cost=False)
+    return Picks(*map(np.append, picks[:2], more[:2]), picks.given)
 
 
 def as_selection(

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from dpp_greedy.files.sources import as_source, mapped_copy
+from dpp_greedy.files.sources import as_source, decoded_once, mapped_copy
 from dpp_greedy.greedy.sharded.files import FileShards
 from dpp_greedy.greedy.sharded.gathered import Shards
 from dpp_greedy.greedy.sharded.table import Block
 from submodular.core.cluster import current_client, is_dask_array
-from submodular.core.constraints import Constraints
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.features import FeatureKernel
@@ -39,22 +38,20 @@ def locate(
     if needs_all_rows:
         return (source if source.is_one_array else mapped_copy(source, progress)).load(), None
     if client is None:
-        return source, FileShards(source)
+        return source, FileShards(decoded_once(source, progress))
     from dpp_greedy.greedy.sharded.cluster import ClusterShards
 
     return source, ClusterShards(X, client)
 
 
-def open_kernel(
-    shards: Shards, similarity: Similarity, constraints: Constraints, ridge: float = 0.0
-) -> Kernel:
+def open_kernel(shards: Shards, similarity: Similarity, picks: int, ridge: float = 0.0) -> Kernel:
     """Check every row, and return the kernel on the longest and the shortest of them.
 
     Those decide all that a run must know of the rows as a whole. The ridge is a share of the
     mean diagonal.
     """
     source = shards.source
-    rows = len(constraints.given) + constraints.most_picks + shards.pool_size
+    rows = picks + shards.pool_size
     require_memory(2.0 * rows * source.row_bytes, f"a table of {rows:,} rows", "lower k")
     summaries = shards.open(similarity)
     if faults := [each.fault for each in summaries if each.fault]:
