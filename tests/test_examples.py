@@ -6,11 +6,12 @@ from examples import choose_labels, place_sensors, rerank_results
 from examples.common import load_labelled
 
 
-def test_reranking_trades_relevance_for_topics():
-    outcomes = rerank_results.compare(*load_labelled([]), queries=30)
-    cosine, _, topics = outcomes["rerank 0.8"] / outcomes["top-k"]
-    assert 0.9 < cosine < 1
-    assert topics > 2
+def test_reranking_finds_more_of_the_answers_than_top_k(real_data, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    methods = "top-k", "  keeping copies", "rerank"
+    top, copies, ours = rerank_results.compare(real_data / "retrieval", methods).values()
+    for scores, recall in ours.items():
+        assert recall > max(top[scores] + 0.02, copies[scores] - 0.005)
 
 
 def test_labelling_covers_picks_beats_random_choice_and_select():

@@ -1,25 +1,26 @@
 """`rerank`: relevant items that do not repeat each other."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from dpp_greedy.api.options import are_defaults, as_ridge, as_size
-from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.small import solve_small_cosine
-from dpp_greedy.greedy.solver import solve
-from submodular.core.checks.arguments import as_count, as_number
-from submodular.core.checks.arrays import NO_INTEGERS, as_matrix, as_vector, best_first, is_on_gpu
-from submodular.core.constraints import parse_constraints
-from submodular.core.gpu.runtime import on_device, uses_gpu
-from submodular.core.kernels import CosineKernel
-from submodular.core.native.compiling import jit_in_place
+from dpp_greedy.greedy.query import parse_tradeoff, solve_query
+from submodular.core.checks.alignment import require_aligned
+from submodular.core.checks.arguments import as_count
+from submodular.core.checks.arrays import as_matrix, as_vector, is_on_gpu
+from submodular.core.constraints import PerGroup, parse_constraints
+from submodular.core.gpu.rows import on_device
+from submodular.core.gpu.runtime import uses_gpu
+from submodular.core.kernels.blocks import Matrix
+from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
 from submodular.core.progress import Progress
-from submodular.core.selection import Selection, StopReason
+from submodular.core.selection import Selection
 
 # Below this many numbers in a query, threads would spend their time passing the GIL around.
 _LEAST_THREADED_QUERY = 100_000
@@ -27,17 +28,20 @@ _QUERIES_PER_STEP = 256
 
 
 def rerank(
-    embeddings: Any,
+    embeddings: Matrix,
     scores: ArrayLike,
     k: int | None,
     *,
+    method: str = "dpp",
     diversity: float = 0.5,
+    max_similarity: float | str | None = "auto",
     window: int | None = None,
     ridge: float = 1e-3,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
+    max_per_group: PerGroup | None = None,
+    min_per_group: PerGroup | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
     refine: bool = False,
@@ -58,13 +62,25 @@ def rerank(
         Relevance on any scale; higher is better. −inf removes a candidate.
     k : int or None
         How many to choose. With a budget it may be None.
+    method : {"dpp", "mmr"}
+        "mmr" is maximal marginal relevance, as LangChain has it with `lambda_mult` = 1 − diversity:
+        the best score first, and then the best (1 − diversity) · score − diversity · the greatest
+        cosine to a pick. It takes the scores as they are, has no use for `ridge`, and refuses
+        `window`, `refine` and `certify`.
     diversity : float in [0, 1]
-        0 is plain top-k, and 1 uses the scores only to break ties. Above 0, a row that equals a
-        chosen one is chosen only when nothing else is left.
+        0 is plain top-k. At 1 the scores only choose the first pick and, for "dpp", break ties.
+    max_similarity : "auto", float or None
+        A candidate with a higher cosine to a pick goes behind all others. "auto" is where
+        1 − cosine is a quarter of its mean over pairs of candidates, and none for "mmr". With
+        None only equal rows wait, and only for "dpp".
     window : int, optional
         Compare each item only with the last `window − 1` picks, as suits a long feed. `value` is
         then the sum of the gains, and `refine` and `certify` are refused.
-    ridge, given, exclude, groups, max_per_group, costs, budget, refine, certify, device, progress
+    given : list of int, optional
+        Rows already shown. Give those that are not candidates a score of −inf.
+    ridge, exclude, groups, max_per_group, min_per_group, costs, budget
+        As for `select`.
+    refine, certify, device, progress
         As for `select`.
 
     Examples
@@ -72,45 +88,24 @@ def rerank(
     >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
     array([0, 2])
     """
-    embeddings, ridge = on_device(embeddings, "embeddings", device), as_ridge(ridge)
+    require_aligned(embeddings=embeddings, scores=scores, groups=groups, costs=costs)
+    embeddings = on_device(embeddings, "embeddings", device)
     if not (on_gpu := is_on_gpu(embeddings)):
         embeddings = as_matrix(embeddings, "embeddings")
     n, k = embeddings.shape[0], as_size(k, budget)
     scores = as_vector(scores, "scores", n)
-    diversity, scale = _diversity_and_scale(diversity)
-    bonus = np.empty(n)
-    removed = _standardise(scores, (1 - diversity) / scale, bonus)
-    if removed < 0:
-        row = int(np.argmin(scores < np.inf))
-        raise ValueError(f"scores must be finite or -inf, but row {row} is {scores[row]}")
-
+    tradeoff = parse_tradeoff(method, diversity, as_ridge(ridge), window, max_similarity)
     options = given, exclude, groups, max_per_group, costs, budget
-    constraints = parse_constraints(n, k, *options)
-    if removed:
-        constraints = constraints.without(np.flatnonzero(scores == -np.inf))
-    is_plain = not on_gpu and are_defaults(refine, certify, progress, window)
-    if diversity and is_plain:
-        order = best_first(scores, n) if diversity == 1 else NO_INTEGERS
-        if selection := solve_small_cosine(embeddings, ridge, constraints, bonus, scale, order):
-            return selection
-    kernel = CosineKernel(embeddings, ridge=ridge, name="embeddings")
-    if diversity == 0:
-        if k and k <= n - removed and is_plain and all(option is None for option in options):
-            best = best_first(scores, k)
-            gains = bonus[best]
-            return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)
-        # Under this kernel every set has log det 0.
-        zeros = on_device(np.zeros((n, 1), np.float32), "embeddings", "cuda" if on_gpu else None)
-        kernel = CosineKernel(zeros, ridge=1.0)
-    problem = Problem(
-        kernel,
-        constraints,
-        bonus,
-        _ranks(scores) if diversity in (0, 1) else NO_INTEGERS,
-        repeats_last=diversity > 0,
-        window=None if window is None else as_count(window, "window", minimum=1),
-    ).with_lowest_baseline()
-    return solve(problem, refine=refine, certify=certify, progress=progress, scale=scale)
+    constraints = parse_constraints(n, k, *options, min_per_group=min_per_group)
+    query = embeddings, scores, constraints, tradeoff
+    in_steps = partial(solve_query, *query, refine, certify, progress)
+
+    def compiled() -> Selection:
+        is_plain = are_defaults(refine, certify, progress)
+        return (is_plain and _one_call_solver()(*query)) or in_steps()
+
+    seconds = _array_seconds(embeddings.shape, k)
+    return in_steps() if on_gpu else either(compiled, in_steps, seconds, rehearse)
 
 
 def rerank_many(
@@ -118,13 +113,16 @@ def rerank_many(
     scores: Any,
     k: int | None,
     *,
+    method: str = "dpp",
     diversity: float = 0.5,
+    max_similarity: float | str | None = "auto",
     window: int | None = None,
     ridge: float = 1e-3,
     given: Sequence[Any] | None = None,
     exclude: Sequence[Any] | None = None,
     groups: Sequence[Any] | None = None,
-    max_per_group: int | Mapping[Any, int] | None = None,
+    max_per_group: PerGroup | None = None,
+    min_per_group: PerGroup | None = None,
     costs: Sequence[Any] | None = None,
     budget: float | None = None,
     refine: bool = False,
@@ -142,8 +140,10 @@ def rerank_many(
         Their scores. To pad a short list, use −inf.
     given, exclude, groups, costs : list, optional
         One entry for each query, as `rerank` takes it.
-    k, diversity, window, ridge, max_per_group, budget, refine, certify, device, progress
+    k, method, diversity, max_similarity, window, ridge, max_per_group, min_per_group, budget
         As for `rerank`, and shared by all queries.
+    refine, certify, device, progress
+        Likewise.
 
     Examples
     --------
@@ -158,63 +158,95 @@ def rerank_many(
     each_given: dict[str, Any] = {
         n: _one_per_query(v, n, count) for n, v in each.items() if v is not None
     }
-    shared: dict[str, Any] = {
-        "diversity": diversity,
-        "window": window,
-        "ridge": ridge,
-        "max_per_group": max_per_group,
-        "budget": budget,
-        "refine": refine,
-        "certify": certify,
-        "device": device,
-        "progress": False,
-    }
-    if not count:  # The options are still checked.
-        rerank(np.empty((0, 1), np.float32), [], k, **shared, **each_given)
+    first = embeddings if is_on_gpu(embeddings) or not count else embeddings[0]
+    on_gpu = uses_gpu(device, first)
+    rerank_one = partial(
+        rerank,
+        method=method,
+        diversity=diversity,
+        max_similarity=max_similarity,
+        window=window,
+        ridge=ridge,
+        max_per_group=max_per_group,
+        min_per_group=min_per_group,
+        budget=budget,
+        refine=refine,
+        certify=certify,
+        device="cuda" if on_gpu else device,
+        progress=False,
+    )
+    tradeoff = parse_tradeoff(method, diversity, as_ridge(ridge), window, max_similarity)
+    k = as_size(k, budget)
+    if not count:
         return []
 
     def answer(query: int) -> Selection:
         own = {name: values[query] for name, values in each_given.items()}
         try:
-            return rerank(embeddings[query], scores[query], k, **shared, **own)
+            return rerank_one(embeddings[query], scores[query], k, **own)
         except (TypeError, ValueError) as error:
             raise type(error)(f"query {query}: {error}") from None
 
-    results: list[Selection] = []
     with Progress(count, progress, unit="query") as bar:
-        if uses_gpu(device, embeddings if is_on_gpu(embeddings) else embeddings[0]):
-            from dpp_greedy.greedy.arrays.queries import rerank_together
+        if not on_gpu:
+            shape = getattr(first, "shape", None) or (len(np.atleast_1d(scores[0])), 0)
+            in_turn = partial(_answer_in_turn, answer, count, bar)
+            size, seconds = math.prod(shape), count * _array_seconds(shape, k)
+            return either(lambda: in_turn(size), lambda: in_turn(0), seconds, rehearse)
+        from dpp_greedy.greedy.arrays.queries import rerank_together
 
-            shared["device"] = "cuda"
-            together: Iterable[Selection | None] = [None] * count
-            if are_defaults(refine, certify, None, window, max_per_group, budget, *each.values()):
-                dial = _diversity_and_scale(diversity)
-                together = rerank_together(
-                    embeddings, scores, as_count(k, "k"), *dial, as_ridge(ridge)
-                )
-            for query, result in enumerate(together):
-                results.append(answer(query) if result is None else result)
-                bar.update(len(results))
-            return results
-        results.append(answer(0))
-        size = math.prod(np.shape(embeddings[0]))
-        work = 100.0 * size if size >= _LEAST_THREADED_QUERY else 0.0
-        while (done := len(results)) < count:
-            step = min(_QUERIES_PER_STEP, count - done)
-            for part in map_ranges(
-                lambda start, stop: [answer(q) for q in range(done + start, done + stop)],
-                step,
-                step * work,
-            ):
-                results += part
+        together: Iterable[Selection | None] = [None] * count
+        limits = max_per_group, min_per_group, budget, *each.values()
+        if are_defaults(refine, certify, None, *limits):
+            together = rerank_together(embeddings, scores, as_count(k, "k"), tradeoff)
+        results: list[Selection] = []
+        for query, result in enumerate(together):
+            results.append(answer(query) if result is None else result)
             bar.update(len(results))
+        return results
+
+
+def rehearse() -> None:
+    """Reach all the compiled code that re-ranking float32 or float64 embeddings can need."""
+    rows, scores = np.cos(np.arange(96.0) ** 2).reshape(8, 12), np.arange(8.0)
+    rows[1] = rows[0]
+    ways: list[dict[str, Any]] = [{}, {"method": "mmr"}, {"given": [2]}, {"window": 2}]
+    ways += [{"method": "mmr", "given": [2]}, {"diversity": 0, "given": [2]}]
+    ways += [{"refine": True, "certify": True}]
+    for options in ways:
+        for dtype in np.float32, np.float64:
+            for k in 3, 9:
+                rerank(rows.astype(dtype), scores, k, progress=False, **options)
+
+
+@cache
+def _one_call_solver() -> Callable[..., Selection | None]:
+    """A first call, on arrays, should not pay for importing the compiled engine."""
+    from dpp_greedy.greedy.small import solve_small_query
+
+    return solve_small_query
+
+
+def _array_seconds(shape: tuple[int, ...], k: int | None) -> float:
+    picks = shape[0] if k is None else min(k, shape[0]) if shape else 0
+    return 3e-4 + 5e-5 * picks + 1e-10 * math.prod(shape) * (30 + picks)
+
+
+def _answer_in_turn(
+    answer: Callable[[int], Selection], count: int, bar: Progress, size: int
+) -> list[Selection]:
+    """Answer all the queries, on all threads if each has a `size` that is worth it."""
+    results, work = [answer(0)], 100.0 * size if size >= _LEAST_THREADED_QUERY else 0.0
+    while (done := len(results)) < count:
+        step = min(_QUERIES_PER_STEP, count - done)
+        for part in map_ranges(
+            lambda start, stop: [answer(q) for q in range(done + start, done + stop)],
+            step,
+            step * work,
+        ):
+            results += part
+        bar.update(len(results))
     return results
-
-
-def _diversity_and_scale(diversity: object) -> tuple[float, float]:
-    """The objective is scale · (Σ bonus + log det)."""
-    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
-    return diversity, max(diversity, 1e-100) if diversity else 1.0
 
 
 def _one_per_query(values: Any, name: str, count: int | None) -> Sequence[Any]:
@@ -229,33 +261,3 @@ def _one_per_query(values: Any, name: str, count: int | None) -> Sequence[Any]:
             f"{name} must have one entry for each of the {count} queries, got {len(entries)}"
         )
     return entries
-
-
-def _ranks(scores: NDArray[np.float64]) -> NDArray[np.int64]:
-    ranks = np.empty(len(scores), np.int64)
-    ranks[best_first(scores, len(scores))] = np.arange(len(scores))
-    return ranks
-
-
-@jit_in_place
-def _standardise(scores: Any, weight: float, out: Any) -> int:
-    """Write weight · z to `out`. Return how many scores are −inf, or −1 if one is NaN or +inf."""
-    low, high, kept = np.inf, -np.inf, 0
-    for score in scores:
-        if not score < np.inf:
-            return -1
-        if score > -np.inf:
-            low, high, kept = min(low, score), max(high, score), kept + 1
-    # Scores are first brought into [0, 1], so that neither their size nor their offset matters.
-    shrink = 0.5 if high - low == np.inf else 1.0
-    spread, mean, squares = shrink * high - shrink * low, 0.0, 0.0
-    for i in range(len(scores)):
-        out[i] = (shrink * scores[i] - shrink * low) / spread if scores[i] > low else 0.0
-        mean += out[i]
-    for i in range(len(scores)):
-        out[i] = out[i] - mean / kept if scores[i] > -np.inf else 0.0
-        squares += out[i] * out[i]
-    factor = weight / math.sqrt(squares / kept) if squares > 0 else 0.0
-    for i in range(len(scores)):
-        out[i] *= factor
-    return len(scores) - kept

@@ -1,7 +1,7 @@
 """What the exact solver is asked, and what it answers."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -104,6 +104,13 @@ def weigh(constraints: Constraints, quality: Floats | None) -> tuple[Constraints
         constraints = constraints.without(np.flatnonzero(quality == 0))
         quality = np.where(quality == 0, largest(quality) or 1, quality)
     return constraints, 2 * np.log(quality)
+
+
+def refuse_dependent(item: int) -> NoReturn:
+    raise ValueError(
+        f"given item {item} depends linearly on those before it, "
+        "which a window allows only with ridge > 0"
+    )
 
 
 class Picks(NamedTuple):

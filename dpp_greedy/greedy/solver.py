@@ -3,6 +3,7 @@
 Each route is imported when it is taken, since a first call should pay for no other.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from submodular.core.checks.arguments import as_flag
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
 from submodular.core.constraints import best_run
 from submodular.core.gpu.runtime import refuse_on_gpu
+from submodular.core.native.engine import either
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason, gap_in_words
 
@@ -60,13 +62,31 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
         from dpp_greedy.greedy.sharded.gathered import Gathered
 
         return Gathered(shards, problem, by_cost)
+    # Gains rise when a pick leaves a window, which pool and sweep cannot allow.
+    window = problem.window if (problem.window or math.inf) < problem.most_picks else None
+
+    def compiled() -> Home[Any]:
+        if window:
+            from dpp_greedy.greedy.window import CompiledWindow
+
+            return CompiledWindow(problem, by_cost, window)
+        from dpp_greedy.greedy.in_memory import InMemory
+
+        return InMemory(problem, by_cost)
+
+    def on_arrays() -> Home[Any]:
+        if window:
+            from dpp_greedy.greedy.arrays.window import ArrayWindow
+
+            return ArrayWindow(problem, by_cost, window)
+        from dpp_greedy.greedy.arrays.home import OnArrays
+
+        return OnArrays(problem, by_cost)
+
     if problem.kernel.is_cuda:
-        from dpp_greedy.greedy.arrays.items import OnGpu
-
-        return OnGpu(problem, by_cost)
-    from dpp_greedy.greedy.in_memory import InMemory
-
-    return InMemory(problem, by_cost)
+        return on_arrays()
+    # Outside a verb's own `either` the run could not be abandoned, so it waits for compiled code.
+    return compiled() if problem.kernel.reads_by_row else either(compiled, on_arrays, math.inf)
 
 
 def greedy_picks(
@@ -96,10 +116,6 @@ def _one_run(
     if problem.constraints.most_picks == 0:
         problem.kernel.check_for(NO_INTEGERS)
         return Picks(np.empty(0, np.int64), NO_FLOATS, NO_INTEGERS)
-    if problem.window is not None and problem.window < problem.most_picks:
-        from dpp_greedy.greedy.window import pick_in_window
-
-        return pick_in_window(problem, problem.window, by_cost, bar)
     if checkpoint is not None:
         problem = problem._replace(forced=checkpoint.picks(by_cost))
     home = choose_home(problem, by_cost, shards)

@@ -5,23 +5,22 @@ item's first, so items join the run in that order, and only once they could win.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.greedy.factors.triangular import NEGLIGIBLE
-from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.problem import Picks, Problem, refuse_dependent
 from dpp_greedy.greedy.refresh import open_all
 from dpp_greedy.greedy.repeats import Repeats, new_repeats
 from dpp_greedy.greedy.scoring import DROPPED, RANK_FLOOR, Scoring
-from dpp_greedy.greedy.state import GreedyState, new_state
+from dpp_greedy.greedy.state import Floats, GreedyState, Integers, new_state
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.constraints import Allowance
+from submodular.core.kernels.entries import Entries
 from submodular.core.kernels.pairs import pair_buffer, subtract_rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
-from submodular.core.progress import Progress
 
 _JOIN_AT_ONCE = 32
 _WORK_PER_CALL = 1e9
@@ -30,51 +29,73 @@ _WORK_PER_CALL = 1e9
 class Window(NamedTuple):
     """Arrays over items are in `order`, of which the first `joined[0]` are kept up to date."""
 
-    entries: Any
-    order: NDArray[np.int64]
-    columns: NDArray[np.float64]  # (width + 1, n), the Cholesky factor's columns
-    triangle: NDArray[np.float64]  # (width + 1, width + 1), the rows of the picks in the window
-    leftover: NDArray[np.float64]  # (n,), residuals
-    joined: NDArray[np.int64]  # (1,)
+    entries: Entries
+    order: Integers
+    columns: Floats  # (width + 1, n), the Cholesky factor's columns
+    triangle: Floats  # (width + 1, width + 1), the rows of the picks in the window
+    leftover: Floats  # (n,), residuals
+    closest: Floats  # (n,), the greatest cosine to a pick, in the window or not
+    joined: Integers  # (1,)
 
 
-def pick_in_window(problem: Problem, window: int, by_cost: bool, bar: Progress) -> Picks:
-    kernel, given, width = problem.kernel, problem.constraints.given, window - 1
-    n, most = kernel.n, problem.most_picks
-    require_memory(8.0 * n * window, f"a window of {window:,} over {n:,} items", "shorten it")
-    greedy = new_state(kernel.base_diagonal + kernel.ridge, most)
-    scoring = problem.scoring(RANK_FLOOR, by_cost)
-    allowance = problem.constraints.start()
-    repeats = new_repeats(*problem.watched_rows(), most)
-    open_all(greedy, scoring)
-    ranking = greedy.priority.copy()
-    ranking[given] = np.iinfo(np.int64).max
-    order = np.argsort(-ranking)
-    order[: len(given)] = given
-    state = Window(
-        kernel.entries(),
-        order,
-        pair_buffer(window + 1, n),  # The row after the columns takes kernel entries.
-        np.empty((window, window)),
-        np.empty(n),
-        np.zeros(1, np.int64),
-    )
-    step = 1 + int(_WORK_PER_CALL / (n * (kernel.entry_cost + 8 * window)))
-    while (made := int(greedy.made[0])) < most:
-        stop = min(most, made + step)
-        _pick_until(state, greedy, scoring, allowance, repeats, width, len(given), stop)
-        if greedy.made[0] < len(given) and greedy.made[0] < stop:
-            raise ValueError(
-                f"given item {given[greedy.made[0]]} depends linearly on those before it, "
-                "which a window allows only with ridge > 0"
-            )
-        if greedy.made[0] < stop:
-            if not repeats.hashes.size:
-                break
-            repeats = new_repeats(repeats.rows, 0, 0)
-        bar.update(max(0, int(greedy.made[0]) - len(given)))
-    new = slice(len(given), greedy.made[0])
-    return Picks(greedy.picks[new].copy(), greedy.pivots[new], NO_INTEGERS)
+class CompiledWindow:
+    """The driver's `Home` for a run with a window. Its only pool is all the items."""
+
+    def __init__(self, problem: Problem, by_cost: bool, window: int) -> None:
+        kernel, given, n = problem.kernel, problem.constraints.given, problem.kernel.n
+        require_memory(8.0 * n * window, f"a window of {window:,} over {n:,} items", "shorten it")
+        self._state = state = new_state(kernel.base_diagonal + kernel.ridge, problem.most_picks)
+        self._scoring = problem.scoring(RANK_FLOOR, by_cost)
+        self._given, self._allowance = given, problem.constraints.start()
+        self._repeats = new_repeats(*problem.watched_rows(), problem.most_picks)
+        self._limit, self._is_spent = problem.max_similarity, False
+        open_all(state, self._scoring)
+        ranking = state.priority.copy()
+        ranking[given] = np.iinfo(np.int64).max
+        order = np.argsort(-ranking)
+        order[: len(given)] = given
+        self._window = Window(
+            kernel.entries(),
+            order,
+            pair_buffer(window + 1, n),  # The row after the columns takes kernel entries.
+            np.empty((window, window)),
+            np.empty(n),
+            np.full(n, -np.inf),
+            np.zeros(1, np.int64),
+        )
+        self._step = 1 + int(_WORK_PER_CALL / (n * (kernel.entry_cost + 8 * window)))
+
+    @property
+    def made(self) -> int:
+        return int(self._state.made[0])
+
+    @property
+    def new_picks(self) -> Integers:
+        return self._state.picks[len(self._given) : self.made]
+
+    def sweep(self) -> Window | None:
+        return None if self._is_spent else self._window
+
+    def pick(self, pool: Window) -> bool:
+        stop, given = min(len(self._state.picks), self.made + self._step), self._given
+        rules = self._scoring, self._allowance, self._repeats, self._limit
+        _pick_until(pool, self._state, *rules, len(given), stop)
+        if self.made < min(stop, len(given)):
+            refuse_dependent(given[self.made])
+        self._is_spent = self.made < stop
+        return False
+
+    def admit_repeats(self) -> bool:
+        self._is_spent = False
+        if self._limit < math.inf:
+            self._limit = math.inf
+            return True
+        repeats, self._repeats = self._repeats, new_repeats(self._repeats.rows, 0, 0)
+        return repeats.hashes.size > 0
+
+    def finish(self) -> Picks:
+        pivots = self._state.pivots[len(self._given) : self.made]
+        return Picks(self.new_picks.copy(), pivots, NO_INTEGERS)
 
 
 @jit_in_place
@@ -84,11 +105,11 @@ def _pick_until(
     scoring: Scoring,
     allowance: Allowance,
     repeats: Repeats,
-    width: int,
+    max_similarity: float,
     given: int,
     stop: int,
 ) -> None:
-    order = state.order
+    order, width = state.order, len(state.triangle) - 1
     for made in range(greedy.made[0], stop):
         held = min(made, width)
         best, best_priority = -1, DROPPED
@@ -97,7 +118,9 @@ def _pick_until(
             if greedy.priority[item] < best_priority:
                 break
             if place >= state.joined[0]:
-                _join(state, greedy, greedy.picks[made - held : made])
+                _join(state, greedy, made - held, max_similarity < np.inf)
+            if state.closest[place] > max_similarity and made >= given:
+                continue
             priority = scoring.priority_of(item, state.leftover[place], greedy.variance[item])
             if scoring.outranks(priority, item, best_priority, order[max(best, 0)]) and (
                 made < given or (allowance.allows(item) and not repeats.repeats_a_pick(item))
@@ -110,30 +133,36 @@ def _pick_until(
             allowance.take(item)
         repeats.remember_pick(item)
         greedy.picks[made], greedy.pivots[made], greedy.made[0] = item, pivot, made + 1
-        if width > 0:
-            for earlier in range(held):
-                state.triangle[held, earlier] = state.columns[earlier, best]
-            state.triangle[held, held] = math.sqrt(max(pivot, RANK_FLOOR))
-            _form_column(state, held, greedy.picks[made : made + 1], 0, state.joined[0])
-            if held == width:
-                _forget_oldest(state, width)
+        for earlier in range(held):
+            state.triangle[held, earlier] = state.columns[earlier, best]
+        state.triangle[held, held] = math.sqrt(max(pivot, RANK_FLOOR))
+        _form_column(state, held, greedy.picks[made : made + 1], 0, state.joined[0])
+        if held == width:
+            _forget_oldest(state, width)
 
 
 @jitable_in_place
-def _join(state: Window, greedy: GreedyState, picks: Any) -> None:
+def _join(state: Window, greedy: GreedyState, oldest: int, needs_all: bool) -> None:
+    """Bring the next few items up to date with the picks from `oldest` on, or with all."""
     start = state.joined[0]
     stop = state.joined[0] = min(start + _JOIN_AT_ONCE, len(state.order))
     for place in range(start, stop):
         state.leftover[place] = greedy.variance[state.order[place]]
-    for step in range(len(picks)):
-        _form_column(state, step, picks[step : step + 1], start, stop)
+    for step in range(0 if needs_all else oldest, greedy.made[0]):
+        _form_column(state, step - oldest, greedy.picks[step : step + 1], start, stop)
 
 
 @jitable_in_place
-def _form_column(state: Window, step: int, pick: Any, start: int, stop: int) -> None:
+def _form_column(state: Window, step: int, pick: Integers, start: int, stop: int) -> None:
+    """A negative `step` is that of a pick that has left, which counts only for `closest`."""
     columns, scratch = state.columns, state.columns[len(state.triangle) :]
     state.entries.fill_block(state.order[start:stop], pick, scratch)
     entries, leftover = scratch[0, : stop - start], state.leftover[start:stop]
+    closest = state.closest[start:stop]
+    for i in range(len(entries)):
+        closest[i] = max(closest[i], entries[i])
+    if step < 0:
+        return
     subtract_rows(state.triangle[step, :step], columns, start, entries)
     scale, column = 1 / state.triangle[step, step], columns[step, start:]
     for i in range(len(entries)):

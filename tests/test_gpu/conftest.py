@@ -30,5 +30,5 @@ def cp(request):
 @pytest.fixture
 def small_pools(monkeypatch):
     """So that small inputs take several rounds."""
-    monkeypatch.setattr("dpp_greedy.greedy.arrays.items._LEAST_POOL", 48)
-    monkeypatch.setattr("dpp_greedy.greedy.arrays.items._SAMPLE_RANK", 8)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 48)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.candidates._SAMPLED_LEADERS", 8)

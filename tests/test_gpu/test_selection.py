@@ -7,7 +7,7 @@ from scipy import sparse
 import dpp_greedy as dg
 import submodular as sm
 from dpp_greedy.greedy.arrays import queries
-from dpp_greedy.greedy.arrays.items import OnGpu
+from dpp_greedy.greedy.arrays.home import OnArrays
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, clustered
 from tests.test_dpp_greedy.sharded_cases import GROUPS, QUALITY, X, each_job
@@ -79,17 +79,19 @@ def test_a_matrix_that_does_not_fit_streams(cp, monkeypatch):
 
 
 def test_the_host_hears_of_rounds_and_not_of_picks(card, monkeypatch):
-    monkeypatch.setattr("dpp_greedy.greedy.arrays.items._LEAST_POOL", 400)
-    rounds, sweep = [], OnGpu.sweep
-    monkeypatch.setattr(OnGpu, "sweep", lambda self: rounds.append(1) or sweep(self))
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 400)
+    rounds, sweep = [], OnArrays.sweep
+    monkeypatch.setattr(OnArrays, "sweep", lambda self: rounds.append(1) or sweep(self))
     dg.select(clustered(0, 1000, 30), 200, quality=QUALITY[:1000], device="cuda")
     assert card.downloads <= 10 + 8 * len(rounds) < 100
 
 
 def test_float32_does_not_screen_when_cublas_may_round_it_further(cp, monkeypatch):
     monkeypatch.setenv("CUPY_TF32", "1")
-    screens, sweep = [], OnGpu.sweep
-    monkeypatch.setattr(OnGpu, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it))
+    screens, sweep = [], OnArrays.sweep
+    monkeypatch.setattr(
+        OnArrays, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it)
+    )
     dg.select(X.astype(np.float32), 3, device="cuda")
     assert set(screens) == {False}
 
@@ -99,8 +101,10 @@ def test_screening_resumes_after_gains_too_close_for_float32(cp, monkeypatch):
     # The first pick explains almost nothing of the others, and the same of each.
     data[:, 0] = 1e-4 * np.linalg.norm(data[:, 1:], axis=1)
     data[0] = np.eye(30)[0]
-    screens, sweep = [], OnGpu.sweep
-    monkeypatch.setattr(OnGpu, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it))
+    screens, sweep = [], OnArrays.sweep
+    monkeypatch.setattr(
+        OnArrays, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it)
+    )
     assert_greedy_by_elimination(dg.select(data, 25, device="cuda"), select_matrix(data))
     assert False in screens
     assert screens[-1]
@@ -163,7 +167,7 @@ def test_many_queries_take_one_launch(cp, diversity, form, monkeypatch):
         lists = cp.asarray(lists) if form == "array" else list(map(cp.asarray, lists))
     launches, launch = [], queries.pick_items
     monkeypatch.setattr(queries, "pick_items", lambda *a: launches.append(1) or launch(*a))
-    monkeypatch.setattr(OnGpu, "__init__", None)
+    monkeypatch.setattr(OnArrays, "__init__", None)
     results = dg.rerank_many(lists, scores, 8, diversity=diversity, device="cuda")
     for result, one in zip(results, expected, strict=True):
         assert_same(result, one)

@@ -1,127 +1,251 @@
-"""What the picks explain, as matrix products. Neither form stores anything of size n × k.
+"""What the picks take from each residual, as matrix products. Nothing of size n × k is stored."""
 
-They are the GPU's counterparts of exact/directions.py and exact/recomputed.py.
-"""
-
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
+from dpp_greedy.greedy.arrays import fused
+from dpp_greedy.greedy.arrays.candidates import Candidates
+from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.scoring import RANK_FLOOR
-from submodular.core.gpu.rows import widened
-from submodular.core.gpu.runtime import cupy, has_true_float32, require_gpu_memory
-from submodular.core.kernels.gpu import GpuFeatureKernel, GpuKernel
+from submodular.core.gpu.runtime import has_true_float32, require_gpu_memory
+from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import Array, Matrix, array_module, squared_distances, widened
+from submodular.core.memory import require_memory
+
+_SOLVED_AT_ONCE = 64
 
 
-class Conditional(NamedTuple):
-    """Some items given the picks, in float64."""
+class Factor(Protocol):
+    """A rule's array half. It serves one pool at a time, from `open_pool` to `close_pool`."""
 
-    gram: Any  # its diagonal is not read
-    residual: Any
-    size: Any  # what the rounding in a residual is relative to
-    parts: Any  # a row for each item, which `append` needs
+    rank_floor: float = 0.0
+    can_screen: bool = False
+    screens: bool = False  # whether `lower` works in float32
+    unswept: Array  # a row for each pick that the next sweep of all the items must take out
+
+    def working_bytes(self) -> int:
+        """Return what `lower` needs for each row."""
+
+    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
+        """Take some of the `unswept` rows out of these items' residuals."""
+
+    def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array | None:
+        """Make the residuals exact. Return what their rounding is relative to, if they have any."""
+
+    def add(self, pool: Candidates, place: int) -> None:
+        """Take one member out of the others' residuals."""
+
+    def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
+        """Keep the members that were added, which had these residuals."""
 
 
-class GpuDirections:
-    """For linear and cosine kernels. `unswept` holds the directions that the sweep still owes."""
+class Cholesky(Factor):
+    """Log det: inside a pool, each pick adds a column to the members' Cholesky factor."""
+
+    entries: Callable[[slice], Array]  # of some members with all, given the earlier picks
+    columns: Array  # (most, members)
+    held: int
+
+    def add(self, pool: Candidates, place: int) -> None:
+        earlier, pivot = self.columns[: self.held], float(pool.residual[place])
+        column = self.entries(slice(place, place + 1))[0] - earlier[:, place] @ earlier
+        column[place] = pivot
+        column *= 1 / math.sqrt(pivot) if pivot > 0 else 0.0
+        self.columns[self.held], self.held = column, self.held + 1
+        pool.residual[:] -= column * column
+
+    def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
+        steps = np.flatnonzero(pivots > 0)  # A pick that the others explain adds no direction.
+        if len(steps):
+            chosen = chosen[steps]
+            self._append(pool, chosen, np.tril(self.columns[steps][:, chosen].T))
+
+    def _append(self, pool: Candidates, chosen: Array, lower: Array) -> None:
+        raise NotImplementedError
+
+
+class Directions(Cholesky):
+    """For dense linear and cosine kernels, where a pick is a direction in feature space."""
 
     rank_floor = RANK_FLOOR
 
-    def __init__(self, kernel: GpuFeatureKernel, most_picks: int) -> None:
-        d = kernel.rows.shape[1]
+    def __init__(self, kernel: Kernel, most_picks: int) -> None:
+        d = kernel.data.shape[1]
         rows = min(most_picks, 4 * d)
-        require_gpu_memory(32.0 * rows * d, f"a basis of {rows:,} × {d:,}", "lower k")
-        self._kernel, self.divisors = kernel, kernel.divisors
-        self._basis = self.unswept = cupy().empty((0, d))
-        self.screens = self.can_screen = kernel.fits_float32 and has_true_float32()
-
-    @property
-    def screening_error(self) -> float:
-        """As on the CPU, but cuBLAS may add a row's products up in one chain."""
-        return 2.0**-23 * (8 + self._basis.shape[1] / 4) if self.screens else 0.0
-
-    def start_over_in_float64(self) -> None:
-        self.screens, self.unswept = False, self._basis
+        require_room(kernel, 32.0 * rows * d, f"a basis of {rows:,} × {d:,}", "lower k")
+        self._kernel = kernel
+        self.basis = self.unswept = kernel.xp.empty((0, d))
+        is_narrow = kernel.fits_float32 and kernel.data.dtype.itemsize <= 4
+        self.screens = self.can_screen = is_narrow and (has_true_float32() or not kernel.is_cuda)
 
     def working_bytes(self) -> int:
         width = 4 if self.screens else 8
-        is_widened = self._kernel.rows.dtype != np.dtype(f"f{width}")
-        return width * (len(self.unswept) + is_widened * self._basis.shape[1])
+        is_widened = self._kernel.data.dtype != np.dtype(f"f{width}")
+        return width * (len(self.unswept) + is_widened * self.basis.shape[1])
 
-    def overlaps(self, rows: Any, span: slice) -> Any:
+    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
         dtype = np.float32 if self.screens else np.float64
-        return self.unswept.astype(dtype) @ widened(rows, dtype).T
+        overlaps = unswept.astype(dtype) @ widened(rows, dtype).T
+        subtract_squares(overlaps, self._kernel.row_scale[some.items], some.residual)
 
-    def condition(self, rows: Any, members: Any) -> Conditional:
-        kernel = self._kernel
-        points = kernel.points(rows, members)
-        rest = self._unexplained(points)
-        if kernel.ridge == 0:  # A second pass restores the orthogonality that cancellation cost.
-            points = rest = self._unexplained(rest)
-        residual = (rest * points).sum(axis=1) + kernel.ridge
-        return Conditional(
-            rest @ points.T, residual, kernel.gpu_diagonal[members] + kernel.ridge, rest
-        )
+    def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array:
+        points = self._kernel.points(rows, pool.items)
+        if self._kernel.ridge == 0 and len(self.basis):
+            # A second pass restores the orthogonality that cancellation cost.
+            points = self._unexplained(self._unexplained(points))
+            overlaps, pool.residual[:] = points[:, :0], (points * points).sum(axis=1)
+        else:
+            overlaps = points @ self.basis.T
+            pool.residual[:] = pool.variance - (overlaps * overlaps).sum(axis=1)
+        self._points, self._overlaps = points, overlaps
+        self.entries = lambda some: points[some] @ points.T - overlaps[some] @ overlaps.T
+        self.columns, self.held = self._kernel.xp.empty((most, len(points))), 0
+        return pool.variance
 
-    def append(self, picks: Any, parts: Any, lower: Any) -> None:
-        cp, new = cupy(), _solve(lower, parts)
+    def _append(self, pool: Candidates, chosen: Array, lower: Array) -> None:
+        explained = self._overlaps[chosen] @ self.basis[: self._overlaps.shape[1]]
+        new = solve_lower(lower, self._points[chosen] - explained)
         if self._kernel.ridge == 0:
             new = self._unexplained(new)
-            new = _solve(cp.linalg.cholesky(new @ new.T), new)
-        self.unswept = cp.concatenate([self.unswept, new])
-        self._basis = cp.concatenate([self._basis, new])
-        if len(self._basis) > 3 * self._basis.shape[1]:  # These d rows have the same UᵀU.
-            self._basis = cp.linalg.qr(self._basis, mode="r")
+            new = solve_lower(np.linalg.cholesky(new @ new.T), new)
+        self.unswept = np.concatenate([self.unswept, new])
+        self.basis = np.concatenate([self.basis, new])
+        if len(self.basis) > 3 * self.basis.shape[1]:  # These d rows have the same UᵀU.
+            self.basis = np.linalg.qr(self.basis, mode="r")
 
-    def _unexplained(self, points: Any) -> Any:
-        return points - (points @ self._basis.T) @ self._basis if len(self._basis) else points
+    def _unexplained(self, points: Array) -> Array:
+        return points - (points @ self.basis.T) @ self.basis
 
 
-class GpuInverse:
-    """For any other kernel. `unswept` holds the rows of L⁻¹ that the sweep still owes."""
+class Inverse(Cholesky):
+    """For any other kernel. An item's entries with the picks are multiplied by rows of L⁻¹."""
 
-    screens, can_screen, screening_error, divisors = False, False, 0.0, None
-
-    def __init__(self, kernel: GpuKernel, most_picks: int) -> None:
-        what = f"the picks' {most_picks:,} × {most_picks:,} factor"
-        require_gpu_memory(40.0 * most_picks**2, what, "lower k")
-        cp = cupy()
+    def __init__(self, kernel: Kernel, capacity: int) -> None:
         self._kernel, self.rank_floor = kernel, kernel.rank_floor
-        self._lower = self._inverse = self.unswept = cp.empty((0, 0))
-        self._picks = cp.empty(0, np.int64)
-        self._anchors: Any = None
+        self._picks, self.unswept = kernel.xp.empty(0, np.int64), kernel.xp.empty((0, 0))
+        self._lower, self._inverse = self._allocate(capacity)
 
     def working_bytes(self) -> int:
-        return 16 * len(self._picks) + 8 * len(self.unswept)
+        width = 0 if self._kernel.X is None or self._kernel.is_sparse else self._kernel.X.shape[1]
+        return 32 * (len(self._picks) + width) + 8 * len(self.unswept)
 
-    def overlaps(self, rows: Any, span: slice) -> Any:
-        return self.unswept @ self._kernel.gpu_entries(rows, span, self._anchors).T
+    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
+        subtract_squares(
+            unswept @ entries_with(self._kernel, self._picks, rows, some.items), None, some.residual
+        )
 
-    def condition(self, rows: Any, members: Any) -> Conditional:
-        kernel = self._kernel
-        gram = kernel.gpu_entries(rows, members, kernel.anchors(members))
-        variance = kernel.gpu_diagonal[members] + kernel.ridge
-        if not len(self._picks):
-            return Conditional(gram, variance, variance, cupy().empty((len(members), 0)))
-        factor = _solve(self._lower, kernel.gpu_entries(rows, members, self._anchors).T)
-        weights = self._inverse.T @ factor  # of each member's regression on the picks
-        size = variance + (kernel.gpu_diagonal[self._picks] + kernel.ridge) @ (weights * weights)
-        residual = variance - (factor * factor).sum(axis=0)
-        return Conditional(gram - factor.T @ factor, residual, size, factor.T)
+    def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array:
+        kernel, size, made = self._kernel, pool.variance, len(self._picks)
+        factor = kernel.xp.empty((0, len(size)))
+        if made:
+            entries = entries_with(kernel, self._picks, rows, pool.items)
+            factor = solve_lower(self._lower[:made, :made], entries)
+            weights = self._inverse[:made, :made].T @ factor  # of a regression on the picks
+            size = size + (kernel.device_diagonal[self._picks] + kernel.ridge) @ (weights * weights)
+        self._factor, pool.residual[:] = factor, pool.variance - (factor * factor).sum(axis=0)
+        self.entries = lambda some: (
+            entries_with(kernel, pool.items[some], rows, pool.items) - factor[:, some].T @ factor
+        )
+        self.columns, self.held = kernel.xp.empty((most, len(size))), 0
+        return size
 
-    def append(self, picks: Any, parts: Any, lower: Any) -> None:
-        cp, old, owed = cupy(), len(self._picks), len(self.unswept)
-        self._picks = cp.concatenate([self._picks, picks])
-        self._anchors, made = self._kernel.anchors(self._picks), len(self._picks)
-        whole, inverse = cp.zeros((made, made)), cp.zeros((made, made))
-        whole[:old, :old], whole[old:, :old], whole[old:, old:] = self._lower, parts, lower
-        inverse[:old, :old] = self._inverse
-        inverse[old:] = _solve(whole, cp.eye(made, made - old, -old), "T").T
-        self._lower, self._inverse, self.unswept = whole, inverse, inverse[old - owed :]
+    def _append(self, pool: Candidates, chosen: Array, lower: Array) -> None:
+        old, owed = len(self._picks), len(self.unswept)
+        self._picks = np.concatenate([self._picks, pool.items[chosen]])
+        if (made := len(self._picks)) > len(self._lower):
+            both = self._allocate(min(2 * made, self._kernel.n))
+            both[:, :old, :old] = np.stack([self._lower[:old, :old], self._inverse[:old, :old]])
+            self._lower, self._inverse = both
+        whole = self._lower[:made, :made]
+        whole[old:, :old], whole[old:, old:] = self._factor[:, chosen].T, lower
+        # Read backwards, Lᵀ is lower triangular too.
+        turned = solve_lower(whole.T[::-1, ::-1], self._kernel.xp.eye(made, made - old))
+        self._inverse[old:made, :made] = turned[::-1, ::-1].T
+        self.unswept = self._inverse[old - owed : made, :made]
+
+    def _allocate(self, size: int) -> Array:
+        what = f"the picks' {size:,} × {size:,} factor"
+        require_room(self._kernel, 16.0 * size**2, what, "lower k")
+        return self._kernel.xp.zeros((2, size, size))
 
 
-def _solve(lower: Any, right: Any, trans: str = "N") -> Any:
-    """Only the lower triangle is read."""
-    from cupyx.scipy.linalg import solve_triangular
+class Nearest(Factor):
+    """For rules under which a residual is the distance to the nearest pick."""
 
-    return solve_triangular(lower, right, trans=trans, lower=True)
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self.unswept = kernel, kernel.xp.empty(0, np.int64)
+
+    def working_bytes(self) -> int:
+        return 24 * (len(self.unswept) + int(self._kernel.entry_cost))
+
+    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
+        distances = nearest_distances(self._kernel, rows, some.items, unswept)
+        np.minimum(some.residual, distances, out=some.residual)
+
+    def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> None:
+        self._rows = rows
+        if len(self.unswept):  # Given items come before any sweep.
+            self.lower(rows, pool, self.unswept)
+
+    def add(self, pool: Candidates, place: int) -> None:
+        self.lower(self._rows, pool, pool.items[place : place + 1])
+
+    def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
+        self.unswept = np.concatenate([self.unswept, pool.items[chosen]])
+
+
+def choose_factor(problem: Problem) -> Factor:
+    kernel = problem.kernel
+    if problem.rule.keeps_nearest:
+        return Nearest(kernel)
+    if kernel.feature_count is not None and not kernel.is_sparse:
+        return Directions(kernel, problem.most_picks)
+    return Inverse(kernel, 0 if problem.stops_at_baseline else problem.most_picks)
+
+
+def entries_with(kernel: Kernel, picks: Array, rows: Matrix, items: Array) -> Array:
+    """Return K[picks, items], given the items' rows."""
+    if kernel.X is None and not kernel.is_cuda:  # Only the picks' own rows are checked.
+        return kernel.base_block(picks, items)
+    return kernel.against(rows, items, kernel.anchors(picks)).T
+
+
+def nearest_distances(kernel: Kernel, rows: Matrix, items: Array, picks: Array) -> Array:
+    """Return each item's least distance to these picks, as `nearest.nearest_among` measures it."""
+    if kernel.X is None:
+        return entries_with(kernel, picks, rows, items).min(axis=0)
+    if kernel.profile is not None:
+        return squared_distances(rows, kernel.anchors(picks)).min(axis=1)
+    return 1 - kernel.against(rows, items, kernel.anchors(picks)).max(axis=1)
+
+
+def require_room(kernel: Kernel, size: float, what: str, remedy: str) -> None:
+    (require_gpu_memory if kernel.is_cuda else require_memory)(size, what, remedy)
+
+
+def subtract_squares(overlaps: Array, scale: Array | None, residual: Array) -> None:
+    """Take from each residual the squared length of its column, times its scale."""
+    if array_module(overlaps) is not np:
+        overlaps = array_module(overlaps).ascontiguousarray(overlaps)
+        fused.lower_residuals.for_each(len(residual), overlaps, *overlaps.shape, scale, residual)
+    else:
+        squares = np.einsum("ji,ji->i", overlaps, overlaps, dtype=np.float64)
+        residual -= squares if scale is None else squares * scale * scale
+
+
+def solve_lower(lower: Array, right: Array) -> Array:
+    """Return lower⁻¹ right, without SciPy, which takes longer to import than most runs do."""
+    if array_module(lower) is not np:
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(array_module(lower).ascontiguousarray(lower), right, lower=True)
+    solved = np.empty(right.shape)
+    for start in range(0, len(lower), _SOLVED_AT_ONCE):
+        span = slice(start, start + _SOLVED_AT_ONCE)
+        rest = right[span] - lower[span, :start] @ solved[:start]
+        # Reversed, the block is upper triangular, so elimination has no rows to exchange.
+        solved[span] = np.linalg.solve(lower[span, span][::-1, ::-1], rest[::-1])[::-1]
+    return solved

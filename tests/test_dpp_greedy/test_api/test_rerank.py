@@ -9,7 +9,7 @@ from submodular.core.kernels.pairs import pair_buffer
 from tests.reference import log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
-pytestmark = pytest.mark.usefixtures("each_route")
+pytestmark = pytest.mark.usefixtures("each_route", "engine")
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -24,7 +24,7 @@ def standardised(scores):
 @given(seeds, st.sampled_from([2, 100, 700]), st.floats(0.01, 1), st.sampled_from([9, 40]))
 def test_picks_maximise_the_stated_objective(seed, n, diversity, d):
     X, scores = candidates(seed, n, d)
-    result = dg.rerank(X, scores, 12, diversity=diversity)
+    result = dg.rerank(X, scores, 12, diversity=diversity, max_similarity=None)
     bonus = (1 - diversity) * standardised(scores)
     assert len(result) == min(n, 12)
     assert_greedy(result, select_matrix(X), bonus=bonus, scale=diversity)
@@ -35,9 +35,8 @@ def test_a_window_compares_with_the_last_picks_only(seed, window, diversity, ear
     X, scores = candidates(seed, 120)
     chosen = list(range(50, 50 - earlier, -1))
     data = sparse.csr_array(X) if is_sparse else X
-    result = dg.rerank(
-        data, scores, 30, diversity=diversity, window=window, given=chosen, exclude=[3]
-    )
+    options = {"window": window, "given": chosen, "exclude": [3], "max_similarity": None}
+    result = dg.rerank(data, scores, 30, diversity=diversity, **options)
     L = select_matrix(X)
     assert len(result) == 30
     for item, reported in zip(result.indices, result.gains, strict=True):
@@ -102,14 +101,14 @@ def test_only_standardised_scores_matter(transform):
 def test_one_huge_score_among_equal_ones():
     X, _ = candidates(4, 200)
     scores = np.where(np.arange(200) == 77, 1e6, 1.0)
-    assert_greedy(
-        dg.rerank(X, scores, 8), select_matrix(X), bonus=standardised(scores) / 2, scale=0.5
-    )
+    result = dg.rerank(X, scores, 8, max_similarity=None)
+    assert_greedy(result, select_matrix(X), bonus=standardised(scores) / 2, scale=0.5)
 
 
 def test_equal_scores_leave_only_diversity():
     X, _ = candidates(5, 60)
-    result, expected = dg.rerank(X, np.full(60, 0.1), 8), dg.select(X, 8)
+    result = dg.rerank(X, np.full(60, 0.1), 8, max_similarity=None)
+    expected = dg.select(X, 8, kernel="cosine")
     assert result.indices.tolist() == expected.indices.tolist()
     assert result.value == pytest.approx(expected.value / 2)
 
@@ -178,6 +177,7 @@ def test_an_error_names_its_query():
 
 @pytest.mark.parametrize("n", [21, 25, 101])
 def test_a_window_writes_only_inside_its_buffer(n, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
     guards = []
 
     def guarded(others, items):

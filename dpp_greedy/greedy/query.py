@@ -1,0 +1,133 @@
+"""One list of candidates to re-rank, and the problem that it states."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dpp_greedy.greedy.problem import Problem
+from dpp_greedy.greedy.relevance import COSINE_SLACK, measure_limit, standard_scores
+from dpp_greedy.greedy.rules.mmr import MMR
+from dpp_greedy.greedy.solver import solve
+from dpp_greedy.greedy.state import Floats, Integers
+from submodular.core.checks.arguments import as_choice, as_count, as_number
+from submodular.core.checks.arrays import NO_INTEGERS, best_first, largest, smallest
+from submodular.core.constraints import Constraints, open_items
+from submodular.core.gpu.rows import on_device
+from submodular.core.kernels import CosineKernel, Kernel
+from submodular.core.kernels.blocks import Matrix
+from submodular.core.selection import Selection, StopReason
+
+# Under "auto", a near-copy's 1 − cosine is below this share of the candidates' mean. Below the
+# second number the share shrinks with the diversity, so that the picks tend to top-k.
+_NEAR_COPY_SHARE, _SLIGHT_DIVERSITY = 0.25, 0.01
+LARGEST_MMR_SCORE = 1e100
+
+
+class Tradeoff(NamedTuple):
+    """The checked options that weigh relevance against redundancy."""
+
+    is_mmr: bool
+    diversity: float
+    ridge: float
+    window: int | None
+    max_similarity: float  # infinite for none, and where `near_copy_share` is to set it
+    near_copy_share: float  # 0 unless it is
+    # The objective is scale · Σ (weight · score + the rule's gain).
+    weight: float
+    scale: float
+
+
+def parse_tradeoff(
+    method: object, diversity: object, ridge: float, window: object, max_similarity: object
+) -> Tradeoff:
+    is_mmr = as_choice(method, "method", ("dpp", "mmr")) == "mmr"
+    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
+    if window is not None and is_mmr:
+        raise ValueError("window applies to method='dpp', not to 'mmr'")
+    limit, share = math.inf, 0.0
+    if isinstance(max_similarity, str):
+        if max_similarity != "auto":
+            raise ValueError(
+                f"max_similarity must be 'auto', a cosine or None; got {max_similarity!r}"
+            )
+        share = 0.0 if is_mmr else _NEAR_COPY_SHARE * min(1.0, diversity / _SLIGHT_DIVERSITY)
+    elif max_similarity is not None:
+        cosine = as_number(max_similarity, "max_similarity", minimum=-1, maximum=1)
+        limit = cosine + COSINE_SLACK if diversity else limit
+    scale = max(diversity, 1e-100) if diversity else 1.0
+    width = None if window is None else as_count(window, "window", minimum=1)
+    ridge = 0.0 if is_mmr else ridge
+    return Tradeoff(is_mmr, diversity, ridge, width, limit, share, (1 - diversity) / scale, scale)
+
+
+def solve_query(
+    embeddings: Matrix,
+    scores: Floats,
+    constraints: Constraints,
+    tradeoff: Tradeoff,
+    refine: bool,
+    certify: bool,
+    progress: bool | None,
+) -> Selection:
+    if tradeoff.is_mmr and (refine or certify):
+        raise ValueError("refine and certify need a set function, so they need method='dpp'")
+    if not largest(scores) < np.inf:
+        row = int(np.argmin(scores < np.inf))
+        raise ValueError(f"scores must be finite or -inf, but row {row} is {scores[row]}")
+    is_kept = scores > -np.inf
+    if smallest(scores) == -np.inf:
+        constraints = constraints.without(np.flatnonzero(~is_kept))
+    kernel = CosineKernel(embeddings, ridge=tradeoff.ridge, name="embeddings")
+    bonus = _raw(scores, is_kept) * tradeoff.weight if tradeoff.is_mmr else None
+    bonus = standard_scores(scores, tradeoff.weight) if bonus is None else bonus
+    if not tradeoff.diversity:
+        k, is_free = constraints.k, not (constraints.has_limits or constraints.exclude.size)
+        is_plain = refine is certify is False and not (constraints.given.size or tradeoff.window)
+        if k and k <= kernel.n and is_free and is_plain:
+            gains = bonus[best := best_first(scores, k)]
+            return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)
+    problem = _problem(kernel, scores, constraints, bonus, tradeoff)
+    if tradeoff.near_copy_share:
+        limit = measure_limit(kernel, is_kept, tradeoff.near_copy_share)
+        problem = problem._replace(max_similarity=limit)
+    result = solve(problem, refine=refine, certify=certify, progress=progress, scale=tradeoff.scale)
+    if problem.rule is not MMR:
+        return result
+    gains = result.gains - tradeoff.scale  # The rule's gain is 1 − cosine, and 2 with no pick.
+    gains[: len(problem.forced)] = tradeoff.scale * bonus[problem.forced]
+    return replace(result, gains=gains, value=float(gains.sum()))
+
+
+def _problem(
+    kernel: Kernel, scores: Floats, constraints: Constraints, bonus: Floats, tradeoff: Tradeoff
+) -> Problem:
+    problem = Problem(kernel, constraints, bonus, window=tradeoff.window)
+    if not tradeoff.diversity:  # Under this kernel every set has log det 0.
+        zeros = np.zeros((kernel.n, 1), np.float32)
+        blank = CosineKernel(on_device(zeros, "", "cuda" if kernel.is_cuda else None), ridge=1.0)
+        return problem._replace(kernel=blank, precedence=_ranks(scores)).with_lowest_baseline()
+    problem = problem._replace(max_similarity=tradeoff.max_similarity)
+    if not tradeoff.is_mmr:
+        precedence = _ranks(scores) if tradeoff.diversity == 1 else NO_INTEGERS
+        return problem._replace(precedence=precedence, repeats_last=True).with_lowest_baseline()
+    eligible = open_items(constraints.start())
+    if len(eligible) and constraints.most_picks and not constraints.given.size:
+        problem = problem._replace(forced=eligible[scores[eligible].argmax()][None])
+    return problem._replace(rule=MMR, baseline=problem.lowest_bonus)
+
+
+def _raw(scores: Floats, is_kept: Floats) -> Floats:
+    """Return the scores, with the lowest of the others in place of −inf."""
+    kept = scores[is_kept]
+    if largest(abs(kept)) > LARGEST_MMR_SCORE:
+        row = int(np.argmax(is_kept & (abs(scores) > LARGEST_MMR_SCORE)))
+        raise ValueError(f"method='mmr' adds scores to cosines, but row {row} is {scores[row]}")
+    return np.where(is_kept, scores, smallest(kept))
+
+
+def _ranks(scores: Floats) -> Integers:
+    ranks = np.empty(len(scores), np.int64)
+    ranks[best_first(scores, len(scores))] = np.arange(len(scores))
+    return ranks
