@@ -19,7 +19,7 @@ def main() -> None:
     except ImportError:
         sys.exit('The demo needs scikit-learn: pip install ".[demo]"')
     X, labels = load_digits(return_X_y=True)
-    print(f"Choosing {_PICKS} of {len(X):,} handwritten digits. The first run compiles, once.")
+    print(f"Choosing {_PICKS} of {len(X):,} handwritten digits.")
     choices = {
         "select: the most unlike each other": lambda: dg.select(X, _PICKS).indices,
         "cover: the most representative": lambda: dg.cover(X, _PICKS).indices,

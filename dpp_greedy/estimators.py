@@ -1,18 +1,29 @@
 """scikit-learn estimators that choose samples or features. They need the `sklearn` extra."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_greedy.api.coreset_weights import assigned
 from dpp_greedy.api.cover import cover
 from dpp_greedy.api.select import select
+from dpp_greedy.files.frames import features_of, is_frame, read_encoded
 from dpp_greedy.files.sources import as_source
+from dpp_greedy.files.tables.table import take_rows
 from submodular import FacilityLocation, Selection, maximize
+from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_count
-from submodular.core.checks.arrays import as_real_array, as_weights, require_finite
+from submodular.core.checks.arrays import (
+    as_indices,
+    as_matrix,
+    as_real_array,
+    as_weights,
+    require_finite,
+)
 from submodular.core.checks.extras import needing_extra
+from submodular.core.constraints import PerGroup
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import map_ranges
 
@@ -21,7 +32,7 @@ with needing_extra("sklearn", "a scikit-learn estimator"):
     from sklearn.feature_selection import SelectorMixin
     from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-_METHODS = ("select", "cover")
+_METHODS = ("cover", "select")
 
 
 class _Selector(BaseEstimator):
@@ -32,21 +43,23 @@ class _Selector(BaseEstimator):
 
 
 class DiverseSelector(_Selector):
-    """Choose samples with `select` or `cover`, alone or in an imbalanced-learn pipeline.
+    """Choose samples with `cover` or `select`, alone or in an imbalanced-learn pipeline.
 
     Parameters
     ----------
-    n_select : int or None
-        How many samples to choose. With a budget it may be None.
-    method : {"select", "cover"}
-        "select" finds the samples most unlike each other, and "cover" the most representative.
-        To train a model on the picks, use "cover".
-    kernel, length_scale, budget, refine, certify
-        As for `select` and `cover`.
+    n_select : int, float or None
+        How many samples to choose, or a share of them. With a budget it may be None.
+    method : {"cover", "select"}
+        "cover" finds the most representative samples, which are the ones to train on, and
+        "select" those most unlike each other.
+    kernel, length_scale, metric, budget, refine, certify
+        As for `cover` and `select`.
     ridge : float, optional
         For "select" only; 1e-3 by default.
-    max_per_group : int or mapping, optional
-        A cap on each group. The groups are the classes in `y`, unless `fit` is given `groups`.
+    max_per_group, min_per_group : int or mapping, optional
+        Limits on each group. The groups are the classes in `y`, unless `fit` is given `groups`.
+    shares : {"equal", "proportional"}, optional
+        For "cover" only: how to split the picks over the groups.
     random_state : int, generator or None
         Seeds "cover" on large inputs.
 
@@ -59,20 +72,24 @@ class DiverseSelector(_Selector):
 
     Examples
     --------
-    >>> X, y = np.array([[1, 0], [1, 0.1], [0, 1]]), ["a", "a", "b"]
-    >>> DiverseSelector(2).fit_resample(X, y)[1]
-    ['a', 'b']
+    >>> X, y = np.array([[0.0], [1], [2], [8], [9], [10]]), list("aaabbb")
+    >>> selector = DiverseSelector(2, refine=True).fit(X, y)
+    >>> selector.predict([[0.5], [7.0]])
+    array([1, 4])
     """
 
     def __init__(
         self,
-        n_select: int | None = 10,
+        n_select: float | None = 10,
         *,
-        method: str = "select",
-        kernel: str = "cosine",
-        length_scale: float | None = None,
+        method: str = "cover",
+        kernel: str = "auto",
+        length_scale: ArrayLike | None = None,
+        metric: str = "euclidean",
         ridge: float | None = None,
-        max_per_group: int | Mapping[Any, int] | None = None,
+        max_per_group: PerGroup | None = None,
+        min_per_group: PerGroup | None = None,
+        shares: str | None = None,
         budget: float | None = None,
         refine: bool = False,
         certify: bool = False,
@@ -82,8 +99,11 @@ class DiverseSelector(_Selector):
         self.method = method
         self.kernel = kernel
         self.length_scale = length_scale
+        self.metric = metric
         self.ridge = ridge
         self.max_per_group = max_per_group
+        self.min_per_group = min_per_group
+        self.shares = shares
         self.budget = budget
         self.refine = refine
         self.certify = certify
@@ -95,45 +115,72 @@ class DiverseSelector(_Selector):
         y: Any = None,
         *,
         quality: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        targets: Any = None,
         groups: ArrayLike | None = None,
         costs: ArrayLike | None = None,
         given: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
     ) -> Self:
-        """Choose among the rows of `X`. The keywords are those of `select`."""
-        as_choice(self.method, "method", _METHODS)
-        k = None if self.n_select is None else as_count(self.n_select, "n_select")
-        if source := as_source(X):
-            validate_data(self, np.empty((0, source.shape[1])), skip_check_array=True)
-        else:
-            # The solvers look for NaN in a pass that they make anyway, and name the row.
-            X = validate_data(self, _unwrapped(X), accept_sparse="csr", ensure_all_finite=False)
-        check_consistent_length(X if source is None else range(source.shape[0]), y)
-        options: dict[str, Any] = {
-            "kernel": self.kernel,
-            "length_scale": self.length_scale,
-            "groups": y if groups is None and self.max_per_group is not None else groups,
-            "max_per_group": self.max_per_group,
-            "costs": costs,
-            "budget": self.budget,
-            "given": given,
-            "exclude": exclude,
-            "refine": self.refine,
-            "certify": self.certify,
-        }
-        if self.method == "cover":
+        """Choose among the rows of `X`. The keywords are those of `cover` and `select`."""
+        is_cover = as_choice(self.method, "method", _METHODS) == "cover"
+        limits = self.max_per_group, self.min_per_group, self.shares
+        if groups is None and any(limit is not None for limit in limits):
+            groups = y
+        own_weights = weights if targets is None else None
+        require_aligned(X=X, quality=quality, weights=own_weights, groups=groups, costs=costs)
+        features = features_of(X)
+        self._encoding = features.encoding if features else None
+        X = self._checked(X, features.matrix if features else X, reset=True)
+        rows, k = as_source(X) or X, self.n_select
+        check_consistent_length(range(rows.shape[0]), y)
+        if not (k is None or (isinstance(k, float) and 0 < k < 1)):
+            k = as_count(k, "n_select")
+        names = "kernel length_scale metric max_per_group min_per_group budget refine certify"
+        options = {name: getattr(self, name) for name in names.split()}
+        options |= {"groups": groups, "costs": costs, "given": given, "exclude": exclude}
+        if is_cover:
             if quality is not None or self.ridge is not None:
                 raise ValueError("quality and ridge apply to method='select', not to 'cover'")
-            return self._keep(cover(X, k, rng=self.random_state, **options))
-        if self.ridge is not None:
-            options["ridge"] = self.ridge
-        return self._keep(select(X, k, quality=quality, **options))
+            targets = None if targets is None else read_encoded(targets, self._encoding)
+            options |= {"weights": weights, "targets": targets, "shares": self.shares}
+            self._keep(cover(X, k, rng=self.random_state, **options))
+        elif weights is not None or targets is not None or self.shares is not None:
+            raise ValueError("weights, targets and shares apply to method='cover', not to 'select'")
+        else:
+            self._keep(select(X, k, quality=quality, ridge=self.ridge, **options))
+        known = as_indices([] if given is None else given, "given", rows.shape[0])
+        self._items = np.append(self.indices_, known)
+        self._rows = take_rows(rows, self._items)
+        return self
 
     def fit_resample(self, X: Any, y: Any = None, **options: Any) -> tuple[Any, Any]:
         """Call `fit`, and return the chosen rows of `X` and `y`. Frames stay frames."""
         selection = self.fit(X, y, **options).selection_
-        rows = source.take(selection) if (source := as_source(X)) else selection.take(X)
+        rows = self._rows[: len(selection)] if as_source(X) else selection.take(X)
         return rows, None if y is None else selection.take(y)
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """Return the most similar pick or given row for each row, as its index in `fit`'s data."""
+        check_is_fitted(self)
+        if "precomputed" in (self.kernel, self.metric):
+            raise ValueError("predict needs features, and the picks came from a precomputed matrix")
+        rows = self._checked(X, read_encoded(X, self._encoding), reset=False)
+        places = assigned(self._rows, range(len(self._items)), self.selection_, rows)
+        return np.append(self._items, -1)[places]
+
+    def _checked(self, X: Any, rows: Any, *, reset: bool) -> Any:
+        """Return the `rows` that were read from `X`, and check its columns as scikit-learn does."""
+        if is_frame(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_matrix(rows, "X")
+        if source := as_source(rows):
+            validate_data(self, np.empty((0, source.shape[1])), reset=reset, skip_check_array=True)
+            return rows
+        # The solvers look for NaN in a pass that they make anyway, and name the row.
+        return validate_data(
+            self, _unwrapped(rows), reset=reset, accept_sparse="csr", ensure_all_finite=False
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -187,13 +234,14 @@ class DiverseFeatureSelector(SelectorMixin, _Selector):
         require_finite(X, "X")
         columns = _standardised_columns(X)
         if self.method == "select":
-            return self._keep(select(columns, k, quality=self._quality(X, y)))
+            return self._keep(select(columns, k, kernel="cosine", quality=self._quality(X, y)))
         if self.score_func is not None:
             raise ValueError("score_func applies to method='select', not to 'cover'")
         require_memory(8 * len(columns) ** 2, "the correlation matrix", "pass method='select'")
         correlations = columns @ columns.T
         correlations **= 2
-        return self._keep(maximize(FacilityLocation(correlations, "precomputed"), k))
+        objective = FacilityLocation(correlations, "precomputed")
+        return self._keep(maximize(objective, min(k, len(columns)), exact_size=True))
 
     def _quality(self, X: Any, y: Any) -> NDArray[np.float64] | None:
         if self.score_func is None:

@@ -1,4 +1,4 @@
-"""Place sensors or inducing points: a Gaussian process's variance, beside random and k-means."""
+"""Place sensors: a Gaussian process's variance, beside random and k-means."""
 
 import argparse
 

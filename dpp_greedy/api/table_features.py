@@ -81,9 +81,10 @@ def table_features(
     features = read_features(reader, "columns", columns, dropped=dropped, missing=missing)
     scales = features.scales() if as_flag(scale, "scale") else None
     matrix = features.scaled(scales)
-    result = TableFeatures(
-        matrix.load() if isinstance(matrix, RowSource) else matrix, features.columns
-    )
+    matrix = matrix.load() if isinstance(matrix, RowSource) else matrix
+    if scales is not None:
+        matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
+    result = TableFeatures(matrix, features.columns)
     result.rows = np.arange(len(result.matrix)) if features.rows is None else features.rows
     result.note = features.note(scales)
     return result

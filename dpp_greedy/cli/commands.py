@@ -11,25 +11,27 @@ from dpp_greedy.cli.inputs import Input
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, write_csv, write_rows
-from dpp_greedy.files.tables.table import take_rows
+from dpp_greedy.files.tables.table import Rows, Table, take_rows
 from submodular.core.checks.arguments import as_count, as_size
 from submodular.core.gpu.runtime import uses_gpu
 from submodular.core.replacing import replacing
 from submodular.core.selection import Selection
 
 _SOLVER_OPTIONS = (
-    *("kernel", "metric", "length_scale", "ridge", "rng", "route", "refine", "certify", "device"),
-    *("max_per_group", "budget", "progress", "checkpoint"),
+    *("kernel", "metric", "length_scale", "ridge", "threshold", "min_distance", "rng", "route"),
+    *("refine", "certify", "max_per_group", "min_per_group", "shares", "budget"),
+    *("device", "progress", "checkpoint"),
 )
+_GROUP_OPTIONS = ("max_per_group", "min_per_group", "shares")
 _NEEDS = {
-    "group_column": ("max_per_group",),
-    "max_per_group": ("group_column",),
+    "group_column": _GROUP_OPTIONS,
+    **dict.fromkeys(_GROUP_OPTIONS, ("group_column",)),
     "cost_column": ("budget",),
     "budget": ("cost_column",),
     "model": ("text_column",),
 }
-# Options that only some verbs have.
-_OTHERS = ("quality_column", "checkpoint")
+# What a verb does not take counts as not stated.
+_UNSTATED = dict.fromkeys([*_SOLVER_OPTIONS, "k", "targets", "assignments"])
 _MOST_PRINTED_LENGTHS = 12
 
 
@@ -40,7 +42,7 @@ def run_command(options: Namespace) -> None:
     elif options.command == "logdet":
         _run_logdet(options)
     else:
-        _run_selection(Namespace(**dict.fromkeys(_OTHERS) | vars(options)))
+        _run_selection(Namespace(**_UNSTATED | vars(options)))
 
 
 def _run_logdet(options: Namespace) -> None:
@@ -53,11 +55,14 @@ def _run_logdet(options: Namespace) -> None:
 
 def _run_selection(options: Namespace) -> None:
     _check(options)
-    data = Input(options, as_released=False)
+    data = Input(options)
     settings = _stated(options, *_SOLVER_OPTIONS) | data.row_arguments()
-    n = data.X.shape[0]
-    k = n if options.k == 1 and isinstance(options.k, float) else as_size(options.k, n)
-    selection = getattr(dg, options.command)(data.X, k, **settings)
+    if options.k is not None:
+        n = data.X.shape[0]
+        settings["k"] = n if type(options.k) is float and options.k == 1 else as_size(options.k, n)
+    elif options.command != "deduplicate":
+        settings["k"] = None
+    selection = getattr(dg, options.command)(data.X, **settings)
 
     id_name, picks = data.roles.get("id"), data.in_file(selection.indices)
     ids = [] if id_name is None else [(id_name, data.table.take(picks, [id_name]).cells(id_name))]
@@ -65,6 +70,8 @@ def _run_selection(options: Namespace) -> None:
         matrix = data.features.matrix if data.features and data.divisors is not None else data.X
         features = take_rows(matrix, selection.indices)
         write_rows(options.output, data.table, picks, features, id_name)
+    if options.assignments:
+        _write_assignments(options, selection.assignments, data)
     if options.plot:
         figure = dg.plot_selection(data.X, selection)
         with replacing(options.plot) as file:
@@ -73,19 +80,38 @@ def _run_selection(options: Namespace) -> None:
     say(_summary(selection, data))
 
 
+def _write_assignments(options: Namespace, assignments: Rows, data: Input) -> None:
+    """Write a row for each row of the file, or each target, with −1 where no pick stands for it."""
+    picks = np.where(assignments < 0, -1, data.in_file(assignments))
+    if data.rows is not None and not options.targets:
+        known, picks = picks, np.full(data.table.n, -1)
+        picks[data.rows] = known
+    columns: dict[str, Any] = {"index": np.arange(len(picks))}
+    if (name := data.roles.get("id")) and not options.targets:
+        ids = data.table.read([name]).columns[name]
+        columns[name] = ids
+        if picks.min() >= 0:
+            columns[f"assignment_{name}"] = take_rows(ids, picks)
+    write_rows(
+        options.assignments, Table(columns | {"assignment": picks}), columns["index"], picks, None
+    )
+
+
 def _check(options: Namespace) -> None:
     """Refuse what can be refused before the slow work."""
     if isinstance(options.k, int):
         as_count(options.k, "-k")
-    elif options.k is None and options.budget is None:
-        raise ValueError("say how many rows to choose with -k, or give a --budget")
+    elif options.command != "deduplicate" and not _stated(options, "k", "budget", "min_distance"):
+        other = "--min-distance or a --budget" if options.command == "spread" else "--budget"
+        raise ValueError(f"say how many rows to choose with -k, or give a {other}")
     for option, needed in _NEEDS.items():
         if _stated(options, option) and not _stated(options, *needed):
             raise ValueError(f"--{option} needs --{' or --'.join(needed)}".replace("_", "-"))
     if options.text_column is not None and (options.columns or options.missing == "skip"):
         raise ValueError("--text-column takes neither --columns nor --missing skip")
     uses_gpu(options.device, None)
-    check_destinations(options.file, _stated(options, "output", "plot", "checkpoint"))
+    for source in _stated(options, "file", "targets").values():
+        check_destinations(source, _stated(options, "output", "assignments", "plot", "checkpoint"))
 
 
 def _stated(options: Namespace, *names: str) -> dict[str, Any]:
@@ -94,7 +120,12 @@ def _stated(options: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _summary(selection: Selection, data: Input) -> str:
-    parts = [f"chose {len(selection):,} of {data.X.shape[0]:,} rows; value {selection.value:.6g}"]
+    parts = [f"chose {len(selection):,} of {data.X.shape[0]:,} rows"]
+    if hasattr(selection, "is_exact"):
+        how = "every pair was compared" if selection.is_exact else "a few copies may remain"
+        return f"{parts[0]}; {how}"
+    at_least = "" if getattr(selection, "value_is_exact", True) else "at least "
+    parts.append(f"value {at_least}{selection.value:.6g}")
     if selection.upper_bound is not None:
         parts.append(f"best possible at most {selection.upper_bound:.6g}")
     if selection.certificate:

@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
 from dpp_greedy.files.tables.columns import as_labels, as_numbers
 from dpp_greedy.files.tables.encoding import LATITUDE, LONGITUDE
-from dpp_greedy.files.tables.table import Rows, find_column
+from dpp_greedy.files.tables.table import Rows, Table, TableReader, find_column
+from dpp_greedy.greedy.checkpoint import is_released
 from submodular.core.checks.extras import needing_extra
 from submodular.core.kernels.profiles import PROFILES
 
-# Each option --ROLE-column, and the argument that its column becomes.
-_ROLES = {"id": None, "text": None, "quality": "quality", "cost": "costs", "group": "groups"}
+# Each option --ROLE-column that gives a verb an argument, and that argument.
+_ARGUMENTS = {"quality": "quality", "cost": "costs", "group": "groups", "weight": "weights"}
 
 
 class Input:
@@ -43,13 +45,13 @@ class Input:
         What X's columns were divided by.
     """
 
-    def __init__(self, options: Namespace, as_released: bool) -> None:
-        told = TextFormat(options.encoding, options.separator, options.decimal, options.header)
-        self._options, self.table = options, open_input(options.file, told)
+    def __init__(self, options: Namespace) -> None:
+        self._options, self.table = options, _open(options.file, options)
         self.roles = {
             role: find_column(self.table.head.columns, name)
-            for role in _ROLES
-            if (name := getattr(options, f"{role}_column")) is not None
+            for role in ("id", "text", *_ARGUMENTS)
+            if (name := getattr(options, f"{role}_column", None)) is not None
+            and not (role == "weight" and options.targets)
         }
         self.rows: Rows | None = None
         self.divisors: NDArray[np.float64] | None = None
@@ -57,13 +59,13 @@ class Input:
         if name := self.roles.get("text"):
             self.X: Any = _embedded(as_labels(self.table.read([name]), name), options)
         else:
-            self._read_features(as_released)
+            self._read_features()
 
     def row_arguments(self) -> dict[str, Any]:
         """Return the arguments that have a value for each row of `X`, or that name its rows."""
-        arguments: dict[str, Any] = {}
+        arguments = self._target_arguments() if self._options.targets else {}
         for role, name in self.roles.items():
-            if key := _ROLES[role]:
+            if key := _ARGUMENTS.get(role):
                 column = self.table.read([name])
                 column = column if self.rows is None else column.take(self.rows, [name])
                 arguments[key] = (as_labels if role == "group" else as_numbers)(column, name)
@@ -76,14 +78,36 @@ class Input:
         """Return the file's numbers for rows of `X`."""
         return places if self.rows is None else self.rows[places]
 
+    def _target_arguments(self) -> dict[str, Any]:
+        """Read the targets as the file was read. The weights are then theirs."""
+        options, features = self._options, self.features
+        reader = _open(options.targets, options)
+
+        def column(name: str) -> tuple[Table, str]:
+            return reader.read([own := find_column(reader.head.columns, name)]), own
+
+        try:
+            if features is None:
+                targets = _embedded(as_labels(*column(options.text_column)), options)
+            elif len(features.columns) == 1 and all(features.encoding.widths.values()):
+                targets = read_features(reader, "--columns").matrix  # Vectors, by any name.
+            else:
+                targets = features.encoding.apply(reader.read(features.columns), options.missing)[0]
+                targets = targets if self.divisors is None else targets / self.divisors
+            weights = options.weight_column and as_numbers(*column(options.weight_column))
+        except ValueError as error:
+            raise ValueError(f"{options.targets}: {error}") from None
+        return {"targets": targets, "weights": weights}
+
     def _places(self, key: str, asked: list[int], rows: Rows) -> Rows:
         for row in np.setdiff1d(asked, rows):
             if key == "given" or not 0 <= row < self.table.n:
                 raise ValueError(f"--{key} names row {row}, which is skipped or out of range")
         return np.flatnonzero(np.isin(rows, asked))
 
-    def _read_features(self, as_released: bool) -> None:
+    def _read_features(self) -> None:
         options, head = self._options, self.table.head
+        as_released = is_released(options.checkpoint)
         keeps_units = as_released or _keeps_units(options)
         features = self.features = read_features(
             self.table,
@@ -92,13 +116,19 @@ class Input:
             taken=list(self.roles.values()),
             dropped=named_columns(head, options.drop_columns, "--drop-columns"),
             missing=options.missing,
-            categories=not keeps_units,
+            categories=not keeps_units or (options.command == "deduplicate" and not options.kernel),
             as_released=as_released,
         )
         scales = None if keeps_units else features.scales()
         _describe(features, scales, self.table.n, options)
-        if options.kernel not in (None, "auto"):  # "auto" does the same, and needs no copy.
-            self.divisors = scales
+        is_mixed = scales is not None or features.encoding.categories
+        if options.command == "deduplicate" and is_mixed and not keeps_units:
+            raise ValueError(
+                "a cosine says little about a table of measurements; pass a --min-distance in the "
+                "file's units, such as 1e-9 to drop equal rows, or insist with --kernel cosine"
+            )
+        if options.command == "spread" or options.kernel in PROFILES:
+            self.divisors = scales  # Otherwise "auto" does the same, and needs no copy.
         X, self.rows = features.scaled(self.divisors), features.rows
         self.X = decoded_once(X, options.progress) if isinstance(X, RowSource) else X
 
@@ -110,11 +140,16 @@ class Input:
         return _latitude_and_longitude(asked or list(columns))
 
 
+def _open(path: Path, options: Namespace) -> TableReader:
+    told = TextFormat(options.encoding, options.separator, options.decimal, options.header)
+    return open_input(path, told)
+
+
 def _keeps_units(options: Namespace) -> bool:
     """Say whether the options only make sense in the file's own units."""
-    has_length = options.length_scale is not None
-    is_distance = options.kernel in (None, "auto", *PROFILES)
-    return has_length or not is_distance or options.metric not in (None, "euclidean")
+    has_length = options.length_scale is not None or options.min_distance is not None
+    has_metric = options.metric not in (None, "euclidean" if options.command != "spread" else None)
+    return has_length or has_metric or options.kernel not in (None, "auto", *PROFILES)
 
 
 def _latitude_and_longitude(names: list[str]) -> list[str] | None:

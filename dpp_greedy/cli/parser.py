@@ -3,18 +3,22 @@
 import argparse
 import csv
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from dpp_greedy.cli.messages import say
 from dpp_greedy.files.tables.encoding import MISSING_RULES
 from submodular.core.kernels.choosing import KERNEL_NAMES, METRICS
+from submodular.core.kernels.distances import DISTANCE_NAMES
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 _SELECTIONS = {
     "cover": "choose typical rows: examples to label, summaries, training sets",
     "select": "choose the rows that span the most volume: edge cases, sensors",
+    "spread": "choose rows as far apart as possible: point clouds, molecules",
+    "deduplicate": "drop near-copies, and keep the first or the best of each",
 }
 
 
@@ -39,13 +43,26 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_selection_arguments(command: argparse.ArgumentParser, name: str) -> None:
-    add = command.add_argument
+    def group(title: str) -> Callable[..., None]:
+        """Return a function that adds an option, to all verbs or to those that are `only` named."""
+        arguments = command.add_argument_group(title)
+
+        def add(*flags: str, only: str = name, **settings: Any) -> None:
+            if name in only.split():
+                arguments.add_argument(*flags, **settings)
+
+        return add
+
+    sized, kernels = "cover select spread", "cover select"
+    add = group("input and output")
     add("file", type=Path, help=".npy, .npz, .csv, .tsv, .parquet, .jsonl, or a folder of shards")
-    add("-k", type=size, help="how many rows to choose, such as 100 or 10%%")
+    add("-k", type=size, only=sized, help="how many rows to choose, such as 100 or 10%%")
     add("-o", "--output", type=Path, metavar="OUT", help="write the chosen rows whole to this file")
     add("--plot", type=Path, metavar="OUT.png", help="draw the picks and their gains")
+    standing = "write which chosen row stands for each row"
+    add("--assignments", type=Path, metavar="OUT", only="cover deduplicate", help=standing)
 
-    add = command.add_argument_group("columns").add_argument
+    add = group("columns")
     add("--columns", type=names, metavar="A,B*", help="the features (found from the file)")
     add("--drop-columns", type=names, metavar="A,B*", default=[], help="never features")
     add("--missing", choices=MISSING_RULES, default="fill", help="for empty cells (fill)")
@@ -53,37 +70,42 @@ def _add_selection_arguments(command: argparse.ArgumentParser, name: str) -> Non
     add("--text-column", metavar="NAME", help="embed this text, and use it as the features")
     add("--model", metavar="NAME_OR_FOLDER", help=f"embeds --text-column ({DEFAULT_MODEL})")
 
-    add = command.add_argument_group("the objective").add_argument
-    add("--kernel", choices=KERNEL_NAMES, help="(cosine for embeddings, and otherwise rbf)")
-    add("--metric", choices=METRICS, help="how rbf and matern measure distance (euclidean)")
-    add("--length-scale", type=lengths, metavar="L[,L]", help="in the file's own units")
-    if name == "select":
-        add("--quality-column", metavar="NAME", help="non-negative weights; 0 is never chosen")
-        add("--ridge", type=float, help="added to the kernel's diagonal (0.001)")
-    else:
-        add("--seed", type=int, dest="rng", metavar="N", help="for large inputs (0)")
-        add("--route", choices=("auto", "exact", "sampled"), help="(exact up to 8,000 rows)")
-    add("--refine", action="store_true", help="improve the picks by swaps")
-    add("--certify", action="store_true", help="report a bound on the best possible value")
+    add = group("the objective")
+    add("--kernel", choices=KERNEL_NAMES, only=kernels, help="(cosine for embeddings, else rbf)")
+    add("--metric", choices=METRICS, only=kernels, help="the distance of rbf and matern")
+    add("--length-scale", type=lengths, metavar="L[,L]", only=kernels, help="in the file's units")
+    add("--threshold", type=float, only="deduplicate", help="a cosine above it is a copy (0.95)")
+    add("--kernel", choices=("cosine", "tanimoto"), only="deduplicate", help="for --threshold")
+    add("--metric", choices=DISTANCE_NAMES, only="spread deduplicate", help="(euclidean)")
+    add("--min-distance", type=float, only="spread deduplicate", help="in the file's units")
+    add("--quality-column", metavar="NAME", only="select deduplicate", help="higher is better")
+    add("--ridge", type=float, only="select", help="added to the kernel's diagonal (0.001)")
+    add("--weight-column", metavar="NAME", only="cover", help="3 counts as three copies")
+    add("--targets", type=Path, metavar="FILE", only="cover", help="cover these rows instead")
+    add("--route", choices=("auto", "exact", "sampled"), only="cover", help="(by the size)")
+    add("--seed", type=int, dest="rng", metavar="N", only="cover deduplicate", help="(0)")
+    add("--refine", action="store_true", only=kernels, help="improve the picks by swaps")
+    add("--certify", action="store_true", only=sized, help="bound the best possible value")
 
-    add = command.add_argument_group("constraints").add_argument
-    add("--group-column", metavar="NAME", help="each row's group, for the next options")
-    add("--max-per-group", type=int, metavar="N", help="the most picks from one group")
-    add("--cost-column", metavar="NAME", help="with --budget")
-    add("--budget", type=float, help="the most that the picks may cost in all; -k is then optional")
+    add = group("constraints")
+    add("--group-column", metavar="NAME", only=sized, help="for the options on groups")
+    add("--max-per-group", type=int, metavar="N", only=sized, help="the most picks from a group")
+    add("--min-per-group", type=int, metavar="N", only=sized, help="the fewest")
+    add("--shares", choices=("equal", "proportional"), only="cover", help="split k over groups")
+    add("--cost-column", metavar="NAME", only=sized, help="with --budget")
+    add("--budget", type=float, only=sized, help="the most that the picks may cost in all")
     add("--given", type=indices, metavar="I,J|FILE", help="rows that are chosen already")
     add("--exclude", type=indices, metavar="I,J|FILE", help="rows never to choose")
 
-    add = command.add_argument_group("text files").add_argument
+    add = group("text files")
     add("--encoding", help="such as cp1252 or utf-16 (utf-8)")
     add("--separator", metavar="CHARACTER", help="between cells (found from the file)")
     add("--decimal", choices=("point", "comma"), help="(found from the file)")
     add("--header", action=argparse.BooleanOptionalAction, help="(found from the file)")
 
-    add = command.add_argument_group("running").add_argument
-    if name == "select":
-        add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume")
-    add("--device", choices=("cpu", "cuda"), help="(cpu); cuda needs a GPU and CuPy")
+    add = group("running")
+    add("--checkpoint", type=Path, metavar="FILE", only="select", help="save progress, and resume")
+    add("--device", choices=("cpu", "cuda"), only=sized, help="(cpu); cuda needs a GPU and CuPy")
     add("--progress", action=argparse.BooleanOptionalAction, help="(shown on a terminal)")
 
 

@@ -1,4 +1,4 @@
-"""Data frames of pandas, Polars and Arrow, as tables."""
+"""The tables that the library's verbs take: frames of pandas, Polars and Arrow, and Parquet."""
 
 import re
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.sources.features import Features, read_features
-from dpp_greedy.files.sources.opening import as_source, open_parquet_files, parquet_files
+from dpp_greedy.files.sources.opening import NAMING, as_source, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
 from dpp_greedy.files.tables.columns import empty_cells
 from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding
@@ -26,31 +26,14 @@ def read_table(X: Any, *, scale: bool = False, as_released: bool = False) -> Any
     They are in their own units, which `kernel="auto"` then makes comparable, unless `scale` asks
     for that now. `as_released` reads as release 0.1 did, to resume one of its checkpoints.
     """
-    if type(X) is np.ndarray:
-        return X
-    if is_frame(X):
-        if as_released or _is_array(X):
-            return X
-        if not scale and (matrix := _plain_matrix(X)) is not None:
-            return matrix
-        features = frame_features(X)
-    elif (files := parquet_files(X)) is None:
-        return X
-    else:
-        return open_parquet_files(files, scale=scale, as_released=as_released)
-    return features.scaled(features.scales() if scale else None)
+    features = None if type(X) is np.ndarray else features_of(X, as_released)
+    return X if features is None else features.scaled(features.scales() if scale else None)
 
 
 def read_beside(X: Any, rows: Any) -> Any:
     """Return other rows in memory and, if both are tables, in the columns that `X` is read in."""
-    return read_encoded(rows, encoding_of(X) if _reader(rows) else None)
-
-
-def encoding_of(X: Any) -> Encoding | None:
-    """Return how `read_table` makes a matrix of `X`, if that is a table."""
-    if not (reader := _reader(X)):
-        return None
-    return (frame_features(X) if is_frame(X) else read_features(reader, _OPTION)).encoding
+    features = features_of(X) if _reader(rows) else None
+    return read_encoded(rows, features.encoding if features else None)
 
 
 def read_encoded(rows: Any, encoding: Encoding | None) -> Any:
@@ -58,6 +41,18 @@ def read_encoded(rows: Any, encoding: Encoding | None) -> Any:
     if encoding and (reader := _reader(rows)):
         return encoding.apply(reader.read(list(encoding.widths)), "fill")[0]
     return source.load() if (source := as_source(rows := read_table(rows))) else rows
+
+
+def features_of(X: Any, as_released: bool = False) -> Features | None:
+    """Return the features of a table that was passed to a verb, or None for anything else."""
+    if not is_frame(X):
+        files = parquet_files(X)
+        return read_features(files, NAMING, as_released=as_released) if files and files.n else None
+    if as_released or _is_array(X):
+        return None
+    if (matrix := _plain_matrix(X)) is not None:
+        return Features(matrix, Encoding(dict.fromkeys(map(str, _labels(X))), []), [])
+    return _frame_features(as_table(X))
 
 
 def _reader(X: Any) -> TableReader | None:
@@ -82,13 +77,11 @@ def as_table(frame: Any) -> Table:
     )
 
 
-def frame_features(frame: Any) -> Features:
-    """Return the features of a frame that was passed to a verb.
+def _frame_features(table: Table) -> Features:
+    """Leave out only what is named as an id or a class, and what stands beside embeddings.
 
-    A verb has no place for a note, so it leaves out only what is named as an id or a class, and
-    what stands beside embeddings. Any other column that it cannot use is an error.
+    A verb has no place for a note, so any other column that it cannot use is an error.
     """
-    table = as_table(frame)
     roles = {name: role_of(table, name) for name in table.columns}
     if "vectors" in roles.values():
         return read_features(table, _OPTION)

@@ -11,10 +11,10 @@ import dpp_greedy as dg
 X = np.random.default_rng(0).integers(-9, 10, size=(60, 5)).astype(float)
 
 CALLS = {
-    "select": lambda X: dg.DiverseSelector(4).fit(X).indices_,
+    "select": lambda X: dg.DiverseSelector(4, method="select", kernel="cosine").fit(X).indices_,
     "cover": lambda X: dg.DiverseSelector(4, method="cover", kernel="rbf").fit(X).indices_,
     "features": lambda X: dg.DiverseFeatureSelector(3, method="cover").fit(X).indices_,
-    "weights": lambda X: dg.coreset_weights(X, [3, 1, 4]),
+    "weights": lambda X: dg.coreset_weights(X, [3, 1, 4], kernel="cosine"),
     "weights by distance": lambda X: dg.coreset_weights(X, [3, 1, 4], kernel="rbf"),
 }
 every_call = pytest.mark.parametrize("call", CALLS)

@@ -26,6 +26,14 @@ def test_the_projection_is_the_principal_components(form):
     assert picks.get_offsets().data == pytest.approx(rows.get_offsets().data[PICKS])
 
 
+def test_the_projection_follows_the_results_kernel():
+    units = 10.0 ** np.arange(5)
+    picks = dg.select(X[:, :5] * units, 3, length_scale=units)
+    drawn = dg.plot_picks(X[:, :5] * units, picks, ax=Figure().subplots()).collections[0]
+    expected = PCA(2).fit(np.vstack([X[picks, :5], X[:, :5]])).transform(X[:, :5])
+    assert abs(drawn.get_offsets().data) == pytest.approx(abs(expected), abs=1e-6)
+
+
 @pytest.mark.parametrize("columns", [1, 2])
 def test_few_columns_are_drawn_as_they_are(columns):
     picks = dg.plot_picks(X[:, :columns], PICKS, ax=Figure().subplots()).collections[1]

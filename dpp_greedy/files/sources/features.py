@@ -58,14 +58,11 @@ class Features:
         return scales if np.any(scales != 1) else None
 
     def scaled(self, scales: NDArray[np.float64] | None) -> Any:
-        """Return the matrix, centred and divided by `scales` if there are any."""
+        """Return the matrix, divided by `scales` if there are any."""
         if scales is None:
             return self.matrix
-        matrix = (
-            self.matrix.load() if isinstance(self.matrix, RowSource) else self.matrix
-        ) / scales
-        matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
-        return matrix
+        matrix = self.matrix.load() if isinstance(self.matrix, RowSource) else self.matrix
+        return matrix / scales
 
     def note(self, scales: NDArray[np.float64] | None) -> str:
         """Say in one line what was done."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.paths import MOST_OPEN_FILES
 from dpp_greedy.files.sources.base import RowSource
-from dpp_greedy.files.sources.mapped import Mapped
+from dpp_greedy.files.sources.mapped import MappedArray
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Piece, joined_pieces
 
 # Below this, opening a shard costs more than reading it, so shards are read together.
@@ -54,7 +54,7 @@ class JoinedSource(RowSource):
             yield from _shifted(part.pieces_holding(rows[span] - first), first)
 
     def gather(self, rows: NDArray[np.int64], out: NDArray[Any], places: NDArray[np.int64]) -> None:
-        if not all(isinstance(part, Mapped) for part in self._parts):
+        if not all(isinstance(part, MappedArray) for part in self._parts):
             return super().gather(rows, out, places)
         for part, first, span in self._split(rows):
             part.gather(rows[span] - first, out, places[span])

@@ -3,7 +3,6 @@
 import math
 import mmap
 import os
-from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -22,16 +21,18 @@ _VIEW_BYTES = _MOST_COPIED_BYTES = 2**25
 _TOUCH_BYTES = 2**16
 
 
-class Mapped(RowSource):
+class MappedArray(RowSource):
     """A memory map. It is copied, a block at a time, only if its layout is not NumPy's usual."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any, name: str, by_rows: bool) -> None:
-        super().__init__(shape, dtype, name)
-        self.is_mapped = self.is_one_array = by_rows and dtype == self.dtype
+    def __init__(self, array: NDArray[Any], name: str) -> None:
+        super().__init__(array.shape, array.dtype, name)
+        is_by_rows = array.flags.c_contiguous and array.flags.aligned
+        self.is_mapped = self.is_one_array = is_by_rows and array.dtype == self.dtype
+        self._array = np.asarray(array)
 
-    @abstractmethod
     def array(self) -> NDArray[Any]:
         """Return all the rows as they are stored."""
+        return self._array
 
     def pieces(self) -> Iterator[Piece]:
         most = (_VIEW_BYTES if self.is_mapped else BLOCK_BYTES) // self.row_bytes
@@ -55,46 +56,29 @@ class Mapped(RowSource):
         yield block
 
 
-class MappedArray(Mapped):
-    """The caller's `numpy.memmap`."""
-
-    def __init__(self, array: NDArray[Any], name: str) -> None:
-        flags = array.flags
-        super().__init__(array.shape, array.dtype, name, flags.c_contiguous and flags.aligned)
-        self._array = np.asarray(array)
-
-    def array(self) -> NDArray[Any]:
-        return self._array
-
-
-class NpyFile(Mapped):
+class NpyFile(MappedArray):
     """A .npy file. A map holds its file open, so it is kept only with `stays_open`."""
 
     def __init__(self, path: Path, stays_open: bool = True) -> None:
         with naming(path), path.open("rb") as file:
-            self._stamp = Stamp(path)
-            version = np.lib.format.read_magic(file)
-            formats = np.lib.format
-            read = (
-                formats.read_array_header_1_0 if version[0] < 2 else formats.read_array_header_2_0
-            )
-            shape, by_columns, self._stored = read(file)
-            self._offset = file.tell()
-            if self._stored.hasobject:
+            self._stamp, formats = Stamp(path), np.lib.format
+            is_first = formats.read_magic(file)[0] < 2
+            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+            shape, by_columns, dtype = read(file)
+            if dtype.hasobject:
                 raise ValueError("it holds pickled objects, which are not read; save numbers")
-            size = os.fstat(file.fileno()).st_size
-            expected = self._offset + math.prod(shape) * self._stored.itemsize
-            if size != expected:
+            self._offset, size = file.tell(), os.fstat(file.fileno()).st_size
+            if size != (expected := self._offset + math.prod(shape) * dtype.itemsize):
                 fault = "it is truncated" if size < expected else "something was appended to it"
                 raise ValueError(
                     f"{fault}: it has {size:,} bytes, and shape {shape} takes {expected:,}"
                 )
-        super().__init__(
-            (0, 0) if shape == (0,) else shape, self._stored, str(path), not by_columns
-        )
-        self._order: Any = "F" if by_columns else "C"
+        self._layout: Any = (0, 0) if shape == (0,) else shape, dtype, "F" if by_columns else "C"
+        self._stays_open = False
+        super().__init__(self.array(), str(path))
         self._stays_open = stays_open
-        self._kept: NDArray[Any] | None = None
+        if not stays_open:
+            del self._array
 
     def require_unchanged(self) -> None:
         self._stamp.check()
@@ -109,11 +93,9 @@ class NpyFile(Mapped):
 
     def array(self) -> NDArray[Any]:
         self._stamp.check()
-        if self._kept is not None:
-            return self._kept
+        if self._stays_open:
+            return self._array
         with self._stamp.path.open("rb") as file:
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        array: Any = np.ndarray(self.shape, self._stored, memory, self._offset, order=self._order)
-        if self._stays_open:
-            self._kept = array
-        return array
+        shape, dtype, order = self._layout
+        return np.ndarray(shape, dtype, memory, self._offset, order=order)

@@ -17,6 +17,7 @@ from dpp_greedy.files.tables.parquet import ParquetFiles
 from submodular.core.checks.arrays import is_sparse
 
 SUFFIXES = (".npy", *PARQUET)
+NAMING = "open_parquet(paths, columns)"
 
 # Tensors, frames and arrays on a GPU, although they have a shape and can be sliced.
 _MARKS_OF_MEMORY = ("__dlpack__", "__cuda_array_interface__", "detach", "iloc")
@@ -33,7 +34,9 @@ def as_source(X: Any, name: str = "X") -> RowSource | None:
     if isinstance(X, list | tuple) and not (X and (_is_path(X[0]) or _is_matrix(X[0]))):
         return None
     if paths := _paths(X):
-        return _files(paths, name)
+        if paths[0].suffix.lower() in PARQUET:
+            return open_parquet(paths)
+        return joined_source([NpyFile(p, i < MOST_OPEN_FILES) for i, p in enumerate(paths)], name)
     if isinstance(X, list | tuple):
         return _shards(X, name)
     if isinstance(X, np.ndarray):
@@ -64,7 +67,8 @@ def open_parquet(paths: Any, columns: str | Sequence[str] | None = None) -> RowS
     """
     if (files := parquet_files(paths, same_columns=columns is None)) is None:
         raise TypeError(f"paths must be a path or a list of paths of Parquet, got {paths!r:.60}")
-    return open_parquet_files(files, columns)
+    matrix = read_features(files, NAMING, columns).matrix if files.n else np.empty((0, 0))
+    return matrix if isinstance(matrix, RowSource) else MappedArray(matrix, "X")
 
 
 def parquet_files(X: object, *, same_columns: bool = True) -> ParquetFiles | None:
@@ -73,22 +77,6 @@ def parquet_files(X: object, *, same_columns: bool = True) -> ParquetFiles | Non
     if paths and paths[0].suffix.lower() in PARQUET:
         return ParquetFiles(paths, same_columns=same_columns)
     return None
-
-
-def open_parquet_files(
-    files: ParquetFiles,
-    columns: str | Sequence[str] | None = None,
-    *,
-    scale: bool = False,
-    as_released: bool = False,
-) -> RowSource:
-    if not files.n:
-        return MappedArray(np.empty((0, 0)), "X")
-    features = read_features(
-        files, "open_parquet(paths, columns)", columns, as_released=as_released
-    )
-    matrix = features.scaled(features.scales() if scale else None)
-    return matrix if isinstance(matrix, RowSource) else MappedArray(matrix, "X")
 
 
 def _paths(X: object) -> list[Path]:
@@ -117,12 +105,6 @@ def _neither_file_nor_folder(path: Path) -> str:
         remedy = "to choose among texts, embed them and pass the vectors, as model.encode(texts)"
     found = f"got the text {str(path)!r:.200}"
     return f"{found}, which is neither a folder nor the path of a .npy or Parquet file; {remedy}"
-
-
-def _files(paths: list[Path], name: str) -> RowSource:
-    if paths[0].suffix.lower() in PARQUET:
-        return open_parquet(paths)
-    return joined_source([NpyFile(p, i < MOST_OPEN_FILES) for i, p in enumerate(paths)], name)
 
 
 def _is_path(X: object) -> bool:

@@ -10,7 +10,8 @@ import pytest
 import scipy.sparse
 
 from dpp_greedy import RBFKernel
-from dpp_greedy.files.sources import as_source, default_length_scale, joined
+from dpp_greedy.files.sources import as_source, joined
+from submodular.core.kernels.choosing import choose_similarity
 from tests.test_dpp_greedy.test_files.stores import STORES, Recorded, npy_shards
 
 X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
@@ -134,7 +135,8 @@ def test_many_shards_keep_few_files_open(tiny_bytes, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("data", [X, X[:1], X[:0], X * (np.arange(1000) % 333 == 2)[:, None]])
 def test_the_default_length_scale_is_that_in_memory(data):
-    assert default_length_scale(as_source(Recorded(data))) == RBFKernel(data).length_scale
+    similarity = choose_similarity(as_source(Recorded(data)), "rbf")
+    assert similarity.length_scale == RBFKernel(data).length_scale
 
 
 def test_a_nan_is_traced_to_its_shard(tmp_path):
