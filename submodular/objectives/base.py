@@ -107,6 +107,10 @@ class Objective(ABC):
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
 
+    def gain_bounds(self, state: State, items: Indices) -> Floats | None:
+        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
+        return None
+
     def cheaper_state(self, state: State, items: Indices) -> tuple[State, float] | None:
         """Return a state that can replace `state` while only `items` are added, and its gain cost.
 

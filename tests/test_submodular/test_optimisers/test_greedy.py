@@ -52,7 +52,7 @@ def test_many_items_with_cheap_gains(engine):
     assert sm.maximize(f, 30, exclude=range(9000)).indices.tolist() == plain.indices.tolist()
 
 
-def test_pruning_long_rows_changes_no_pick(monkeypatch):
+def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
     S = np.random.default_rng(5).standard_normal((1100, 16_001), np.float32)
     S[550:] = S[:550]
     f = sm.FacilityLocation(S, "precomputed")
@@ -60,7 +60,8 @@ def test_pruning_long_rows_changes_no_pick(monkeypatch):
     monkeypatch.setattr(f, "cheaper_state", lambda *a: offers.append(offer(*a)) or offers[-1])
     result = sm.maximize(f, 400, exclude=[7])
     assert any(offers)
-    monkeypatch.setattr(f, "cheaper_state", lambda *a: None)
+    for shortcut in "cheaper_state", "gain_bounds":
+        monkeypatch.setattr(f, shortcut, lambda *a: None)
     plain = sm.maximize(f, 400, exclude=[7])
     assert result.indices.tolist() == plain.indices.tolist()
     assert result.gains == pytest.approx(plain.gains, rel=1e-12)
