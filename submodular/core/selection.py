@@ -33,7 +33,7 @@ class StopReason(StrEnum):
     """It is a random draw from a DPP, whose size is random too."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Selection:
     """Chosen items, in pick order.
 
@@ -72,6 +72,23 @@ class Selection:
     kernel: str | None = field(default=None, kw_only=True, repr=False)
     metric: str | None = field(default=None, kw_only=True, repr=False)
     length_scale: float | NDArray[np.float64] | None = field(default=None, kw_only=True, repr=False)
+
+    def __init__(
+        self,
+        indices: NDArray[np.int64],
+        gains: NDArray[np.float64],
+        value: float,
+        stop_reason: StopReason,
+        upper_bound: float | None = None,
+        **details: Any,
+    ) -> None:
+        # A frozen dataclass's own would take a tenth of a small re-ranking's time.
+        if details and (unknown := details.keys() - self.__dataclass_fields__):
+            raise TypeError(f"Selection has no field {unknown.pop()!r}")
+        own = vars(self)
+        own["indices"], own["gains"], own["value"] = indices, gains, value
+        own["stop_reason"], own["upper_bound"] = stop_reason, upper_bound
+        own |= details
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -90,14 +90,8 @@ def maximize(
         - "two_round": solve on random parts, then on the union of their answers.
     rng : int or numpy.random.Generator, optional
         A seed fixes the result, whatever the executor. The exact methods draw nothing.
-    given, exclude : lists of indices, optional
-        Items that are chosen already, and items that are never chosen. Given items are not
-        returned or counted in `k`, and `value` is the increase over them.
-    groups : (n,) labels, optional
-    max_per_group, min_per_group : int, or mapping from label to int, optional
-        Take at most, and at least, so many items of each group, given ones included.
-    costs, budget : (n,) array and float, optional
-        Keep the total cost of the picks within the budget.
+    given, exclude, groups, max_per_group, min_per_group, costs, budget : optional
+        The constraints, which the manual's page "Constraints" describes.
     exact_size : bool
         Take all k items, even through gains of 0 or less, as `LogDet` always does.
     refine : bool

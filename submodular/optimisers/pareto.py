@@ -21,14 +21,7 @@ from submodular.objectives.base import Objective
 from submodular.objectives.states import WORK_PER_CALL, Cursor, Indices, Snapshot, State, value_with
 from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
 from submodular.optimisers.greedy import with_minimums
-from submodular.optimisers.run import (
-    Run,
-    as_selection,
-    best_of,
-    rankings,
-    wants_all_k,
-    while_allowed,
-)
+from submodular.optimisers.run import Run, as_selection, best_of, wants_all_k, while_allowed
 from submodular.optimisers.sampled import best_of_samples
 
 _RESTARTS, _MOST_RESTARTS = 16, 1000
@@ -107,7 +100,7 @@ def _greedy_runs(
 ) -> list[Run]:
     """Run greedy; on samples, if it would otherwise take over half of the evaluations."""
     runs, left = [], max_evaluations or math.inf
-    orders = rankings(constraints)
+    orders = (False,) if constraints.budget is None else (True, False)
     sample_size = min(f.n, max(1, left / (2 * len(orders) * max(1, constraints.most_picks))))
     pooled = Cursor if executor is None or f.compiled else partial(_PooledCursor, executor)
     for by_cost in orders:

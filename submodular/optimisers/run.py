@@ -108,11 +108,6 @@ def while_allowed(constraints: Constraints, taken: Indices, offered: Indices) ->
     return np.array(items, np.int64)
 
 
-def rankings(constraints: Constraints) -> tuple[bool, ...]:
-    """Return `by_cost` for each run that `best_run` makes."""
-    return (False,) if constraints.budget is None else (True, False)
-
-
 def wants_all_k(f: Objective, constraints: Constraints) -> bool:
     """Say whether a larger set is preferred whatever its value."""
     return f.exact_size and constraints.k is not None

@@ -13,7 +13,6 @@ from submodular.core.constraints.parsing import parse_constraints
 from submodular.core.constraints.vectorised import (
     allowed,
     allowed_instead,
-    copy_items,
     counters,
     gpu_arguments,
     moved_to,
@@ -31,7 +30,6 @@ __all__ = [
     "best_allowed",
     "best_run",
     "best_shares",
-    "copy_items",
     "counters",
     "fair_sample",
     "gpu_arguments",

@@ -61,13 +61,6 @@ def restricted(allowance: Allowance, items: Items) -> Allowance:
     return allowance._replace(**{name: each[items] for name, each in arrays.items() if each.size})
 
 
-def copy_items(target: Allowance, places: Items, source: Allowance, items: Items) -> None:
-    """Let some places of a `restricted` allowance stand for other items of the original."""
-    for name in _PER_ITEM:
-        if getattr(source, name).size:
-            getattr(target, name)[places] = getattr(source, name)[items]
-
-
 def counters(allowance: Allowance) -> Counters:
     """Return a copy of what the picks have used up, for allowances that are held elsewhere."""
     return {name: getattr(allowance, name).copy() for name in _COUNTERS}

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +121,21 @@ def test_set_cover_takes_labels_and_matrices_alike():
     weights = {"a": 1, "b": 10, ("c", 1): 100}
     assert sm.SetCover([{"a", "b"}, set(), {"b", ("c", 1)}], weights=weights)([1, 2]) == 110
     assert sm.SetCover(np.array([[2, 0, 0], [1, 0.5, 0]]))([0, 1]) == 2
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_the_manuals_compiled_objective_makes_set_covers_picks(compiled):
+    page = (Path(__file__).parents[3] / "docs/submodular.md").read_text(encoding="utf-8")
+    source = page.split("## Writing a compiled objective")[1].split("```")[1]
+    names = {"__name__": "recipe", "np": np, "sm": sm}
+    exec(source.removeprefix("python").split("mine =")[0], names)
+    covers = names["covers"][:60]
+    mine = names["Topics"](covers)
+    mine.compiled = compiled
+    options = {"groups": np.arange(60) // 50, "min_per_group": 4, "given": [3]}
+    result, expected = (sm.maximize(f, 10, **options) for f in (mine, sm.SetCover(covers)))
+    assert result.indices.tolist() == expected.indices.tolist()
+    assert result.value == expected.value == mine([3, *result]) - mine([3])
 
 
 def test_constant_and_repeated_columns_gain_nothing():

@@ -123,3 +123,26 @@ def test_a_whole_chunk_from_which_nothing_can_be_chosen(k, reason):
 
 def test_a_huge_k_allocates_only_for_the_rows_that_came():
     assert len(stream(X[:5], 5, k=10**12).result()) == 5
+
+
+@pytest.mark.parametrize("budget", [None, 12])
+def test_minimums_are_met_by_rows_that_no_sieve_wants(budget):
+    X = np.random.default_rng(0).random((9000, 4))
+    groups, costs = np.full(9000, "common"), np.ones(9000)
+    rare = [5, 6, 7, 5000]
+    X[rare], groups[rare], costs[rare] = [[4e-9], [1e-9], [2e-9], [3e-9]], "rare", [50, 1, 50, 1]
+    limits = {"min_per_group": {"rare": 2}, "max_per_group": {"rare": 2}, "budget": budget}
+    sieve = sm.SieveStreaming(sm.FeatureBased, 5, **limits)
+    for rows in np.split(np.arange(9000), 9):
+        sieve.update(X[rows], groups=groups[rows], costs=budget and costs[rows])
+    result = sieve.result()
+    assert len(result) == 5
+    assert {*result} & {*rare} == ({6, 5000} if budget else {5, 5000})
+
+
+@pytest.mark.parametrize("name", ["max_per_group", "min_per_group"])
+def test_a_label_that_never_came_is_reported_at_the_end(name):
+    sieve = sm.SieveStreaming(sm.FeatureBased, 2, **{name: {"cta": 1}})
+    sieve.update(np.eye(2), groups=["cat", "dog"])
+    with pytest.raises(ValueError, match=f"{name}.*'cta'"):
+        sieve.result()
