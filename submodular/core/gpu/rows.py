@@ -169,8 +169,3 @@ def squared_distances(rows: Any, anchors: Any) -> Any:
     tiles = -(-count // _TILE) * -(-anchor_count // _TILE)
     _squared_distances(tiles, THREADS, rows, count, anchors, anchor_count, rows.shape[1], out)
     return out
-
-
-def distance_entries(rows: Any, anchors: Any, length_scale: float, nu: Any) -> Any:  # LEGACY
-    squares = squared_distances(rows, anchors)
-    return nu.of_square(squares * length_scale**-2) if nu else squares

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from submodular.core.checks.arguments import as_choice
-from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse, to_host
+from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse
 
 # On the GPU, uint16 always stands for bfloat16, which NumPy lacks. Other dtypes are widened.
 BFLOAT16 = np.dtype(np.uint16)
@@ -23,17 +23,6 @@ def uses_gpu(device: object, data: object) -> bool:
         return False
     cupy()
     return True
-
-
-def on_device(data: Any, name: str, device: object) -> Any:  # LEGACY: see rows.py
-    """Return a matrix as `GpuRows` if the call runs on the GPU, and otherwise on the host."""
-    if device is None and type(data) is np.ndarray:
-        return data
-    if not uses_gpu(device, data):
-        return to_host(data)
-    from submodular.core.gpu.rows import GpuRows
-
-    return GpuRows(data, name)
 
 
 def cupy() -> Any:

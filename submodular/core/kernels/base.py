@@ -285,8 +285,4 @@ class Kernel(ABC):
         return positions.astype(np.int64)
 
     # LEGACY: old names, deleted once nothing uses them.
-    gpu_diagonal = property(lambda self: self.device_diagonal)
-    gpu_entries = property(lambda self: self.against)
-    gpu_block = property(lambda self: self.base_block)
     gpu_tiles = property(lambda self: self.base_tiles)
-    gpu_product = property(lambda self: self.base_product)

@@ -1,30 +1,28 @@
 """Distances between rows, in the form of kernels, so that whatever reads a kernel reads them.
 
-The entries are not similarities: they rise with the distance, and `to_distance` gives it.
+Cosine and Tanimoto distances are 1 − K for the kernels of those names. For the other metrics the
+entries rise with the distance, and `to_distance` gives it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.checks.arguments import as_choice
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Array, Matrix, stored_rows
-from submodular.core.kernels.entries import Entries
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.precomputed import StoredDistances
-from submodular.core.kernels.rows import Rows
 from submodular.core.kernels.scales import Readable, as_readable
 from submodular.core.kernels.similarities import EARTH_RADIUS, Cosine, Radial, Similarity
-from submodular.core.kernels.tanimoto import BitTanimoto, Tanimoto, tanimoto_for
+from submodular.core.kernels.tanimoto import tanimoto_for
 from submodular.core.native.compiling import compiled_methods
 
 DISTANCE_NAMES = ("euclidean", "cosine", "tanimoto", "haversine", "precomputed")
 
 
 def distance_kernel(X: Matrix, metric: str) -> Kernel:
-    """Return the distances between the rows of `X` or, for "precomputed", those in it."""
+    """Return the kernel for the rows of `X` or, under "precomputed", for the distances in it."""
     if as_choice(metric, "metric", DISTANCE_NAMES) == "precomputed":
         return StoredDistances(X)
     rows = stored_rows(X, "X")
@@ -36,8 +34,8 @@ def choose_distance(rows: Readable | Matrix, metric: str) -> Similarity:
     if as_choice(metric, "metric", DISTANCE_NAMES) == "precomputed":
         raise ValueError("metric='precomputed' needs a square matrix that is in memory")
     if metric == "tanimoto":
-        return tanimoto_for(as_readable(rows), _CountDistance, _BitDistance)
-    return _CosineDistance() if metric == "cosine" else _SquaredDistance(metric)
+        return tanimoto_for(as_readable(rows))
+    return Cosine() if metric == "cosine" else _SquaredDistance(metric)
 
 
 def to_distance(entries: Array, metric: str) -> Array:
@@ -74,45 +72,3 @@ class _SquaredDistance(Radial):
 
     def diagonal(self, norms: Array) -> Array:
         return 0 * norms
-
-
-@compiled_methods
-class ComplementEntries(NamedTuple):
-    rows: Rows
-    row_scale: NDArray[np.float64]
-    similarities: Any
-
-    def fill_block(self, items: Any, others: Any, out: Any) -> None:
-        self.fill_between(items, self, others, out)
-
-    def fill_between(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
-        self.similarities.fill_between(items, theirs.similarities, others, out)
-        for j in range(len(others)):
-            row = out[j]
-            for i in range(len(items)):
-                row[i] = max(1 - row[i], 0.0)
-
-
-class _Complement(Similarity):
-    """One less the similarity that follows it among the bases."""
-
-    is_product = False
-
-    def from_closeness(self, closeness: Array) -> Array:
-        return np.maximum(1 - closeness, 0)
-
-    def diagonal(self, norms: Array) -> Array:
-        return 0 * norms
-
-    def entries(self, rows: Rows, row_scale: NDArray[np.float64]) -> Entries:
-        similarities = super().entries(rows, row_scale)  # type: ignore[safe-super]
-        return ComplementEntries(rows, row_scale, similarities)
-
-
-class _CosineDistance(_Complement, Cosine): ...
-
-
-class _CountDistance(_Complement, Tanimoto): ...
-
-
-class _BitDistance(_Complement, BitTanimoto): ...

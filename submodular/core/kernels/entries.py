@@ -75,22 +75,15 @@ class RadialEntries(NamedTuple):
     profile: Profile
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
-        self.fill_against(items, self.rows, others, out)
+        self.fill_between(items, self, others, out)
 
     def fill_between(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
-        self.fill_against(items, theirs.rows, others, out)
-
-    def fill_against(self, items: Any, theirs: Rows, others: Any, out: Any) -> None:  # LEGACY
-        """Like `fill_block`, where `others` are rows of `theirs`."""
-        self.rows.distances_to(items, theirs, others, out)
+        self.rows.distances_to(items, theirs.rows, others, out)
         scale, profile = self.inverse_square_length, self.profile
         for j in range(len(others)):
             row = out[j]
             for i in range(len(items)):
                 row[i] = profile.of_square(scale * row[i])
-
-
-DistanceEntries = RadialEntries  # LEGACY
 
 
 def fill_entries(

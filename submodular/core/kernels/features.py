@@ -72,10 +72,6 @@ class FeatureKernel(Kernel):
     def length_scale(self) -> LengthScale | None:
         return self.similarity.length_scale
 
-    @length_scale.setter
-    def length_scale(self, value: float) -> None:  # LEGACY
-        self.similarity = type(self.similarity)(self.similarity.name, value)  # type: ignore
-
     @property
     def given_shape(self) -> tuple[int, ...]:
         """The shape of the caller's rows. Once prepared, as `X`, they may have another width."""
@@ -140,15 +136,6 @@ class FeatureKernel(Kernel):
     def _has_unequal_values(self) -> bool:
         blocks = self.data.blocks() if self.data.dtype == np.float64 else ()
         return any(bool(rows.min() < rows.max()) for _, rows in blocks)
-
-    # LEGACY
-    nu = property(lambda self: self.profile)
-    lengths = property(lambda self: np.sqrt(self.squared_norms))
-    divisors = property(
-        lambda self: (
-            self.lengths + (self.lengths == 0) if self.similarity.name == "cosine" else None
-        )
-    )
 
 
 class LinearKernel(FeatureKernel):
@@ -246,17 +233,3 @@ def _legacy(test: Any) -> Any:
 
 
 ProductKernel = _legacy(lambda kernel: kernel.feature_count is not None)
-DistanceKernel = _legacy(lambda kernel: kernel.profile is not None)
-KERNEL_NAMES = ("cosine", "linear", "rbf", "matern32", "matern52")
-
-
-def kernel_by_name(X: Any, kernel: str, length_scale: Any = None, quality: Any = None) -> Any:
-    from submodular.core.checks.arguments import as_choice
-
-    if as_choice(kernel, "kernel", KERNEL_NAMES) == "rbf":
-        return RBFKernel(X, length_scale, quality=quality)
-    if kernel.startswith("matern"):
-        return MaternKernel(X, length_scale, 1.5 if kernel == "matern32" else 2.5, quality=quality)
-    if length_scale is not None:
-        raise ValueError(f"length_scale applies to 'rbf' and Matérn kernels, not to {kernel!r}")
-    return (CosineKernel if kernel == "cosine" else LinearKernel)(X, quality=quality)

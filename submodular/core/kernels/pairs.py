@@ -70,7 +70,6 @@ products = _pair_routine(distance=False, narrow=False)
 float32_products = _pair_routine(distance=False, narrow=True)
 # Differences are taken first, so data far from the origin loses no precision.
 squared_distances = _pair_routine(distance=True, narrow=False)
-float32_squared_distances = _pair_routine(distance=True, narrow=True)
 
 
 @jitable_in_place

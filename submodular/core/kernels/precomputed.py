@@ -59,7 +59,7 @@ class StoredDistances(MatrixKernel):
         return top
 
     def _require_symmetry(self, slack: float) -> None:
-        held = self.data.held
+        held: Matrix = self.data.held
         side = 16 * _TILE if self.is_cuda else _TILE
         for top in range(0, 0 if held is None else self.n, side):
             for left in range(top, self.n, side):

@@ -58,17 +58,11 @@ class DenseRows(NamedTuple):
     def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
         float32_products(self.table, items, vectors, others, self.table.shape[1], out)
 
-    def inner_products(self, items: Any, others: Any, out: Any) -> None:
-        self.products_with(items, self, others, out)  # LEGACY
-
     def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         products(self.table, items, theirs.table, others, self.table.shape[1], out)
 
-    def distances_squared(self, items: Any, others: Any, out: Any) -> None:
-        self.distances_to(items, self, others, out)
-
     def distances_to(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
-        """Like `distances_squared`, where `others` are rows of `theirs`."""
+        """Write squared distances."""
         squared_distances(self.table, items, theirs.table, others, self.table.shape[1], out)
 
 
@@ -121,9 +115,6 @@ class SparseRows(NamedTuple):
     def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
         self.project(items, vectors, others, out)
 
-    def inner_products(self, items: Any, others: Any, out: Any) -> None:
-        self.products_with(items, self, others, out)  # LEGACY
-
     def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         """Marking one side's columns in a table spares the other side a merge."""
         by_item = len(items) < len(others)
@@ -150,9 +141,6 @@ class SparseRows(NamedTuple):
                 out[(q, p) if by_item else (p, q)] = total
             for column in columns:
                 marks[column & (STACK_SLOTS - 1)] = _UNMARKED
-
-    def distances_squared(self, items: Any, others: Any, out: Any) -> None:
-        self.distances_to(items, self, others, out)
 
     def distances_to(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         for j in range(len(others)):

@@ -18,7 +18,7 @@ from submodular.core.kernels.blocks import (
 )
 from submodular.core.kernels.entries import Entries
 from submodular.core.kernels.features import FeatureKernel
-from submodular.core.kernels.rows import DenseRows, Rows
+from submodular.core.kernels.rows import Rows
 from submodular.core.kernels.scales import Readable, sample_of
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.memory import require_memory
@@ -95,7 +95,7 @@ class BitTanimoto(Tanimoto):
 
     @property
     def plain(self) -> "BitTanimoto":
-        return type(self)(comes_packed=True)
+        return BitTanimoto(comes_packed=True)
 
     def coordinates(self, rows: Array, row_scale: Array, dtype: DTypeLike) -> Array:
         bits = array_module(rows).unpackbits(rows.ravel())
@@ -109,7 +109,7 @@ class BitTanimoto(Tanimoto):
             span = slice(start, start + step)
             shared = products(self.coordinates(rows[span], None, np.float32), narrow)
             out[span] = shared / np.maximum(row_scale[span][:, None] + totals - shared, _TINY)
-        return self.from_closeness(out)
+        return out
 
     def measure(self, data: StoredRows) -> Array:
         totals = array_module(data).empty(data.shape[0])
@@ -143,9 +143,7 @@ class TanimotoKernel(FeatureKernel):
         super().__init__(rows, tanimoto_for(rows), quality=quality, ridge=ridge)
 
 
-def tanimoto_for(
-    rows: Readable, counts: type[Tanimoto] = Tanimoto, bits: type[BitTanimoto] = BitTanimoto
-) -> Tanimoto:
+def tanimoto_for(rows: Readable) -> Tanimoto:
     """Tell packed bits, plain bits and counts apart, and return the similarity for that form."""
     dtype, held = rows.dtype, getattr(rows, "held", None)
     if dtype.kind == "u":
@@ -153,10 +151,10 @@ def tanimoto_for(
         sample = sample_of(rows, 1024)
         high = np.count_nonzero(sample >= 2.0 ** (7 * dtype.itemsize))
         if 32 * high > np.count_nonzero(sample):
-            return bits(comes_packed=True)
+            return BitTanimoto(comes_packed=True)
     if dtype.kind == "b" or (held is not None and _are_bits(held)):
-        return bits(comes_packed=False)
-    return counts()  # They give the same values for bits, but more slowly.
+        return BitTanimoto(comes_packed=False)
+    return Tanimoto()  # They give the same values for bits, but more slowly.
 
 
 def _are_bits(rows: Matrix) -> bool:
@@ -181,7 +179,7 @@ def _shared(left: Array, right: Array) -> Array:
 
 @compiled_methods
 class CountEntries(NamedTuple):
-    rows: DenseRows
+    rows: Any  # `DenseRows`
     row_scale: NDArray[np.float64]
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:
@@ -200,7 +198,7 @@ class CountEntries(NamedTuple):
 
 @compiled_methods
 class BitEntries(NamedTuple):
-    rows: DenseRows
+    rows: Any  # `DenseRows`
     row_scale: NDArray[np.float64]
 
     def fill_block(self, items: Any, others: Any, out: Any) -> None:

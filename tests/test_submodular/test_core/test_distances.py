@@ -67,9 +67,7 @@ def test_each_column_may_have_its_own_length_scale(engine, form):
     ("metric", "X", "expected"),
     [
         ("euclidean", PLACES, cdist(PLACES, PLACES)),
-        ("cosine", PLACES, cdist(PLACES, PLACES, "cosine")),
         ("haversine", PLACES, great_circles(PLACES)),
-        ("tanimoto", BITS[:7], 1 - tanimoto(BITS[:7])),
         ("precomputed", cdist(PLACES, PLACES), cdist(PLACES, PLACES)),
     ],
 )
