@@ -164,7 +164,8 @@ def _describe(features: Features, scales: Any, n: int, options: Namespace) -> No
     is_place = len(features.columns) == 2 and _latitude_and_longitude(features.columns)
     if is_place and options.metric is None:
         note += "; for distances on the globe pass --metric haversine"
-    say(note)
+    if features.columns != ["X"] or features.left_out or features.rows is not None:
+        say(note)  # A bare matrix needs none.
 
 
 def _embedded(texts: list[str], options: Namespace) -> NDArray[np.float32]:
