@@ -13,6 +13,10 @@ from dpp_greedy.files.sources.opening import parquet_files
 from dpp_greedy.files.tables.choosing import named_columns
 from dpp_greedy.files.tables.encoding import MISSING_RULES
 from submodular.core.checks.arguments import as_choice, as_flag
+from submodular.core.kernels.scales import looks_like_embeddings
+
+# Rows so many deviations from the origin point one way, as no embeddings do.
+_OFFSET = 20
 
 
 class _MatrixAndColumns(NamedTuple):
@@ -61,7 +65,8 @@ def table_features(
         Fill an empty cell with its column's median or commonest label, leave out its row, or
         refuse the table. Embeddings are never filled.
     scale : bool
-        Whether to put the columns on comparable scales. Embeddings stay as they are.
+        Whether to put the columns on comparable scales. Embeddings stay as they are. The result
+        is meant for distances: `cover` and `select` pick from it what they pick from the table.
 
     Examples
     --------
@@ -84,6 +89,8 @@ def table_features(
     matrix = matrix.load() if isinstance(matrix, RowSource) else matrix
     if scales is not None:
         matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
+        if looks_like_embeddings(matrix):  # "auto" must still take it by distance, as the table.
+            matrix += _OFFSET
     result = TableFeatures(matrix, features.columns)
     result.rows = np.arange(len(result.matrix)) if features.rows is None else features.rows
     result.note = features.note(scales)

@@ -22,6 +22,7 @@ CLASS_NAME = r"(?i)(.*[\W_])?(class|label|target)(e?s)?|(class|label)[\W_]?(name
 PROSE_NAME = r"(?i)(.*[\W_])?(text|sentence|review|comment|prompt|question|body|description)s?"
 # As text these are categories like any other. As numbers they are codes, in no order.
 CODE_NAME = r"(?i)type|category|species|variety|cultivar|cluster|group|outcome|diagnosis|fold|split"
+_TIME_NAME = r"(?i)(.*[\W_])?(year|time|day|date|timestamp)"
 _MOST_CATEGORIES = 30
 _FEWEST_EMBEDDING_COLUMNS = 16
 
@@ -55,7 +56,8 @@ def found_features(
     if vectors := _lone_vectors(roles, option):
         return vectors
     numbers = [name for name, role in roles.items() if role == "numbers"]
-    numbers = without_ids(table, numbers, option)
+    times = [name for name in numbers if re.fullmatch(_TIME_NAME, name)]
+    numbers = without_ids(table, numbers, option, spared=times)
     are_counts = len(numbers) < 8 and not any(has_fractions(table, name) for name in numbers)
     for name, role in roles.items():
         if role == "prose" and (len(numbers) < 2 or are_counts):

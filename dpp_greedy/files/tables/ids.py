@@ -1,6 +1,7 @@
 """Tell ids from measurements, by their names and by their values."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,11 +35,14 @@ def is_id(table: Table, name: str) -> bool:
     )
 
 
-def without_ids(table: Table, names: list[str], option: str) -> list[str]:
+def without_ids(
+    table: Table, names: list[str], option: str, spared: Collection[str] = ()
+) -> list[str]:
     """Leave out what the values show to be ids, and ask about what may be."""
     if len(names) < 2:
         return names
-    keys = {name: key for name in names if (key := _distinct_whole_numbers(table, name)).size}
+    judged = [name for name in names if name not in spared]
+    keys = {name: key for name in judged if (key := _distinct_whole_numbers(table, name)).size}
     rest = [n for n in names if n not in keys or not _numbers_the_rows(table, n, keys[n])] or names
     # If all the columns are like that, they are coordinates on a fine grid.
     if measured := [name for name in rest if name not in keys]:
@@ -82,8 +86,6 @@ def _numbers_the_rows(table: Table, name: str, numbers: NDArray[np.float64]) -> 
 
 def _may_be_ids(table: Table, name: str, numbers: NDArray[np.float64]) -> bool:
     """Spot keys that are sorted, packed more closely than chance allows, long, or placed first."""
-    if re.fullmatch(r"(?i)(.*[\W_])?(year|time|day|date|timestamp)", name):
-        return False
     n, steps = table.n, np.diff(numbers)
     is_sorted = n >= _LONG_RISE and (steps.min() > 0 or steps.max() < 0)
     is_packed = n >= _LONG_WITHOUT_REPEATS or n * n > 10 * np.ptp(numbers)

@@ -111,6 +111,7 @@ def test_embedding_columns_are_not_drowned_by_one_other(run):
     frame = embedded().assign(length=RNG.integers(30_000, 70_000, N) // 100 * 100)
     spreads = dg.table_features(frame).matrix.var(axis=0)
     assert spreads[-1] < spreads.sum() / 20
+    assert list(dg.cover(dg.table_features(frame).matrix, 5)) == list(dg.cover(frame, 5))
     frame.to_csv("in.csv", index=False)
     for option in "--columns E*", "--drop-columns length":
         assert run(f"cover in.csv -k 5 {option}").indices == list(dg.cover(EMBEDDINGS, 5))
@@ -139,7 +140,7 @@ def test_embeddings_stay_as_they_are_and_are_never_filled():
         ("key", RNG.random(N), True),
         ("index", RNG.random(N), True),
         ("index", np.arange(N) % 60, False),
-        ("year", np.arange(N) * 2 + 1700, True),
+        ("year", np.arange(N) + 1700, True),
         ("rare", np.where(np.arange(N) % 4, np.nan, 0.5), False),
     ],
 )
