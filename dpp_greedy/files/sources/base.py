@@ -24,7 +24,7 @@ class RowSource(ABC):
     is_mapped : bool
         Whether blocks are views of mapped files, so that a pass is cheap.
     is_one_array : bool
-        Whether `load` returns a view.
+        Whether `load` is cheap, however large the source.
     is_encoded : bool
         Whether decoding a pass costs more than all the arithmetic on it.
     name : str

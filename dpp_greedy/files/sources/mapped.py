@@ -15,8 +15,10 @@ from dpp_greedy.files.paths import Stamp, naming
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
 from submodular.core.checks.arrays import read_only
+from submodular.core.memory import fits_in_memory
 
-_VIEW_BYTES = _MOST_COPIED_BYTES = 2**25
+_VIEW_BYTES = 2**25
+MOST_COPIED_BYTES = 2**28
 # The system maps about this much around a page that is touched.
 _TOUCH_BYTES = 2**16
 
@@ -84,7 +86,8 @@ class NpyFile(MappedArray):
         self._stamp.check()
 
     def load(self) -> NDArray[Any]:
-        if self.nbytes > _MOST_COPIED_BYTES or not self.is_mapped:
+        is_small = self.nbytes <= MOST_COPIED_BYTES and fits_in_memory(4 * self.nbytes)
+        if not (is_small and self.is_mapped):
             return super().load()
         # To touch the map of a file that is being rewritten ends the process.
         rows = np.fromfile(self._stamp.path, self.dtype, offset=self._offset)

@@ -1,3 +1,4 @@
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 from dpp_greedy import coreset_weights, cover
+from submodular.facility import solver
 from tests.test_dpp_greedy.test_files.stores import STORES, Recorded, npy_shards
 
 X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
@@ -69,3 +71,20 @@ def test_a_copy_that_cannot_fit_is_refused_unread(monkeypatch):
     with pytest.raises(OSError, match="set TMPDIR"):
         cover(array, 3, route="sampled")
     assert not array.reads
+
+
+@pytest.mark.parametrize("route", ["exact", "sampled"])
+@pytest.mark.parametrize("new", [X[::-1], X[:10]])
+def test_a_file_that_is_rewritten_meanwhile_is_named(route, new, tmp_path, monkeypatch):
+    np.save(path := tmp_path / "X.npy", X)
+    name = "cover_exactly" if route == "exact" else "cover_by_search"
+    solve = getattr(solver, name)
+
+    def rewrite_and_solve(*arguments):
+        np.save(path, new)
+        os.utime(path, ns=(0, 0))  # A coarse clock may not have moved yet.
+        return solve(*arguments)
+
+    monkeypatch.setattr(solver, name, rewrite_and_solve)
+    with pytest.raises(ValueError, match=r"X\.npy changed while it was being read"):
+        cover(path, 5, route=route)
