@@ -18,7 +18,7 @@ from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges
 
 _ENTRIES_PER_CHECK = 2**21
-_STRIP = 16
+_STRIP, _DISTANCE_SAMPLE = 16, 32
 
 
 def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -> Any:
@@ -38,16 +38,28 @@ def check_diagonal(diagonal: NDArray[np.float64], name: str, precision: float) -
     return diagonal
 
 
-def refuse_distances(data: StoredRows, diagonal: NDArray[np.float64]) -> None:
-    """Refuse a square matrix whose diagonal is as good as 0 beside its other entries."""
-    if not len(diagonal):
+def refuse_distances(data: StoredRows, *, is_kernel: bool = True) -> None:
+    """Refuse distances, or their negatives, in the place of similarities. It reads a sample.
+
+    Both have a diagonal of 0, which is enough to refuse a kernel. Other similarities may have
+    one too, as a graph's do, so they are refused only if they obey the triangle inequality.
+    """
+    n, held = data.shape[0], data.held
+    if n != data.shape[1] or n < (2 if is_kernel else 3):
         return
-    top = max(largest(diagonal), -smallest(diagonal))
-    some = np.arange(0, len(diagonal), 1 if top == 0 and len(diagonal) <= 256 else len(diagonal))
-    if top < 1e-3 * abs(to_host(dense(widened(data.take(some))))).max() < np.inf:
+    some = np.arange(0, n, -(-n // _DISTANCE_SAMPLE))
+    is_plain = type(held) is np.ndarray
+    sample = held[some[:, None], some] if is_plain else data.take(some)[:, some]
+    sizes = abs(to_host(dense(widened(sample))))
+    if not sizes.diagonal().max() < 1e-3 * sizes.max() < np.inf:
+        return
+    roots = np.sqrt(sizes / sizes.max())  # So that squared distances and 1 − cosine count too.
+    is_full = np.count_nonzero(roots) > 0.75 * (roots.size - len(roots))
+    if is_kernel or (is_full and (roots[:, None] <= roots[:, :, None] + roots + 1e-2).all()):
         raise ValueError(
-            f"{data.name} is not positive semidefinite: its diagonal is 0, as in a matrix of "
-            "distances; pass distances to select, cover or spread with metric='precomputed'"
+            f"{data.name} {'is not positive semidefinite' if is_kernel else 'is no similarity'}: "
+            "its diagonal is 0, as in a matrix of distances; pass distances to select, cover, "
+            "spread or FacilityLocation with metric='precomputed'"
         )
 
 

@@ -60,7 +60,7 @@ class MatrixKernel(Kernel):
         name: str = "L",
     ) -> None:
         diagonal = self._store(matrix, name)
-        refuse_distances(self.data, diagonal)
+        refuse_distances(self.data)
         diagonal = check_diagonal(diagonal, name, self.precision)
         with self.on_its_device():
             super().__init__(self.xp.asarray(diagonal), quality, ridge)
@@ -119,8 +119,8 @@ class MatrixKernel(Kernel):
             either(lambda: check_rows(self, self._stored(), everyone), on_arrays, seconds)
 
     def check_for(self, picks: Indices) -> None:
-        """Check what a selection of `picks` rests on, and all of a small matrix."""
-        self.check(None if self.n <= CHECKED_WHOLE else picks)
+        """Check what a selection of `picks` rests on, or all if the matrix is small or all 0."""
+        self.check(None if self.n <= CHECKED_WHOLE or not self.base_diagonal.any() else picks)
 
     def _array_block(self, items: Array, others: Array) -> Array:
         if self.data.held is None or self.is_sparse:

@@ -23,9 +23,10 @@ class StoredDistances(MatrixKernel):
     is_supplied = False
 
     def __init__(self, matrix: Matrix) -> None:
-        if is_sparse(matrix):
+        if is_sparse(matrix) or getattr(matrix, "ndim", 2) == 1:
             raise ValueError(
-                "metric='precomputed' needs a dense matrix, since an absent distance is not 0"
+                "metric='precomputed' needs a dense square matrix, with every distance in it; "
+                "for what pdist returns, pass squareform(X)"
             )
         diagonal = self._store(matrix, "X")
         with self.on_its_device():

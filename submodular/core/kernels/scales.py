@@ -132,7 +132,7 @@ def radial_similarity(
     unit = Radial(name, units, metric)
     length = None if k is None else _spacing(rows, unit, k)
     length = median_distance(rows, unit) if length is None else reach * length
-    return Radial(name, np.clip(length * units, 1e-140, 1e140), metric)
+    return Radial(name, length * units, metric)
 
 
 def matrix_length_scale(
@@ -148,7 +148,7 @@ def matrix_length_scale(
 def as_length_scale(value: Any, columns: int, metric: str) -> LengthScale:
     """Return one length, or one for each column."""
     if not np.ndim(value):
-        length = as_positive(value, "length_scale")
+        length = as_positive(value.item() if hasattr(value, "item") else value, "length_scale")
         return as_number(length, "length_scale", minimum=1e-140, maximum=1e140)
     if metric != "euclidean":
         raise ValueError(f"length_scale must be one number under metric={metric!r}")
@@ -159,7 +159,7 @@ def as_length_scale(value: Any, columns: int, metric: str) -> LengthScale:
             f"got shape {lengths.shape}"
         )
     for extreme in (lengths.min(), lengths.max()) if columns else ():
-        as_length_scale(extreme, columns, metric)
+        as_positive(extreme, "length_scale")
     return lengths
 
 

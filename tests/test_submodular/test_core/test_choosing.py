@@ -7,6 +7,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from submodular.core.kernels import MatrixKernel, RBFKernel
+from submodular.core.kernels.blocks import stored_rows
+from submodular.core.kernels.checks import refuse_distances
 from submodular.core.kernels.choosing import build_kernel
 
 RNG = np.random.default_rng(0)
@@ -103,6 +105,22 @@ def test_distances_are_not_taken_for_similarities(n, sign):
             build_kernel(sign * distances, "precomputed")
         with pytest.raises(ValueError, match="metric='precomputed'"):
             MatrixKernel(sign * distances)
+
+
+def test_similarities_without_a_diagonal_are_told_from_distances():
+    distances = squareform(pdist(normal(2)))
+    for similarities in np.exp(-distances) - np.eye(N), (distances < 1) - np.eye(N):
+        refuse_distances(stored_rows(similarities, "X"), is_kernel=False)
+    for matrix in distances, -(distances**2):
+        with pytest.raises(ValueError, match="metric='precomputed'"):
+            refuse_distances(stored_rows(matrix, "X"), is_kernel=False)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_a_table_may_have_any_magnitude(factor):
+    X = TABLES["mixed units"]
+    expected = build_kernel(X, k=10).block([0])
+    np.testing.assert_allclose(build_kernel(factor * X, k=10).block([0]), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
