@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from submodular.core.checks.arguments import as_count, as_number
+from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse, to_host
 from submodular.core.gpu.rows import on_device
 from submodular.core.gpu.runtime import uses_gpu
@@ -19,20 +19,8 @@ if TYPE_CHECKING:
     from dpp_greedy.greedy.sharded.gathered import Shards
 
 
-def as_size(k: object, budget: object) -> int | None:
-    return None if k is None and budget is not None else as_count(k, "k")
-
-
 def as_ridge(ridge: object) -> float:
     return as_number(ridge, "ridge", minimum=0, maximum=1e12)
-
-
-def are_defaults(refine: object, certify: object, progress: object, *options: object) -> bool:
-    """Say whether a call asks for nothing but plain greedy."""
-    for option in options:
-        if option is not None:
-            return False
-    return refine is False and certify is False and (progress is None or progress is False)
 
 
 def place_rows(

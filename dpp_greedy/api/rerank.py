@@ -1,15 +1,14 @@
 """`rerank`: relevant items that do not repeat each other."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.api.options import are_defaults, as_ridge, as_size
-from dpp_greedy.greedy.query import parse_tradeoff, solve_query
+from dpp_greedy.greedy.query import Tradeoff, parse_tradeoff, solve_query
+from dpp_greedy.greedy.small import solve_small_query
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_count
 from submodular.core.checks.arrays import as_matrix, as_vector, is_on_gpu
@@ -88,24 +87,32 @@ def rerank(
     >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
     array([0, 2])
     """
-    require_aligned(embeddings=embeddings, scores=scores, groups=groups, costs=costs)
-    embeddings = on_device(embeddings, "embeddings", device)
+    is_plain = refine is certify is False and (progress is None or progress is False)
+    if type(embeddings) is not np.ndarray or device is not None or groups is not None:
+        require_aligned(embeddings=embeddings, scores=scores, groups=groups, costs=costs)
+        embeddings = on_device(embeddings, "embeddings", device)
+    elif costs is not None:
+        require_aligned(scores=scores, costs=costs)
     if not (on_gpu := is_on_gpu(embeddings)):
         embeddings = as_matrix(embeddings, "embeddings")
-    n, k = embeddings.shape[0], as_size(k, budget)
+    n, d = embeddings.shape
     scores = as_vector(scores, "scores", n)
-    tradeoff = parse_tradeoff(method, diversity, as_ridge(ridge), window, max_similarity)
-    options = given, exclude, groups, max_per_group, costs, budget
-    constraints = parse_constraints(n, k, *options, min_per_group=min_per_group)
-    query = embeddings, scores, constraints, tradeoff
-    in_steps = partial(solve_query, *query, refine, certify, progress)
+    tradeoff = _tradeoff(method, diversity, ridge, window, max_similarity)
+    k = as_count(k, "k") if budget is None else k
+    constraints = parse_constraints(
+        n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group=min_per_group
+    )
+
+    def in_steps() -> Selection:
+        return solve_query(embeddings, scores, constraints, tradeoff, refine, certify, progress)
 
     def compiled() -> Selection:
-        is_plain = are_defaults(refine, certify, progress)
-        return (is_plain and _one_call_solver()(*query)) or in_steps()
+        result = solve_small_query(embeddings, scores, constraints, tradeoff) if is_plain else None
+        return in_steps() if result is None else result
 
-    seconds = _array_seconds(embeddings.shape, k)
-    return in_steps() if on_gpu else either(compiled, in_steps, seconds, rehearse)
+    if on_gpu:
+        return in_steps()
+    return either(compiled, in_steps, _array_seconds(n, d, constraints.k), rehearse)
 
 
 def rerank_many(
@@ -175,8 +182,8 @@ def rerank_many(
         device="cuda" if on_gpu else device,
         progress=False,
     )
-    tradeoff = parse_tradeoff(method, diversity, as_ridge(ridge), window, max_similarity)
-    k = as_size(k, budget)
+    tradeoff = parse_tradeoff(method, diversity, ridge, window, max_similarity)
+    k = None if k is None and budget is not None else as_count(k, "k")
     if not count:
         return []
 
@@ -189,15 +196,16 @@ def rerank_many(
 
     with Progress(count, progress, unit="query") as bar:
         if not on_gpu:
-            shape = getattr(first, "shape", None) or (len(np.atleast_1d(scores[0])), 0)
+            shape = np.shape(first) if hasattr(first, "shape") else ()
+            n, d = shape if len(shape) == 2 else (1, 1)
             in_turn = partial(_answer_in_turn, answer, count, bar)
-            size, seconds = math.prod(shape), count * _array_seconds(shape, k)
-            return either(lambda: in_turn(size), lambda: in_turn(0), seconds, rehearse)
+            seconds = count * _array_seconds(n, d, k)
+            return either(lambda: in_turn(n * d), lambda: in_turn(0), seconds, rehearse)
         from dpp_greedy.greedy.arrays.queries import rerank_together
 
         together: Iterable[Selection | None] = [None] * count
         limits = max_per_group, min_per_group, budget, *each.values()
-        if are_defaults(refine, certify, None, *limits):
+        if refine is certify is False and all(limit is None for limit in limits):
             together = rerank_together(embeddings, scores, as_count(k, "k"), tradeoff)
         results: list[Selection] = []
         for query, result in enumerate(together):
@@ -219,17 +227,20 @@ def rehearse() -> None:
                 rerank(rows.astype(dtype), scores, k, progress=False, **options)
 
 
-@cache
-def _one_call_solver() -> Callable[..., Selection | None]:
-    """A first call, on arrays, should not pay for importing the compiled engine."""
-    from dpp_greedy.greedy.small import solve_small_query
-
-    return solve_small_query
+_known_tradeoff = lru_cache(typed=True)(parse_tradeoff)
 
 
-def _array_seconds(shape: tuple[int, ...], k: int | None) -> float:
-    picks = shape[0] if k is None else min(k, shape[0]) if shape else 0
-    return 3e-4 + 5e-5 * picks + 1e-10 * math.prod(shape) * (30 + picks)
+def _tradeoff(*options: object) -> Tradeoff:
+    """A server passes the same options again and again."""
+    try:
+        return _known_tradeoff(*options)
+    except TypeError:  # One cannot be hashed, so let its own check name it.
+        return parse_tradeoff(*options)
+
+
+def _array_seconds(n: int, d: int, k: int | None) -> float:
+    picks = n if k is None or k > n else k
+    return 3e-4 + 5e-5 * picks + 5e-11 * n * d * (30 + picks)
 
 
 def _answer_in_turn(

@@ -40,7 +40,7 @@ class Tradeoff(NamedTuple):
 
 
 def parse_tradeoff(
-    method: object, diversity: object, ridge: float, window: object, max_similarity: object
+    method: object, diversity: object, ridge: object, window: object, max_similarity: object
 ) -> Tradeoff:
     is_mmr = as_choice(method, "method", ("dpp", "mmr")) == "mmr"
     diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
@@ -58,8 +58,8 @@ def parse_tradeoff(
         limit = cosine + COSINE_SLACK if diversity else limit
     scale = max(diversity, 1e-100) if diversity else 1.0
     width = None if window is None else as_count(window, "window", minimum=1)
-    ridge = 0.0 if is_mmr else ridge
-    return Tradeoff(is_mmr, diversity, ridge, width, limit, share, (1 - diversity) / scale, scale)
+    added = as_number(ridge, "ridge", minimum=0, maximum=1e12) * (not is_mmr)
+    return Tradeoff(is_mmr, diversity, added, width, limit, share, (1 - diversity) / scale, scale)
 
 
 def solve_query(

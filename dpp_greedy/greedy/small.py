@@ -1,62 +1,70 @@
-"""A re-ranking of a few candidates in one compiled call, where Python's share would dominate."""
+"""A typical re-ranking in one compiled call, by a lazy heap.
+
+Scores keep most candidates out of contention, so setting up pools would cost more than the picks.
+"""
 
 import math
 
 import numpy as np
 
-from dpp_greedy.greedy.factors.directions import can_screen, new_directions
-from dpp_greedy.greedy.nearest import Nearest
-from dpp_greedy.greedy.pool import REACHED, Pool, pick_from_pool
 from dpp_greedy.greedy.query import LARGEST_MMR_SCORE, Tradeoff
-from dpp_greedy.greedy.refresh import CompiledRun, new_scratch, open_items
 from dpp_greedy.greedy.relevance import near_copy_limit, standardise
-from dpp_greedy.greedy.repeats import new_near_copies, new_repeats
-from dpp_greedy.greedy.rules.mmr import FARTHEST
-from dpp_greedy.greedy.scoring import DROPPED, RANK_FLOOR, Scoring
-from dpp_greedy.greedy.state import Floats, Integers, new_state
+from dpp_greedy.greedy.scoring import STEPS_PER_NAT
+from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import NO_INTEGERS, best_first
 from submodular.core.constraints import Allowance, Constraints, unlimited
 from submodular.core.kernels.blocks import Matrix
-from submodular.core.kernels.entries import ProductEntries
 from submodular.core.kernels.features import is_moderate
-from submodular.core.kernels.pairs import subtract_rows
+from submodular.core.kernels.pairs import (
+    aligned_empty,
+    float32_products,
+    pair_buffer,
+    products,
+    subtract_rows,
+)
 from submodular.core.kernels.rows import DenseRows, compiled_view
-from submodular.core.native.compiling import jit, jitable
-from submodular.core.native.teams import new_team
+from submodular.core.native.compiling import jit, jitable, jitable_in_place
+from submodular.core.native.heaps import Heap
+from submodular.core.native.simd import widen
 from submodular.core.native.vectors import dot
 from submodular.core.selection import Selection, StopReason
 
-_MOST_ITEMS, _MOST_PICKS, _MOST_NUMBERS = 2048, 128, 2**20
+_MOST_NUMBERS, _MOST_PICKS = 2**22, 128
+# Past this many candidates times picks, pools win unless the scores have some weight.
+_MOST_WITHOUT_SCORES, _LEAST_WEIGHT = 5000, 0.4
+# A smaller ridge needs the pool's care for rounding.
+_LEAST_RIDGE = 1e-5
 _NO_LIMITS = tuple(Constraints(0, None).start())
-# So many rows are still in the cache when they are read for the second time.
-_ROWS_AT_ONCE = 8
+# An item catches up with so many picks at a time, and so many rows stay in the cache.
+_AT_ONCE = 8
 
 
 def solve_small_query(
     X: Matrix, scores: Floats, constraints: Constraints, tradeoff: Tradeoff
 ) -> Selection | None:
-    """Return what `solve_query` would, from one pool of all the rows and without a kernel.
+    """Return what `solve_query` would, or None for a job that is large or needs care.
 
-    Return None for a job that is large or needs care: bad or extreme values, fewer than k picks
-    that need not wait, given items, a budget, minimums or a window.
+    That is one with unusual values, a budget, minimums, a window, or picks that had to wait.
     """
-    n, k = constraints.n, constraints.k
+    n, k, given = constraints.n, constraints.k, constraints.given
     is_mmr, diversity, ridge, window, limit, share, weight, scale = tradeoff
-    if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or n > _MOST_ITEMS or window:
+    if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or window or not (k and diversity):
         return None
-    if not (k and diversity) or k > n or k > _MOST_PICKS or constraints.given.size:
+    if k > n or k + len(given) > _MOST_PICKS:
         return None
     limits = _NO_LIMITS
-    if constraints.has_limits or constraints.exclude.size:
+    if constraints.has_limits or constraints.exclude.size or given.size:
         if constraints.budget is not None or constraints.minimums.owed.size:
             return None
         limits = tuple(constraints.start())  # Compiled code is slow to take the named tuple.
     if not scores.flags.writeable:  # That would be compiled for anew.
         scores = scores.copy()
     indices, gains = np.empty(k, np.int64), np.empty(k)
-    job = compiled_view(X), scores, limits, weight, scale, limit, indices, gains
+    job = compiled_view(X), scores, limits, given, limit, weight, scale, indices, gains
     if is_mmr:
         value = _by_mmr(*job)
+    elif ridge < _LEAST_RIDGE or (weight < _LEAST_WEIGHT and n * k > _MOST_WITHOUT_SCORES):
+        return None
     else:
         value = _by_log_det(*job, share, ridge, NO_INTEGERS if weight else best_first(scores, n))
     return None if math.isnan(value) else Selection(indices, gains, value, StopReason.SIZE)
@@ -67,35 +75,68 @@ def _by_log_det(
     table: Matrix,
     scores: Floats,
     limits: Allowance,
+    given: Integers,
+    limit: float,
     weight: float,
     scale: float,
-    limit: float,
     indices: Integers,
     gains: Floats,
     share: float,
     ridge: float,
     tie_order: Integers,
 ) -> float:
-    rows, (n, d), k = DenseRows(table), table.shape, len(indices)
-    row_scale, total, bonus = np.empty(n), np.zeros(d if share else 0), np.empty(n)
-    count = _measure(rows, scores, np.inf, row_scale, total)
-    if count < k:
-        return np.nan
-    limit = near_copy_limit(share, count, count, dot(total, total)) if share else limit
-    standardise(scores, weight, bonus)
-    directions = new_directions(rows, row_scale, d, k, can_screen(table, d), n)
-    state, scoring = new_state(np.empty(n), k), _scoring(bonus, 1 + ridge, ridge, k < 0)
+    rows, (n, d), total = DenseRows(table), table.shape, len(given) + len(indices)
+    unit_rows, cosines = aligned_empty(total + 1, d, np.float64), pair_buffer(_AT_ONCE, 1)
+    row_scale, bonus, residual, weights = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    kept, unit_sum = 0, unit_rows[total]
+    rows.copy_row(np.int64(0), 0.0, unit_sum)
     for item in range(n):
-        state.variance[item] = 1 + ridge
-    run = CompiledRun(state, scoring, directions, new_repeats(rows, n, k), None)
-    if not _pick(run, _allowance(limits, scores), row_scale, limit, tie_order):
-        return np.nan
-    value = 0.0
-    for step in range(k):
-        item = indices[step] = state.picks[step]
-        gains[step] = scale * (math.log(state.pivots[step]) + bonus[item])
-        value += gains[step]
-    return value
+        row_scale[item] = _row_scale(rows.squared_norm(item), scores[item])
+        if not row_scale[item]:
+            return np.nan
+        is_kept, first = scores[item] > -np.inf, item - item % _AT_ONCE
+        weights[item], residual[item], kept = row_scale[item] * is_kept, 1 + ridge, kept + is_kept
+        if share and item + 1 == min(n, first + _AT_ONCE):
+            subtract_rows(weights[first : item + 1], table[first:], np.int64(0), unit_sum)
+    limit = near_copy_limit(share, kept, kept, dot(unit_sum, unit_sum)) if share else limit
+    standardise(scores, weight, bonus)
+    allowance, heap, numbers, top = _begin(limits, scores, bonus, total)
+    for place in range(n):
+        item = tie_order[place] if tie_order.size else place
+        if allowance.free[item]:
+            heap.push(place, np.rint((bonus[item] - top) * STEPS_PER_NAT))
+
+    picks, seen, factor = np.empty(total, np.int64), np.zeros(n, np.int64), np.empty((n, total))
+    made, value = 0, 0.0
+    while made < total and heap.length[0]:
+        place, step = heap.items[0], made - len(given)
+        item = given[made] if step < 0 else tie_order[place] if tie_order.size else place
+        if step >= 0 and not allowance.allows(item):
+            heap.drop_top()
+        elif seen[item] < made:
+            missed = numbers[seen[item] : min(made, seen[item] + _AT_ONCE)]
+            products(table, numbers[item : item + 1], unit_rows, missed, d, cosines)
+            for column in missed:
+                entry, pick = row_scale[item] * cosines[column - seen[item], 0], picks[column]
+                if entry > limit or (entry > 1 - 1e-9 and rows.are_equal(item, rows, pick)):
+                    allowance.free[item] = False
+                for earlier in range(column):
+                    entry -= factor[item, earlier] * factor[pick, earlier]
+                entry = factor[item, column] = entry * factor[pick, column]
+                residual[item] = max(residual[item] - entry * entry, ridge)
+            seen[item] += len(missed)
+            if step >= 0:
+                gain = math.log(residual[item] / (1 + ridge)) + (bonus[item] - top)
+                heap.replace_top(place, np.rint(gain * STEPS_PER_NAT))
+        else:
+            rows.copy_row(item, row_scale[item], unit_rows[made])
+            factor[item, made] = 1 / math.sqrt(residual[item])  # The diagonal is kept inverted.
+            picks[made], made = item, made + 1
+            if step >= 0:
+                allowance.take(item)
+                indices[step], gains[step] = item, scale * (math.log(residual[item]) + bonus[item])
+                value += gains[step]
+    return value if made == total else np.nan
 
 
 @jit
@@ -103,88 +144,97 @@ def _by_mmr(
     table: Matrix,
     scores: Floats,
     limits: Allowance,
+    given: Integers,
+    limit: float,
     weight: float,
     scale: float,
-    limit: float,
     indices: Integers,
     gains: Floats,
 ) -> float:
-    rows, n, k = DenseRows(table), len(table), len(indices)
-    row_scale, bonus, state = np.empty(n), np.empty(n), new_state(np.empty(n), k)
-    if _measure(rows, scores, LARGEST_MMR_SCORE, row_scale, gains[:0]) < k:
-        return np.nan
-    allowance, first, best = _allowance(limits, scores), 0, -np.inf
+    """Narrow rows are screened in float32, less its error. Each pick is confirmed in float64."""
+    rows, (n, d), total = DenseRows(table), table.shape, len(given) + len(indices)
+    unit_rows, narrow = aligned_empty(total, d, np.float64), aligned_empty(total, d, np.float32)
+    row_scale, bonus, closest = np.empty(n), np.empty(n), np.empty(n)
     for item in range(n):
-        bonus[item], state.variance[item] = weight * max(scores[item], -LARGEST_MMR_SCORE), FARTHEST
-        if scores[item] > best and allowance.allows(item):
-            first, best = item, scores[item]
-    state.variance[first] += 1  # The best score goes first, even where scores have no weight.
-    entries = ProductEntries(rows, row_scale)
-    updater = Nearest(entries, entries, 1.0, -1.0)
-    scoring = _scoring(bonus, 1.0, 0.0, k > 0)
-    run = CompiledRun(state, scoring, updater, new_repeats(rows, np.int64(0), k), None)
-    if not _pick(run, allowance, row_scale, limit, indices[:0]) or state.picks[0] != first:
+        bonus[item] = weight * scores[item]
+    allowance, heap, numbers, top = _begin(limits, scores, bonus, total)
+    first = given[0] if given.size else -1
+    for item in range(0 if given.size else n):
+        if allowance.allows(item) and (first < 0 or scores[item] > scores[first]):
+            first = item
+    if first < 0:
         return np.nan
-    value = 0.0
-    for step in range(k):
-        item = indices[step] = state.picks[step]
-        gains[step] = scale * (bonus[item] + (state.pivots[step] - 1 if step else 0.0))
-        value += gains[step]
-    return value
+    # The first pick lowers every gain by much, so its cosines come with the rows' lengths.
+    rows.copy_row(first, 1 / math.sqrt(rows.squared_norm(first)), unit_rows[0])
+    for item in range(n):
+        square = product = 0.0
+        for column in range(d):
+            entry = widen(table[item, column])
+            square, product = square + entry * entry, product + entry * unit_rows[0, column]
+        row_scale[item] = _row_scale(square, scores[item])
+        if not row_scale[item]:
+            return np.nan
+        closest[item] = row_scale[item] * product
+        if allowance.free[item]:
+            heap.push(item, np.rint((1 - closest[item] + (bonus[item] - top)) * STEPS_PER_NAT))
+
+    seen, confirmed, cosines = np.zeros(n, np.int64), np.zeros(n, np.int64), pair_buffer(total, 1)
+    made, value, error = 0, 0.0, 2.0**-23 * (8 + d / 4)
+    while made < total and heap.length[0]:
+        step = made - len(given)
+        item = given[made] if step < 0 else heap.items[0] if made else first
+        if step >= 0 and not (allowance.allows(item) and (closest[item] <= limit or not made)):
+            heap.drop_top()
+        elif step >= 0 and confirmed[item] < made:
+            own, screens = numbers[item : item + 1], table.itemsize <= 4 and seen[item] < made
+            start = seen[item] if screens else confirmed[item]
+            missed = numbers[start : min(made, start + _AT_ONCE)]
+            if screens:
+                float32_products(table, own, narrow, missed, d, cosines)
+                seen[item] += len(missed)
+            else:
+                products(table, own, unit_rows, missed, d, cosines)
+                confirmed[item] += len(missed)
+            for i in range(len(missed)):
+                closest[item] = max(
+                    closest[item], row_scale[item] * cosines[i, 0] - screens * error
+                )
+            heap.replace_top(
+                item, np.rint((1 - closest[item] + (bonus[item] - top)) * STEPS_PER_NAT)
+            )
+        else:
+            rows.copy_row(item, row_scale[item], unit_rows[made])
+            for column in range(d):
+                narrow[made, column] = unit_rows[made, column]
+            if step >= 0:
+                allowance.take(item)
+                indices[step], gains[step] = (
+                    item,
+                    scale * (bonus[item] - closest[item] * (made > 0)),
+                )
+                value += gains[step]
+            made += 1
+    return value if made == total else np.nan
+
+
+@jitable_in_place
+def _row_scale(squared_norm: float, score: float) -> float:
+    """Return 0 if either number is unusual."""
+    is_usual = is_moderate(squared_norm) and (abs(score) <= LARGEST_MMR_SCORE or score == -np.inf)
+    return 1 / math.sqrt(squared_norm) if is_usual else 0.0
 
 
 @jitable
-def _measure(rows: DenseRows, scores: Floats, most: float, row_scale: Floats, total: Floats) -> int:
-    """Return how many scores are above −inf, or 0 if a value is unusual.
-
-    Set `row_scale`, and take those candidates' unit rows from `total` unless it is empty.
-    """
-    count, weights = 0, np.empty(_ROWS_AT_ONCE)
-    for first in range(0, len(scores), _ROWS_AT_ONCE):
-        size = min(_ROWS_AT_ONCE, len(scores) - first)
-        for i in range(size):
-            square, score = rows.squared_norm(first + i), scores[first + i]
-            if not (is_moderate(square) and (abs(score) < most or score == -np.inf)):
-                return 0
-            row_scale[first + i] = 1 / math.sqrt(square)
-            weights[i] = row_scale[first + i] if score > -np.inf else 0.0
-            count += score > -np.inf
-        if total.size:
-            subtract_rows(weights[:size], rows.table[first:], np.int64(0), total)
-    return count
-
-
-@jitable
-def _allowance(limits: Allowance, scores: Floats) -> Allowance:
-    allowance = Allowance(*limits) if limits[0].size else unlimited(np.empty(len(scores), np.bool_))
-    for item in range(len(scores)):
+def _begin(
+    limits: Allowance, scores: Floats, bonus: Floats, picks: int
+) -> tuple[Allowance, Heap, Integers, float]:
+    """Return the allowance, an empty heap, the numbers from 0 on, and the largest bonus."""
+    n, top = len(scores), -np.inf
+    allowance = Allowance(*limits) if limits[0].size else unlimited(np.empty(n, np.bool_))
+    for item in range(n):
         allowance.free[item] = scores[item] > -np.inf and (not limits[0].size or limits[0][item])
-    return allowance
-
-
-@jitable
-def _scoring(bonus: Floats, unit: float, ridge: float, is_linear: bool) -> Scoring:
-    relative, top = np.empty(len(bonus)), -np.inf
-    for item in range(len(bonus)):
-        top = max(top, bonus[item])
-    for item in range(len(bonus)):
-        relative[item] = bonus[item] - top
-    floors = ridge, -1.0 if is_linear else RANK_FLOOR, np.inf
-    unused = 0.0, False, relative[:0], np.empty(0, np.int64)
-    return Scoring(relative, unit, *floors, *unused, is_linear, 0.0)
-
-
-@jitable
-def _pick(
-    run: CompiledRun, allowance: Allowance, row_scale: Floats, limit: float, tie_order: Integers
-) -> bool:
-    """Make all the picks, and say whether there were enough."""
-    rows, k, members = run.repeats.rows, len(run.state.picks), np.empty(len(row_scale), np.int64)
-    (n, d), zero = rows.table.shape, np.int64(0)  # A literal would be compiled for anew.
-    for item in range(n):
-        members[item] = tie_order[item] if tie_order.size else item
-    open_items(run.state, run.scoring, zero, n)
-    near_copies = new_near_copies(rows, row_scale, d, run.scoring.ridge, limit)
-    pool = Pool(members, zero, zero + DROPPED, k < 0)
-    memory = np.empty(n + 1, np.int64), new_scratch(n), new_team(zero + 1)
-    return pick_from_pool(run, allowance, near_copies, pool, k, zero + 3, *memory, zero) == REACHED
+        top = max(top, bonus[item]) if scores[item] > -np.inf else top
+    numbers = np.empty(max(n, picks), np.int64)
+    for number in range(len(numbers)):
+        numbers[number] = number
+    return allowance, Heap(np.empty(n), np.empty(n, np.int64), np.zeros(1, np.int64)), numbers, top

@@ -37,7 +37,30 @@ def test_scores_can_come_from_metadata():
         compressor.compress_documents([*documents, Document("cat")], "pets")
 
 
-@pytest.mark.parametrize("option", [{"k": -1}, {"k": True}, {"diversity": 2}, {"top_n": 3}])
+def test_a_token_budget_and_a_cap_for_each_source():
+    documents = [Document(text, metadata={"source": text == "tax"}) for text in VECTORS]
+
+    def kept(**options):
+        compressor = dg.DiverseCompressor(embeddings=Lookup(), diversity=0, **options)
+        return [each.page_content for each in compressor.compress_documents(documents, "pets")]
+
+    assert kept(max_per_source=1) == ["kitten", "tax"]
+    assert sorted(kept(k=None, max_tokens=7, count_tokens=len)) == ["cat", "lion"]
+    with pytest.raises(ValueError, match="document 0 has no 'url'"):
+        kept(max_per_source=1, source_key="url")
+
+
+def test_mmr_keeps_what_the_vector_store_would():
+    store = InMemoryVectorStore.from_texts(list(VECTORS), Lookup())
+    compressor = dg.DiverseCompressor(embeddings=Lookup(), k=3, method="mmr", diversity=0.7)
+    kept = compressor.compress_documents(store.similarity_search("pets"), "pets")
+    assert kept == store.max_marginal_relevance_search("pets", 3, lambda_mult=0.3)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"k": -1}, {"k": True}, {"k": None}, {"diversity": 2}, {"top_n": 3}, {"max_tokens": 9}],
+)
 def test_bad_options_are_refused_at_once(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         dg.DiverseCompressor(embeddings=Lookup(), **option)

@@ -12,7 +12,7 @@ from tests.test_dpp_greedy.test_greedy import test_constraints, test_inputs, tes
 # These test the CPU's own routes and memory, or options that the GPU refuses.
 CPU_ONLY = re.compile(
     "sweeps|period|factor|negative_variance|sparse|fingerprint|callback|falls_back|"
-    "refin|swap|certificate|a_window|posterior"
+    "aligned|refin|swap|certificate|a_window|posterior"
 )
 TOO_LONG = re.compile("real_embeddings|far_past_the_rank.*float(16|64)")
 REFUSED = re.compile(r"(a sparse \w+|a CallableKernel|window|refine|certify) has no GPU path")

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.vectorstores.utils import maximal_marginal_relevance
 from scipy import sparse
 
 import dpp_greedy as dg
@@ -55,6 +57,108 @@ def test_a_window_without_a_ridge_stops_when_it_spans_the_space():
     assert dg.rerank(X, scores, 20, window=4, ridge=0).stop_reason == "rank"
     with pytest.raises(ValueError, match="given item 3 depends linearly"):
         dg.rerank(X, scores, 20, window=6, ridge=0, given=[0, 1, 2, 3])
+
+
+def with_copies(seed, n, d):
+    """Candidates among which some are equal, and some nearly so."""
+    (X, scores), rng = candidates(seed, n, d), np.random.default_rng(seed)
+    X[rng.integers(n, size=n // 4)] = X[:2][rng.integers(min(n, 2), size=n // 4)]
+    X[::3] = X[-1] + 0.05 * rng.normal(size=X[::3].shape)
+    return X, scores
+
+
+def cosines(X):
+    return select_matrix(X) - 1e-3 * np.eye(len(X))
+
+
+@given(
+    seeds,
+    st.sampled_from([6, 30, 300]),
+    st.sampled_from(["dpp", "mmr", "window"]),
+    st.sampled_from(["auto", 0.9, 0.3, -0.5, 1.0]),
+    st.sampled_from([[], [4, 1]]),
+    st.sampled_from([None, 1, 9]),
+)
+def test_near_copies_wait_and_equal_rows_wait_longer(seed, n, way, limit, given, cap):
+    (X, scores), groups = with_copies(seed, n, 12), np.arange(n) % 5
+    scores[1] = -np.inf
+    options = {"window": 3} if way == "window" else {"method": way}
+    options |= {"groups": groups, "max_per_group": cap} if cap else {}
+    result = dg.rerank(X, scores, 25, max_similarity=limit, given=given, **options)
+    K, L, is_kept, chosen = cosines(X), select_matrix(X), scores > -np.inf, list(given)
+    if limit == "auto":
+        pairs = K[np.ix_(is_kept, is_kept)][np.triu_indices(n - 1, 1)]
+        limit = 2 if way == "mmr" else 1 - np.mean(1 - pairs) / 4
+    z = (scores - scores[is_kept].mean()) / scores[is_kept].std()
+    for step in range(25):
+        is_open = is_kept & (np.bincount(groups[chosen], minlength=5)[groups] < (cap or n))
+        is_open[chosen] = False
+        if not is_open.any():
+            break
+        is_near = (K[:, chosen] > limit + 1e-12).any(axis=1)
+        is_equal = (X[:, None] == X[chosen]).all(axis=2).any(axis=1) & (way != "mmr")
+        tier = np.where(is_open, np.maximum(is_near, 2 * is_equal), 3)
+        if way == "mmr":
+            gains = (scores - (K[:, chosen].max(axis=1) if chosen else 0)) / 2
+        else:
+            gains = (z + log_det_gains(L, chosen[-2:] if way == "window" else chosen)) / 2
+        chosen.append(item := result.indices[step])
+        assert tier[item] == tier.min()
+        assert result.gains[step] == pytest.approx(gains[item], abs=1e-8)
+        assert result.gains[step] == pytest.approx(gains[tier == tier.min()].max(), abs=1e-8)
+    assert len(result) == len(chosen) - len(given)
+
+
+@pytest.mark.parametrize("n", [20, 100, 1000])
+@pytest.mark.parametrize("shared", [0, 2], ids=["MiniLM", "all cosines high"])
+def test_five_versions_of_one_hit_keep_one(real_data, n, shared):
+    rng, folder = np.random.default_rng(0), real_data / "retrieval"
+    chunks = np.load(folder / "chunks_docs.npy")[::2].astype(np.float32)
+    offset = shared * rng.normal(size=384) / 384**0.5
+    for query in np.load(folder / "chunks_queries.npy")[::40].astype(np.float32):
+        X = chunks[np.argsort(-chunks @ query)[:n]]
+        X[:5] = X[0] + 0.2 * rng.normal(size=(5, 384)) / 384**0.5
+        scores = X @ query + 0.2 * (np.arange(n) < 5)
+        assert sum(dg.rerank((X + offset).astype(np.float32), scores, 5).indices < 5) == 1
+
+
+@given(seeds, st.sampled_from([1, 40, 400]), st.sampled_from([0, 0.3, 0.5, 1]), st.booleans())
+def test_mmr_makes_the_picks_of_langchain(seed, n, diversity, is_narrow):
+    X, query = np.split(candidates(seed, n + 1, 24)[0].astype(np.float64), [n])
+    scores = X @ query[0] / np.linalg.norm(X, axis=1) / np.linalg.norm(query)
+    data = X.astype(np.float32) if is_narrow else X
+    result = dg.rerank(data, scores, 12, method="mmr", diversity=diversity)
+    assert list(result) == maximal_marginal_relevance(query, X, 1 - diversity, 12)
+
+
+@pytest.mark.parametrize("method", ["dpp", "mmr"])
+@pytest.mark.parametrize("diversity", [0, 0.5])
+def test_minimums_and_a_budget_hold_and_only_bind_when_they_must(method, diversity):
+    X, scores = candidates(10, 60, 40)
+    groups, costs = np.where(np.argsort(scores).argsort() < 4, "rare", "usual"), np.ones(60)
+    options = {"method": method, "diversity": diversity}
+    limits = {"groups": groups, "min_per_group": {"rare": 2}}
+    plain, result = dg.rerank(X, scores, 5, **options), dg.rerank(X, scores, 5, **options, **limits)
+    assert list(result)[:3] == list(plain)[:3]
+    assert groups[result].tolist() == ["usual"] * 3 + ["rare"] * 2
+    assert list(dg.rerank(X, scores, None, costs=costs, budget=5, **options)) == list(plain)
+    (many,) = dg.rerank_many([X], [scores], 5, **options, **limits | {"groups": [groups]})
+    assert list(many) == list(result)
+    with pytest.raises(ValueError, match="rare"):
+        dg.rerank(X, np.where(groups == "rare", -np.inf, scores), 5, **options, **limits)
+
+
+def test_labelled_rows_must_be_aligned():
+    frame = pd.DataFrame(np.eye(3), index=[2, 0, 1])
+    for name, call in {
+        "scores": lambda other: dg.rerank(frame, other, 2),
+        "costs": lambda other: dg.rerank(np.eye(3), frame[0], 2, costs=other, budget=9),
+        "groups": lambda other: dg.rerank_many(
+            [frame], [[1, 2, 3]], 2, groups=[other], min_per_group=0
+        ),
+    }.items():
+        with pytest.raises(ValueError, match=f"{name} and .* different indexes"):
+            call(pd.Series([1.0, 2, 3]))
 
 
 @pytest.mark.parametrize("diversity", [0, 1e-300, 1e-6])
@@ -142,6 +246,13 @@ def test_of_two_equal_rows_far_ahead_only_one_is_returned(options):
         ([1, 2, np.inf], {}, "scores .* row 2 is inf"),
         ([1, 2], {}, "scores must have one value for each of the 3"),
         ([1, 2, 3], {"diversity": 1.5}, r"diversity must be in \[0, 1\]"),
+        ([1, 2, 3], {"method": "msd"}, "method must be one of 'dpp', 'mmr'"),
+        ([1, 2, 3], {"max_similarity": 95}, r"max_similarity must be in \[-1, 1\]"),
+        ([1, 2, 3], {"max_similarity": "high"}, "max_similarity must be 'auto', a cosine or None"),
+        ([1, 2, 3], {"method": "mmr", "window": 2}, "window applies to method='dpp'"),
+        ([1, 2, 3], {"method": "mmr", "refine": True}, "refine and certify need"),
+        ([1, np.nan, 3], {"method": "mmr"}, "scores .* row 1 is nan"),
+        ([1, 2, 1e300], {"method": "mmr"}, "adds scores to cosines, but row 2"),
         ([1, 2, 3], {"window": 0}, "window must be at least 1"),
         ([1, 2, 3], {"window": 2, "refine": True}, "window"),
         ([1, 2, 3], {"window": 9, "certify": True}, "window"),
