@@ -94,19 +94,19 @@ class LogDet(Objective):
         return as_selection(problem, greedy_picks(problem, progress))
 
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
-        if constraints.k is None:  # Dropping an item may help then, which these swaps never do.
-            return None
         problem, quiet = self._problem(constraints), Progress(None, False)
         picks = greedy_picks(problem._replace(forced=selection.indices), quiet)
         return as_selection(problem, refined_picks(problem, picks, quiet))
 
-    def upper_bound(self, selection: Selection, constraints: Constraints) -> float:
+    def upper_bound(
+        self, selection: Selection, constraints: Constraints, progress: bool | None
+    ) -> float:
         problem = self._problem(constraints)
         replay = problem._replace(
             constraints=problem.constraints._replace(k=len(selection)), forced=selection.indices
         )
         picks = greedy_picks(replay, Progress(None, False))
-        return max(selection.value, certificate.upper_bound(problem, picks))
+        return max(selection.value, certificate.upper_bound(problem, picks, progress))
 
     def with_scores(self, scores: Floats) -> "LogDet | None":
         if scores.max(initial=0.0) == np.inf:  # They overflowed on the way to these units.

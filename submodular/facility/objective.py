@@ -16,6 +16,7 @@ from submodular.core.kernels.blocks import widened
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
 from submodular.core.progress import Progress
+from submodular.core.selection import Selection
 from submodular.facility.gpu.cursor import GpuCursor, checked_gains
 from submodular.facility.gpu.steps import queued_greedy
 from submodular.facility.graph import Graph
@@ -23,6 +24,7 @@ from submodular.facility.pruning import pruned
 from submodular.facility.stored import Stored
 from submodular.facility.swaps import swapped
 from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums, larger
+from submodular.objectives.lagrangian import upper_bound
 from submodular.objectives.similarities import similarity_matrix
 from submodular.objectives.states import Cursor, State
 from submodular.optimisers.run import Run
@@ -146,3 +148,9 @@ class FacilityLocation(ColumnObjective):
             return None
         graph = Graph.of(self.matrix, Stored(self.matrix).covered(constraints.given))
         return swapped(graph, members, constraints.after(members))
+
+    def upper_bound(
+        self, selection: Selection, constraints: Constraints, progress: bool | None
+    ) -> float:
+        bound = upper_bound(Stored(self.matrix), constraints, selection.indices, progress)
+        return max(selection.value, bound)

@@ -13,7 +13,6 @@ from submodular.core.memory import fits_in_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.facility.cells import closest_of_all
-from submodular.facility.certificate import Similarities, upper_bound
 from submodular.facility.comparing import Floats
 from submodular.facility.objective import FacilityLocation
 from submodular.facility.sampled import sampled_picks
@@ -22,6 +21,7 @@ from submodular.facility.space import Space
 from submodular.facility.stored import Stored, exact_greedy
 from submodular.facility.streamed import Streamed
 from submodular.facility.totals import Totals, nearest_items, totals
+from submodular.objectives.lagrangian import Similarities, upper_bound
 from submodular.objectives.similarities import kernel_matrix
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.swaps import refine_by_swaps

@@ -140,7 +140,9 @@ class Objective(ABC):
         """Return the value of very many items, or a proven upper bound that is quicker to find."""
         return self(items)
 
-    def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
+    def upper_bound(
+        self, selection: Selection, constraints: Constraints, progress: bool | None
+    ) -> float | None:
         """Return a proven bound on the best `value`, in place of the one for monotone functions."""
         return None
 
@@ -269,8 +271,10 @@ class Wrapper(Objective):
     ) -> Indices | None:
         return self.inner.fast_swaps(members, self._given(constraints), tolerance / self.factor)
 
-    def upper_bound(self, selection: Selection, constraints: Constraints) -> float | None:
-        bound = self.inner.upper_bound(self._unscale(selection), self._given(constraints))
+    def upper_bound(
+        self, selection: Selection, constraints: Constraints, progress: bool | None
+    ) -> float | None:
+        bound = self.inner.upper_bound(self._unscale(selection), self._given(constraints), progress)
         return None if bound is None else max(selection.value, self.factor * bound)
 
     @property

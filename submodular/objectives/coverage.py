@@ -11,8 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import as_matrix, is_sparse
+from submodular.core.constraints import Constraints
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
+from submodular.core.selection import Selection
 from submodular.objectives.columns import (
     ColumnObjective,
     checked_sums,
@@ -20,7 +23,9 @@ from submodular.objectives.columns import (
     larger,
     smaller,
 )
+from submodular.objectives.lagrangian import upper_bound
 from submodular.objectives.similarities import similarity_matrix
+from submodular.objectives.states import Floats, Indices
 
 
 @compiled_methods
@@ -120,6 +125,30 @@ class SetCover(ProbabilisticSetCover):
             matrix = matrix.sign() if is_sparse(matrix) else matrix > 0
         super().__init__(matrix, weights=weights)
         self.row_labels = row_labels(covers)
+
+    def upper_bound(
+        self, selection: Selection, constraints: Constraints, progress: bool | None
+    ) -> float:
+        topics = _Topics(self.matrix, self.weights)
+        return max(selection.value, upper_bound(topics, constraints, selection.indices, progress))
+
+
+class _Topics:
+    """Set cover as facility location: an item's similarity to each of its topics is the weight."""
+
+    def __init__(self, covers: Matrix, weights: Floats) -> None:
+        self._covers, self.shape, self.ceilings = covers, covers.shape, weights
+
+    def covered(self, items: Indices) -> Floats:
+        return self.ceilings * (self._covers[items].sum(axis=0) > 0)
+
+    def above(self, items: Indices, bars: Floats) -> Matrix:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(self._covers[items], dtype=np.float64)
+        rows.data *= (self.ceilings * (self.ceilings > bars))[rows.indices]
+        rows.eliminate_zeros()
+        return rows
 
 
 class SaturatedCoverage(ColumnObjective):

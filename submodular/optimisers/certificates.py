@@ -27,9 +27,11 @@ def require_certifiable(f: Objective) -> None:
         )
 
 
-def upper_bound(f: Objective, constraints: Constraints, selection: Selection) -> float:
+def upper_bound(
+    f: Objective, constraints: Constraints, selection: Selection, progress: bool | None = None
+) -> float:
     """Return a bound on the `value` of every selection that meets the constraints."""
-    own = f.upper_bound(selection, constraints)
+    own = f.upper_bound(selection, constraints, progress)
     if own is not None:
         return own
     items, picks = open_items(constraints.start()), selection.indices

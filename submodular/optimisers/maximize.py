@@ -178,7 +178,7 @@ def maximize(
             selection = dataclasses.replace(selection, **vars(refined))
         if not certify:
             return selection
-        value, bound = selection.value, upper_bound(f, constraints, selection)
+        value, bound = selection.value, upper_bound(f, constraints, selection, progress)
         words = (
             gap_in_words(value, bound, len(selection))
             if is_log_det

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dpp_greedy as dg
+import submodular as sm
 from dpp_greedy.greedy import certificate
 from tests.reference import log_det, select_matrix, similarity
 from tests.test_dpp_greedy.exactness import clustered
@@ -86,6 +87,17 @@ def test_the_certificate_covers_k_items_when_greedy_stops_short():
     assert result.upper_bound >= np.log(100 * 101)
 
 
+@pytest.mark.usefixtures("each_bound")
+@given(seeds, st.integers(2, 5), st.sampled_from([0, 1e-6, 0.3]), st.sampled_from([1e-30, 1, 1e30]))
+def test_the_certificate_honours_exclusions_and_minimums_at_any_scale(seed, k, ridge, scale):
+    X, groups = clustered(seed, 10, 2 if ridge else 6), np.arange(10) // 7
+    L = scale * (X @ X.T + ridge * np.eye(10))
+    kernel = dg.LinearKernel(np.sqrt(scale) * X, ridge=scale * ridge)
+    options = {"given": [0], "exclude": [1], "groups": groups, "min_per_group": {1: 2}}
+    bound = dg.greedy_map(kernel, k, certify=True, **options).upper_bound
+    assert bound >= optimum(L, [k], [0], lambda S: 1 not in S and groups[S].sum() >= 2) - 1e-7
+
+
 @pytest.mark.parametrize(
     ("shape", "k", "options", "most"),
     [
@@ -94,6 +106,7 @@ def test_the_certificate_covers_k_items_when_greedy_stops_short():
         ((500, 48), 100, {"kernel": "cosine"}, 0.05),
         ((3000, 6), 30, {"kernel": "linear", "given": range(20)}, 0.01),
         ((3000, 6), 30, {"kernel": "linear", "max_per_group": {0: 4}}, 0.01),
+        ((3000, 6), 30, {"kernel": "linear", "min_per_group": {1: 25}}, 0.01),
     ],
 )
 def test_past_the_dimension_the_certificate_is_tight(shape, k, options, most):
@@ -109,3 +122,13 @@ def test_rounding_in_a_float32_matrix_does_not_break_the_proof():
     L = similarity(points, "rbf", 0.5).astype(np.float32)
     result = dg.greedy_map(L, 5, certify=True)
     assert result.upper_bound >= optimum(L.astype(float), [len(result)])
+
+
+def test_the_objective_has_the_same_certificate_and_both_say_it_in_words():
+    kernel = dg.LinearKernel(clustered(2, 200, 4), ridge=0.01)
+    results = (
+        dg.greedy_map(kernel, 9, certify=True),
+        sm.maximize(dg.LogDet(kernel), 9, certify=True),
+    )
+    assert results[0].upper_bound == pytest.approx(results[1].upper_bound)
+    assert all("nats a pick of the best possible" in str(result) for result in results)

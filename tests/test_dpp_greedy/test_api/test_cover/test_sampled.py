@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from submodular.facility import certificate
+from submodular.objectives import lagrangian
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
 from tests.test_dpp_greedy.test_api.test_cover.definitions import clusters, cover, kernel_options
 
@@ -90,7 +90,7 @@ def test_beyond_the_pair_limit_the_bound_is_perfect_coverage(monkeypatch):
     X = clusters(300)[0]
     tight = cover(X, 15, route="sampled", certify=True)
     assert tight.value >= 0.97 * tight.upper_bound
-    monkeypatch.setattr(certificate, "MOST_PAIRS", 100)
+    monkeypatch.setattr(lagrangian, "MOST_PAIRS", 100)
     assert cover(X, 15, route="sampled", certify=True).upper_bound == pytest.approx(300, 1e-3)
 
 
