@@ -129,7 +129,7 @@ class DiverseSelector(_Selector):
             groups = y
         own_weights = weights if targets is None else None
         require_aligned(X=X, quality=quality, weights=own_weights, groups=groups, costs=costs)
-        features = features_of(X)
+        features = features_of(X, self.metric)
         self._encoding = features.encoding if features else None
         X = self._checked(X, features.matrix if features else X, reset=True)
         rows, k = as_source(X) or X, self.n_select

@@ -69,7 +69,8 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     lengths = None
     if isinstance(picks, Selection) and kernel in (None, picks.kernel):
         kernel, lengths = picks.kernel or picks.metric, picks.length_scale
-    if source := as_source(X := read_table(X)):
+    metric = getattr(picks, "metric", None)
+    if source := as_source(X := read_table(X, metric)):
         X = source
     else:
         require_finite(X := as_matrix(X, "X"), "X")
@@ -83,7 +84,7 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     if d > 2 and n:
         rows = rows / lengths if np.ndim(lengths) else rows
         points, names = _project(rows, kernel in (None, "cosine")), ("component 1", "component 2")
-    elif getattr(picks, "metric", None) == "haversine":
+    elif metric == "haversine":
         points, names = rows[:, ::-1], ("longitude", "latitude")
     elif d == 2:
         points, names = rows @ np.eye(2), ("column 0", "column 1")

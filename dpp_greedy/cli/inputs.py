@@ -1,6 +1,5 @@
 """Make a verb's arguments from a file's columns."""
 
-import re
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -17,7 +16,7 @@ from dpp_greedy.files.sources import RowSource, decoded_once
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
 from dpp_greedy.files.tables.columns import as_labels, as_numbers
-from dpp_greedy.files.tables.encoding import LATITUDE, LONGITUDE
+from dpp_greedy.files.tables.encoding import latitude_and_longitude
 from dpp_greedy.files.tables.table import Rows, Table, TableReader, find_column
 from dpp_greedy.greedy.checkpoint import is_released
 from submodular.core.checks.extras import needing_extra
@@ -137,7 +136,7 @@ class Input:
         columns, asked = self.table.head.columns, self._options.columns
         if self._options.metric != "haversine" or (asked and len(asked) != 2):
             return None
-        return _latitude_and_longitude(asked or list(columns))
+        return latitude_and_longitude(asked or list(columns))
 
 
 def _open(path: Path, options: Namespace) -> TableReader:
@@ -152,16 +151,11 @@ def _keeps_units(options: Namespace) -> bool:
     return has_length or has_metric or options.kernel not in (None, "auto", *PROFILES)
 
 
-def _latitude_and_longitude(names: list[str]) -> list[str] | None:
-    found = [[name for name in names if re.fullmatch(each, name)] for each in (LATITUDE, LONGITUDE)]
-    return [name for [name] in found] if list(map(len, found)) == [1, 1] else None
-
-
 def _describe(features: Features, scales: Any, n: int, options: Namespace) -> None:
     note = features.note(scales)
     if features.rows is not None:
         note += f"; rows skipped for an empty cell: {n - len(features.rows):,}"
-    is_place = len(features.columns) == 2 and _latitude_and_longitude(features.columns)
+    is_place = len(features.columns) == 2 and latitude_and_longitude(features.columns)
     if is_place and options.metric is None:
         note += "; for distances on the globe pass --metric haversine"
     if features.columns != ["X"] or features.left_out or features.rows is not None:

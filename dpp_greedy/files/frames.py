@@ -10,7 +10,7 @@ from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.sources.opening import NAMING, as_source, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
 from dpp_greedy.files.tables.columns import empty_cells
-from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding
+from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding, latitude_and_longitude
 from dpp_greedy.files.tables.ids import ID_NAME
 from dpp_greedy.files.tables.table import Table, TableReader
 from submodular.core.checks.arrays import is_on_gpu
@@ -20,19 +20,22 @@ _OPTION = "dg.table_features(frame, columns=...)"
 _NUMERIC_TYPE = r"(?i)float|double|half|u?int\d|complex|bool$"
 
 
-def read_table(X: Any, *, scale: bool = False, as_released: bool = False) -> Any:
+def read_table(
+    X: Any, metric: object = None, *, scale: bool = False, as_released: bool = False
+) -> Any:
     """Return the features of a frame or of Parquet paths, and anything else as it is.
 
     They are in their own units, which `kernel="auto"` then makes comparable, unless `scale` asks
-    for that now. `as_released` reads as release 0.1 did, to resume one of its checkpoints.
+    for that now. The "haversine" `metric` takes the latitude and the longitude by their names.
+    `as_released` reads as release 0.1 did, to resume one of its checkpoints.
     """
-    features = None if type(X) is np.ndarray else features_of(X, as_released)
+    features = None if type(X) is np.ndarray else features_of(X, metric, as_released)
     return X if features is None else features.scaled(features.scales() if scale else None)
 
 
-def read_beside(X: Any, rows: Any) -> Any:
+def read_beside(X: Any, rows: Any, metric: object = None) -> Any:
     """Return other rows in memory and, if both are tables, in the columns that `X` is read in."""
-    features = features_of(X) if _reader(rows) else None
+    features = (features_of(X, metric) or features_of(rows, metric)) if _reader(rows) else None
     return read_encoded(rows, features.encoding if features else None)
 
 
@@ -43,8 +46,11 @@ def read_encoded(rows: Any, encoding: Encoding | None) -> Any:
     return source.load() if (source := as_source(rows := read_table(rows))) else rows
 
 
-def features_of(X: Any, as_released: bool = False) -> Features | None:
+def features_of(X: Any, metric: object = None, as_released: bool = False) -> Features | None:
     """Return the features of a table that was passed to a verb, or None for anything else."""
+    reader = _reader(X) if str(metric) == "haversine" else None
+    if reader and (names := latitude_and_longitude(reader.head.columns)):
+        return read_features(reader, _OPTION, names, missing="error")
     if not is_frame(X):
         files = parquet_files(X)
         return read_features(files, NAMING, as_released=as_released) if files and files.n else None

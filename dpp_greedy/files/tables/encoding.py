@@ -1,7 +1,7 @@
 """Make a matrix of a table's columns, in their own units."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -121,6 +121,12 @@ class Encoding:
         labels, commonest = self._labels[name]
         rows = np.array([*found, commonest])[:, None] == labels[len(labels) == 2 :]
         return rows.astype(np.uint8)[codes], codes < 0
+
+
+def latitude_and_longitude(names: Collection[str]) -> list[str] | None:
+    """Return those two columns, in that order, if their names leave no doubt."""
+    found = [[name for name in names if re.fullmatch(each, name)] for each in (LATITUDE, LONGITUDE)]
+    return [name for [name] in found] if list(map(len, found)) == [1, 1] else None
 
 
 def _is_cut_by_date_line(table: Table, name: str, values: NDArray[Any]) -> bool:
