@@ -24,19 +24,28 @@ plugins:
 nav:
   - index.md
   - Choosing:
-      - selection.md
       - cover.md
-      - approximate.md
-      - submodular.md
-      - guarantees.md
-  - Using it:
-      - command-line.md
+      - selection.md
+      - rerank.md
+      - design.md
+      - sampling.md
+  - Shared options:
+      - kernels.md
+      - constraints.md
+      - certificates.md
+  - Your data and tools:
+      - tables.md
       - files.md
+      - command-line.md
       - ecosystem.md
       - examples.md
       - migrating.md
-  - Other jobs:
+  - Set functions:
+      - submodular.md
+      - guarantees.md
+  - Determinants and the two papers:
       - logdet.md
+      - approximate.md
       - garsdc.md
   - Speed and size:
       - deploying.md

@@ -7,10 +7,14 @@ from submodular.core.exports import lazy_exports
 if TYPE_CHECKING:
     from dpp_greedy.api.coreset_weights import coreset_weights
     from dpp_greedy.api.cover import Cover, cover
+    from dpp_greedy.api.design import design
     from dpp_greedy.api.greedy_map import greedy_map
     from dpp_greedy.api.pivoted_cholesky import PartialCholesky, pivoted_cholesky
     from dpp_greedy.api.rerank import rerank, rerank_many
+    from dpp_greedy.api.sample import marginals, sample
     from dpp_greedy.api.select import select
+    from dpp_greedy.api.table_features import TableFeatures, table_features
+    from dpp_greedy.api.warm_up import warm_up
     from dpp_greedy.approximate import Batch, Partitioned
     from dpp_greedy.determinants import (
         Estimate,
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
         logdet,
         logdet_difference,
         logdet_many,
+        logdet_path,
     )
     from dpp_greedy.files.sources import open_parquet
     from dpp_greedy.objective import LogDet
@@ -33,9 +38,11 @@ if TYPE_CHECKING:
         MaternKernel,
         MatrixKernel,
         RBFKernel,
+        TanimotoKernel,
     )
     from submodular.core.selection import Selection, StopReason
 
+# The classes that need an extra are left out, so that `import *` always works.
 __all__ = [
     "Batch",
     "CallableKernel",
@@ -53,15 +60,20 @@ __all__ = [
     "RBFKernel",
     "Selection",
     "StopReason",
+    "TableFeatures",
+    "TanimotoKernel",
     "chebyshev_error_bound",
     "coreset_weights",
     "cover",
+    "design",
     "difference_variance_bound",
     "greedy_map",
     "han_variance_bound",
     "logdet",
     "logdet_difference",
     "logdet_many",
+    "logdet_path",
+    "marginals",
     "open_parquet",
     "pivoted_cholesky",
     "plot_gains",
@@ -70,32 +82,54 @@ __all__ = [
     "plot_value",
     "rerank",
     "rerank_many",
+    "sample",
     "select",
+    "table_features",
+    "warm_up",
 ]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "dpp_greedy.api.coreset_weights": "coreset_weights",
-        "dpp_greedy.api.cover": "Cover cover",
-        "dpp_greedy.api.deduplicate": "deduplicate",
-        "dpp_greedy.api.design": "design",
-        "dpp_greedy.api.greedy_map": "greedy_map",
-        "dpp_greedy.api.pivoted_cholesky": "PartialCholesky pivoted_cholesky",
-        "dpp_greedy.api.rerank": "rerank rerank_many",
-        "dpp_greedy.api.sample": "marginals sample",
-        "dpp_greedy.api.select": "select",
-        "dpp_greedy.api.spread": "spread",
-        "dpp_greedy.api.table_features": "TableFeatures table_features",
-        "dpp_greedy.api.warm_up": "warm_up",
-        "dpp_greedy.approximate": "Batch Partitioned",
-        "dpp_greedy.determinants": "Estimate NotConvergedError chebyshev_error_bound difference_variance_bound han_variance_bound logdet logdet_difference logdet_many logdet_path",  # noqa: E501
-        "dpp_greedy.estimators": "DiverseFeatureSelector DiverseSelector",
-        "dpp_greedy.files.sources": "open_parquet",
-        "dpp_greedy.langchain": "DiverseCompressor",
-        "dpp_greedy.objective": "LogDet",
-        "dpp_greedy.plots": "plot_gains plot_picks plot_selection plot_value",
-        "submodular.core.kernels": "CallableKernel CosineKernel Kernel LinearKernel MaternKernel MatrixKernel RBFKernel TanimotoKernel",  # noqa: E501
-        "submodular.core.selection": "Selection StopReason",
+        "dpp_greedy.api.coreset_weights": ["coreset_weights"],
+        "dpp_greedy.api.cover": ["Cover", "cover"],
+        "dpp_greedy.api.deduplicate": ["deduplicate"],
+        "dpp_greedy.api.design": ["design"],
+        "dpp_greedy.api.greedy_map": ["greedy_map"],
+        "dpp_greedy.api.pivoted_cholesky": ["PartialCholesky", "pivoted_cholesky"],
+        "dpp_greedy.api.rerank": ["rerank", "rerank_many"],
+        "dpp_greedy.api.sample": ["marginals", "sample"],
+        "dpp_greedy.api.select": ["select"],
+        "dpp_greedy.api.spread": ["spread"],
+        "dpp_greedy.api.table_features": ["TableFeatures", "table_features"],
+        "dpp_greedy.api.warm_up": ["warm_up"],
+        "dpp_greedy.approximate": ["Batch", "Partitioned"],
+        "dpp_greedy.determinants": [
+            "Estimate",
+            "NotConvergedError",
+            "chebyshev_error_bound",
+            "difference_variance_bound",
+            "han_variance_bound",
+            "logdet",
+            "logdet_difference",
+            "logdet_many",
+            "logdet_path",
+        ],
+        "dpp_greedy.estimators": ["DiverseFeatureSelector", "DiverseSelector"],
+        "dpp_greedy.files.sources": ["open_parquet"],
+        "dpp_greedy.langchain": ["DiverseCompressor"],
+        "dpp_greedy.objective": ["LogDet"],
+        "dpp_greedy.plots": ["plot_gains", "plot_picks", "plot_selection", "plot_value"],
+        "submodular.core.kernels": [
+            "CallableKernel",
+            "CosineKernel",
+            "Kernel",
+            "LinearKernel",
+            "MaternKernel",
+            "MatrixKernel",
+            "RBFKernel",
+            "TanimotoKernel",
+        ],
+        "submodular.core.selection": ["Selection", "StopReason"],
     },
 )

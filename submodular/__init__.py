@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from submodular.core.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from submodular.core.native.compiling import compiled_methods
     from submodular.core.selection import Selection, StopReason
     from submodular.facility.objective import FacilityLocation
     from submodular.guarantees import (
@@ -57,6 +58,7 @@ __all__ = [
     "StopReason",
     "StreamSelection",
     "alpha_ratio",
+    "compiled_methods",
     "curvature",
     "gamma_ratio",
     "greedy_guarantee",
@@ -72,22 +74,39 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "submodular.core.native.compiling": "compiled_methods",
-        "submodular.core.selection": "Selection StopReason",
-        "submodular.facility.objective": "FacilityLocation",
-        "submodular.guarantees": "greedy_guarantee pareto_miss_probability partition_guarantee two_round_guarantee two_round_iterations",  # noqa: E501
-        "submodular.objectives.base": "Objective",
-        "submodular.objectives.conditioning": "ConditionalGain MutualInformation",
-        "submodular.objectives.coverage": "ProbabilisticSetCover SaturatedCoverage SetCover",
-        "submodular.objectives.design": "AOptimalDesign",
-        "submodular.objectives.feature_based": "FeatureBased",
-        "submodular.objectives.graph_cut": "GraphCut",
-        "submodular.objectives.modular": "Modular",
-        "submodular.objectives.regression": "RegressionR2",
-        "submodular.objectives.set_function": "SetFunction SetFunctionError",
-        "submodular.optimisers.maximize": "maximize",
-        "submodular.optimisers.pareto": "SearchResult",
-        "submodular.optimisers.sieve": "SieveStreaming StreamSelection",
-        "submodular.ratios": "Ratio alpha_ratio curvature gamma_ratio least_gamma_ratio spectral_gamma_bound",  # noqa: E501
+        "submodular.core.native.compiling": ["compiled_methods"],
+        "submodular.core.selection": ["Selection", "StopReason"],
+        "submodular.facility.objective": ["FacilityLocation"],
+        "submodular.guarantees": [
+            "greedy_guarantee",
+            "pareto_miss_probability",
+            "partition_guarantee",
+            "two_round_guarantee",
+            "two_round_iterations",
+        ],
+        "submodular.objectives.base": ["Objective"],
+        "submodular.objectives.conditioning": ["ConditionalGain", "MutualInformation"],
+        "submodular.objectives.coverage": [
+            "ProbabilisticSetCover",
+            "SaturatedCoverage",
+            "SetCover",
+        ],
+        "submodular.objectives.design": ["AOptimalDesign"],
+        "submodular.objectives.feature_based": ["FeatureBased"],
+        "submodular.objectives.graph_cut": ["GraphCut"],
+        "submodular.objectives.modular": ["Modular"],
+        "submodular.objectives.regression": ["RegressionR2"],
+        "submodular.objectives.set_function": ["SetFunction", "SetFunctionError"],
+        "submodular.optimisers.maximize": ["maximize"],
+        "submodular.optimisers.pareto": ["SearchResult"],
+        "submodular.optimisers.sieve": ["SieveStreaming", "StreamSelection"],
+        "submodular.ratios": [
+            "Ratio",
+            "alpha_ratio",
+            "curvature",
+            "gamma_ratio",
+            "least_gamma_ratio",
+            "spectral_gamma_bound",
+        ],
     },
 )

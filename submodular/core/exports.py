@@ -6,10 +6,10 @@ from importlib import import_module
 
 
 def lazy_exports(
-    package: str, names_by_module: Mapping[str, str]
+    package: str, names_by_module: Mapping[str, list[str]]
 ) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
-    """Return a package's `__getattr__` and `__dir__`, given each module's names in one string."""
-    homes = {name: module for module, names in names_by_module.items() for name in names.split()}
+    """Return a package's `__getattr__` and `__dir__`, given each module's names."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
     namespace = vars(sys.modules[package])
 
     def find(name: str) -> object:
