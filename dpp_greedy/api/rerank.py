@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.greedy.query import Tradeoff, parse_tradeoff, solve_query
-from dpp_greedy.greedy.small import solve_small_query
+from dpp_greedy.greedy.reranking.heap import solve_by_heap
+from dpp_greedy.greedy.reranking.query import Tradeoff, parse_tradeoff, solve_query
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_count
 from submodular.core.checks.arrays import as_matrix, as_vector, is_on_gpu
@@ -107,7 +107,7 @@ def rerank(
         return solve_query(embeddings, scores, constraints, tradeoff, refine, certify, progress)
 
     def compiled() -> Selection:
-        result = solve_small_query(embeddings, scores, constraints, tradeoff) if is_plain else None
+        result = solve_by_heap(embeddings, scores, constraints, tradeoff) if is_plain else None
         return in_steps() if result is None else result
 
     if on_gpu:
@@ -201,7 +201,7 @@ def rerank_many(
             in_turn = partial(_answer_in_turn, answer, count, bar)
             seconds = count * _array_seconds(n, d, k)
             return either(lambda: in_turn(n * d), lambda: in_turn(0), seconds, rehearse)
-        from dpp_greedy.greedy.arrays.queries import rerank_together
+        from dpp_greedy.greedy.reranking.gpu import rerank_together
 
         together: Iterable[Selection | None] = [None] * count
         limits = max_per_group, min_per_group, budget, *each.values()

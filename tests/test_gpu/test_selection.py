@@ -6,8 +6,8 @@ from scipy import sparse
 
 import dpp_greedy as dg
 import submodular as sm
-from dpp_greedy.greedy.arrays import queries
 from dpp_greedy.greedy.arrays.home import OnArrays
+from dpp_greedy.greedy.reranking import gpu as queries
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, clustered
 from tests.test_dpp_greedy.sharded_cases import GROUPS, QUALITY, X, each_job

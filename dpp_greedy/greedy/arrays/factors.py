@@ -88,7 +88,8 @@ class Directions(Cholesky):
 
     def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
         dtype = np.float32 if self.screens else np.float64
-        overlaps = unswept.astype(dtype) @ widened(rows, dtype).T
+        directions, rows = unswept.astype(dtype), widened(rows, dtype)
+        overlaps = directions @ rows.T if self._kernel.is_cuda else (rows @ directions.T).T
         subtract_squares(overlaps, self._kernel.row_scale[some.items], some.residual)
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array:

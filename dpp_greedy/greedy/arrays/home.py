@@ -24,7 +24,7 @@ from submodular.core.kernels.checks import refuse_negative_variance
 # Python goes over the pool at each pick, and a GPU forms its Gram matrix.
 _HOST_POOL, _LEAST_GPU_POOL, _MOST_GPU_POOL = 128, 512, 4096
 # A small pool soon runs out. Sweeping a shortlist then spares most sweeps of all the rows.
-_SHORTLIST_SHARE, _MOST_SHORTLISTED = 8, 16384
+_SHORTLIST_SHARE, _MOST_SHORTLISTED = 12, 16384
 _MOST_PICKS_PER_ROUND = 256
 _BYTES_PER_ITEM = 128
 # After so many rounds in a row of a single pick, float32 no longer tells the leaders apart.

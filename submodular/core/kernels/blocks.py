@@ -66,7 +66,7 @@ class HostRows:
             yield start, whole if step >= n else whole[start : start + step]
 
     def take(self, items: Indices) -> Matrix:
-        return self.held[items]
+        return (self.held if self._floats is None else self._floats)[items]
 
     def mapped(self, function: Callable[[Matrix], Matrix]) -> "HostRows":
         """Return the rows that a function makes of these, each on its own."""

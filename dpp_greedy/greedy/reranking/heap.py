@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from dpp_greedy.greedy.query import LARGEST_MMR_SCORE, Tradeoff
-from dpp_greedy.greedy.relevance import near_copy_limit, standardise
+from dpp_greedy.greedy.reranking.query import LARGEST_MMR_SCORE, Tradeoff
+from dpp_greedy.greedy.reranking.relevance import near_copy_limit, standardise
 from dpp_greedy.greedy.scoring import STEPS_PER_NAT
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import NO_INTEGERS, best_first
@@ -39,7 +39,7 @@ _NO_LIMITS = tuple(Constraints(0, None).start())
 _AT_ONCE = 8
 
 
-def solve_small_query(
+def solve_by_heap(
     X: Matrix, scores: Floats, constraints: Constraints, tradeoff: Tradeoff
 ) -> Selection | None:
     """Return what `solve_query` would, or None for a job that is large or needs care.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.relevance import COSINE_SLACK, measure_limit, standard_scores
+from dpp_greedy.greedy.reranking.relevance import COSINE_SLACK, measure_limit, standard_scores
 from dpp_greedy.greedy.rules.mmr import MMR
 from dpp_greedy.greedy.solver import solve
 from dpp_greedy.greedy.state import Floats, Integers
