@@ -1,11 +1,13 @@
 """`warm_up`: pay for compiled code now, and not during later calls."""
 
-import sys
+import inspect
 from collections.abc import Callable
 
-import dpp_greedy
+from dpp_greedy.api.cover import cover
+from dpp_greedy.api.rerank import rerank
+from dpp_greedy.api.select import select
 from submodular.core.native import engine
-from submodular.core.native.toolchain import Patience
+from submodular.core.native.toolchain import Patience, is_ours
 
 
 def warm_up(*functions: Callable[..., object]) -> None:
@@ -20,16 +22,14 @@ def warm_up(*functions: Callable[..., object]) -> None:
         Such as `dg.rerank`. By default `select`, `cover` and `rerank`. Each is prepared for
         float32 and float64 embeddings, of any shape and with any option.
     """
-    functions = functions or (dpp_greedy.select, dpp_greedy.cover, dpp_greedy.rerank)
-    for rehearsal in dict.fromkeys(map(_rehearsal_of, functions)):
+    for rehearsal in dict.fromkeys(map(_rehearsal_of, functions or (select, cover, rerank))):
         engine.run(rehearsal, Patience.COMPILE)
 
 
 def _rehearsal_of(function: object) -> engine.Rehearsal:
-    name = getattr(function, "__name__", None)
-    if name not in dpp_greedy.__all__ or getattr(dpp_greedy, name) is not function:
+    if not (inspect.isfunction(function) and is_ours(function.__module__)):
         raise TypeError(f"warm_up takes functions of dpp_greedy, such as rerank; got {function!r}")
-    rehearsal = getattr(sys.modules[function.__module__], "rehearse", None)
+    name, rehearsal = function.__name__, function.__globals__.get("rehearse")
     if rehearsal is None:
         raise ValueError(f"warm_up cannot prepare {name}; call it once on a few of your own rows")
     return rehearsal
