@@ -173,10 +173,8 @@ class _StateOnArrays(NamedTuple):
     log_det: Floats  # (1,)
 
     def gain(self, item: int) -> float:
-        if self.log_det[0] == -np.inf:
-            return np.full(np.shape(item), -np.inf)[()]
         with np.errstate(divide="ignore"):
-            logs = np.log(self._regressed(np.ravel(item))[0])
+            logs = np.log(self._regressed(np.ravel(item))[0] * (self.log_det[0] > -np.inf))
         return self.bonus[item] + logs.reshape(np.shape(item))
 
     def add(self, item: int) -> None:

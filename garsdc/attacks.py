@@ -25,7 +25,7 @@ from garsdc.searches.base import Evolution, Scene, Trial, random_signs
 from garsdc.searches.genetic import genetic_search
 from garsdc.searches.square import square_search
 from garsdc.searches.textured import textured_search
-from submodular.core.checks.arguments import as_choice, as_count, as_generator, as_number
+from submodular.core.checks.arguments import Seed, as_choice, as_count, as_generator, as_number
 from submodular.core.memory import require_memory
 from submodular.core.progress import Progress
 
@@ -91,7 +91,8 @@ def checked_options(
     *evolution: float | None,
 ) -> AttackOptions:
     """Check the shared options. `evolution` holds that class's fields, or None for a default."""
-    method, parameters = as_choice(method, "method", METHODS), {}
+    method = as_choice(method, "method", METHODS)
+    parameters: dict[str, Any] = {}
     for name, value in zip(Evolution._fields, evolution, strict=True):
         if value is None:
             continue
@@ -134,7 +135,7 @@ def attack(
     mutation_rate: float | None = None,
     cells: int | None = None,
     generations: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     progress: bool | None = None,
 ) -> AttackResult:
     """Queries for a change of at most `epsilon` that hides the true objects from a detector.
@@ -211,7 +212,7 @@ class ImageAttack:
         labels: ArrayLike,
         settings: AttackOptions,
         init: Any,
-        rng: Any,
+        rng: Seed,
     ) -> None:
         self._clean = as_image(image)
         height, width = self._clean.shape[:2]

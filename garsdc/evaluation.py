@@ -93,8 +93,8 @@ def evaluate(
     folder, records = None, {}
     if output is not None:
         described = {"fitness": fitness and _name(fitness), "priors": [*map(_name, priors)]}
-        stored = settings._asdict() | described | {"rng": seed}
-        stored |= stored.pop("evolution")._asdict()
+        stored = settings._asdict() | described | {"rng": seed} | settings.evolution._asdict()
+        del stored["evolution"]
         folder = ReportFolder(Path(output), stored)
         records = _finished(folder, dataset, named)
     waiting = [sample for sample in dataset.samples if sample.id not in records]

@@ -14,7 +14,7 @@ from garsdc.adapters import TorchDetector, place
 from garsdc.backbones import load_backbone
 from garsdc.detections import Image, as_boxes
 from garsdc.pixels import as_image
-from submodular.core.checks.arguments import as_count, as_generator, as_number, as_positive
+from submodular.core.checks.arguments import Seed, as_count, as_generator, as_number, as_positive
 from submodular.core.checks.extras import require
 
 Loss = Callable[[Any], Any]
@@ -56,7 +56,7 @@ class GradientPrior(ABC):
         """
 
     def __call__(
-        self, image: ArrayLike, boxes: ArrayLike, *, epsilon: float = 0.05, rng: Any = None
+        self, image: ArrayLike, boxes: ArrayLike, *, epsilon: float = 0.05, rng: Seed = None
     ) -> Image:
         """Return an (H, W, 3) perturbation within `epsilon`, for `attack`'s `init`."""
         torch = require("torch", "detectors")

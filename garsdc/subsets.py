@@ -2,10 +2,9 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
 
 import submodular as sm
-from submodular.core.checks.arguments import as_count, as_flag
+from submodular.core.checks.arguments import Seed, as_count, as_flag
 from submodular.objectives.base import require_objective
 
 _MOST_ITEMS_TO_MEASURE = 20
@@ -34,7 +33,7 @@ def select_subset(
     parts: int = 4,
     max_evaluations: int | None = None,
     executor: Executor | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     measure_ratios: bool = False,
     progress: bool | None = None,
 ) -> SubsetResult:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from submodular.core.checks.arrays import as_indices, read_only
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.objectives.base import Objective, Wrapper, inherit, require_objective
-from submodular.objectives.states import Cursor, State
+from submodular.objectives.states import Cursor, Indices, State
 
 
 @compiled_methods
@@ -110,14 +110,14 @@ def _information(plain: float, informed: float) -> float:
     return plain - informed
 
 
-def _finite_value(f: Objective, items: NDArray[np.int64], name: str) -> float:
+def _finite_value(f: Objective, items: Indices, name: str) -> float:
     value = f(items)
     if value == -np.inf:
         raise ValueError(f"f is -inf on {name}, {items.tolist()}, so nothing can be added to them")
     return value
 
 
-def _mask(items: NDArray[np.int64], n: int) -> NDArray[np.bool_]:
+def _mask(items: Indices, n: int) -> NDArray[np.bool_]:
     mask = np.zeros(n, np.bool_)
     mask[items] = True
     return read_only(mask)

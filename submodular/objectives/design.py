@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_positive
@@ -14,7 +13,7 @@ from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Floats
+from submodular.objectives.states import Floats, Indices
 
 # A running difference is computed afresh once it has fallen to this share of its last fresh value.
 _IMPRECISE = 1e-4
@@ -30,17 +29,17 @@ class DesignState(NamedTuple):
     numbers in O(d) for each pick that it has missed.
     """
 
-    experiments: NDArray[np.float64]  # (n, d)
+    experiments: Floats  # (n, d)
     prior_variance: float
-    covariance: NDArray[np.float64]  # (d · d,)
-    downdates: NDArray[np.float64]  # (capacity, d), each u
-    images: NDArray[np.float64]  # (capacity, d), each (2C − u uᵀ) u, with C from before the pick
-    size: NDArray[np.int64]  # (1,)
-    seen: NDArray[np.int64]  # (n,), how many picks the next two arrays reflect
-    numerator: NDArray[np.float64]  # (n,), |Cx|²
-    variance: NDArray[np.float64]  # (n,), xᵀCx
-    last_fresh: NDArray[np.float64]  # (n,), the numerator when it was last computed afresh
-    total: NDArray[np.float64]  # (1,)
+    covariance: Floats  # (d · d,)
+    downdates: Floats  # (capacity, d), each u
+    images: Floats  # (capacity, d), each (2C − u uᵀ) u, with C from before the pick
+    size: Indices  # (1,)
+    seen: Indices  # (n,), how many picks the next two arrays reflect
+    numerator: Floats  # (n,), |Cx|²
+    variance: Floats  # (n,), xᵀCx
+    last_fresh: Floats  # (n,), the numerator when it was last computed afresh
+    total: Floats  # (1,)
 
     def gain(self, item: int) -> float:
         X, size, d = self.experiments, self.size[0], self.experiments.shape[1]
@@ -140,7 +139,7 @@ class AOptimalDesign(Objective):
             np.zeros(1),
         )
 
-    def ceiling(self, items: NDArray[np.int64]) -> float:
+    def ceiling(self, items: Indices) -> float:
         squares = np.linalg.svd(self.experiments[items], compute_uv=False) ** 2
         return self.prior_variance * float(np.sum(squares / (1 + squares)))
 

@@ -3,15 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_choice
 from submodular.core.checks.arrays import as_matrix, read_only
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import compiled_as, compiled_methods
 from submodular.core.native.elementary import log
 from submodular.core.native.vectors import dot
 from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
+from submodular.objectives.states import Floats
 
 
 @compiled_as(lambda small: log(1 + small, small))
@@ -21,9 +23,9 @@ def _log1p(small: float) -> float:
 
 @compiled_methods
 class SquareRootRule(NamedTuple):
-    weights: NDArray[np.float64]
-    totals: NDArray[np.float64]
-    heights: NDArray[np.float64]  # the concave function of the totals
+    weights: Floats
+    totals: Floats
+    heights: Floats  # the concave function of the totals
 
     def entry_gain(self, column: int, entry: float) -> float:
         return self.weights[column] * (np.sqrt(self.totals[column] + entry) - self.heights[column])
@@ -38,9 +40,9 @@ class SquareRootRule(NamedTuple):
 
 @compiled_methods
 class LogarithmRule(NamedTuple):
-    weights: NDArray[np.float64]
-    totals: NDArray[np.float64]
-    heights: NDArray[np.float64]
+    weights: Floats
+    totals: Floats
+    heights: Floats
 
     def entry_gain(self, column: int, entry: float) -> float:
         return self.weights[column] * _log1p(entry / (1 + self.totals[column]))
@@ -55,9 +57,9 @@ class LogarithmRule(NamedTuple):
 
 @compiled_methods
 class InverseRule(NamedTuple):
-    weights: NDArray[np.float64]
-    totals: NDArray[np.float64]
-    heights: NDArray[np.float64]
+    weights: Floats
+    totals: Floats
+    heights: Floats
 
     def entry_gain(self, column: int, entry: float) -> float:
         before = 1 + self.totals[column]
@@ -94,7 +96,9 @@ class FeatureBased(ColumnObjective):
     4.0
     """
 
-    def __init__(self, X: Any, concave: str = "sqrt", *, weights: ArrayLike | None = None) -> None:
+    def __init__(
+        self, X: Matrix, concave: str = "sqrt", *, weights: ArrayLike | None = None
+    ) -> None:
         self.concave = as_choice(concave, "concave", _RULES)
         super().__init__(as_matrix(X, "X"))
         checked_sums(self.matrix, "X", low=0)

@@ -10,18 +10,19 @@ from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import is_sparse, read_only
 from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.rows import READ_COST, compiled_view
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.simd import widen
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import by_rows, checked_sums, column_state, larger
 from submodular.objectives.similarities import similarity_matrix
-from submodular.objectives.states import Floats
+from submodular.objectives.states import Floats, Indices
 
 
 @compiled_methods
 class TallyRule(NamedTuple):
-    tally: NDArray[np.float64]
+    tally: Floats
 
     def absorb(self, column: int, entry: float) -> None:
         self.tally[column] += larger(entry, 0.0)
@@ -45,10 +46,10 @@ class LinksToMembers(NamedTuple):
     """The same for a dense matrix's columns. Those are slow to read, so it reads on demand."""
 
     table: NDArray[Any]
-    members: NDArray[np.int64]
-    size: NDArray[np.int64]  # (1,)
-    counted: NDArray[np.int64]  # (n,), how many members each item's tally covers
-    tally: NDArray[np.float64]  # (n,)
+    members: Indices
+    size: Indices  # (1,)
+    counted: Indices  # (n,), how many members each item's tally covers
+    tally: Floats  # (n,)
 
     def gain(self, item: int) -> float:
         for position in range(self.counted[item], self.size[0]):
@@ -63,11 +64,11 @@ class LinksToMembers(NamedTuple):
 
 @compiled_methods
 class CutState(NamedTuple):
-    alone: NDArray[np.float64]  # (n,), each item's gain on the empty set
+    alone: Floats  # (n,), each item's gain on the empty set
     penalty: float
     outgoing: LinksFromMembers
     incoming: LinksFromMembers | LinksToMembers
-    total: NDArray[np.float64]  # (1,)
+    total: Floats  # (1,)
 
     def gain(self, item: int) -> float:
         links = self.outgoing.gain(item) + self.incoming.gain(item)
@@ -108,7 +109,7 @@ class GraphCut(Objective):
 
     def __init__(
         self,
-        X: Any,
+        X: Matrix,
         kernel: str = "cosine",
         *,
         penalty: float = 1.0,
@@ -161,11 +162,11 @@ class GraphCut(Objective):
     def adding_cost(self, count: int) -> float:
         return count * (self.gain_cost + READ_COST * self.matrix.size / max(self.n, 1))
 
-    def _last_gains(self, leaving: Floats, arriving: Floats) -> NDArray[np.float64]:
+    def _last_gains(self, leaving: Floats, arriving: Floats) -> Floats:
         """Return each item's gain on all the others, from the sums of its row and its column."""
         return self._alone - self.penalty * (leaving + arriving - 2 * self._loops)
 
 
-def _row_tally(matrix: Any) -> LinksFromMembers:
+def _row_tally(matrix: Matrix) -> LinksFromMembers:
     rule: Any = TallyRule(np.zeros(matrix.shape[1]))
     return LinksFromMembers(column_state(matrix, rule))

@@ -14,7 +14,7 @@ _WORK_PER_HALVING = 2e4
 
 
 def halves(
-    cursor: Cursor, items: NDArray[np.int64], kept: NDArray[np.bool_], shortest: int = 1
+    cursor: Cursor, items: Indices, kept: NDArray[np.bool_], shortest: int = 1
 ) -> Iterator[tuple[int, int]]:
     """Yield the range of all positions in `items`, then its halves in turn, and theirs.
 
@@ -36,9 +36,7 @@ def halves(
     return visit(0, len(items)) if len(items) else iter(())
 
 
-def values_without_each(
-    cursor: Cursor, items: NDArray[np.int64], progress: Progress
-) -> NDArray[np.float64]:
+def values_without_each(cursor: Cursor, items: Indices, progress: Progress) -> Floats:
     """Return, for each item, the value of the cursor's set with all the others. It is used up."""
     values = np.empty(len(items))
     shortest = 1 + min(15, int(_WORK_PER_HALVING / cursor.objective.adding_cost(1)))

@@ -3,18 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arrays import as_real_array, read_only, require_finite
 from submodular.core.native.compiling import compiled_methods
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Floats
 
 
 @compiled_methods
 class ModularState(NamedTuple):
-    scores: NDArray[np.float64]
-    total: NDArray[np.float64]  # (1,)
+    scores: Floats
+    total: Floats  # (1,)
 
     def gain(self, item: int) -> float:
         return self.scores[item]

@@ -5,7 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.arguments import as_count
 from submodular.core.checks.arrays import (
@@ -15,12 +15,13 @@ from submodular.core.checks.arrays import (
     read_only,
     require_finite,
 )
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
 from submodular.objectives.standardising import in_fewer_dimensions, standardised_columns
-from submodular.objectives.states import WORK_PER_CALL, Floats
+from submodular.objectives.states import WORK_PER_CALL, Floats, Indices
 
 # Both are shares of a column's variance that the members leave unexplained. Below the first,
 # a running difference has lost too many digits. Below the second, only rounding is left.
@@ -35,15 +36,15 @@ _MOST_ENTRIES = 2**23
 class RegressionState(NamedTuple):
     """Gram–Schmidt on the members. Another column catches up when its gain is asked for."""
 
-    predictors: NDArray[np.float64]  # (n, length), centred, each of length 1 or 0
-    basis: NDArray[np.float64]  # (capacity, length)
-    loadings: NDArray[np.float64]  # (n, capacity), of each predictor on the basis
-    rank: NDArray[np.int64]  # (1,)
-    loaded: NDArray[np.int64]  # (n,), how many of each predictor's loadings are known
-    unexplained: NDArray[np.float64]  # (n,), each predictor's squared length after those
-    products: NDArray[np.float64]  # (n,), with the residual at that time, or NaN if unknown
-    residual: NDArray[np.float64]  # (length,), of the response
-    fit: NDArray[np.float64]  # (capacity,), the response's loadings, and then zeros
+    predictors: Floats  # (n, length), centred, each of length 1 or 0
+    basis: Floats  # (capacity, length)
+    loadings: Floats  # (n, capacity), of each predictor on the basis
+    rank: Indices  # (1,)
+    loaded: Indices  # (n,), how many of each predictor's loadings are known
+    unexplained: Floats  # (n,), each predictor's squared length after those
+    products: Floats  # (n,), with the residual at that time, or NaN if unknown
+    residual: Floats  # (length,), of the response
+    fit: Floats  # (capacity,), the response's loadings, and then zeros
 
     def gain(self, item: int) -> float:
         rank, left, product = self.rank[0], self.unexplained[item], self.products[item]
@@ -105,7 +106,7 @@ class RegressionR2(Objective):
 
     monotone = catches_up = True
 
-    def __init__(self, X: Any, y: ArrayLike) -> None:
+    def __init__(self, X: Matrix, y: ArrayLike) -> None:
         X, response = as_matrix(X, "X"), as_real_array(y, "y")
         samples, self.n = X.shape
         if response.shape not in ((samples,), (samples, 1)):
@@ -138,7 +139,7 @@ class RegressionR2(Objective):
             np.zeros(capacity),
         )
 
-    def ceiling(self, items: NDArray[np.int64]) -> float:
+    def ceiling(self, items: Indices) -> float:
         if self.adding_cost(len(items)) < WORK_PER_CALL:
             return self(items)
         if len(items) >= len(self.response):

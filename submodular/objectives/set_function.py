@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.checks.arguments import as_count, as_flag
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Floats, Indices
 
 
 class SetFunctionError(ValueError, RuntimeError):
@@ -45,7 +45,7 @@ class SetFunction(Objective):
 
     def __init__(
         self,
-        func: Callable[[NDArray[np.int64]], float],
+        func: Callable[[Indices], float],
         n: int,
         *,
         monotone: bool = False,
@@ -68,10 +68,10 @@ class SetFunction(Objective):
 class FunctionState(NamedTuple):
     """Calls the function as late as it can, so that a set costs one call however it was built."""
 
-    func: Callable[[NDArray[np.int64]], float]
-    members: NDArray[np.int64]
-    size: NDArray[np.int64]  # (1,)
-    known: NDArray[np.float64]  # (1,), the set's value, or NaN until it is asked for
+    func: Callable[[Indices], float]
+    members: Indices
+    size: Indices  # (1,)
+    known: Floats  # (1,), the set's value, or NaN until it is asked for
 
     def gain(self, item: int) -> float:
         before = self.current_value()
@@ -89,7 +89,7 @@ class FunctionState(NamedTuple):
             self.known[0] = self._evaluate(self.members[: self.size[0]])
         return float(self.known[0])
 
-    def _evaluate(self, items: NDArray[np.int64]) -> float:
+    def _evaluate(self, items: Indices) -> float:
         try:
             returned: Any = self.func(np.sort(items))
         except Exception as error:
@@ -104,7 +104,7 @@ class FunctionState(NamedTuple):
         return value
 
 
-def _failure(what: str, items: NDArray[np.int64]) -> SetFunctionError:
+def _failure(what: str, items: Indices) -> SetFunctionError:
     subset = sorted(items.tolist())
     error = SetFunctionError(f"the set function {what} on the subset {subset}")
     error.subset = subset

@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, require_finite
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.rows import as_rows
 from submodular.core.native.threads import map_ranges
 from submodular.objectives.copies import copy_rows, find_repeats
+from submodular.objectives.states import Floats
 
 _ENTRIES_PER_BLOCK = 2**15
 # With no eigenvalue below this, the correlations alone give R² to about 12 digits.
 _WELL_CONDITIONED = 1e-4
 
 
-def standardised_columns(X: Any, y: NDArray[Any]) -> NDArray[np.float64]:
+def standardised_columns(X: Matrix, y: NDArray[Any]) -> Floats:
     """Return the columns of `X`, then `y`, as centred rows of length 1, or 0 if constant."""
     samples, n = X.shape
     rows = np.empty((n + 1, samples))
@@ -37,7 +39,7 @@ def standardised_columns(X: Any, y: NDArray[Any]) -> NDArray[np.float64]:
     return rows
 
 
-def in_fewer_dimensions(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def in_fewer_dimensions(rows: Floats) -> Floats:
     """Return about as many columns as rows, keeping every product but the last row's square."""
     products = rows @ rows[:-1].T
     eigenvalues, axes = np.linalg.eigh(products[:-1])
@@ -48,7 +50,7 @@ def in_fewer_dimensions(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     return rotated
 
 
-def _standardise(rows: NDArray[np.float64]) -> bool:
+def _standardise(rows: Floats) -> bool:
     """Work in place. Return False if a value is not finite."""
     step = 1 + _ENTRIES_PER_BLOCK // rows.shape[1]
     for block in np.split(rows, range(step, len(rows), step)):

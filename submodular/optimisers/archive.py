@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from submodular.core.constraints import Allowance, Constraints, open_items
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.objectives.states import Floats, Indices
 
 # Without costs there is one member for each size. With them, the weakest make way beyond this.
 _MOST_MEMBERS = 1024
@@ -18,13 +19,13 @@ _BEST = 0  # the slot that holds the best allowed set seen, apart from the membe
 class Archive(NamedTuple):
     """Sets in numbered slots: the best so far, then a batch of children, then the members."""
 
-    sets: NDArray[np.int64]  # (slots, largest size)
-    sizes: NDArray[np.int64]  # (slots,)
-    worth: NDArray[np.float64]  # (slots,)
-    spending: NDArray[np.float64]  # (slots,)
+    sets: Indices  # (slots, largest size)
+    sizes: Indices  # (slots,)
+    worth: Floats  # (slots,)
+    spending: Floats  # (slots,)
     first_member: int
-    end: NDArray[np.int64]  # (1,), the slot after the last member
-    pool: NDArray[np.int64]  # the items that may be chosen
+    end: Indices  # (1,), the slot after the last member
+    pool: Indices  # the items that may be chosen
     allowance: Allowance  # of the empty set
     limit: int
     by_size: bool  # whether only sets of one size can be compared
@@ -61,12 +62,12 @@ def new_archive(
     )
 
 
-def best_set(archive: Archive) -> tuple[NDArray[np.int64], float]:
+def best_set(archive: Archive) -> tuple[Indices, float]:
     """Return the best set seen that meets the constraints, and its value."""
     return archive.sets[_BEST, : archive.sizes[_BEST]].copy(), float(archive.worth[_BEST])
 
 
-def plant(archive: Archive, items: NDArray[np.int64], values: NDArray[np.float64]) -> None:
+def plant(archive: Archive, items: Indices, values: Floats) -> None:
     """Offer every prefix of `items`, whose values are known."""
     archive.sets[1, : len(items)] = items
     for last in range(len(items)):

@@ -5,11 +5,11 @@ f(S) + Σ_{v ∈ O} f(v | S) / γ. Nor is it worth more than all the eligible it
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.constraints import Constraints, most_in_total, open_items
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Indices
 
 # Every prefix of the picks is tried if that takes no more multiply-adds than this.
 _WORK_FOR_ALL_PREFIXES = 1e9
@@ -49,7 +49,7 @@ def upper_bound(
     return max(selection.value, bound - start if len(constraints.given) else bound)
 
 
-def _prefix_lengths(size: int, count: int) -> NDArray[np.int64]:
+def _prefix_lengths(size: int, count: int) -> Indices:
     if size < count:
         return np.arange(size + 1)
     return np.unique((size * np.linspace(0, 1, count) ** 2).astype(np.int64))

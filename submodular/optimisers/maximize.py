@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from submodular.core.checks.alignment import require_aligned
-from submodular.core.checks.arguments import as_choice, as_count, as_flag, as_generator, as_number
+from submodular.core.checks.arguments import (
+    Seed,
+    as_choice,
+    as_count,
+    as_flag,
+    as_generator,
+    as_number,
+)
 from submodular.core.constraints import Constraints, PerGroup, parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu, uses_gpu
 from submodular.core.progress import Progress
@@ -48,7 +55,7 @@ def maximize(
     k: int | None,
     *,
     method: str = "auto",
-    rng: Any = None,
+    rng: Seed = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     groups: ArrayLike | None = None,
@@ -220,15 +227,16 @@ def _solve(
     f: Objective,
     constraints: Constraints,
     method: str,
-    rng: Any,
+    rng: Seed,
     progress: bool | None,
     options: dict[str, Any],
 ) -> Selection:
-    if rng is not None or method not in _EXACT:
-        rng = as_generator(rng)
     if method in _EXACT:
+        if rng is not None:
+            as_generator(rng)  # It is only checked.
         with Progress(constraints.most_picks, progress) as bar:
             return greedy_selection(f, constraints, bar, _EXACT[method])
+    rng = as_generator(rng)
     if method in ("pareto", "two_round"):
         search: Callable[..., Selection] = pareto_search if method == "pareto" else two_round
         if "executor" in options:

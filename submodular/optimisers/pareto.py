@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.constraints import Constraints, open_items
@@ -18,7 +17,15 @@ from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
-from submodular.objectives.states import WORK_PER_CALL, Cursor, Indices, Snapshot, State, value_with
+from submodular.objectives.states import (
+    WORK_PER_CALL,
+    Cursor,
+    Floats,
+    Indices,
+    Snapshot,
+    State,
+    value_with,
+)
 from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
 from submodular.optimisers.greedy import with_minimums
 from submodular.optimisers.run import Run, as_selection, best_of, wants_all_k, while_allowed
@@ -43,7 +50,7 @@ class SearchResult(Selection):
     """
 
     evaluations: int | None = None
-    parts: tuple[NDArray[np.int64], ...] = ()
+    parts: tuple[Indices, ...] = ()
 
 
 def pareto_search(
@@ -118,11 +125,11 @@ class _PooledCursor(Cursor):
         self._executor, self._f, self._members = executor, f, NO_INTEGERS
         super().__init__(f, capacity, given)
 
-    def add(self, items: NDArray[np.int64]) -> None:
+    def add(self, items: Indices) -> None:
         self._members = np.append(self._members, items)
         super().add(items)
 
-    def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
+    def gains(self, items: Indices) -> Floats:
         self.evaluations += len(items)
         sets = [np.append(self._members, item) for item in items]
         return np.fromiter(self._executor.map(self._f, sets), float) - self.value()
@@ -169,7 +176,7 @@ class _Restart:
             admit(archive, count)
         self.left -= count
 
-    def finish(self) -> tuple[NDArray[np.int64], float]:
+    def finish(self) -> tuple[Indices, float]:
         while self.left:
             self.advance()
         found = best_set(self.archive)
@@ -179,7 +186,7 @@ class _Restart:
 
 def _complete(
     searches: list[_Restart], executor: Executor | None, progress: Progress
-) -> list[tuple[NDArray[np.int64], float]]:
+) -> list[tuple[Indices, float]]:
     """Return each search's best set. Compiled searches run side by side, others in turn."""
     found, done, compiled = [], 0, searches[0].f.compiled
     if compiled and executor is not None:
@@ -206,7 +213,7 @@ def _complete(
 
 
 def _describe(
-    f: Objective, constraints: Constraints, indices: NDArray[np.int64], start: float, value: float
+    f: Objective, constraints: Constraints, indices: Indices, start: float, value: float
 ) -> Selection:
     """Find the gains of a set whose value is known, at one evaluation for each other prefix.
 

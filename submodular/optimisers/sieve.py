@@ -33,6 +33,7 @@ from submodular.core.constraints import (
     parse_constraints,
 )
 from submodular.core.constraints.groups import per_group, places_in_groups
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
@@ -51,14 +52,14 @@ _CHUNK = 4096
 class StreamSelection(Selection):
     """A `Selection` whose indices count from the stream's first row. `rows` holds those rows."""
 
-    rows: Any = None
+    rows: Matrix = None
 
 
 @dataclass(frozen=True)
 class _Rows:
     """Rows of the stream, in order, with what is known of each."""
 
-    data: Any
+    data: Matrix
     positions: Indices
     labels: NDArray[np.object_]
     costs: Floats
@@ -125,7 +126,7 @@ class SieveStreaming:
         # The sieves know only caps. A batch need not hold any group that a mapping names.
         self._caps: PerGroup | None = None if min_per_group is None else 2**62
         if hasattr(max_per_group, "items") and not hasattr(max_per_group, "__missing__"):
-            self._caps = defaultdict(partial(int, 2**62), max_per_group.items())
+            self._caps = defaultdict(partial(int, 2**62), max_per_group.items())  # type: ignore[union-attr]
         elif max_per_group is not None:
             self._caps = max_per_group
         if budget is not None:
@@ -137,7 +138,7 @@ class SieveStreaming:
         self._waiting: list[_Rows] = []
         self._sifted = self.rows_seen = 0
 
-    def update(self, batch: Any, *, groups: Any = None, costs: ArrayLike | None = None) -> Self:
+    def update(self, batch: Matrix, *, groups: Any = None, costs: ArrayLike | None = None) -> Self:
         """Take the next rows, as an array or sparse matrix. After an error, nothing has changed."""
         require_aligned(batch=batch, groups=groups, costs=costs)
         data = as_matrix(batch, "batch")

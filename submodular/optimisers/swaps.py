@@ -11,7 +11,7 @@ from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import halves, values_without_each
-from submodular.objectives.states import Cursor, Floats
+from submodular.objectives.states import Cursor, Floats, Indices
 from submodular.optimisers.greedy import greedy_selection
 from submodular.optimisers.run import replay, wants_all_k
 
@@ -45,8 +45,8 @@ def refine_by_swaps(
 
 
 def _swap_each(
-    f: Objective, constraints: Constraints, members: NDArray[np.int64], tolerance: float
-) -> NDArray[np.int64]:
+    f: Objective, constraints: Constraints, members: Indices, tolerance: float
+) -> Indices:
     """Replace each member in turn by the best item for its place, or by none."""
     members, kept = members.copy(), np.ones(len(members), np.bool_)
     may_shrink = not (f.monotone or wants_all_k(f, constraints))
@@ -70,9 +70,9 @@ def _contenders(
     f: Objective,
     cursor: Cursor,
     constraints: Constraints,
-    members: NDArray[np.int64],
+    members: Indices,
     kept: NDArray[np.bool_],
-) -> Iterator[tuple[int, NDArray[np.int64]]]:
+) -> Iterator[tuple[int, Indices]]:
     """Yield each position and the items that might take it, while the cursor holds the others.
 
     Under diminishing returns, a gain without a whole range of members bounds the gain without any
@@ -97,15 +97,13 @@ def _contenders(
             cursor.gains(items[~is_member[items]])
 
 
-def _losses(f: Objective, constraints: Constraints, members: NDArray[np.int64]) -> Floats:
+def _losses(f: Objective, constraints: Constraints, members: Indices) -> Floats:
     """Return what each member adds to all the others."""
     cursor, quiet = f.cursor(len(members), constraints.given), Progress(None, False)
     return f(np.append(constraints.given, members)) - values_without_each(cursor, members, quiet)
 
 
-def _extend(
-    f: Objective, constraints: Constraints, members: NDArray[np.int64], tolerance: float
-) -> NDArray[np.int64]:
+def _extend(f: Objective, constraints: Constraints, members: Indices, tolerance: float) -> Indices:
     """Add greedily whatever now fits and helps."""
     if len(members) == constraints.k:
         return members

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.constraints import Constraints, open_items
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Indices
 from submodular.optimisers.greedy import greedy_selection, with_minimums
 from submodular.optimisers.pareto import SearchResult, pareto_search
 from submodular.optimisers.run import best_of, unconstrained_stop
@@ -74,7 +74,7 @@ def _solve(
     f: Objective,
     constraints: Constraints,
     inner: str,
-    items: NDArray[np.int64],
+    items: Indices,
     rng: np.random.Generator,
     **search_options: Any,
 ) -> Selection:

@@ -1,7 +1,7 @@
 """The least quotient, by enumeration. Subsets are bit masks, and each is evaluated once."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from submodular.core.native.threads import map_tasks, thread_count
 from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import values_without_each
-from submodular.objectives.states import Cursor
+from submodular.objectives.states import Cursor, Floats, Indices
 from submodular.ratios.terms import Term, Values, as_witness, rounding_in
 
 _MASK_BYTES = 2**18
@@ -26,13 +26,13 @@ class Family(NamedTuple):
     come next, in order. A set's position is `tail << len(inside) | mask`.
     """
 
-    inside: NDArray[np.int64]
-    outside: NDArray[np.int64]
-    parent: NDArray[np.int64]
-    last: NDArray[np.int64]
-    tail_size: NDArray[np.int64]
+    inside: Indices
+    outside: Indices
+    parent: Indices
+    last: Indices
+    tail_size: Indices
 
-    def masks(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def masks(self, positions: Indices) -> NDArray[np.bool_]:
         bits = len(self.inside)
         masks = np.zeros((len(positions), bits + len(self.outside)), np.bool_)
         masks[:, self.inside] = positions[:, None] >> np.arange(bits) & 1
@@ -42,7 +42,7 @@ class Family(NamedTuple):
             tails = self.parent[tails]
         return masks
 
-    def items(self, position: int) -> NDArray[np.int64]:
+    def items(self, position: int) -> Indices:
         return np.flatnonzero(self.masks(np.array([position])))
 
 
@@ -57,7 +57,7 @@ def family_size(n: int, inside: int, size: int, limit: int) -> float:
 
 
 def least_gamma_term(
-    values: Values, subset: NDArray[np.int64], size: int, largest_base: int, show: bool | None
+    values: Values, subset: Indices, size: int, largest_base: int, show: bool | None
 ) -> Term:
     """Search every W ⊆ `subset` of at most `largest_base` items, and every M of at most `size`."""
     family = _family(values.n, subset, size)
@@ -109,7 +109,7 @@ def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     return terms[item]._replace(witness=as_witness([], np.delete(items, item), [item]))
 
 
-def _tabulate(values: Values, family: Family, show: bool | None) -> NDArray[np.float64]:
+def _tabulate(values: Values, family: Family, show: bool | None) -> Floats:
     count = len(family.parent) << len(family.inside)
     table, step = np.empty(count), 1 + _MASK_BYTES // (1 + len(family.inside) + len(family.outside))
     with Progress(count, show, "set") as progress:
@@ -120,7 +120,7 @@ def _tabulate(values: Values, family: Family, show: bool | None) -> NDArray[np.f
     return table
 
 
-def _family(n: int, inside: NDArray[np.int64], size: int) -> Family:
+def _family(n: int, inside: Indices, size: int) -> Family:
     count = family_size(n, len(inside), size, 2**1000)
     require_memory(
         count * (40 + 24 * thread_count()), f"a table of {count:.3g} sets", "lower max_evaluations"
@@ -139,7 +139,7 @@ def _family(n: int, inside: NDArray[np.int64], size: int) -> Family:
 
 @jit
 def _search(
-    table: Any, family: Family, bases: Any, size: int, rounding: float
+    table: Floats, family: Family, bases: Indices, size: int, rounding: float
 ) -> tuple[float, float, int, int]:
     """Return the least term's rank and numerator, and the positions of W and of W ∪ M."""
     bits, tails = len(family.inside), len(family.parent)
@@ -169,7 +169,13 @@ def _search(
 
 @jitable_in_place
 def _extend(
-    sums: Any, unions: Any, sizes: Any, count: int, bit: Any, gain: float, size: int
+    sums: Floats,
+    unions: NDArray[np.uint64],
+    sizes: NDArray[np.uint8],
+    count: int,
+    bit: np.uint64,
+    gain: float,
+    size: int,
 ) -> int:
     """Append each set that has room for one more item, with that item. Returns the new count."""
     new_sums, new_unions, new_sizes = sums[count:], unions[count:], sizes[count:]
@@ -190,7 +196,7 @@ def _extend(
 
 
 @jit
-def _least_over_subsets(gains: Any, rounding: float) -> tuple[int, int]:
+def _least_over_subsets(gains: Floats, rounding: float) -> tuple[int, int]:
     """Return the masks `top` ⊆ `bottom` with the least `gains[top] / gains[bottom]`."""
     lowest = gains.copy()
     bit = 1

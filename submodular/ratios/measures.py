@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from submodular.core.checks.arguments import as_count, as_generator
+from submodular.core.checks.arguments import Seed, as_count, as_generator
 from submodular.core.checks.arrays import as_indices
 from submodular.objectives.base import Objective
+from submodular.objectives.states import Indices
 from submodular.ratios.exact import (
     family_size,
     last_to_first_gain_term,
@@ -30,7 +30,7 @@ def gamma_ratio(
     *,
     max_evaluations: int = MAX_EVALUATIONS,
     samples: int = SAMPLES,
-    rng: Any = 0,
+    rng: Seed = 0,
     progress: bool | None = None,
 ) -> Ratio:
     """Return Das and Kempe's submodularity ratio γ of `f`.
@@ -77,7 +77,7 @@ def least_gamma_ratio(
     *,
     max_evaluations: int = MAX_EVALUATIONS,
     samples: int = SAMPLES,
-    rng: Any = 0,
+    rng: Seed = 0,
     progress: bool | None = None,
 ) -> Ratio:
     """Return γ_min: the least `gamma_ratio(f, U, k)` over sets U of under `k` items in one part.
@@ -104,7 +104,7 @@ def alpha_ratio(
     *,
     max_evaluations: int = MAX_EVALUATIONS,
     samples: int = SAMPLES,
-    rng: Any = 0,
+    rng: Seed = 0,
     progress: bool | None = None,
 ) -> Ratio:
     """Return the submodularity ratio α: the least f(v | U) / f(v | M), over U ⊆ M and v ∉ M.
@@ -128,7 +128,7 @@ def curvature(
     *,
     max_evaluations: int = MAX_EVALUATIONS,
     samples: int = SAMPLES,
-    rng: Any = 0,
+    rng: Seed = 0,
     progress: bool | None = None,
 ) -> Ratio:
     """Return the curvature κ: 1 less the least f(v | M) / f(v | U), over U ⊆ M and v ∉ M.
@@ -156,7 +156,7 @@ class _Effort:
     """The options that all ratios share, and the choice between enumerating and sampling."""
 
     def __init__(
-        self, f: Any, max_evaluations: int, samples: int, rng: Any, progress: bool | None
+        self, f: Any, max_evaluations: int, samples: int, rng: Seed, progress: bool | None
     ) -> None:
         self.values = Values(f)
         self.limit = as_count(max_evaluations, "max_evaluations")
@@ -167,7 +167,7 @@ class _Effort:
         n = self.values.n
         return self.values.is_table or family_size(n, inside, size, self.limit) <= self.limit
 
-    def gamma(self, subset: NDArray[np.int64], size: int, largest_base: int) -> Ratio:
+    def gamma(self, subset: Indices, size: int, largest_base: int) -> Ratio:
         values, size = self.values, min(size, self.values.n)
         if size <= 1:  # Each numerator is its own denominator.
             return _ONE

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from submodular.core.progress import Progress
+from submodular.objectives.states import Floats, Indices
 from submodular.ratios.terms import Term, Values, Witness, as_witness, rounding_in
 
 # Larger random sets are slow to evaluate, and most of their gains are 0.
@@ -14,7 +14,7 @@ _LARGEST_DRAW = 128
 
 def sampled_gamma_term(
     values: Values,
-    subset: NDArray[np.int64],
+    subset: Indices,
     size: int,
     largest_base: int,
     samples: int,
@@ -71,23 +71,21 @@ def _descend(propose: Callable[[Witness | None], Term], samples: int, show: bool
     return best
 
 
-def _evaluate(values: Values, sets: list[list[int]]) -> NDArray[np.float64]:
+def _evaluate(values: Values, sets: list[list[int]]) -> Floats:
     masks = np.zeros((len(sets), values.n), np.bool_)
     for mask, items in zip(masks, sets, strict=True):
         mask[items] = True
     return values(masks)
 
 
-def _draw(items: NDArray[np.int64], low: int, high: int, rng: np.random.Generator) -> list[int]:
+def _draw(items: Indices, low: int, high: int, rng: np.random.Generator) -> list[int]:
     """Return between `low` and `high` items. The logarithm of their number is uniform."""
     high = min(high, len(items), _LARGEST_DRAW)
     count = low - 1 + int(max(high - low + 2, 1) ** rng.random())
     return rng.choice(items, min(count, high), replace=False).tolist()
 
 
-def _nudge(
-    chosen: tuple[int, ...], items: NDArray[np.int64], rng: np.random.Generator
-) -> list[int]:
+def _nudge(chosen: tuple[int, ...], items: Indices, rng: np.random.Generator) -> list[int]:
     """Perhaps drop one of `chosen`, and perhaps append one of `items`."""
     changed = rng.permutation(np.array(chosen, np.int64))[int(rng.random() < 0.4) :].tolist()
     if len(items) and rng.random() < 0.4:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import as_real_array
 from submodular.objectives.base import require_objective
+from submodular.objectives.states import Floats
 
 Witness = tuple[tuple[int, ...], ...]
 
@@ -76,7 +77,7 @@ class Values:
         self.n: int = f.size.bit_length() - 1 if self.is_table else f.n
         self.submodular: bool = not self.is_table and f.submodular
 
-    def __call__(self, masks: NDArray[np.bool_]) -> NDArray[np.float64]:
+    def __call__(self, masks: NDArray[np.bool_]) -> Floats:
         f = self._f
         values = f[masks @ (1 << np.arange(self.n))] if self.is_table else f.values(masks)
         finite = np.isfinite(values)
@@ -89,7 +90,7 @@ class Values:
         return values
 
 
-def rounding_in(values: NDArray[np.float64]) -> float:
+def rounding_in(values: Floats) -> float:
     """Return the size below which a difference of these values counts as 0."""
     low, high = float(values.min()), float(values.max())
     return 1e-12 * (high - low) + 1e-14 * max(high, -low)

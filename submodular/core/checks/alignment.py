@@ -1,16 +1,18 @@
 """Rows are paired by position, so pandas objects must agree on which row stands where."""
 
 import sys
+from typing import Any
 
 
-def row_labels(data: object) -> object:
+def row_labels(data: Any) -> object:
     """Return what `require_aligned` needs of the data, without its values."""
     pandas = sys.modules.get("pandas")
-    is_labelled = pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
-    return pandas.DataFrame(index=data.index) if is_labelled else None  # type: ignore[attr-defined,union-attr]
+    if pandas is None or not isinstance(data, pandas.DataFrame | pandas.Series):
+        return None
+    return pandas.DataFrame(index=data.index)
 
 
-def require_aligned(**per_row: object) -> None:
+def require_aligned(**per_row: Any) -> None:
     """Raise `ValueError` if two pandas arguments have their labels in different places.
 
     Pass the data first, then every option that has a value for each row. Other types are ignored,

@@ -34,7 +34,7 @@ def best_run(
         return by_gain
     runs = [by_gain, run(True)]
     picks = [each if isinstance(each, np.ndarray) else each.indices for each in runs]
-    if np.array_equal(*picks):
+    if np.array_equal(picks[0], picks[1]):
         return by_gain
     for first, second in values(runs), [-constraints.costs[each].sum() for each in picks]:
         if abs(second - first) > _TIE * max(abs(first), abs(second)):

@@ -35,6 +35,7 @@ def number_groups(groups: ArrayLike, n: int) -> Groups:
             f"groups has a masked value in row {mask.argmax()}; give it a label with "
             "groups.filled(label), or drop that row from the data too, to keep them aligned"
         )
+    names: Sequence[Hashable]
     if labels.dtype.kind == "O":
         numbers: dict[Hashable, int] = {}
         try:
@@ -63,7 +64,7 @@ def per_group(
     if not hasattr(limit, "items"):
         return [as_count(limit, name)] * len(labels), {}
     places = {_comparable(label): place for place, label in enumerate(labels)}
-    narrow = {type(label) for label in labels} & {np.float32, np.float16}
+    narrow = [kind for kind in (np.float32, np.float16) if kind in map(type, labels)]
     found, unmatched = {}, {}
     for key, value in limit.items():
         count, forms = as_count(value, f"{name}[{key!r}]"), [_comparable(key)]
@@ -119,7 +120,7 @@ def _comparable(label: Any) -> Hashable:
         return float(label) if isinstance(label, np.floating) else label
     nanoseconds = int(label.astype(np.int64)) % 1000 if "[ns]" in label.dtype.str else 0
     microseconds = label.astype(f"{label.dtype.kind}8[us]").astype(np.int64)
-    return type(label), int(microseconds), nanoseconds
+    return label.dtype.kind, int(microseconds), nanoseconds
 
 
 def _is_missing(label: object) -> bool:

@@ -100,7 +100,8 @@ class Constraints(NamedTuple):
 
     def renumbered(self, items: NDArray[np.int64]) -> "Constraints":
         """Return these constraints on some eligible items alone, which are numbered from 0."""
-        group, costs = (each[items] if each.size else each for each in (self.group, self.costs))
+        group = self.group[items] if self.group.size else self.group
+        costs = self.costs[items] if self.costs.size else self.costs
         return self._replace(
             n=len(items), given=NO_INTEGERS, exclude=NO_INTEGERS, group=group, costs=costs
         )

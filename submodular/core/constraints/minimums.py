@@ -42,7 +42,7 @@ class Minimums(NamedTuple):
         """Check that the eligible items, which these are, suffice; and price what is owed."""
         owed = np.maximum(self.owed, 0)
         supply = np.bincount(group, minlength=len(owed))
-        for short in np.flatnonzero(supply < owed):
+        for short in np.flatnonzero(supply < owed).tolist():
             self.refuse(short, f"it needs {owed[short]} picks, and {supply[short]} can be chosen")
         if budget is None:
             return self
