@@ -83,7 +83,7 @@ def table_features(
     if not reader.head.n:
         raise ValueError("frame has no rows")
     dropped = named_columns(reader.head, drop_columns, "drop_columns")
-    features = read_features(reader, "columns", columns, dropped=dropped, missing=missing)
+    features = read_features(reader, "columns=", columns, dropped=dropped, missing=missing)
     scales = features.scales() if as_flag(scale, "scale") else None
     matrix = features.scaled(scales)
     matrix = matrix.load() if isinstance(matrix, RowSource) else matrix

@@ -114,7 +114,9 @@ class Input:
             self._places_on_globe() or options.columns,
             taken=list(self.roles.values()),
             dropped=named_columns(head, options.drop_columns, "--drop-columns"),
-            missing=options.missing,
+            missing="error"
+            if "precomputed" in (options.kernel, options.metric)
+            else options.missing,
             categories=not keeps_units or (options.command == "deduplicate" and not options.kernel),
             as_released=as_released,
         )

@@ -54,7 +54,7 @@ def features_of(X: Any, metric: object = None, as_released: bool = False) -> Fea
     if not is_frame(X):
         files = parquet_files(X)
         return read_features(files, NAMING, as_released=as_released) if files and files.n else None
-    if as_released or _is_array(X):
+    if as_released or str(metric) == "precomputed" or _is_array(X):
         return None
     if (matrix := _plain_matrix(X)) is not None:
         return Features(matrix, Encoding(dict.fromkeys(map(str, _labels(X))), []), [])
@@ -108,10 +108,12 @@ def _frame_features(table: Table) -> Features:
 
 
 def _is_array(frame: Any) -> bool:
-    """Say whether a frame is empty, or only wraps an array, whose columns have no names."""
+    """Say whether a frame is empty, wraps an array, or is a matrix with the items on both sides."""
     if not (len(frame) and (labels := _labels(frame))):
         return True
-    return _is_numeric(frame) and all(re.fullmatch(r"(column_)?\d+", str(name)) for name in labels)
+    is_square = len(frame) == len(labels) and list(getattr(frame, "index", ())) == labels
+    is_numbered = all(re.fullmatch(r"(column_)?\d+", str(name)) for name in labels)
+    return _is_numeric(frame) and (is_square or is_numbered)
 
 
 def _plain_matrix(frame: Any) -> NDArray[Any] | None:
@@ -139,6 +141,8 @@ def _as_column(series: Any) -> Any:
         return np.asarray(series)
     with needing_extra("tables", "a frame that holds more than numbers"):
         import pyarrow as pa
+    if str(getattr(series, "dtype", "")) == "category" and series.cat.categories.dtype.kind == "O":
+        series = series.astype(str)  # Such as the intervals of pandas.cut.
     try:
         return pa.table({"column": series.to_arrow() if hasattr(series, "to_arrow") else series})[0]
     except pa.ArrowException:  # Cells of several types.

@@ -125,7 +125,7 @@ def are_embeddings(table: Table, names: list[str]) -> bool:
 
 
 def _is_class(table: Table, name: str, kind: str) -> bool:
-    if name.casefold() == "y" and {"x", "X"} & table.columns.keys():
+    if name.casefold() == "y" and {"x", "X", "z", "Z"} & table.columns.keys():
         return False
     if kind != "numbers":
         return re.fullmatch(CLASS_NAME, name) is not None

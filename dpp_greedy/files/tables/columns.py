@@ -45,12 +45,11 @@ def sampled_rows(n: int, count: int = 40) -> Rows:
 
 def _holds_codes(table: Table, column: Any) -> bool:
     """Digits are codes if any has a leading zero, or if they are text where numbers are not."""
-    import pyarrow as pa
     import pyarrow.compute as pc
 
     text = column.cast("large_string")
-    kinds = [getattr(each.type, "value_type", each.type) for each in table.columns.values()]
-    has_numbers = any(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in kinds)
+    types = (str(each.type if is_arrow(each) else each.dtype) for each in table.columns.values())
+    has_numbers = any(re.search(r"(?<!indices=)\b(u?int\d|(half)?float|double)", t) for t in types)
     if has_numbers and pc.all(pc.utf8_is_digit(text)).as_py():
         return True
     return pc.any(pc.match_substring_regex(text, r"^\s*0\d+\s*$")).as_py()
@@ -110,7 +109,9 @@ def categories_of(table: Table, name: str, most: int) -> tuple[list[str], Rows] 
     column = table.columns[name]
     if not is_arrow(column):
         spellings, codes = np.unique(column, return_inverse=True)
-    elif re.match(r"(large_)?string|dict|bool|u?int|double|float", str(column.type)):
+    elif re.match(
+        r"(dictionary<values=)?((large_)?string|bool|u?int|double|float)", str(column.type)
+    ):
         encoded = column.cast("large_string").fill_null("").combine_chunks().dictionary_encode()
         spellings, codes = encoded.dictionary, encoded.indices.to_numpy()
     else:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,8 @@ def test_embeddings_stay_as_they_are_and_are_never_filled():
         ("y", np.arange(N) % 3, False),
         ("y", RNG.random(N), True),
         ("type", ["a", "b"] * 60, True),
+        ("band", pd.cut(EMBEDDINGS[:, 2], 3), True),
+        ("shop", ["1", "2", "3"] * 40, False),
         ("cylinders", np.arange(N) % 4, True),
         ("key", RNG.random(N), True),
         ("index", RNG.random(N), True),
@@ -147,10 +150,19 @@ def test_embeddings_stay_as_they_are_and_are_never_filled():
 def test_classes_and_ids_are_told_from_measurements(name, values, is_feature, tmp_path):
     frame = pd.DataFrame({"a": EMBEDDINGS[:, 0], "b": EMBEDDINGS[:, 1], name: values})
     assert (name in dg.table_features(frame).columns) == is_feature
-    if name != "rare":
+    if name not in ("rare", "band", "shop"):
         frame.to_parquet(path := tmp_path / "in.parquet")
         assert list(dg.select(path, 5)) == list(dg.select(frame, 5))
         assert (list(dg.select(frame, 5)) != list(dg.select(frame[["a", "b"]], 5))) == is_feature
+
+
+def test_a_labelled_square_matrix_is_no_table():
+    names = ["id", "label", "b", "c"]
+    frame = pd.DataFrame(np.diag([1.0, 4, 2, 3]), names, names)
+    assert list(dg.select(frame, 2, kernel="precomputed")) == [1, 3]
+    frame.iloc[2, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        dg.select(frame, 2, kernel="precomputed")
 
 
 def test_places_across_the_date_line_are_neighbours():
@@ -218,6 +230,14 @@ def test_haversine_finds_the_latitude_and_the_longitude(run):
     expected = list(dg.select(places, 6, metric="haversine"))
     for columns in "", "--columns lng,Latitude":
         assert run(f"select in.csv -k 6 --metric haversine {columns}").indices == expected
+
+
+@pytest.mark.parametrize("verb", ["select", "cover", "spread"])
+def test_a_frame_may_have_its_longitude_first(verb):
+    places = RNG.uniform([40, -80], [85, 80], (N, 2))
+    frame = houses().assign(lon=places[:, 1], lat=places[:, 0])
+    choose = partial(getattr(dg, verb), k=6, metric="haversine")
+    assert list(choose(frame)) == list(choose(frame[["lon", "lat"]])) == list(choose(places))
 
 
 @pytest.mark.parametrize(
