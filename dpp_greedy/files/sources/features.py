@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.parquet import parquet_source
-from dpp_greedy.files.tables.choosing import found_features, named_columns, released_features
+from dpp_greedy.files.tables.choosing import (
+    found_features,
+    named_columns,
+    released_features,
+    role_of,
+)
 from dpp_greedy.files.tables.encoding import Encoding, plain_matrix
 from dpp_greedy.files.tables.parquet import ParquetFiles
 from dpp_greedy.files.tables.table import Rows, TableReader, listed
@@ -99,6 +104,8 @@ def read_features(
     as_released : bool
         Read as release 0.1 did, to resume one of its checkpoints.
     """
+    if columns is None and not as_released and _is_small_table(reader):
+        reader = reader.read(list(reader.head.columns))  # The first rows may show few labels.
     head, others = reader.head, {*taken, *dropped}
     if columns is not None:
         names = [
@@ -127,6 +134,7 @@ def read_features(
     table = reader.read(names)
     if as_released:
         return Features(plain_matrix(table, encoding.widths), encoding, left_out)
+    encoding = encoding if table is head else Encoding.of(table, names)
     matrix, empty = encoding.apply(table, missing)
     if empty and missing == "skip":
         rows = np.flatnonzero(~np.any(list(empty.values()), axis=0))
@@ -136,3 +144,9 @@ def read_features(
     return Features(
         matrix, encoding, left_out, {name: cells.sum() for name, cells in empty.items()}
     )
+
+
+def _is_small_table(reader: TableReader) -> bool:
+    head = reader.head
+    is_small = head.n < reader.n <= _MOST_LOADED_VALUES // max(1, len(head.columns))
+    return is_small and not {"vectors", "prose"} & {role_of(head, name) for name in head.columns}

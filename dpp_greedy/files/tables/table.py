@@ -1,7 +1,7 @@
 """A file's contents, whatever its format."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,6 +49,8 @@ class Table:
         Columns that the file itself declares to be a row index.
     first_row : int
         Where these rows start in their file, if they are only a part of it.
+    kinds : dict
+        What `kind_of` has found so far.
     """
 
     columns: dict[str, Any]
@@ -57,10 +59,12 @@ class Table:
     lines: list[str] | None = None
     saved_index: tuple[str, ...] = ()
     first_row: int = 0
+    kinds: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def n(self) -> int:
-        return max(map(length, self.columns.values()), default=0)
+        first = next(iter(self.columns.values()), ())
+        return first.shape[0] if hasattr(first, "shape") else len(first)
 
     @property
     def head(self) -> "Table":
@@ -106,10 +110,6 @@ def take_rows(column: Any, rows: Rows) -> Any:
 
 def is_arrow(column: Any) -> bool:
     return hasattr(column, "to_pylist")
-
-
-def length(column: Any) -> int:
-    return len(column) if is_arrow(column) else column.shape[0]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -93,6 +93,15 @@ def test_every_container_gives_the_same_picks(verb, run):
         assert run(f"{verb} {name} -k 8").indices == expected
 
 
+def test_shards_that_are_sorted_by_a_category_give_the_frames_features(tmp_path):
+    frame = pd.DataFrame({"a": RNG.random(2400), "town": ["p"] * 1200 + ["q", "r"] * 600})
+    frame.loc[2000, "a"] = np.nan
+    for first in 0, 1200:
+        frame[first : first + 1200].to_parquet(tmp_path / f"{first}.parquet")
+    for columns in None, ["a", "town"]:
+        assert np.array_equal(dg.table_features(tmp_path, columns)[0], dg.table_features(frame)[0])
+
+
 def test_a_second_page_of_a_table_follows_the_first():
     first = dg.select(houses(), 8)
     rest = dg.select(houses(), 4, given=first.indices[:4], length_scale=first.length_scale)
