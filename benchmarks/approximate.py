@@ -1,11 +1,10 @@
-"""The partitioned and batch solvers beside exact greedy and Han et al.'s own baseline.
+"""Han et al.'s claims, and the tuned solvers beside exact greedy and the plain loop.
 
-python -m benchmarks.approximate [--cache FOLDER] [--plot FILE]
+python -m benchmarks.approximate [paper] [tuned] [large] [--plot FILE]
 """
 
 import argparse
 import heapq
-import math
 import time
 import tracemalloc
 from functools import partial
@@ -14,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import dpp_greedy as dg
+from benchmarks.baselines import one_row_per_pick
 from benchmarks.harness import (
-    Timing,
     best_time,
     format_seconds,
     han_kernel,
@@ -23,147 +22,157 @@ from benchmarks.harness import (
     print_row,
     real_embeddings,
 )
-from dpp_greedy.approximate.bounds import conjugate_gradients
+from dpp_greedy.approximate.first_order import conjugate_gradients
+from dpp_greedy.determinants.chebyshev import chebyshev_samples
+from dpp_greedy.determinants.probes import sign_probes
 
-METHODS = "exact", "partitioned", "batch"
-BASELINE = "lazy greedy with CG"
-SIZES = 1000, 2000, 5000, 10_000
-# The baseline is stopped after so many seconds.
-BASELINE_LIMIT = 20.0
+BASELINE, RIDGE = "lazy greedy with CG", 1e-3
+METHODS = {
+    "Algorithm 1": dg.Partitioned.published(),
+    "Algorithm 2": dg.Batch.published(),
+    "partitioned": "partitioned",
+    "batch": "batch",
+    "exact": "exact",
+}
+SIZES, PROBES = (500, 1000, 2000, 3000), (5, 10, 20, 40, 80)
 
 
-def lazy_greedy_with_cg(L: np.ndarray, limit: float) -> tuple[list[int], bool]:
-    """Return the picks, and whether they were all made within `limit` seconds.
-
-    Each gain takes one solve, by the compiled routine and the settings that our solvers use.
-    """
-    deadline, settings = time.perf_counter() + limit, dg.Partitioned()
+def lazy_greedy_with_cg(L):
+    """The paper's baseline: one solve for each gain, by the routine that Algorithm 1 uses."""
     heap = sorted((-variance, item, 0) for item, variance in enumerate(L.diagonal().tolist()))
-    picks: list[int] = []
+    picks, method = [], METHODS["Algorithm 1"]
     while heap and -heap[0][0] > 1:
-        if time.perf_counter() > deadline:
-            return picks, False
         _, item, seen = heapq.heappop(heap)
         if seen == len(picks):
             picks.append(item)
-            chosen = np.array(picks)
-            between = L[np.ix_(chosen, chosen)]
+            between = L[np.ix_(picks, picks)]
         else:
-            target = L[item, chosen][None]
-            explained = conjugate_gradients(
-                between, target, settings.cg_steps, settings.cg_tolerance
-            )[1][0]
+            target = L[item, picks][:, None]
+            explained = (target * conjugate_gradients(between, target, method)).sum()
             heapq.heappush(heap, (explained - L[item, item], item, len(picks)))
-    return picks, True
+    return picks
 
 
-def time_methods(L: object, k: int | None) -> dict[str, Timing]:
-    return {
-        method: best_time(partial(dg.greedy_map, L, k, method=method, rng=0), 0.3)
-        for method in METHODS
-    }
+def log_det(kernel, picks):
+    return np.linalg.slogdet(kernel.block(picks, picks))[1]
 
 
-def synthetic_kernel(n: int, cache: Path | None) -> np.ndarray:
-    if cache is None:
-        return han_kernel(n)
-    path = cache / f"han_{n}.npy"
-    if not path.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        np.save(path, han_kernel(n))
-    return np.load(path)
+def once(run):
+    start = time.perf_counter()
+    result = run()
+    return time.perf_counter() - start, result
 
 
-def compare_on_synthetic(cache: Path | None) -> tuple[dict, dict]:
-    """Print the table. Return each size's timings, and the baseline's seconds and success."""
-    print_header("n", "exact's picks", *METHODS, BASELINE)
-    lazy_greedy_with_cg(han_kernel(50), math.inf)
-    timings, baseline = {}, {}
+def on_the_papers_kernel():
+    """Return each solver's seconds and share of exact greedy's log det, for each size."""
+    solvers = {BASELINE: lazy_greedy_with_cg}
+    solvers |= {name: partial(dg.greedy_map, method=m, rng=0) for name, m in METHODS.items()}
+    print_header("n", *solvers)
+    for solver in solvers.values():
+        solver(han_kernel(200))  # To compile.
+    results = {name: [] for name in solvers}
     for n in SIZES:
-        L = synthetic_kernel(n, cache)
-        runs = timings[n] = time_methods(L, None)
-        exact, start = runs["exact"].result, time.perf_counter()
-        picks, finished = lazy_greedy_with_cg(L, BASELINE_LIMIT)
-        baseline[n] = time.perf_counter() - start, finished
-        assert picks == exact.indices[: len(picks)].tolist()
-        last = format_seconds(baseline[n][0])
-        last = last if finished else f"stopped after {last}, at pick {len(picks):,}"
-        shares = [
-            f"{format_seconds(seconds)}, {result.value / exact.value:.3f}"
-            for seconds, result in list(runs.values())[1:]
-        ]
-        print_row(
-            [f"{n:,}", f"{len(exact):,}", format_seconds(runs["exact"].seconds), *shares, last]
+        L = han_kernel(n)
+        best = dg.greedy_map(L).value
+        for name, solver in solvers.items():
+            is_slow = name == BASELINE or name.startswith("Algorithm")
+            seconds, picks = (
+                once(partial(solver, L)) if is_slow else best_time(partial(solver, L), 0.1)
+            )
+            results[name].append((seconds, log_det(dg.MatrixKernel(L), list(picks)) / best))
+        cells = (f"{format_seconds(runs[-1][0])}, {runs[-1][1]:.3f}" for runs in results.values())
+        print_row([f"{n:,}", *cells])
+    return results
+
+
+def errors_of_a_difference(seeds=30):
+    """Two sets of 210 items that differ in one: the kind of pair that Algorithm 2 has to rank."""
+    L, rng = han_kernel(1000), np.random.default_rng(0)
+    pair = np.array([L[np.ix_(*[np.append(np.arange(209), last)] * 2)] for last in (209, 210)])
+    truth, interval = -np.diff(np.linalg.slogdet(pair)[1]), (RIDGE, np.linalg.eigvalsh(pair).max())
+
+    def error(count, draws):
+        probes = np.array([sign_probes(rng, 210, count) for _ in range(draws)]) * np.ones((2, 1, 1))
+        return (
+            -np.diff(chebyshev_samples(pair.__matmul__, probes, interval, 15).mean(axis=1)) - truth
         )
-        del L
-    return timings, baseline
+
+    errors = {
+        name: [np.sqrt(np.mean([error(m, draws) ** 2 for _ in range(seeds)])) for m in PROBES]
+        for name, draws in (("shared probes", 1), ("separate probes", 2))
+    }
+    print_header("RMS error of a difference", *(f"{count} probes" for count in PROBES))
+    for name, row in errors.items():
+        print_row([name, *(f"{each:.2f}" for each in row)])
+    return errors
 
 
-def compare_on_kernel(name: str, kernel: dg.Kernel, sizes: tuple[int, ...]) -> dict:
-    timings = {k: time_methods(kernel, k) for k in sizes}
-    for k, runs in timings.items():
-        drawn = np.random.default_rng(0).choice(kernel.n, k, replace=False)
-        cells = [
-            f"{format_seconds(seconds)}, {result.value:,.1f}" for seconds, result in runs.values()
-        ]
-        print_row(
-            [name, f"{k:,}", *cells, f"{np.linalg.slogdet(kernel.block(drawn, drawn))[1]:,.1f}"]
-        )
-    return timings
-
-
-def peak_megabytes(kernel: dg.Kernel, k: int, method: str) -> float:
-    tracemalloc.start()
-    dg.greedy_map(kernel, k, method=method, rng=0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def plot(path: Path, panels: list[tuple[str, str, dict]], baseline: dict) -> None:
+def plot(path, results, errors):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    grid = figure.subplots(2, len(panels), sharex="col")
-    for (title, unit, timings), top, bottom in zip(panels, *grid, strict=True):
-        for method, marker in zip(METHODS, "os^", strict=True):
-            runs = [(row[method], row["exact"].result) for row in timings.values()]
-            top.loglog(list(timings), [run.seconds for run, _ in runs], marker=marker, label=method)
-            losses = [(exact.value - run.result.value) / len(exact) for run, exact in runs]
-            bottom.plot(list(timings), losses, marker=marker)
-        top.set_title(title, fontsize=10)
-        bottom.set_xlabel(unit)
-        bottom.set_xticks(list(timings), [f"{size:,}" for size in timings], fontsize=8)
-        bottom.set_xticks([], minor=True)
-    for finished, style, label in (True, "kD-", BASELINE), (False, "k2", "the same, stopped"):
-        sizes = [n for n in baseline if baseline[n][1] == finished]
-        grid[0, 0].plot(sizes, [baseline[n][0] for n in sizes], style, label=label)
-    grid[0, 0].set_ylabel("seconds")
-    grid[1, 0].set_ylabel("log det below exact's, per pick")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    times, shares, differences = figure.subplots(1, 3)
+    for (name, runs), marker in zip(results.items(), "Dv^sxo", strict=True):
+        times.loglog(SIZES, [run[0] for run in runs], marker=marker, label=name)
+        shares.semilogx(SIZES, [run[1] for run in runs], marker=marker)
+    for (name, row), style in zip(errors.items(), ("ko-", "ko--"), strict=True):
+        differences.loglog(PROBES, row, style, label=name)
+    labels = "seconds", "share of exact greedy's log det", "RMS error of a difference, in nats"
+    for axes, label, ticks in zip(figure.axes, labels, (SIZES, SIZES, PROBES), strict=True):
+        axes.set(ylabel=label, xlabel="n" if ticks is SIZES else "probes")
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.set_xticks([], minor=True)
+    differences.legend()
+    figure.legend(*times.get_legend_handles_labels(), loc="outside upper center", ncols=6)
     figure.savefig(path, dpi=90)
 
 
-def main() -> None:
+def compare(name, kernel, k, rival_name, rival):
+    """Print each tuned method's time, its speed-up, and its share of the rival's lead on chance."""
+    seconds, picks = rival()
+    chance = log_det(kernel, np.random.default_rng(0).choice(kernel.n, k, replace=False))
+    lead, cells = log_det(kernel, list(picks)) - chance, []
+    for method in "partitioned", "batch":
+        ours, result = best_time(partial(dg.greedy_map, kernel, k, method=method, rng=0), 0.3)
+        share = (result.value - chance) / lead
+        cells.append(f"{format_seconds(ours)}, {seconds / ours:.1f}×, {share:.2f}")
+    print_row([f"{name}, k = {k:,}", f"{rival_name}, {format_seconds(seconds)}", *cells])
+
+
+def tuned():
+    cases = [
+        ("12,000 embeddings", dg.CosineKernel, "cosine", real_embeddings()[:12_000], 300),
+        ("Han's kernel, n = 2,000", dg.MatrixKernel, "matrix", han_kernel(2000), 405),
+        ("Han's kernel, n = 5,000", dg.MatrixKernel, "matrix", han_kernel(5000), 1000),
+    ]
+    for name, build, kind, data, k in cases:
+        loop = partial(best_time, partial(one_row_per_pick, data, kind, k, RIDGE), 0.3)
+        compare(name, build(data, ridge=RIDGE), k, "plain loop", loop)
+
+
+def large():
+    kernel = dg.RBFKernel(np.random.default_rng(0).random((200_000, 3)), 0.1, ridge=RIDGE)
+    exact = partial(best_time, partial(dg.greedy_map, kernel, 2000), 0.0)
+    compare("RBF on 200,000 × 3", kernel, 2000, "exact greedy", exact)
+    tracemalloc.start()
+    dg.greedy_map(kernel, 2000, method="partitioned", rng=0)
+    print(f"\nPeak memory: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB, against 3,200 MB")
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path, help="a folder to keep the synthetic kernels in")
+    parser.add_argument("parts", nargs="*", default=["paper", "tuned", "large"])
     parser.add_argument("--plot", type=Path, help="where to write the picture")
     arguments = parser.parse_args()
-
-    embeddings = dg.CosineKernel(real_embeddings(), ridge=1e-3)
-    points = dg.RBFKernel(np.random.default_rng(0).random((200_000, 3)), 0.1, ridge=1e-3)
-    synthetic, baseline = compare_on_synthetic(arguments.cache)
-    print()
-    print_header("kernel", "k", *METHODS, "random picks")
-    panels = [
-        ("The paper's synthetic kernel, no k", "n", synthetic),
-        ("CLINC150, cosine", "k", compare_on_kernel("CLINC150", embeddings, (30, 100, 300, 1000))),
-        ("200,000 points, RBF", "k", compare_on_kernel("points", points, (100, 300, 1000, 2000))),
-    ]
-    peaks = (f"{method} {peak_megabytes(points, 2000, method):,.0f} MB" for method in METHODS)
-    print("\nPeak memory for 2,000 of the points:", ", ".join(peaks))
-    if arguments.plot:
-        plot(arguments.plot, panels, baseline)
+    if "paper" in arguments.parts:
+        results, _, errors = on_the_papers_kernel(), print(), errors_of_a_difference()
+        if arguments.plot:
+            plot(arguments.plot, results, errors)
+    if parts := [part for part in (tuned, large) if part.__name__ in arguments.parts]:
+        print()
+        print_header("case", "rival", "partitioned", "batch")
+    for part in parts:
+        part()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_greedy.api.options import on_either_engine
-from dpp_greedy.approximate import Batch, Partitioned, solve_approximately
+from dpp_greedy.approximate import Batch, Partitioned
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.solver import solve
 from submodular.core.checks.alignment import require_aligned
@@ -80,6 +80,8 @@ def greedy_map(
     problem = Problem.for_map(kernel, constraints)
     wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
     if approximate is not None:
+        from dpp_greedy.approximate.solvers import solve_approximately
+
         result = solve_approximately(problem, approximate, rng, **wishes)
     else:
         picks = problem.most_picks // (4 if k is None else 1)

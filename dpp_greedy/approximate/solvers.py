@@ -1,24 +1,43 @@
-"""The outer loops of Algorithms 1 and 2."""
+"""The loops of the tuned methods and of the published ones. All take true gains from a reserve."""
+
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from dpp_greedy.approximate.batches import choose_batch
-from dpp_greedy.approximate.methods import Batch, Partitioned
-from dpp_greedy.approximate.search import TIE, Search
-from dpp_greedy.greedy.certificate import upper_bound
+from dpp_greedy.approximate.first_order import best_batch, item_estimates
+from dpp_greedy.approximate.methods import ApproximateMethod, Batch
+from dpp_greedy.approximate.ranking import Ranking
+from dpp_greedy.approximate.reserve import Reserve, block_of
 from dpp_greedy.greedy.problem import Picks, Problem
-from dpp_greedy.greedy.scoring import DROPPED
+from dpp_greedy.greedy.scoring import DROPPED, STEPS_PER_NAT, SUSPECT
 from dpp_greedy.greedy.solver import as_selection, refined_picks
-from submodular.core.checks.arguments import as_flag
+from dpp_greedy.greedy.state import Floats
+from submodular.core.checks.arguments import as_flag, as_generator
+from submodular.core.constraints import allowed, open_items
 from submodular.core.gpu.runtime import refuse_on_gpu
-from submodular.core.kernels import CallableKernel
+from submodular.core.memory import require_memory
+from submodular.core.native.engine import either
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
+
+# A round ranks the items once, evaluates the leaders, and makes up to so many picks.
+_MOST_PICKS_A_ROUND, _SHORTLISTED_FOR_A_PICK = 32, 5
+_MOST_ENTRANTS, _USUAL_RESERVE, _FEW_ITEMS = 1024, 1000, 4096
+# A round ends once its gains are so many nats below its first: the leaders were too much alike.
+_MOST_FALL = 0.5
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SelectionWithShortfalls(Selection):
+    """`shortfalls` is how far each pick's gain was below the best eligible one: the paper's ε."""
+
+    shortfalls: Floats = field(repr=False)
 
 
 def solve_approximately(
     problem: Problem,
-    method: Partitioned | Batch,
+    method: ApproximateMethod,
     rng: int | np.random.Generator | None,
     *,
     refine: bool = False,
@@ -26,54 +45,209 @@ def solve_approximately(
     progress: bool | None = None,
 ) -> Selection:
     """Return the picks of either solver, with their true gains."""
-    refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
-    if problem.constraints.budget is not None:
+    refine, certify, bound = as_flag(refine, "refine"), as_flag(certify, "certify"), None
+    problem, generator = problem._replace(kernel=problem.kernel.unweighted()), as_generator(rng)
+    constraints = problem.constraints
+    if constraints.budget is not None:
         name = type(method).__name__.lower()
         raise ValueError(f"method={name!r} does not take costs and a budget; use method='exact'")
     if problem.kernel.is_cuda and (refine or certify):
         refuse_on_gpu("refine" if refine else "certify")
-    with Progress(problem.constraints.k, progress) as bar:
-        search = Search(problem, method, np.random.default_rng(rng))
-        picks = _greedy(search, problem.constraints.most_picks, bar)
-        if isinstance(search.kernel, CallableKernel):  # It has learnt the callback's precision.
-            problem = problem._replace(kernel=search.kernel)
-        if refine:
-            picks = refined_picks(problem, picks, bar)
-    return as_selection(problem, picks, bound=upper_bound(problem, picks) if certify else None)
+    if refine and method.shortfalls:
+        raise ValueError("shortfalls belong to greedy steps, so they cannot go with refine")
+
+    def run() -> tuple[Picks, Floats]:
+        picks, shortfalls = _run(problem, method, generator, bar)
+        if (rest := constraints.filling(picks.indices)) is None:
+            return picks, shortfalls
+        owed = problem._replace(constraints=rest, stops_at_baseline=False)
+        (indices, pivots, _), more = _run(owed, method, generator, bar)
+        picks = Picks(
+            np.append(picks.indices, indices), np.append(picks.pivots, pivots), picks.given
+        )
+        return picks, np.append(shortfalls, more)
+
+    with problem.kernel.on_its_device(), Progress(constraints.k, progress) as bar:
+        picks, shortfalls = either(run, run, math.inf)  # They have no form without compiled code.
+        constraints.require_minimums(picks.indices)
+        picks = refined_picks(problem, picks, bar) if refine else picks
+    if certify:
+        from dpp_greedy.greedy.certificate import upper_bound
+
+        bound = upper_bound(problem, picks, progress)
+    selection = as_selection(problem, picks, bound=bound)
+    if method.shortfalls:
+        return SelectionWithShortfalls(**vars(selection), shortfalls=shortfalls)
+    return selection
 
 
-def _greedy(search: Search, most: int, bar: Progress) -> Picks:
-    method, added = search.method, 1
-    while added and (made := len(search.picks)) < most:
-        # The first and last picks go singly: no later batch could make up for the last.
-        if isinstance(method, Batch) and method.size <= made < most - method.size:
-            _add_batch(search, method, max(method.leaders, method.screened * added))
-        else:
-            _add_best(search, method.leaders)
-        added = len(search.picks) - made
-        bar.update(made + added)
-    return search.finish()
+def _run(
+    problem: Problem, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
+) -> tuple[Picks, Floats]:
+    most_entrants = max(_MOST_ENTRANTS, method.leaders)
+    if method.is_published:  # Its batches may hold a negative gain, so it judges gains itself.
+        reserve = Reserve(problem._replace(stops_at_baseline=False), most_entrants)
+        _as_published(reserve, problem.stops_at_baseline, method, rng, bar)
+    else:
+        n = problem.kernel.n
+        kept = method.reserve or (n if n <= _FEW_ITEMS else max(_USUAL_RESERVE, method.leaders))
+        reserve = Reserve(problem, kept + most_entrants)
+        _as_tuned(reserve, kept, method, rng, bar)
+    picks = reserve.finish()
+    return picks, _shortfalls(reserve, picks) if method.shortfalls else picks.pivots[:0]
 
 
-def _add_best(search: Search, count: int) -> None:
-    if search.evaluate_leaders(count) is not None:
-        search.take_best()
+def _as_tuned(
+    reserve: Reserve, kept: int, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
+) -> None:
+    ranking, kernel, most = (
+        Ranking(reserve, method, rng),
+        reserve.kernel,
+        reserve.problem.most_picks,
+    )
+    largest, per_pick, size, count = _MOST_PICKS_A_ROUND, method.leaders, 1, 1
+    if isinstance(method, Batch):
+        largest, per_pick = method.size, method.screened
+    while (made := reserve.made) < most:
+        ranking.take_back(*reserve.release(kept))
+        entrants, beyond = ranking.leaders(max(method.leaders, min(count, _MOST_ENTRANTS)))
+        reserve.admit(entrants)
+        if beyond == DROPPED and not len(reserve.members):
+            return
+        least = _lowered(beyond, method.max_loss + 1e-9)
+        if (
+            isinstance(method, Batch)
+            and method.batches
+            and method.size <= made < most - method.size
+        ):
+            _add_batch(reserve, method, rng, least)
+        if reserve.made == made:
+            _add_best(reserve, ranking, min(size, most - made), least, beyond != DROPPED)
+        added = reserve.made - made
+        count = per_pick * added or 2 * max(len(entrants), 1)
+        if 0 < added < size:  # More leaders may go further, for what one more ranking would cost.
+            affordable = int(4 * kernel.n / (made + 1) / (1 + made / 2 / kernel.entry_cost))
+            count = max(count, min(2 * len(entrants), affordable))
+        size = max(1, min(largest, 2 * added))
+        bar.update(len(reserve.new_picks))
 
 
-def _add_batch(search: Search, method: Batch, count: int) -> None:
-    least = search.evaluate_leaders(count)
-    if least is None:
+def _add_best(reserve: Reserve, ranking: Ranking, size: int, least: int, has_rivals: bool) -> None:
+    """Make up to `size` greedy picks among the members, a shortlist at a time."""
+    made, stop = reserve.made, reserve.made + size
+    while True:
+        slots, left_out = reserve.shortlist(_SHORTLISTED_FOR_A_PICK * (stop - reserve.made) + 8)
+        best = int(reserve.run.state.priority[slots].max(initial=DROPPED))
+        if not reserve.take(slots, max(least, left_out), 1):
+            return
+        least = max(least, _lowered(best, _MOST_FALL)) if has_rivals else least
+        reserve.take(slots, max(least, left_out), stop - reserve.made)
+        if 2 * reserve.made > made + stop or left_out <= least:
+            return
+        ranking.take_back(*reserve.release(len(reserve.members)))
+
+
+def _as_published(
+    reserve: Reserve,
+    stops_at_no_gain: bool,
+    method: ApproximateMethod,
+    rng: np.random.Generator,
+    bar: Progress,
+) -> None:
+    kernel, bonus, most = reserve.kernel, reserve.problem.bonus, reserve.problem.most_picks
+    everything, variances = np.arange(kernel.n), kernel.base_diagonal + kernel.ridge
+    rows, fetched, count = np.empty((0, kernel.n)), 0, method.leaders
+    least_gain = 0.0 if stops_at_no_gain else -np.inf
+    while (made := reserve.made) < most:
+        picks, (gone, _, priorities) = reserve.picks, reserve.release(0)
+        reserve.whole.free[picks] = reserve.whole.free[gone[priorities == DROPPED]] = False
+        if not len(items := open_items(reserve.whole)):
+            return
+        if made > len(rows):  # Like the paper, it holds the picks' rows.
+            require_memory(16.0 * made * kernel.n, "the picks' rows", "use the tuned method")
+            rows = np.concatenate([rows, np.empty((2 * made - len(rows), kernel.n))])
+        rows[fetched:made], fetched = block_of(kernel, picks[fetched:], everything), made
+        between = rows[:made, picks] + kernel.ridge * np.eye(made)
+        bounds = sigmas = variances[items]
+        if made:
+            tiles = [(slice(None), rows[:made].take(items, axis=1))]
+            bounds, sigmas = item_estimates(between, tiles.__iter__, bounds, method, rng)
+        sigmas = np.maximum(sigmas, max(1e-300, 1e-16 * variances.max() * bool(made)))
+        scores = np.log(sigmas) + bounds / sigmas - 1 + (bonus[items] if bonus.size else 0.0)
+        reserve.admit(items[np.argsort(-scores, kind="stable")[:count]])
+
+        if (
+            isinstance(method, Batch)
+            and method.size <= len(reserve.new_picks)
+            and made + method.size <= most
+        ):
+            _add_batch(reserve, method, rng, DROPPED, least_gain, (between, rows[:made]))
+        if reserve.made == made:
+            slots, _ = reserve.shortlist(count)
+            if stops_at_no_gain and not (reserve.gains(slots) > 0).any():
+                return
+            reserve.take(slots, DROPPED, 1)
+        # At the rank, every item has to be evaluated to show it.
+        count = method.leaders if reserve.made > made else max(count, _MOST_ENTRANTS)
+        bar.update(len(reserve.new_picks))
+
+
+def _add_batch(
+    reserve: Reserve,
+    method: Batch,
+    rng: np.random.Generator,
+    least_priority: int,
+    least_gain: float = -np.inf,
+    border: tuple[Floats, Floats] | None = None,
+) -> None:
+    """Add the best of some random batches. `border` is K between the picks, and their rows.
+
+    Without it, batches are estimated on the kernel given the picks, which is far smaller.
+    """
+    slots, left_out = reserve.shortlist(method.leaders)
+    if len(slots) < method.leaders:
         return
-    priority, made = search.reserve.priority, len(search.picks)
-    slots = np.argsort(-priority, kind="stable")[: method.leaders]
-    slots = slots[priority[slots] != DROPPED]
-    if len(slots) >= method.size:
-        items = search.reserve.members[slots]
-        gains = search.gains(items)
-        # A member joins only while its gain would keep it on the shortlist.
-        least = max(least, gains.min() - TIE)
-        for place in choose_batch(search.correlations(slots), gains, least, method, search.rng):
-            if search.confirm(slots[place]) and search.gains(items[place]) >= least:
-                search.take(slots[place])
-    if len(search.picks) == made:
-        search.take_best()
+    kernel, items, unit = reserve.kernel, reserve.items[slots], reserve.scoring.unit
+    gram, coordinates = kernel.block(items, items), reserve.coordinates(slots)
+    bordered = conditioned = gram - coordinates @ coordinates.T
+    if border is not None:
+        bordered = np.block([[border[0], border[1][:, items]], [border[1][:, items].T, gram]])
+    bonus = reserve.problem.bonus[items] if reserve.problem.bonus.size else np.zeros(len(items))
+    batch, gain = best_batch(bordered / unit, conditioned, bonus, method, rng)
+    if border is None:  # A member joins only while its gain would keep it on the shortlist.
+        best = int(reserve.run.state.priority[slots].max())
+        least_priority = max(least_priority, left_out, _lowered(best, method.max_loss + 1e-9))
+    if gain > least_gain:
+        reserve.take(slots[np.sort(batch)], least_priority, method.size)
+
+
+def _shortfalls(reserve: Reserve, picks: Picks) -> Floats:
+    """Replay the picks against every item that was eligible, a block of items at a time."""
+    problem, kernel, state = reserve.problem, reserve.kernel, reserve.run.state
+    allowance, steps = problem.constraints.start(), np.zeros(kernel.n, np.int64)
+    for item in picks.indices:
+        steps += allowed(allowance)  # An item is eligible for so many steps.
+        allowance.take(item)
+    best, given = problem.gains(picks), len(problem.constraints.given)
+    others = np.setdiff1d(np.flatnonzero(steps), picks.indices)
+    for first in range(-_MOST_ENTRANTS, len(others), _MOST_ENTRANTS):
+        reserve.release(0)
+        slots = state.picks[given : reserve.made]
+        slots = slots if first < 0 else reserve.admit(others[first : first + _MOST_ENTRANTS])
+        items, squares = reserve.items[slots], reserve.coordinates(slots)
+        is_open = np.arange(reserve.made) < given + steps[items, None]
+        squares = np.where(is_open, squares, 0) ** 2
+        left = (state.variance[slots, None] - squares.cumsum(axis=1) + squares)[:, given:]
+        gains = np.log(np.maximum(left, kernel.ridge or 5e-324))
+        gains += problem.bonus[items, None] if problem.bonus.size else 0.0
+        best = np.maximum(best, gains.max(axis=0, where=is_open[:, given:], initial=-np.inf))
+    return best - problem.gains(picks)
+
+
+def _lowered(priority: int, nats: float) -> int:
+    """Return the priority of a gain so much lower. A priority holds the bits of a gain's size."""
+    if priority in (DROPPED, SUSPECT):
+        return priority
+    steps = math.copysign(np.int64(abs(priority)).view(np.float64), priority) - nats * STEPS_PER_NAT
+    size = int(np.float64(min(abs(steps), 1e300)).view(np.int64))
+    return size if steps > 0 else -size

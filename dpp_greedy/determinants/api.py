@@ -198,7 +198,8 @@ def logdet_path(
     if bounds is not None:
         bounds = as_bounds(bounds, least)
     options = Options(method, rtol, atol, n_probes, degree, bounds, max_matvecs)
-    named = {f"A + {least:g} I" if least else "A": as_shiftable(A, least)}
+    name = f"A {'+' if least > 0 else '-'} {abs(least):g} I" if least else "A"
+    named = {name: as_shiftable(A, least)}
     return _run(named, np.eye(len(shifts)), options, rng, device, shifts)
 
 

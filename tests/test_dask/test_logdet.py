@@ -68,6 +68,12 @@ def test_sparse_chunks_and_differences(method):
     assert change.error < 0.02 * (other - truth)
 
 
+@pytest.mark.parametrize(("method", "form"), [("exact", np.array), ("lanczos", sp.csr_array)])
+def test_a_path_of_shifts(method, form):
+    path = dg.logdet_path(chunked(form(A), 300), [-0.5, 2], **{**QUICK, "method": method})
+    assert all(map(covers, path, [slogdet(A + t * np.eye(600)) for t in (-0.5, 2)]))
+
+
 @pytest.mark.parametrize("dtype", ["f2", ">f4", "i4"])
 def test_narrow_entries_count_as_their_values(dtype):
     matrix = (100 * (A + A.T)).astype(dtype)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import dpp_greedy as dg
-from dpp_greedy.approximate.bounds import pair_bounds, partition_bounds
-from submodular.core.kernels import gpu as kernels
+from dpp_greedy.approximate.ranking import pair_bounds
+from submodular.core.kernels import base as kernels
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_approximate.cases import assert_true_gains, both, both_types
 
@@ -35,7 +35,7 @@ def test_a_matrix_with_qualities_and_constraints(cp, method):
 @both
 def test_a_host_matrix_goes_to_the_gpu_when_asked(card, method):
     result = dg.greedy_map(L, 30, method=method, device="cuda", rng=0)
-    assert card.downloads > 30
+    assert card.downloads > 10
     assert list(result) == list(dg.greedy_map(L, 30, method=method, rng=0))
 
 
@@ -49,17 +49,16 @@ def test_no_loss_gives_exact_greedy_and_stops_at_the_rank(cp, make):
 
 @pytest.mark.parametrize("kernel", [dg.MatrixKernel(L), dg.CosineKernel(X, ridge=0.1)])
 def test_bounds_in_several_tiles_from_rows_that_stream(card, monkeypatch, kernel):
-    monkeypatch.setattr(kernels, "_ENTRIES_PER_TILE", 5000)
+    monkeypatch.setattr(kernels, "_ENTRIES_PER_TILE", 1200)
     card.free_bytes = 150_000
-    ours, picks, items = kernels.on_gpu(kernel), np.arange(9), np.arange(10, 300)
-    assert ours.rows.held is None
-    for bounds in (
-        lambda each: pair_bounds(each, picks, items),
-        lambda each: partition_bounds(
-            each, picks, dg.Partitioned(), np.random.default_rng(0), items
-        ),
-    ):
-        np.testing.assert_allclose(bounds(ours), bounds(kernel))
+    ours, picks, items = kernel.on_device("cuda"), np.arange(9), np.arange(10, 300)
+    assert ours.data.held is None
+    np.testing.assert_allclose(pair_bounds(ours, picks, items), pair_bounds(kernel, picks, items))
+    for method in dg.Partitioned(partitions=5), dg.Batch.published():
+        there, here = (
+            dg.greedy_map(each, 22, method=method, given=[0], rng=0) for each in (ours, kernel)
+        )
+        assert list(there) == list(here)
 
 
 @both

@@ -216,6 +216,14 @@ def test_true_bounds_are_used_and_false_ones_noticed(cp, method):
             dg.logdet(matrix, bounds=bounds, **options)
 
 
+@both_forms
+@pytest.mark.parametrize("method", ["exact", "chebyshev"])
+def test_a_path_of_shifts(cp, form, method):
+    matrix, shifts = grid(8)[0], [0.5, 2]
+    path = dg.logdet_path(upload(cp, form(matrix)), shifts, method=method, rtol=0.02, rng=0)
+    assert all(map(covers, path, [slogdet(matrix + t * sp.eye_array(64)) for t in shifts]))
+
+
 def test_coordinate_probes_leave_no_noise(cp):
     matrix, truth = grid(6)
     estimate = dg.logdet(upload(cp, matrix), method="chebyshev", rtol=1e-8, rng=0)

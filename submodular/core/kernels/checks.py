@@ -82,7 +82,7 @@ def check_rows(kernel: Kernel, entries: StoredEntries, items: Indices) -> None:
 def check_rows_on_arrays(kernel: Kernel, items: Indices) -> None:
     """Like `check_rows` for sorted items, with no compiler. It fetches the rows itself."""
     xp, slack = kernel.xp, entry_slack(kernel)
-    step = max(1, _ENTRIES_PER_CHECK // max(1, kernel.n))
+    step = max(1, _ENTRIES_PER_CHECK // max(1, kernel.n) // (16 if kernel.reads_by_row else 1))
     with kernel.on_its_device(), np.errstate(invalid="ignore"):
         roots, everyone = xp.asarray(entry_roots(kernel)), xp.arange(kernel.n)
         chosen = xp.asarray(items)

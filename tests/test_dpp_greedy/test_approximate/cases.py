@@ -4,6 +4,8 @@ import pytest
 import dpp_greedy as dg
 
 both = pytest.mark.parametrize("method", ["partitioned", "batch"])
+PUBLISHED = dg.Partitioned.published(), dg.Batch.published()
+all_four = pytest.mark.parametrize("method", ["partitioned", "batch", *PUBLISHED])
 both_types = pytest.mark.parametrize("make", [dg.Partitioned, dg.Batch])
 
 

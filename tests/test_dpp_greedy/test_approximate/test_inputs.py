@@ -11,6 +11,7 @@ import dpp_greedy as dg
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import clustered
 from tests.test_dpp_greedy.test_approximate.cases import (
+    all_four,
     assert_true_gains,
     both,
     both_types,
@@ -18,7 +19,7 @@ from tests.test_dpp_greedy.test_approximate.cases import (
 )
 
 
-@both
+@all_four
 @pytest.mark.parametrize(
     ("n", "k"), [(5, 9), (5, 5), (5, 0), (0, 3), (0, None), (1, 1), (1, 10**30), (150, 150)]
 )
@@ -29,7 +30,7 @@ def test_edge_sizes_give_as_many_as_there_are(method, n, k):
     assert result.stop_reason == ("size" if k is not None and k <= n else "exhausted")
 
 
-@both
+@all_four
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("k", [None, 0, 3])
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def assert_same_error(L, k, method):
         dg.greedy_map(L, k, method=method, rng=0)
 
 
-@both
+@all_four
 @pytest.mark.parametrize("wrap", [np.asarray, by_callback])
 def test_a_negative_variance_is_refused(method, wrap):
     L = np.eye(400)
@@ -82,7 +83,7 @@ def test_asymmetry_between_picks_is_named(method, wrap):
     assert_same_error(wrap(L), 40, method)
 
 
-@both
+@all_four
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(("n", "rank"), [(40, 3), (1500, 3), (1000, 40)])
 @pytest.mark.parametrize("spread", [0, 2])
@@ -96,7 +97,7 @@ def test_picks_stop_at_the_rank(method, dtype, n, rank, spread):
         assert (len(result), result.stop_reason) == (rank, "rank")
 
 
-@both
+@all_four
 def test_an_all_ones_kernel_has_rank_one_and_a_zero_kernel_none(method):
     result = dg.greedy_map(np.ones((500, 500)), 4, method=method)
     assert (result.indices.tolist(), result.stop_reason) == ([0], "rank")
@@ -112,7 +113,7 @@ def test_one_of_each_point_comes_before_any_copy(method, ridge, points, copies):
     assert sorted(result.indices // copies) == list(range(points))
 
 
-@both
+@all_four
 def test_zero_rows_come_last_and_quality_zero_never(method):
     X = clustered(4, 12, 3)
     X[[0, 4]] = 0
@@ -122,7 +123,7 @@ def test_zero_rows_come_last_and_quality_zero_never(method):
     assert dg.greedy_map(kernel, 4, method=method).indices.tolist() == [3, 1]
 
 
-@both
+@all_four
 @pytest.mark.parametrize("factor", [1e-30, 1e30, 1e-250, 1e250])
 def test_the_kernels_units_do_not_matter(method, factor):
     L = select_matrix(clustered(5, 800, 4), "rbf", 0.5)
@@ -130,7 +131,7 @@ def test_the_kernels_units_do_not_matter(method, factor):
     assert dg.greedy_map(factor * L, 80, method=method, rng=0).indices.tolist() == expected.tolist()
 
 
-@both
+@all_four
 def test_ill_conditioned_kernels_finish(method):
     basis = np.linalg.qr(np.random.default_rng(6).normal(size=(200, 200)))[0]
     graded = dg.greedy_map(basis * np.logspace(0, -14, 200) @ basis.T, 200, method=method, rng=0)
@@ -201,3 +202,10 @@ def test_a_batch_must_fit_its_shortlist_and_that_the_reserve():
 def test_an_unknown_method_lists_the_choices(method):
     with pytest.raises(ValueError, match="'exact', 'partitioned', 'batch'"):
         dg.greedy_map(np.eye(2), method=method)
+
+
+@both_types
+@pytest.mark.parametrize("options", [{"reserve": 30}, {"max_loss": 1}, {"redeal": 1}])
+def test_a_published_method_refuses_our_own_parameters(make, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} is not a parameter"):
+        make.published(**options)

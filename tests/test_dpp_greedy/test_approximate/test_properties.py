@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dpp_greedy as dg
-from dpp_greedy.approximate import batches
-from dpp_greedy.approximate.bounds import conjugate_gradients, pair_bounds, partition_bounds
+from dpp_greedy.approximate import first_order
+from dpp_greedy.approximate.first_order import conjugate_gradients, item_estimates
+from dpp_greedy.approximate.ranking import pair_bounds
 from tests.reference import log_det, log_det_gains
 
 GREEDY_SHARE = 1 - 1 / math.e
@@ -49,7 +50,9 @@ def papers_estimates(L, picks, items):
 def scores(L, size, seed=0, **options):
     picks, items = np.split(np.arange(len(L)), [size])
     method, rng = dg.Partitioned(**options), np.random.default_rng(seed)
-    return picks, items, partition_bounds(dg.MatrixKernel(L), picks, method, rng, items)
+    tiles = [(slice(None), L[:size, size:])]
+    bounds, _ = item_estimates(L[:size, :size], tiles.__iter__, L.diagonal()[size:], method, rng)
+    return picks, items, bounds
 
 
 @given(kernels(), st.integers(1, 4))
@@ -80,23 +83,22 @@ def test_the_pair_bound_is_the_least_gain_after_one_pick(L, size):
 def test_conjugate_gradients_solve_every_system(L, seed):
     targets = np.random.default_rng(seed).normal(size=(3, len(L)))
     targets[1] = 0
-    solutions, energies = conjugate_gradients(L, targets, 60, 1e-12)
-    assert solutions @ L == pytest.approx(targets, abs=1e-7)
-    assert energies == pytest.approx((solutions * targets).sum(axis=1))
+    solutions = conjugate_gradients(L, targets.T, dg.Partitioned(cg_steps=60, cg_tolerance=1e-12))
+    assert pytest.approx(targets, abs=1e-7) == solutions.T @ L
 
 
 @given(kernels((1.0,)), st.integers(1, 10), seeds)
 def test_batch_scores_bound_batch_gains_once_the_log_dets_are_exact(L, parts, seed):
     rng = np.random.default_rng(seed)
     L = L / np.sqrt(np.outer(L.diagonal(), L.diagonal())) + 0.1 * np.eye(len(L))
-    drawn = [rng.permutation(len(L))[:4] for _ in range(10)]
-    blocks = np.array([L[np.ix_(batch, batch)] for batch in drawn])
+    drawn = np.array([rng.permutation(len(L) - 1)[:3] for _ in range(10)])
+    truths = [log_det(L, [0, *(1 + batch)]) for batch in drawn]
     # The scaled unit vectors, as probes, give the trace itself.
-    with mock.patch.object(batches, "sign_probes", return_value=2 * np.eye(4)):
-        method = dg.Batch(partitions=parts, probes=4, degree=120)
-        excess = batches.first_order_log_dets(blocks, method, rng) - np.linalg.slogdet(blocks)[1]
+    with mock.patch.object(first_order, "sign_probes", return_value=2 * np.eye(4)):
+        method = dg.Batch(partitions=parts, probes=4, degree=1200, size=3, leaders=len(L) - 1)
+        excess = first_order.batch_estimates(L, drawn, method, rng) - truths
     assert excess.min() >= -1e-6
-    assert parts < len(blocks) or excess.max() <= 1e-6
+    assert parts < len(drawn) or excess.max() <= 1e-6
 
 
 @given(kernels((0.3, 0.8, 1.0)))
@@ -130,9 +132,10 @@ def test_an_eigenvalue_below_one_does_not_rule_out_monotonicity():
 def test_theorem_1_each_missed_gain_costs_at_most_itself(L, k):
     goal = GREEDY_SHARE * optimum(L, k)
     for make, max_loss in itertools.product(WEAK, [0, 0.05, 9]):
-        result = dg.greedy_map(L, k, method=make(max_loss=max_loss), rng=0)
+        result = dg.greedy_map(L, k, method=make(max_loss=max_loss, shortfalls=True), rng=0)
         best_gains = [log_det_gains(L, result.indices[:step]).max() for step in range(k)]
         misses = best_gains - result.gains
+        assert result.shortfalls == pytest.approx(misses, abs=1e-6)
         assert -1e-6 <= misses.min() <= misses.max() <= max_loss + 1e-6
         assert result.value >= goal - misses.sum() - 1e-6
 

@@ -9,12 +9,12 @@ from scipy import sparse
 
 import dpp_greedy as dg
 from benchmarks.harness import han_kernel
-from dpp_greedy.approximate import solvers
-from dpp_greedy.approximate.batches import first_order_log_dets
-from dpp_greedy.approximate.bounds import partition_bounds
+from dpp_greedy.approximate.first_order import batch_estimates, item_estimates
+from dpp_greedy.approximate.reserve import Reserve
 from tests.reference import log_det, select_matrix, similarity
 from tests.test_dpp_greedy.exactness import clustered
 from tests.test_dpp_greedy.test_approximate.cases import (
+    PUBLISHED,
     assert_true_gains,
     both,
     both_types,
@@ -35,6 +35,15 @@ KERNELS = {
     "linear": (lambda **options: dg.LinearKernel(X, **options), X @ X.T),
     "cosine": (lambda **options: dg.CosineKernel(sparse.csr_array(X), **options), similarity(X)),
 }
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_published_methods_give_true_gains_on_every_kernel_type(name, method):
+    build, K = KERNELS[name]
+    result = dg.greedy_map(build(quality=QUALITY, ridge=0.01), 33, method=method, given=[2], rng=0)
+    assert len(result) == 33
+    assert_true_gains(result, (K + 0.01 * np.eye(len(K))) * np.outer(QUALITY, QUALITY), [2])
 
 
 @both
@@ -87,19 +96,12 @@ def test_no_pick_loses_more_than_allowed(method, max_loss):
 
 
 def test_the_batch_solver_adds_several_picks_a_round(monkeypatch):
-    sizes, choose = [], solvers.choose_batch
-
-    def record(*arguments):
-        batch = choose(*arguments)
-        sizes.append(len(batch))
-        return batch
-
-    monkeypatch.setattr(solvers, "choose_batch", record)
+    made, admit = [], Reserve.admit
+    monkeypatch.setattr(Reserve, "admit", lambda own, new: made.append(own.made) or admit(own, new))
     kernel = dg.MatrixKernel(han_kernel(300), quality=QUALITY)
     dg.greedy_map(kernel, 100, method=dg.Batch(size=8), rng=0)
-    assert max(sizes) == 8
-    assert sum(sizes) >= 100 - 2 * 8
-    assert np.mean(sizes) > 6
+    assert np.diff(made).max() == 8
+    assert np.diff(made).mean() > 6
 
 
 @pytest.mark.parametrize(
@@ -128,23 +130,26 @@ def test_a_parameter_changes_the_picks(change):
 
 @pytest.mark.parametrize("rough", [{"cg_steps": 1}, {"cg_tolerance": 0.5}], ids=str)
 def test_rougher_solves_loosen_the_bounds(rough):
-    picks, items = np.split(np.arange(len(L)), [40])
-
     def total(**options):
-        method, rng = dg.Partitioned(**options), np.random.default_rng(0)
-        return partition_bounds(dg.MatrixKernel(L), picks, method, rng, items).sum()
+        method, rng = dg.Partitioned(partitions=5, **options), np.random.default_rng(0)
+        tiles = [(slice(None), L[:40, 40:])].__iter__
+        return item_estimates(L[:40, :40], tiles, L.diagonal()[40:], method, rng)[0].sum()
 
     assert total(**rough) > total() + 1
 
 
 def test_more_probes_and_a_higher_degree_sharpen_the_batch_scores():
-    blocks = np.array([similarity(X[start::40], "rbf", 3.0) for start in range(5)])
+    K, batches = (
+        similarity(X[::8][:20], "rbf", 3.0) + 0.1 * np.eye(20),
+        np.arange(20).reshape(2, 10),
+    )
 
     def error(**options):
-        scores = first_order_log_dets(blocks, dg.Batch(**options), np.random.default_rng(0))
-        return abs(scores - np.linalg.slogdet(blocks)[1]).max()
+        scores = batch_estimates(K, batches, dg.Batch(**options), np.random.default_rng(0))
+        return abs(scores - [log_det(K, batch) for batch in batches]).max()
 
-    assert error(probes=20_000) < 0.1 < min(error(probes=2), error(probes=20_000, degree=1))
+    assert error(probes=20_000, degree=60) < 0.1 < error(probes=2, degree=60)
+    assert error(probes=20_000, degree=1) > 0.1
 
 
 @both_types
@@ -182,6 +187,32 @@ def test_group_caps_hold_inside_a_batch_and_count_given_items(method):
     assert np.bincount(groups[result.indices]).tolist() == [1] + [2] * 39
     assert result.stop_reason == "exhausted"
     assert_true_gains(result, L, [0])
+
+
+@pytest.mark.parametrize("k", [None, 30])
+@pytest.mark.parametrize("method", [dg.Partitioned(), dg.Batch(), *PUBLISHED])
+def test_minimums_are_met_even_by_items_that_gain_nothing(method, k):
+    groups = np.arange(len(L)) % 10
+    matrix = L * np.outer(*[np.where(groups == 3, 0.01, 1)] * 2)
+    result = dg.greedy_map(matrix, k, method=method, groups=groups, min_per_group=2, rng=0)
+    assert np.bincount(groups[result.indices], minlength=10).min() == 2
+    assert_true_gains(result, matrix)
+
+
+@pytest.mark.parametrize("make", [dg.Batch, dg.Partitioned.published, dg.Batch.published])
+def test_shortfalls_are_those_among_the_items_that_were_eligible(make):
+    groups, given = np.arange(len(L)) % 20, [4, 9]
+    limits = {"given": given, "exclude": [int(QUALITY.argmax())], "groups": groups}
+    kernel, method = dg.MatrixKernel(RBF, quality=QUALITY, ridge=0.01), make(shortfalls=True)
+    result = dg.greedy_map(kernel, 50, method=method, max_per_group=3, rng=0, **limits)
+    order, steps = [*given, *result], true_gains(L, [*given, *result])
+    steps[:, limits["exclude"]] = -np.inf
+    for step in range(50):
+        has_room = np.bincount(groups[order[: step + 2]], minlength=20)[groups] < 3
+        best = steps[step + 2][has_room].max()
+        assert result.shortfalls[step] == pytest.approx(best - result.gains[step], abs=1e-8)
+    with pytest.raises(ValueError, match=r"shortfalls.*refine"):
+        dg.greedy_map(kernel, 5, method=method, refine=True)
 
 
 @both
