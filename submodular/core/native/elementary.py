@@ -18,9 +18,11 @@ def _decay(x: float) -> float:
     exponent = max(x * (-1 / _LOG_2), -1023.0)
     whole = np.rint(exponent)
     fraction = exponent - whole
-    series = 0.0
-    for coefficient in _EXP2_SERIES:
-        series = series * fraction + coefficient
+    # Written out, since a loop in here keeps the caller's loop from being vectorised.
+    c, f = _EXP2_SERIES, fraction
+    series = ((((c[0] * f + c[1]) * f + c[2]) * f + c[3]) * f + c[4]) * f + c[5]
+    series = (((series * f + c[6]) * f + c[7]) * f + c[8]) * f + c[9]
+    series = ((series * f + c[10]) * f + c[11]) * f + c[12]
     return series * float_from_bits((np.int32(whole) + 1023) << 52)
 
 
