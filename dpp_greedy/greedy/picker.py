@@ -120,4 +120,5 @@ class Picker:
 
 
 def ties_between(items: Kernel, picked: Kernel) -> Nearest | None:
-    return None if items.profile is None else nearest_among(items, picked)
+    ours, theirs = items.distances, picked.distances
+    return nearest_among(ours[0], theirs[0]) if ours and theirs else None

@@ -83,16 +83,14 @@ class Problem(NamedTuple):
 
     def scoring(self, rank_floor: float, by_cost: bool) -> Scoring:
         plain, top = self.rule.scoring(self.kernel, rank_floor), largest(self.bonus)
-        similarity, tie_scale = self.kernel.similarity, 0.0
-        if self.ties_by_distance and similarity and similarity.profile:
-            tie_scale = float(similarity.plain.length_scale) ** -2  # type: ignore[arg-type]
+        distances = self.kernel.distances if self.ties_by_distance else None
         return plain._replace(
             bonus=self.bonus - top if top else self.bonus,
             baseline=self.baseline - top - math.log(plain.unit),
             stops_at_baseline=self.stops_at_baseline,
             per_cost=1 / self.constraints.relative_costs() if by_cost else NO_FLOATS,
             precedence=self.precedence,
-            tie_scale=tie_scale,
+            tie_scale=1 / distances[1] if distances else 0.0,
         )
 
 

@@ -31,7 +31,7 @@ def nvrtc():
 def routines_of(path):
     for module in path.parent.glob("[!_]*.py"):
         importlib.import_module(".".join(module.relative_to(ROOT).with_suffix("").parts))
-    return [routine for routine in Routine.declared if routine.path == path]
+    return [routine for routine in Routine.declared if routine.path == str(path)]
 
 
 def compile_log(nvrtc, source, expressions, architecture):

@@ -1,6 +1,5 @@
 """The routines of fused.cu, behind arguments that are easier to read."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,8 @@ from submodular.core.gpu.launching import STORED_TYPES, Routine
 from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels.blocks import Array
 
-_SOURCE = Path(__file__).with_suffix(".cu")
-lower_residuals = Routine(_SOURCE, "lower_residuals", ("double", "float"))
-_pick_items = Routine(_SOURCE, "pick_items", STORED_TYPES)
+lower_residuals = Routine(__file__, "lower_residuals", ("double", "float"))
+_pick_items = Routine(__file__, "pick_items", STORED_TYPES)
 
 
 class Entries(NamedTuple):

@@ -156,7 +156,9 @@ class OnArrays:
         """Note what these picks change, apart from the residuals."""
         self._waiting.mark(rows, some, picks, self._error)
         if some.remoteness is not None and len(far := np.flatnonzero(some.untouched())):
-            squares = nearest_distances(self._kernel, rows[far], some.items[far], picks)
+            (kernel, _), items = self._kernel.distances or (self._kernel, 1.0), some.items[far]
+            rows = rows[far] if kernel is self._kernel else kernel.data.take(items)
+            squares = nearest_distances(kernel, rows, items, picks)
             some.remoteness[far] = np.minimum(some.remoteness[far], squares)
 
     def _begin_with(self, first: Indices) -> None:

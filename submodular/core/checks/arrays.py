@@ -13,6 +13,7 @@ from submodular.core.native.threads import map_ranges
 NO_FLOATS: NDArray[np.float64] = np.empty(0)
 NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
 
+_EMBED_FIRST = "; embed texts first, and pass one vector for each"
 # DLPack's codes for CUDA's own and for managed memory.
 _DLPACK_CUDA = 2, 13
 
@@ -52,7 +53,7 @@ def as_real_array(data: Any, name: str) -> NDArray[Any]:
         return _parse_objects(array, name)
     if dtype.kind not in "fiub":
         found = {"c": "complex numbers", "U": "text", "S": "text"}.get(dtype.kind, "other values")
-        remedy = "; embed texts first, and pass one vector for each" if found == "text" else ""
+        remedy = _EMBED_FIRST if found == "text" else ""
         raise ValueError(f"{name} must hold real numbers, got {found} (dtype {dtype}){remedy}")
     if dtype.itemsize > 8:
         return array.astype(np.float64)
@@ -204,6 +205,8 @@ def _parse_objects(array: NDArray[Any], name: str) -> NDArray[Any]:
         raise TypeError(f"{name} must be an array of numbers, got {type(array.item()).__name__}")
     if array.ndim == 1 and len(array) and np.ndim(array[0]):
         return as_real_array(list(array), name)
+    if array.size and all(isinstance(value, str) for value in array.flat[:8]):
+        raise ValueError(f"{name} must hold real numbers, got text{_EMBED_FIRST}")
     converted = np.empty(array.shape)
     for row, values in enumerate(array.reshape(len(array), -1) if array.size else ()):
         try:

@@ -3,9 +3,9 @@
 CuPy's own launcher checks neither types nor strides. This one reads them from the source.
 """
 
+import os
 import re
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ STORED_TYPES = ("double", "float", "Half", "Bfloat", "int8", "uint8")
 THREADS = 256
 
 _MOST_BLOCKS = 2**31 - 1
-_ROOT = Path(__file__).parents[3]
+_ROOT = os.path.join(os.path.dirname(__file__), *[os.pardir] * 3)  # pathlib is slow to import.
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+_PARAMETERS) (.+)$", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:const )?(\w+)(\*?)(?: __restrict__)? (\w+)")
@@ -43,22 +43,24 @@ class Parameter(NamedTuple):
 class Routine:
     """A `__global__` function in a .cu file, which may be a template on one type, `T`.
 
+    `path` names that file, or the module beside it that differs only in its suffix.
     `types` lists what `T` may be. The tests compile every routine with each of them.
     """
 
     declared: ClassVar[list["Routine"]] = []
 
-    def __init__(self, path: Path, name: str, types: tuple[str, ...] = ()) -> None:
-        self.path, self.name, self.types = path, name, types
+    def __init__(
+        self, path: str | os.PathLike[str], name: str, types: tuple[str, ...] = ()
+    ) -> None:
+        self.path, self.name, self.types = os.path.splitext(path)[0] + ".cu", name, types
         self._modules: dict[Any, Any] = {}
         self.declared.append(self)
 
     @cached_property
     def source(self) -> str:
         """NVRTC has no headers, so the shared definitions and included files are pasted in."""
-        paths = Path(__file__).with_name("common.cu"), self.path
-        text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
-        return _INCLUDE.sub(lambda line: (_ROOT / line[1]).read_text(encoding="utf-8"), text)
+        text = f'#include "submodular/core/gpu/common.cu"\n{_read(self.path)}'
+        return _INCLUDE.sub(lambda line: _read(os.path.join(_ROOT, line[1])), text)
 
     @property
     def instantiations(self) -> list[str]:
@@ -112,3 +114,8 @@ class Routine:
                 f"{self.name}: {parameter.name} must be a C-ordered {dtype} GPU array, got {found}"
             )
         return value
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="utf-8") as file:
+        return file.read()

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,9 @@ from submodular.core.gpu.runtime import (
     uses_gpu,
 )
 
-_SOURCE = Path(__file__).with_suffix(".cu")
-_measure_rows = Routine(_SOURCE, "measure_rows", STORED_TYPES)
-_widen_values = Routine(_SOURCE, "widen_values", STORED_TYPES)
-_squared_distances = Routine(_SOURCE, "squared_distances", STORED_TYPES)
+_measure_rows = Routine(__file__, "measure_rows", STORED_TYPES)
+_widen_values = Routine(__file__, "widen_values", STORED_TYPES)
+_squared_distances = Routine(__file__, "squared_distances", STORED_TYPES)
 
 _WARP, _TILE = 32, 64
 # What one block may take, of the host's memory in passing and of the GPU's as working space.

@@ -151,6 +151,14 @@ class Kernel(ABC):
         """The arguments of `select` and `cover` that name this kernel."""
         return Settings(kernel="precomputed", length_scale=None, metric="euclidean")
 
+    @property
+    def distances(self) -> "tuple[Kernel, float] | None":
+        """If K falls with a distance: a kernel that holds it, and the length scale in its terms.
+
+        That is this kernel and the squared length, for rows; else the stored distances.
+        """
+        return None
+
     def reweighted(self, quality: ArrayLike | None = None, ridge: float = 0.0) -> Self:
         """Return the same K with these qualities and this ridge."""
         twin = copy.copy(self)

@@ -78,6 +78,11 @@ class FeatureKernel(Kernel):
         return self._given.shape
 
     @property
+    def distances(self) -> tuple[Kernel, float] | None:
+        length = self.similarity.plain.length_scale
+        return None if length is None else (self, float(length) ** 2)
+
+    @property
     def settings(self) -> Settings:
         return self.similarity.settings
 

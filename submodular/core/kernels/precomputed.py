@@ -103,7 +103,11 @@ class RadialMatrixKernel(MatrixKernel):
                 entries[start : start + len(rows)] = PROFILES[name].of_square(squares)
             entries.ravel()[:: n + 1] = 1.0
         super().__init__(entries, quality=quality, name=f"the {name} kernel of the distances in X")
-        self.precision = distances.precision
+        self.precision, self._distances = distances.precision, (distances, length)
+
+    @property
+    def distances(self) -> tuple[Kernel, float]:
+        return self._distances
 
     @property
     def settings(self) -> Settings:

@@ -40,8 +40,8 @@ def log(x: float, less_one: float) -> float:
     # x = 2^exponent · (1 + rest), with 1 + rest between √½ and √2.
     rest = float_from_bits(bits - (exponent << 52)) - 1 if exponent else less_one
     ratio = rest / (2 + rest)
-    square, high, low = ratio * ratio, 0.0, 0.0
-    for term in range(0, len(_ATANH_SERIES), 2):  # Two short chains finish sooner than one long.
-        high = high * (square * square) + _ATANH_SERIES[term]
-        low = low * (square * square) + _ATANH_SERIES[term + 1]
+    c, square = _ATANH_SERIES, ratio * ratio
+    fourth = square * square  # Two short chains finish sooner than one long.
+    high = (((c[0] * fourth + c[2]) * fourth + c[4]) * fourth + c[6]) * fourth + c[8]
+    low = (((c[1] * fourth + c[3]) * fourth + c[5]) * fourth + c[7]) * fourth + c[9]
     return np.int32(exponent) * _LOG_2 + (high * square + low) * ratio

@@ -85,3 +85,9 @@ def test_the_default_scale_spreads_picks_nearly_as_farthest_points_do(on_arrays,
     picks = X[dg.select(X, 150, kernel="rbf").indices]
     assert pdist(picks).min() >= 0.6 * pdist(X[farthest]).min()
     assert cdist(X, picks).min(axis=1).max() <= 1.3 * distances.max()
+
+
+def test_ties_under_precomputed_distances_go_to_the_farthest(engine):
+    line = np.linspace(0, 1, 101)[:, None]
+    result = dg.select(cdist(line, line), 3, metric="precomputed", length_scale=0.005)
+    assert result.indices.tolist() == [0, 100, 50]

@@ -141,6 +141,7 @@ def test_a_table_may_have_any_magnitude(factor):
         ([[1, 2], [0, np.nan]], {"kernel": "tanimoto"}, "NaN or infinite value in row 1"),
         ([[1, 2], [0, np.nan]], {}, "NaN or infinite value in row 1"),
         (["a b", "c d"], {}, "got text.*embed"),
+        (pd.Series(["a b", "c d"]), {}, "got text.*embed"),
         (pd.DataFrame({"x": [1, 2], "note": ["a", "b"]}), {}, "text in column 'note'"),
         (RBFKernel(np.eye(3)), {"ridge": 0.1}, "ridge does not apply to a kernel object"),
     ],
