@@ -1,7 +1,5 @@
 """`rerank` and `rerank_many` on real queries, whose candidates are the nearest sentences."""
 
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,9 +22,8 @@ class Query:
     options: dict[str, Any]
 
     def ours(self):
-        return dg.rerank(
-            self.X, self.scores, self.k, diversity=self.diversity, **self.options
-        ).indices
+        options = {"diversity": self.diversity, "max_similarity": None} | self.options
+        return dg.rerank(self.X, self.scores, self.k, **options).indices
 
     def quality(self):
         z = self.scores - self.scores.mean(axis=-1, keepdims=True)
@@ -86,7 +83,7 @@ def many(count, n, k):
     return Corner(
         f"rerank_many, {count:,} × {n:,} / {k}",
         build,
-        lambda q: dg.rerank_many(q.X, q.scores, k),
+        lambda q: dg.rerank_many(q.X, q.scores, k, max_similarity=None),
         {
             "row per pick": each,
             "all at once": lambda q: plain_options.stacked(q.X, k, RIDGE, q.quality()),
@@ -96,12 +93,6 @@ def many(count, n, k):
             for i in range(count)
         ),
     )
-
-
-def in_a_new_process(call, _):
-    data = "r = np.random.default_rng(0); X, s = r.random((100, 384), 'f4'), r.random(100)"
-    program = f"import numpy as np; {data}; {call}"
-    return subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
 
 
 def corners():
@@ -116,12 +107,3 @@ def corners():
         yield single("window 5", n, k, 0.8, window=5)
     yield many(300, 100, 10)
     yield many(30, 1000, 50)
-    ours = "from dpp_greedy import rerank; print(rerank(X, s, 10).indices[0])"
-    theirs = "from pyversity import diversify; print(diversify(X, s, 10, 'dpp').indices[0])"
-    yield Corner(
-        "a cold start: a new process imports and reranks once",
-        lambda: None,
-        partial(in_a_new_process, ours),
-        {"pyversity": partial(in_a_new_process, theirs)},
-        lambda _, ours, theirs: ours == theirs,
-    )

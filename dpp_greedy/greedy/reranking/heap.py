@@ -165,16 +165,18 @@ def _by_mmr(
     if first < 0:
         return np.nan
     # The first pick lowers every gain by much, so its cosines come with the rows' lengths.
-    rows.copy_row(first, 1 / math.sqrt(rows.squared_norm(first)), unit_rows[0])
+    leader = unit_rows[0]
+    rows.copy_row(first, 1 / math.sqrt(rows.squared_norm(first)), leader)
     for item in range(n):
-        square = product = 0.0
+        row, square, product = table[item], 0.0, 0.0
         for column in range(d):
-            entry = widen(table[item, column])
-            square, product = square + entry * entry, product + entry * unit_rows[0, column]
+            entry = widen(row[column])
+            square, product = square + entry * entry, product + entry * leader[column]
         row_scale[item] = _row_scale(square, scores[item])
         if not row_scale[item]:
             return np.nan
         closest[item] = row_scale[item] * product
+    for item in range(n):
         if allowance.free[item]:
             heap.push(item, np.rint((1 - closest[item] + (bonus[item] - top)) * STEPS_PER_NAT))
 
