@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, require_finite
 from submodular.core.kernels.blocks import Matrix
-from submodular.core.kernels.rows import as_rows
 from submodular.core.native.threads import map_ranges
-from submodular.objectives.copies import copy_rows, find_repeats
 from submodular.objectives.states import Floats
 
 _ENTRIES_PER_BLOCK = 2**15
@@ -45,9 +43,9 @@ def in_fewer_dimensions(rows: Floats) -> Floats:
     eigenvalues, axes = np.linalg.eigh(products[:-1])
     if len(eigenvalues) and eigenvalues[0] > _WELL_CONDITIONED:
         return products @ (axes / np.sqrt(eigenvalues))
-    rotated = rows @ np.linalg.qr(rows.T)[0]
-    copy_rows(rotated, find_repeats(as_rows(rows), len(rows)))
-    return rotated
+    firsts: dict[bytes, int] = {}  # Equal rows must stay equal, however BLAS rounds them.
+    earliest = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(rows)]
+    return (rows @ np.linalg.qr(rows.T)[0])[earliest]
 
 
 def _standardise(rows: Floats) -> bool:

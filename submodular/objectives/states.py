@@ -119,7 +119,9 @@ class Cursor:
         if self.on_arrays:
             step = 1 + int(_WORK_PER_BLOCK / self.gain_cost)
             for start in range(0, len(items), step):
-                gains[start : start + step] = self.state.gain(items[start : start + step])  # type: ignore[arg-type]
+                with np.errstate(over="ignore"):  # The selection's value reports it.
+                    block = slice(start, start + step)
+                    gains[block] = self.state.gain(items[block])  # type: ignore[arg-type]
         elif self.objective.compiled and self.objective.concurrent_gains:
             map_ranges(fill, len(items), len(items) * self.gain_cost)
         else:

@@ -177,8 +177,13 @@ def maximize(
         f = copy.copy(f)
         f.exact_size = True
 
+    generator = None if rng is None and method in _EXACT else as_generator(rng)
+    first_state = generator and generator.bit_generator.state
+
     def job() -> Selection:
-        selection = _solve(f, constraints, method, rng, progress, options)
+        if generator and first_state:  # An attempt on the other engine may have drawn from it.
+            generator.bit_generator.state = first_state
+        selection = _solve(f, constraints, method, generator, progress, options)
         constraints.require_minimums(selection.indices)
         if refine:
             refined = refine_by_swaps(f, constraints, selection, progress)
@@ -194,9 +199,10 @@ def maximize(
         return dataclasses.replace(selection, upper_bound=bound, certificate=words)
 
     with f.on_its_device():
-        if method not in _EXACT:
+        if "pareto" in (method, inner) or executor is not None:
             return job()
-        picks = constraints.most_picks
+        # Roughly how many steps a method takes, and how often it asks for every item's gain.
+        picks = f.n if method == "double" else constraints.most_picks
         passes = (picks if method == "greedy" else 10) + 50 * refine + 20 * certify
         return f.on_either_engine(job, passes * f.n, picks * (1e-4 + 2e-8 * f.n))
 
@@ -232,8 +238,6 @@ def _solve(
     options: dict[str, Any],
 ) -> Selection:
     if method in _EXACT:
-        if rng is not None:
-            as_generator(rng)  # It is only checked.
         with Progress(constraints.most_picks, progress) as bar:
             return greedy_selection(f, constraints, bar, _EXACT[method])
     rng = as_generator(rng)

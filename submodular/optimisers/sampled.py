@@ -29,9 +29,10 @@ def best_of_samples(
 ) -> None:
     """Take the best of `sample_size` random items at each step."""
     pool, ranking = open_items(run.allowance), Ranking(run, run.f.submodular)
+    draw = _draw.py_func if run.cursor.on_arrays else _draw  # type: ignore[attr-defined]
     while run.size < run.limit:
         count = int(min(sample_size, len(pool), max_evaluations - run.cursor.evaluations - 1))
-        count, length = _draw(pool, run.allowance, rng.random(max(count, 0)))
+        count, length = draw(pool, run.allowance, rng.random(max(count, 0)))
         if not count:
             break
         pool, sample = pool[:length], np.sort(pool[:count])

@@ -7,6 +7,8 @@ from scipy.sparse import coo_array, csr_array
 import submodular as sm
 from submodular.core.kernels import MatrixKernel
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 COUNTS = np.random.default_rng(0).integers(0, 9, size=(12, 12)).astype(np.float64)
 WITH_NAN = [[1, 0, 0], [0, 1, np.nan], [0, np.nan, 1]]
 BUILDERS = {

@@ -111,3 +111,13 @@ def test_certificates_use_the_caps_and_the_budget():
     assert capped.upper_bound == pytest.approx(11)
     priced = sm.maximize(f, None, costs=[2, 2, 2, 0], budget=3, certify=True)
     assert priced.upper_bound == pytest.approx(1 + 8 + 6 / 2)
+
+
+def test_a_printed_result_says_what_its_bound_proves():
+    f = facility(np.diag([8, 6, 3, 1]))
+    options = {"costs": [2, 2, 2, 0], "budget": 3}
+    assert "best possible" not in str(sm.maximize(f, None, **options))
+    # Its value is 9 and its bound just above 12, which must not be rounded up to 75%.
+    assert "at least 74.9% of the best possible" in str(
+        sm.maximize(f, None, certify=True, **options)
+    )

@@ -189,3 +189,24 @@ def test_the_default_effort_allows_for_all_the_work_in_a_value(build, least_work
     f = build()
     searched = sm.maximize(f, 5, method="pareto", rng=0).evaluations - 5 * (f.n + 2)
     assert 0 < searched <= 1e8 / least_work
+
+
+@pytest.mark.parametrize("name", ["features-log", "cut-sparse", "cut-monotone", "sum"])
+@pytest.mark.parametrize("method", ["stochastic", "random", "double", "two_round"])
+def test_a_seed_gives_the_same_picks_on_either_engine(method, name, monkeypatch):
+    def picks(engine, rng):
+        monkeypatch.setenv("DPP_GREEDY_ENGINE", engine)
+        return sm.maximize(cases()[name][0], 3, method=method, rng=rng).indices.tolist()
+
+    for seed in range(5):
+        assert picks("array", seed) == picks("compiled", seed)
+
+
+def test_an_abandoned_attempt_leaves_the_draws_as_they_were(monkeypatch):
+    f = sm.FeatureBased(np.random.default_rng(0).random((200, 5)))
+    expected = sm.maximize(f, 9, method="random", rng=np.random.default_rng(1))
+    monkeypatch.setattr(
+        "submodular.objectives.base.either", lambda one, other, _: one() and other()
+    )
+    result = sm.maximize(f, 9, method="random", rng=np.random.default_rng(1))
+    assert result.indices.tolist() == expected.indices.tolist()
