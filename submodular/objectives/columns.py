@@ -30,7 +30,7 @@ _ENTRIES_PER_BLOCK = 2**16
 _LONG_ROW = 6000
 
 
-class Rule(Protocol):
+class ColumnRule(Protocol):
     """The changing part of a state. An entry of 0 must have no effect.
 
     Compiled code passes one column and its entry. Python passes many of each, as arrays.
@@ -57,7 +57,7 @@ def smaller(one: Any, other: Any) -> Any:
 @compiled_methods
 class DenseColumns(NamedTuple):
     table: NDArray[Any]
-    rule: Rule
+    rule: ColumnRule
 
     def gain(self, item: int) -> float:
         return _dense_gain(self, item)
@@ -101,7 +101,7 @@ class SparseColumns(NamedTuple):
     column_of: NDArray[Any]  # unsigned, which spares a test for negative indices
     row_start: NDArray[np.uint64]
     row_stop: NDArray[np.uint64]
-    rule: Rule
+    rule: ColumnRule
 
     def gain(self, item: int) -> float:
         return _sparse_gain(self, item)
@@ -154,7 +154,7 @@ class ColumnObjective(Objective):
         self.gain_cost = 50 + READ_COST * matrix.size / max(self.n, 1)
 
     @abstractmethod
-    def start_rule(self) -> Rule:
+    def start_rule(self) -> ColumnRule:
         """Return the rule for the empty set."""
 
     def start(self, capacity: int) -> State:
@@ -180,7 +180,7 @@ def by_rows(matrix: Matrix) -> Matrix:
     return read_only(matrix)
 
 
-def column_state(matrix: Matrix, rule: Rule) -> DenseColumns | SparseColumns:
+def column_state(matrix: Matrix, rule: ColumnRule) -> DenseColumns | SparseColumns:
     """Return the state that applies `rule` to the rows of an array or a CSR array."""
     if not is_sparse(matrix):
         return DenseColumns(compiled_view(matrix), rule)

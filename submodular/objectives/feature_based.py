@@ -12,7 +12,7 @@ from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import compiled_as, compiled_methods
 from submodular.core.native.elementary import log
 from submodular.core.native.vectors import dot
-from submodular.objectives.columns import ColumnObjective, Rule, checked_sums, column_weights
+from submodular.objectives.columns import ColumnObjective, ColumnRule, checked_sums, column_weights
 from submodular.objectives.states import Floats
 
 
@@ -106,6 +106,6 @@ class FeatureBased(ColumnObjective):
         self.row_labels = row_labels(X)
         self.gain_cost *= 2
 
-    def start_rule(self) -> Rule:
+    def start_rule(self) -> ColumnRule:
         rule = _RULES[self.concave]
         return rule(read_only(self.weights), np.zeros(self.columns), np.zeros(self.columns))

@@ -17,12 +17,12 @@ def plain_greedy(run: Run, progress: Progress, is_lazy: bool = False) -> None:
     Unless gains only fall, a loss can be followed by a larger gain. So with a k it goes on.
     """
     looks_ahead = run.constraints.k is not None and not run.f.submodular
-    ranking = Ranking(run, is_lazy)
+    order = GainOrder(run, is_lazy)
     while run.size < run.limit and len(items := open_items(run.allowance)):
-        item = ranking.item_at(items, 0)
-        if not ranking.gains[item] > (-np.inf if looks_ahead else run.floor):
+        item = order.item_at(items, 0)
+        if not order.gains[item] > (-np.inf if looks_ahead else run.floor):
             break
-        run.take(item, ranking.gains[item])
+        run.take(item, order.gains[item])
         progress.update(run.size)
     if looks_ahead and run.floor == 0:
         gains = np.append(0.0, run.gains[: run.size])
@@ -30,7 +30,7 @@ def plain_greedy(run: Run, progress: Progress, is_lazy: bool = False) -> None:
         run.size = int(np.flatnonzero((values == values.max()) & (gains > 0)).max(initial=0))
 
 
-class Ranking:
+class GainOrder:
     """Orders items by gain. If it is lazy, old gains bound the new, which spares most."""
 
     def __init__(self, run: Run, is_lazy: bool) -> None:

@@ -8,7 +8,7 @@ from submodular.core.constraints import Allowance, open_items
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.progress import Progress
 from submodular.objectives.states import Floats, Indices
-from submodular.optimisers.plain import Ranking
+from submodular.optimisers.plain import GainOrder
 from submodular.optimisers.run import Run
 
 
@@ -28,7 +28,7 @@ def best_of_samples(
     max_evaluations: float = math.inf,
 ) -> None:
     """Take the best of `sample_size` random items at each step."""
-    pool, ranking = open_items(run.allowance), Ranking(run, run.f.submodular)
+    pool, order = open_items(run.allowance), GainOrder(run, run.f.submodular)
     draw = _draw.py_func if run.cursor.on_arrays else _draw  # type: ignore[attr-defined]
     while run.size < run.limit:
         count = int(min(sample_size, len(pool), max_evaluations - run.cursor.evaluations - 1))
@@ -36,9 +36,9 @@ def best_of_samples(
         if not count:
             break
         pool, sample = pool[:length], np.sort(pool[:count])
-        item = ranking.item_at(sample, 0)
-        if ranking.gains[item] > run.floor:
-            run.take(item, ranking.gains[item])
+        item = order.item_at(sample, 0)
+        if order.gains[item] > run.floor:
+            run.take(item, order.gains[item])
             progress.update(run.size)
         else:
             run.allowance.free[sample] = False
@@ -46,15 +46,15 @@ def best_of_samples(
 
 def random_greedy(run: Run, progress: Progress, rng: np.random.Generator) -> None:
     """At each of k steps, take any one of the k best items unless it loses (Buchbinder et al.)."""
-    ranking = Ranking(run, run.f.submodular)
+    order = GainOrder(run, run.f.submodular)
     fills_up = run.f.monotone or run.f.exact_size
     for step in range(run.limit):
         items = open_items(run.allowance)
         places = min(run.limit, len(items)) if fills_up else run.limit
         while len(items) and (place := int(rng.integers(places))) < len(items):
-            item = ranking.item_at(items, place)
-            if ranking.gains[item] > run.floor:
-                run.take(item, ranking.gains[item])
+            item = order.item_at(items, place)
+            if order.gains[item] > run.floor:
+                run.take(item, order.gains[item])
             elif fills_up and place:  # No step may be lost, so draw again among the better items.
                 places = place
                 continue
