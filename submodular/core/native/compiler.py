@@ -104,6 +104,8 @@ class _LinkedOnly(JITCodeLibrary):
     every level of nesting. Here that is left to the function that Python calls.
     """
 
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
