@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# Warm times are compiled code's. A benchmark of first calls sets this for its own processes.
+os.environ.setdefault("DPP_GREEDY_ENGINE", "compiled")
+
 
 class Timing(NamedTuple):
     seconds: float
