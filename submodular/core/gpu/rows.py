@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse, to_host
-from submodular.core.gpu.launching import STORED_TYPES, THREADS, Routine
+from submodular.core.gpu.launching import STORED_TYPES, Routine
 from submodular.core.gpu.runtime import (
     BFLOAT16,
     as_gpu_array,
@@ -23,9 +23,8 @@ from submodular.core.gpu.runtime import (
 
 _measure_rows = Routine(__file__, "measure_rows", STORED_TYPES)
 _widen_values = Routine(__file__, "widen_values", STORED_TYPES)
-_squared_distances = Routine(__file__, "squared_distances", STORED_TYPES)
 
-_WARP, _TILE = 32, 64
+_WARP = 32
 # What one block may take, of the host's memory in passing and of the GPU's as working space.
 _UPLOAD_BYTES, _MOST_BLOCK_BYTES = 2**27, 2**31
 # Host data stays on the GPU if it takes less than this share of the free memory.
@@ -113,8 +112,8 @@ class GpuRows:
         return norms
 
     @property
-    def compiled(self) -> Any:
-        return self  # LEGACY: becomes refuse_on_gpu("what was asked of this kernel")
+    def compiled(self) -> NoReturn:
+        refuse_on_gpu("what was asked of this kernel")
 
     def _upload(self, block: NDArray[Any]) -> Any:
         rows = as_gpu_array(block, self.name)
@@ -156,14 +155,4 @@ def widened(values: Any, dtype: Any = np.float64) -> Any:
     values, out = cp.ascontiguousarray(values), cp.empty(values.shape, dtype)
     outputs = (out, None) if dtype == np.float32 else (None, out)
     _widen_values.for_each(values.size, values, values.size, *outputs)
-    return out
-
-
-def squared_distances(rows: Any, anchors: Any) -> Any:
-    """Return them between stored rows and float64 anchors."""
-    cp, count, anchor_count = cupy(), len(rows), len(anchors)
-    rows, anchors = cp.ascontiguousarray(rows), cp.ascontiguousarray(anchors)
-    out = cp.empty((count, anchor_count))
-    tiles = -(-count // _TILE) * -(-anchor_count // _TILE)
-    _squared_distances(tiles, THREADS, rows, count, anchors, anchor_count, rows.shape[1], out)
     return out

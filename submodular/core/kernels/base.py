@@ -107,6 +107,11 @@ class Kernel(ABC):
     def shape(self) -> tuple[int, int]:
         return self.n, self.n
 
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        """The shape of the caller's data. Once prepared, as `X`, rows may have another width."""
+        return self.shape
+
     def diagonal(self) -> NDArray[np.float64]:
         """Return the diagonal of L."""
         diagonal = self.base_diagonal + self.ridge
@@ -119,7 +124,8 @@ class Kernel(ABC):
         rows, columns = self._positions(rows, "rows"), self._positions(columns, "columns")
         size = len(rows) * len(columns)
         require_memory(8 * size, f"a {len(rows):,} × {len(columns):,} block", "ask for fewer rows")
-        block = self._base_block(rows, columns)
+        with self.on_its_device():
+            block = to_host(self.base_block(self.xp.asarray(rows), self.xp.asarray(columns)))
         if smallest(rows) <= largest(columns) and smallest(columns) <= largest(rows):
             own = np.flatnonzero(rows[:, None] == columns)
             block.flat[own] = self.base_diagonal[rows[own // max(1, len(columns))]] + self.ridge
@@ -136,7 +142,8 @@ class Kernel(ABC):
         columns = vectors[:, None] if vectors.ndim == 1 else vectors
         weights = 1.0 if self.quality is None else self.quality[:, None]
         columns = np.multiply(weights, columns, order="C")
-        product = self._base_product(columns)
+        with self.on_its_device():
+            product = to_host(self.base_product(self.xp.asarray(columns)))
         return (weights * (product + self.ridge * columns)).reshape(vectors.shape)
 
     @property
@@ -153,9 +160,9 @@ class Kernel(ABC):
 
     @property
     def distances(self) -> "tuple[Kernel, float] | None":
-        """If K falls with a distance: a kernel that holds it, and the length scale in its terms.
+        """If K falls with a distance, the kernel to read that from, and the length scale.
 
-        That is this kernel and the squared length, for rows; else the stored distances.
+        Rows give squared distances, so for them the length scale is squared too.
         """
         return None
 
@@ -234,8 +241,8 @@ class Kernel(ABC):
     # Its entries, from whichever of those two is at hand.
 
     def row(self, item: int) -> NDArray[np.float64]:
-        """Return one row of K, on the host."""
-        return self._base_block(np.array([item]), np.arange(self.n))[0]
+        """Return one row of K, for a kernel on the host."""
+        return self.base_block(np.array([item]), np.arange(self.n))[0]
 
     def base_block(self, items: Array, others: Array) -> Array:
         """Return K[items, others] as a new float64 array."""
@@ -270,14 +277,6 @@ class Kernel(ABC):
             product[items] = self.base_block(items, everyone) @ vectors
         return product
 
-    def _base_block(self, rows: Indices, columns: Indices) -> NDArray[np.float64]:
-        with self.on_its_device():
-            return to_host(self.base_block(self.xp.asarray(rows), self.xp.asarray(columns)))
-
-    def _base_product(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:
-        with self.on_its_device():
-            return to_host(self.base_product(self.xp.asarray(vectors)))
-
     def _weigh(self, quality: ArrayLike | None, ridge: float) -> None:
         self.quality = None if quality is None else as_weights(quality, "quality", self.n)
         self.ridge = as_number(ridge, "ridge", minimum=0)
@@ -291,6 +290,3 @@ class Kernel(ABC):
         if positions.size and not (smallest(positions) >= 0 and largest(positions) < self.n):
             raise ValueError(f"{name} holds an index that is out of range for {self.n} items")
         return positions.astype(np.int64)
-
-    # LEGACY: old names, deleted once nothing uses them.
-    gpu_tiles = property(lambda self: self.base_tiles)

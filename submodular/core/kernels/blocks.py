@@ -118,7 +118,7 @@ def scaled_rows(rows: Matrix, scale: Array) -> Matrix:
 def squared_norms(rows: Matrix) -> Array:
     """Return each row's squared length in float64. Equal rows get equal results."""
     if is_on_gpu(rows):
-        return gpu.row_lengths(rows) ** 2
+        return gpu.row_lengths(cupy().ascontiguousarray(rows)) ** 2
     if is_sparse(rows):
         with np.errstate(over="ignore"):
             return rows.multiply(rows).sum(axis=1)
@@ -149,8 +149,10 @@ def without_empty_columns(*matrices: Matrix) -> list[Matrix]:
 
 def squared_distances(left: Matrix, right: Matrix) -> Array:
     """Return them for all pairs of rows, to float64's precision however far from the origin."""
-    if is_on_gpu(left):
-        return gpu.squared_distances(left, widened(right))
+    xp, count, step = array_module(left), left.shape[0], _rows_per_step(left)
+    if count > step:  # Wide copies of all the rows might not fit.
+        parts = [squared_distances(left[at : at + step], right) for at in range(0, count, step)]
+        return xp.concatenate(parts)
     left, right = widened(left), widened(right)
     if is_sparse(left) and is_sparse(right):
         return _expanded_distances(left, right, left, right)
@@ -158,9 +160,9 @@ def squared_distances(left: Matrix, right: Matrix) -> Array:
     if left.shape[1] > _FEW_COLUMNS and len(right):
         centre = right.mean(axis=0)
         return _expanded_distances(left, right, left - centre, right - centre)
-    squares = np.zeros((len(left), len(right)))
-    for ours, theirs in zip(left.T, np.ascontiguousarray(right.T), strict=True):
-        gaps = ours[:, None] - theirs
+    squares = xp.zeros((count, len(right)))
+    for column in range(left.shape[1]):
+        gaps = left[:, column, None] - xp.ascontiguousarray(right[:, column])
         squares += np.square(gaps, out=gaps)
     return squares
 
@@ -172,11 +174,15 @@ def _expanded_distances(left: Matrix, right: Matrix, a: Matrix, b: Matrix) -> Ar
     squares += both
     both *= _CANCELLED
     close = np.flatnonzero(squares < both)
-    step = max(1, 8 * _CACHED_VALUES * left.shape[0] // max(1, left.size))
+    step = _rows_per_step(left)
     for start in range(0, len(close), step):
         i, j = np.divmod(close[start : start + step], right.shape[0])
         squares[i, j] = squared_norms(left[i] - right[j])
     return squares
+
+
+def _rows_per_step(rows: Matrix) -> int:
+    return max(64, (2**25 if is_on_gpu(rows) else 2**18) * rows.shape[0] // max(1, rows.size))
 
 
 def _from_halves(halves: NDArray[np.float16]) -> NDArray[np.float32]:

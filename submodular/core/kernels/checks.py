@@ -48,8 +48,7 @@ def refuse_distances(data: StoredRows, *, is_kernel: bool = True) -> None:
     if n != data.shape[1] or n < (2 if is_kernel else 3):
         return
     some = np.arange(0, n, -(-n // _DISTANCE_SAMPLE))
-    is_plain = type(held) is np.ndarray
-    sample = held[some[:, None], some] if is_plain else data.take(some)[:, some]
+    sample = held[np.ix_(some, some)] if type(held) is np.ndarray else data.take(some)[:, some]
     sizes = abs(to_host(dense(widened(sample))))
     if not sizes.diagonal().max() < 1e-3 * sizes.max() < np.inf:
         return

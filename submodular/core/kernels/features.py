@@ -1,22 +1,13 @@
 """Kernels that are computed from the items' feature vectors."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from submodular.core.checks.arguments import as_number
 from submodular.core.checks.arrays import is_sparse, require_finite
 from submodular.core.gpu.rows import GpuRows
-from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel
-from submodular.core.kernels.blocks import (
-    Array,
-    Matrix,
-    squared_norms,
-    stored_rows,
-    widened,
-)
+from submodular.core.kernels.blocks import Array, Matrix, squared_norms, stored_rows, widened
 from submodular.core.kernels.entries import Entries
 from submodular.core.kernels.scales import radial_similarity
 from submodular.core.kernels.similarities import (
@@ -74,7 +65,6 @@ class FeatureKernel(Kernel):
 
     @property
     def given_shape(self) -> tuple[int, ...]:
-        """The shape of the caller's rows. Once prepared, as `X`, they may have another width."""
         return self._given.shape
 
     @property
@@ -87,8 +77,6 @@ class FeatureKernel(Kernel):
         return self.similarity.settings
 
     def entries(self) -> Entries:
-        if self.is_cuda:  # LEGACY: `rows` will refuse
-            refuse_on_gpu("what was asked of this kernel")
         return self.similarity.entries(self.rows, self.row_scale)
 
     def points(self, rows: Matrix, items: Array | slice, dtype: DTypeLike = np.float64) -> Matrix:
@@ -224,17 +212,3 @@ class MaternKernel(FeatureKernel):
 def is_moderate(squared_norm: Array) -> Array:
     """Say whether products with a row of this squared length are safe in float32."""
     return (squared_norm > 1e-56) & (squared_norm < 1e56)
-
-
-# LEGACY: everything below is deleted once nothing imports it.
-
-
-def _legacy(test: Any) -> Any:
-    class Meta(type(Kernel)):  # type: ignore
-        def __instancecheck__(cls, kernel: Any) -> bool:
-            return isinstance(kernel, Kernel) and test(kernel)
-
-    return Meta("Legacy", (FeatureKernel,), {})
-
-
-ProductKernel = _legacy(lambda kernel: kernel.feature_count is not None)

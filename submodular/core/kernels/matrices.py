@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from submodular.core.checks.arrays import (
-    as_real_array,
-    as_vector,
-    is_on_gpu,
-    is_sparse,
-    to_host,
-)
+from submodular.core.checks.arrays import as_real_array, as_vector, is_on_gpu, is_sparse, to_host
 from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel

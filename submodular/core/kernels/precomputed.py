@@ -31,7 +31,7 @@ class StoredDistances(MatrixKernel):
         diagonal = self._store(matrix, "X")
         with self.on_its_device():
             Kernel.__init__(self, self.xp.zeros(len(diagonal)), None, 0.0)
-            if self.n and (is_large := abs(diagonal) > 1e-3 * abs(self.row(0)).max()).any():
+            if self.n and (is_large := abs(diagonal) > 1e-3 * abs(self.block([0])).max()).any():
                 row = is_large.argmax()
                 raise ValueError(
                     f"X must hold distances, but row {row} is {diagonal[row]:g} from itself; "

@@ -180,7 +180,7 @@ class Radial(Similarity):
             return self.profile.of_square(closeness * -(self._length**-2))
 
     def against(self, rows: Matrix, row_scale: Array, anchors: Matrix) -> Array:
-        return self.from_closeness(self.closeness(rows, anchors))  # A GPU needs no wide copy.
+        return self.from_closeness(self.closeness(rows, anchors))  # It widens them in steps.
 
     def diagonal(self, norms: Array) -> Array:
         return array_module(norms).ones(len(norms))
