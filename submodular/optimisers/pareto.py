@@ -65,7 +65,15 @@ def pareto_search(
     progress: bool | None = False,
 ) -> SearchResult:
     """Search within `max_evaluations`, which must be at least 1; `maximize` has the options."""
-    runs = _greedy_runs(f, constraints, rng, max_evaluations, executor)
+    first_state = rng.bit_generator.state
+
+    def greedy_runs() -> list[Run]:
+        rng.bit_generator.state = first_state  # An attempt on the other engine may have drawn.
+        return _greedy_runs(f, constraints, rng, max_evaluations, executor)
+
+    runs = f.on_either_engine(
+        greedy_runs, f.n * constraints.most_picks, 2e-6 * f.n * constraints.most_picks
+    )
     best = best_of(f, constraints, [with_minimums(f, constraints, run.selection()) for run in runs])
     spent, start = sum(run.cursor.evaluations for run in runs), runs[0].start_value
     n, k = len(open_items(constraints.start())), constraints.most_picks
@@ -89,7 +97,8 @@ def pareto_search(
             indices, value = max(found, key=lambda one: (by_size * len(one[0]), one[1]))
             spent += total
             if set(indices.tolist()) != set(best.indices.tolist()):
-                described = _describe(f, constraints, indices, start, value)
+                describe = partial(_describe, f, constraints, indices, start, value)
+                described = f.on_either_engine(describe, k)
                 best = best_of(f, constraints, [best, with_minimums(f, constraints, described)])
                 spent += len(described) - (len(indices) > 0)
     reason = best.stop_reason
