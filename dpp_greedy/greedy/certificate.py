@@ -22,9 +22,9 @@ from submodular.core.progress import Progress
 
 # The shares are fitted on a working set of the items, which each round renews.
 _LEAST_WORKING, _WORKING_PER_PICK, _MOST_WORKING_ENTRIES = 2048, 32, 2**26
-_ROUNDS, _STEPS = 4, 48
+_ROUNDS, _STEPS, _SCALES_PACE = 4, 48, 0.35
 _SPARE_RANK = 16  # F has so many columns, and two more for each pick.
-_WORTH_HAVING = 0.1  # The work ends once less than this share of the gap could still go.
+_WORTH_HAVING = 0.07  # The work ends once less than this share of the gap could still go.
 _CLOSE_ENOUGH = 1e-4  # nats a pick
 _MOST_FOR_EXCHANGE, _MOST_FOR_SPECTRUM = 512, 64
 
@@ -170,26 +170,27 @@ class _Proof:
         fit = partial(fitted_shares, self.constraints, items, sizes=self.sizes)
         missing = max(len(self.picks.indices) - shares[items].sum(), 0.1 * len(self.picks.indices))
         ascent, best = Ascent(shares[items] + missing / len(items), fit), None
+        bonus, scales, drift = self.bonus[items], np.ones(len(items)), 0.0
         for step in steps:
             x = ascent.shares
-            dual = Dual.at(x, rows, variance, self.kernel.ridge)
+            dual = Dual.at(x, scales, rows, variance, self.kernel.ridge)
             leverages = dual.leverages(rows, variance)
             bound = dual.offset + self.best_total(items, dual.terms(leverages))
             best = (dual, bound) if best is None or bound < best[1] else best
             bar.update(step + 1)
-            slopes = leverages + dual.item_offset
-            plain = dual.offset + self.best_total(items, slopes)
-            reached = dual.relaxed + x @ self.bonus[items]
-            if plain - reached < _WORTH_HAVING * (best[1] - self.value) or not self.has_gap(
-                best[1]
-            ):
+            terms, reached = dual.terms(leverages, scales), dual.relaxed + x @ bonus
+            attainable = dual.offset + self.best_total(items, terms) - min(reached, bound)
+            if attainable < _WORTH_HAVING * (best[1] - self.value) or not self.has_gap(best[1]):
                 break
-            slopes += self.bonus[items]
             # The size has a price only while it is at one of its limits.
-            price = np.average(slopes, weights=x * (1.000001 - x))
+            price = np.average(terms + bonus, weights=x * (1.000001 - x))
             if x.sum() < most - 0.1 if price > 0 else x.sum() > fewest + 0.1:
                 price = 0.0
-            ascent.step(reached, (slopes - price) / np.average(leverages, weights=x))
+            unit = np.average(scales * leverages, weights=x)
+            ascent.step(reached + drift, (terms + bonus - price) / unit)
+            # Better scales lower what the shares reach, which must not pass for an overshoot.
+            scales *= (dual.best_scales(leverages) / scales) ** _SCALES_PACE
+            drift += x @ (terms - dual.terms(leverages, scales))
         shares[:] = 0
         shares[items] = ascent.shares
         assert best is not None

@@ -28,24 +28,29 @@ class Dual(NamedTuple):
     tau: float
     ridge: float
     offset: float  # Σ_t (c(t) − c(τ))
-    relaxed: float  # the log det of the shares that it came from, which no Θ can bound lower
+    relaxed: float  # the log det of the shares that it came from, which no Θ bounds lower at that γ
 
     @classmethod
-    def at(cls, shares: Floats, factor: Floats, variance: Floats, ridge: float) -> Self:
-        """Return the best Θ for these shares. `factor` is Fᵀ, and `variance` is K's diagonal."""
+    def at(
+        cls, shares: Floats, scales: Floats, factor: Floats, variance: Floats, ridge: float
+    ) -> Self:
+        """Return the best Θ for these shares and γ. `factor` is Fᵀ, and `variance` K's diagonal."""
         used = np.flatnonzero(shares > 1e-3 * shares.mean())
-        weighted, size = factor[:, used] * np.sqrt(shares[used]), shares.sum()
+        weights, size = (shares * scales)[used], shares.sum()
+        weighted = factor[:, used] * np.sqrt(weights)
         values, vectors = np.linalg.eigh(weighted @ weighted.T)
         values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
         # A set has only `size` eigenvalues, so the small ones are pooled and shared out evenly.
-        trace = shares[used] @ variance[used]
+        trace = weights @ variance[used] + ridge * shares @ np.maximum(scales - 1, 0)
         tails = (trace - np.append(0, values.cumsum()))[: math.ceil(size)]
         level = max((tails / (size - np.arange(len(tails)))).min(), 1e-16 * trace) + ridge
         t, tau = 1 / (values[values + ridge > level] + ridge), 1 / level
         directions = (vectors[:, : len(t)] * np.sqrt(tau - t)).T
         rise = np.log(tau / t).sum()
         offset = rise - ridge * (tau - t).sum()
-        return cls(directions, tau, ridge, offset, rise + size * math.log(level))
+        return cls(
+            directions, tau, ridge, offset, rise + size * math.log(level) - shares @ np.log(scales)
+        )
 
     @property
     def item_offset(self) -> float:
@@ -56,15 +61,18 @@ class Dual(NamedTuple):
         """Return θ."""
         return np.maximum(self.tau * variance - squares(self.directions @ factor), 1e-300)
 
-    def terms(self, leverages: Floats) -> Floats:
-        """Return what each item adds to the bound: θ + c(τ), or less.
+    def best_scales(self, leverages: Floats) -> Floats:
+        """Return the γ that make each item's term least."""
+        return 1 / np.clip(1, leverages, leverages + self.tau * self.ridge)
 
-        Scaling an item's row by √γ adds log γ to any set that holds it, and puts (γ − 1) r in R if
-        γ > 1. So θ may be replaced by γ θ + (γ − 1)⁺ τ r − log γ, at its best γ.
+    def terms(self, leverages: Floats, scales: Floats | None = None) -> Floats:
+        """Return what each item adds to the bound: θ + c(τ), if its row is not scaled.
+
+        Scaling the row by √γ adds log γ to any set that holds it, and puts (γ − 1) r in R if γ > 1.
         """
-        slack = self.tau * self.ridge
-        raised = np.where(leverages + slack < 1, 1 + np.log(leverages + slack) - slack, leverages)
-        return np.where(leverages > 1, 1 + np.log(leverages), raised) + self.item_offset
+        scales = self.best_scales(leverages) if scales is None else scales
+        excess = self.tau * self.ridge * np.maximum(scales - 1, 0)
+        return scales * leverages + excess - np.log(scales) + self.item_offset
 
 
 class Ascent:
