@@ -1,9 +1,13 @@
 """`pivoted_cholesky`: a low-rank approximation of a kernel, from some of its rows."""
 
-from numpy.random import Generator
+from functools import partial
+from typing import cast
+
+import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.greedy.cholesky import PartialCholesky, partial_cholesky
+from dpp_greedy.api.options import on_either_engine
+from dpp_greedy.greedy.cholesky import FIRST_RANK, PartialCholesky, partial_cholesky
 from submodular.core.checks.arguments import as_choice, as_generator, as_number
 from submodular.core.constraints import parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
@@ -17,7 +21,7 @@ def pivoted_cholesky(
     *,
     pivots: str = "greedy",
     tolerance: float | None = None,
-    rng: int | Generator | None = None,
+    rng: int | np.random.Generator | None = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     progress: bool | None = None,
@@ -57,6 +61,10 @@ def pivoted_cholesky(
     if kernel.is_cuda:
         refuse_on_gpu("pivoted_cholesky")
     constraints = parse_constraints(kernel.n, k, given, exclude)
-    return partial_cholesky(
-        kernel, constraints, generator if is_random else None, tolerance, progress
+    run = partial(
+        partial_cholesky, kernel, constraints, generator if is_random else None, tolerance, progress
     )
+    if is_random or kernel.reads_by_row:  # These need no compiled code.
+        return run()
+    picks = constraints.most_picks if tolerance is None and k is not None else FIRST_RANK
+    return cast(PartialCholesky, on_either_engine(run, kernel, picks, None))

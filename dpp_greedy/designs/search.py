@@ -15,8 +15,8 @@ from submodular.core.progress import Progress
 _GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.
 _SHORTLIST = 2048
 # Annealing finds better designs than starting afresh does, except where the best is isolated.
-_SWEEPS = 0, 12, 0, 0, 0, 16
-_HEAT = 0.04, 0.16
+_SWEEPS = 0, 12, 0, 8, 0, 0, 16
+_HEAT = 0.04, 0.2
 _BOUND_ROUNDS, _BOUND_STEPS = 6, 15
 
 
@@ -24,27 +24,29 @@ def best_design(
     rows: Floats, prior: Floats, size: int, replicates: bool, progress: bool | None
 ) -> tuple[Indices, float]:
     """Return `size` runs from rows as `Designs` takes them, and a bound on any design's log det."""
-    best = Designs(rows, prior, replicates, 1)
     with Progress(len(_SWEEPS), progress, unit="round") as bar:
-        best.build(size, np.array([COLD]))
-        best.settle()
-        bound, variance = _relax(best)
+        whole = Designs(rows, prior, replicates, 1)
+        whole.build(min(size, 2 * len(prior)), np.array([COLD]))
+        bound, variance = _relax(whole, size)
         goal = bound + len(prior) * math.log(_GOOD_ENOUGH)
-        if best.values(best.runs)[0] < goal:
-            # Runs that the ideal design predicts well are of no use to a good one.
-            listed = np.union1d(_shortlist(variance, size), best.runs)
-            start = np.searchsorted(listed, best.runs[0])
-            best.runs[0] = listed[_anneal(rows[listed], prior, replicates, start, goal, bar)]
-            best.settle()
-    return best.runs[0], bound
+        # Runs that the ideal design predicts well are of no use to a good one.
+        listed = np.union1d(_shortlist(variance, size), whole.runs)
+        whole.runs = listed[_anneal(rows[listed], prior, replicates, size, goal, bar)][None]
+        if whole.values(whole.runs)[0] < goal:
+            whole.settle()
+    return whole.runs[0], bound
 
 
 def _anneal(
-    rows: Floats, prior: Floats, replicates: bool, best: Indices, goal: float, bar: Progress
+    rows: Floats, prior: Floats, replicates: bool, size: int, goal: float, bar: Progress
 ) -> Indices:
     """Build many designs in each round, and anneal them. Return the best that is seen."""
+    designs = Designs(rows, prior, replicates, 1)
+    designs.build(size, np.array([COLD]))
+    designs.settle()
+    if designs.values(best := designs.runs[0]) >= goal:
+        return best
     # The larger a design, the less its local optima differ, and the fewer tries it needs.
-    size = len(best)
     count = round(np.clip(16 * (1e7 / (size * rows.size)) ** 0.3, 6, 64))
     designs = Designs(rows, prior, replicates, count)
     heat = np.geomspace(*_HEAT, count) * len(prior) / max(size, len(prior))
@@ -67,14 +69,14 @@ def _shortlist(variance: Floats, size: int) -> Indices:
     return np.flatnonzero(variance >= 0.97 * np.partition(variance, -count)[-count])
 
 
-def _relax(start: Designs) -> tuple[float, Floats]:
+def _relax(start: Designs, size: int) -> tuple[float, Floats]:
     """Let runs be fractional. Return a bound, and each candidate's variance under the last design.
 
     For any positive definite A, log det M ≤ log det A + p · log(tr(A⁻¹ M) / p), and that trace is
     a sum over the runs. It is tight when A is the best fractional design's information.
     """
     rows, prior, (runs,) = start.rows, start.prior, start.runs
-    size, terms, bound = len(runs), len(prior), math.inf
+    terms, bound = len(prior), math.inf
 
     def weigh(information: Floats, candidates: Floats) -> tuple[float, float, Floats]:
         root = np.linalg.inv(np.linalg.cholesky(information))

@@ -106,12 +106,12 @@ class _Proof:
             totals = np.append(0, (logs + np.sort(self.bonus[items]))[::-1].cumsum())
             bound = totals[self.sizes[0] : self.sizes[1] + 1].max()
         try:
-            lower = np.linalg.cholesky(matrix - 1e9 * rounding * np.eye(len(items)))
+            np.linalg.cholesky(matrix - 1e9 * rounding * np.eye(len(items)))
         except np.linalg.LinAlgError:
             return bound
         # Every eigenvalue is far above rounding. Adding an item gains at most its present gain.
         # Dropping one loses at least its gain given every other item.
-        inside, lower = np.isin(items, picks.indices), np.linalg.cholesky(matrix)
+        inside, lower = np.isin(items, picks.indices), np.linalg.cholesky(matrix).astype(float)
         residual[inside] = 1 / squares(substitute(lower, np.eye(len(items))[:, inside]))
         terms = np.log(residual)
         kept = self.value - (terms + self.bonus[items])[inside].sum()
@@ -121,7 +121,7 @@ class _Proof:
         """Return the picks, the items with the largest shares and those with the highest terms."""
         if len(self.items) <= size:
             return self.items
-        held = best_first(shares, min(size // 2, np.count_nonzero(shares)))
+        held = best_first(shares, min(size // 2, int(np.count_nonzero(shares))))
         ranked = self.items[np.argsort(-(terms + self.bonus[self.items]))]
         ranked = ranked[~np.isin(ranked, held)]
         leading = fair_sample(self.constraints.start(), ranked, size - len(held), self.sizes[1])
@@ -143,7 +143,7 @@ class _Proof:
         weights = np.append(np.zeros(given), np.exp(bonus - bonus.max()))
         negligible = 1e-3 * self.picks.pivots.min(initial=np.inf) * weights.sum()
         while (room := most - len(factor.chosen)) and weights @ factor.residual > negligible:
-            if not factor.pivot_at_random(weights, room, rng):
+            if not factor.pivot_by_odds(weights, room, rng):
                 break
         self.kernel.check_for(factor.chosen)
         return factor
@@ -178,19 +178,19 @@ class _Proof:
             bound = dual.offset + self.best_total(items, dual.terms(leverages))
             best = (dual, bound) if best is None or bound < best[1] else best
             bar.update(step + 1)
-            terms, reached = dual.terms(leverages, scales), dual.relaxed + x @ bonus
+            terms, reached = dual.terms(leverages, scales), float(dual.relaxed + x @ bonus)
             attainable = dual.offset + self.best_total(items, terms) - min(reached, bound)
             if attainable < _WORTH_HAVING * (best[1] - self.value) or not self.has_gap(best[1]):
                 break
             # The size has a price only while it is at one of its limits.
-            price = np.average(terms + bonus, weights=x * (1.000001 - x))
+            price = float(np.average(terms + bonus, weights=x * (1.000001 - x)))
             if x.sum() < most - 0.1 if price > 0 else x.sum() > fewest + 0.1:
                 price = 0.0
             unit = np.average(scales * leverages, weights=x)
             ascent.step(reached + drift, (terms + bonus - price) / unit)
             # Better scales lower what the shares reach, which must not pass for an overshoot.
             scales *= (dual.best_scales(leverages) / scales) ** _SCALES_PACE
-            drift += x @ (terms - dual.terms(leverages, scales))
+            drift += float(x @ (terms - dual.terms(leverages, scales)))
         shares[:] = 0
         shares[items] = ascent.shares
         assert best is not None

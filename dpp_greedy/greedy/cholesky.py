@@ -15,7 +15,7 @@ from submodular.core.kernels import Kernel
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 
-_FIRST_RANK = 128  # Where the rank is not known, the work starts with this one.
+FIRST_RANK = 128  # Where the rank is not known, the work starts with this one.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,15 +45,17 @@ def partial_cholesky(
     problem, given = Problem.for_kernel(kernel, constraints), constraints.given
     rank = most = constraints.most_picks
     if tolerance is not None or constraints.k is None:
-        rank = min(most, _FIRST_RANK)
+        rank = min(most, FIRST_RANK)
     factor = PartialFactor(kernel, np.arange(kernel.n), len(given) + rank)
     factor.pivot_on(given, least=kernel.rank_floor)
     quality = np.ones(kernel.n) if kernel.quality is None else kernel.quality
     weights, start = np.square(quality / (largest(quality) or 1)), len(factor.chosen)
     goal = -np.inf if tolerance is None else tolerance * (weights @ factor.variance)
     with Progress(constraints.k, progress) as bar:
-        steps = _greedy(factor, problem, rank) if rng is None else _random(factor, problem, rng)
-        while weights @ factor.residual > goal and next(steps, False):
+        # The driver would call for each of a callback's rows a second time.
+        by_driver = rng is None and not kernel.reads_by_row
+        steps = _by_driver(factor, problem, rank) if by_driver else _by_odds(factor, problem, rng)
+        while float(weights @ factor.residual) > goal and next(steps, False):
             bar.update(len(factor.chosen) - start)
     kernel.check_for(factor.chosen)
     factor.rounding(np.flatnonzero(factor.residual < 0))  # This refuses an indefinite kernel.
@@ -79,7 +81,7 @@ def partial_cholesky(
     )
 
 
-def _greedy(factor: PartialFactor, problem: Problem, rank: int) -> Iterator[bool]:
+def _by_driver(factor: PartialFactor, problem: Problem, rank: int) -> Iterator[bool]:
     """Add exact greedy's picks to the factor. When they run out, ask for twice as many."""
     constraints = problem.constraints
     while True:
@@ -93,10 +95,12 @@ def _greedy(factor: PartialFactor, problem: Problem, rank: int) -> Iterator[bool
         problem, rank = problem._replace(forced=picks), min(2 * rank, constraints.most_picks)
 
 
-def _random(factor: PartialFactor, problem: Problem, rng: np.random.Generator) -> Iterator[bool]:
+def _by_odds(
+    factor: PartialFactor, problem: Problem, rng: np.random.Generator | None
+) -> Iterator[bool]:
     weights = problem.constraints.start().free.astype(np.float64)
     if problem.bonus.size:
         weights *= np.exp(problem.bonus - largest(problem.bonus))
     total = len(factor.chosen) + problem.constraints.most_picks
-    while (room := total - len(factor.chosen)) and factor.pivot_at_random(weights, room, rng):
+    while (room := total - len(factor.chosen)) and factor.pivot_by_odds(weights, room, rng):
         yield True

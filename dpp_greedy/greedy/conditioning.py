@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from submodular.core.kernels import Kernel
 
-Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 PANEL = 64  # Triangular solves go so many rows at a time.
 _ENTRIES_PER_BLOCK = 2**22
@@ -16,12 +17,14 @@ _ENTRIES_PER_BLOCK = 2**22
 class Conditioned:
     """K + ridge · I, conditioned on those of `chosen` that the earlier ones do not explain."""
 
+    lower: Floats  # their Cholesky factor
+
     def __init__(self, kernel: Kernel, chosen: Indices) -> None:
         self.kernel = kernel.unweighted()
         self.variance = self.kernel.diagonal()
         gram = self.kernel.block(chosen, chosen)
         try:
-            self.chosen, self.lower = chosen, np.linalg.cholesky(gram)
+            self.chosen, self.lower = chosen, np.asarray(np.linalg.cholesky(gram), np.float64)
         except np.linalg.LinAlgError:
             kept, self.lower = selective_cholesky(gram, np.zeros(len(gram)), len(gram))
             self.chosen = chosen[kept]

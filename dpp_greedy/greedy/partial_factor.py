@@ -9,6 +9,7 @@ from dpp_greedy.greedy.conditioning import (
     Conditioned,
     Floats,
     Indices,
+    first_best,
     selective_cholesky,
     squares,
     substitute,
@@ -43,21 +44,24 @@ class PartialFactor(Conditioned):
             thresholds = least * self.variance[self.items[some]]
             self._extend(some, entries[:, some], thresholds, len(some), ridge, entries)
 
-    def pivot_at_random(self, weights: Floats, most: int, rng: np.random.Generator) -> bool:
+    def pivot_by_odds(self, weights: Floats, most: int, rng: np.random.Generator | None) -> bool:
         """Draw up to `most` pivots, each in proportion to weight × residual, or say none is left.
 
         A block is proposed from the present residuals, and thinned by rejection to what drawing
         one at a time would give (Epperly, Tropp and Webber 2024). Spent weights are set to 0.
+        Without `rng`, the one pivot with the highest odds is taken.
         """
         odds = weights * np.maximum(self.residual, 0)
         if not odds.sum() > 0:
             return False
-        # A proposal's row is wasted if it is rejected, and a callback's rows are dear.
-        count = 1 if self.kernel.reads_by_row else min(2 * PANEL, len(odds))
-        places = rng.choice(len(odds), count, p=odds / odds.sum())
+        if rng is None:
+            places, bars = np.array([first_best(odds / odds.max(), 1e-11)]), np.zeros(1)
+        else:  # A rejected proposal's row is wasted, and a callback's rows are dear.
+            count = 1 if self.kernel.reads_by_row else min(2 * PANEL, len(odds))
+            places, bars = rng.choice(len(odds), count, p=odds / odds.sum()), rng.random(count)
         items = self.items[places]
-        gram = self.kernel.block(items, items) if count > 1 else self.variance[items, None]
-        thresholds = np.maximum(rng.random(count) * self.residual[places], self.rounding(places))
+        gram = self.kernel.block(items, items) if len(items) > 1 else self.variance[items, None]
+        thresholds = np.maximum(bars * self.residual[places], self.rounding(places))
         kept = self._extend(places, gram, thresholds, most)
         weights[kept] = 0
         if not kept.size:

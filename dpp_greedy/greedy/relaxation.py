@@ -48,9 +48,8 @@ class Dual(NamedTuple):
         directions = (vectors[:, : len(t)] * np.sqrt(tau - t)).T
         rise = np.log(tau / t).sum()
         offset = rise - ridge * (tau - t).sum()
-        return cls(
-            directions, tau, ridge, offset, rise + size * math.log(level) - shares @ np.log(scales)
-        )
+        relaxed = rise + size * math.log(level) - shares @ np.log(scales)
+        return cls(directions, float(tau), ridge, offset, relaxed)
 
     @property
     def item_offset(self) -> float:

@@ -14,6 +14,7 @@ from dpp_greedy.sampling.spectra import FeatureSpectrum, MatrixSpectrum, Spectru
 from submodular.core.checks.arrays import largest
 from submodular.core.constraints import Constraints, open_items
 from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import Array
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 
@@ -127,14 +128,14 @@ class Process:
         return Selection(indices, gains, float(gains.sum()), reason)
 
 
-def _heights(rows: Floats) -> Floats:
+def _heights(rows: Floats) -> Array:
     """Return each row's distance from the span of those before it."""
     gram = rows @ rows.T
     with suppress(np.linalg.LinAlgError):
         heights = np.linalg.cholesky(gram).diagonal()
         if (heights**2 > 1e-6 * gram.diagonal()).all():
             return heights
-    return abs(np.linalg.qr(rows.T, mode="r").diagonal())
+    return abs(np.diagonal(np.linalg.qr(rows.T, mode="r")))
 
 
 def _chance(log_odds: Floats) -> Floats:

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from dpp_greedy.greedy.conditioning import Conditioned, Floats, Indices
+from dpp_greedy.greedy.conditioning import Conditioned, Floats, Indices, substitute
 from dpp_greedy.sampling.projection import Projection
 from submodular.core.checks.arrays import largest
-from submodular.core.kernels.blocks import dense, widened
+from submodular.core.kernels.blocks import Array, dense, widened
 from submodular.core.kernels.checks import entry_slack
 from submodular.core.memory import require_memory
 
@@ -58,7 +58,10 @@ class MatrixSpectrum:
         matrix /= roots
         matrix /= roots[:, None]
         values, vectors = np.linalg.eigh(matrix)
-        least, most = values.min(initial=0), values.max(initial=1)
+        # Rounding reaches an item through its weights on the given ones too.
+        weights = substitute(given.lower, known, transposed=True) / roots
+        most = values.max(initial=1) + (given.variance[given.chosen] @ np.square(weights)).sum()
+        least = values.min(initial=0)
         if kernel.is_supplied and least < -slack * most:
             raise ValueError(
                 f"{kernel.name} is not positive semidefinite: an eigenvalue is {least / most:.2g} "
@@ -114,7 +117,7 @@ class FeatureSpectrum:
         most = max(values[0], largest(self._kernel.base_diagonal[items] * scale**2))
         floor = 1e3 * _EPS * most
         if values[min(needed, width) - 1] * _WIDEST_RANGE < most:
-            root = np.empty((0, width))
+            root: Array = np.empty((0, width))
             for block in map(self.rows, self._blocks()):
                 root = np.linalg.qr(np.vstack([root, block]), mode="r")
             _, sizes, directions = np.linalg.svd(root, full_matrices=False)

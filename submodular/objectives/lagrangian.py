@@ -5,7 +5,6 @@ so no set is worth more than Σ λ_j plus the most that its members' surpluses c
 levels give a proof, and subgradient steps find good ones.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -84,17 +83,12 @@ class _Levels:
         bound, has_led = np.inf, np.zeros(len(self.items), np.bool_)
         with Progress((rounds + 1) * len(self.items), show, "row") as bar:
             for done, pace in enumerate(np.geomspace(_FIRST_PACE, _LAST_PACE, rounds + 1)):
-                surpluses = self._pass(
-                    lambda rows, done=done: bar.update(done * len(self.items) + rows)
-                )
+                surpluses = self._pass(bar, done * len(self.items))
                 shares = best_shares(self.constraints, self.items, surpluses)
                 last, bound = bound, min(bound, self.levels.sum() + shares @ surpluses)
                 gap = bound - self.value
-                if (
-                    done == rounds
-                    or gap <= 1e-5 * self.value
-                    or 0 < last - bound < _WORTH_HAVING * gap
-                ):
+                has_stalled = 0 < last - bound < _WORTH_HAVING * gap
+                if done == rounds or has_stalled or gap <= 1e-5 * self.value:
                     break
                 has_led |= shares > 0
                 places = np.union1d(self._contenders(surpluses, per_pick), np.flatnonzero(has_led))
@@ -132,15 +126,15 @@ class _Levels:
             levels = np.maximum(np.minimum(levels - moves, self.ceilings), self.bars)
         return has_led
 
-    def _pass(self, report: Callable[[int], None]) -> Floats:
-        """Return every item's surplus."""
+    def _pass(self, bar: Progress, earlier: int) -> Floats:
+        """Return every item's surplus. The bar has counted so many rows `earlier`."""
         if self.kept is not None:
             return _surpluses(self.kept, self.levels)
         surpluses = np.empty(len(self.items))
         for span in self._batches():
             rows = self.matrix.above(self.items[span], self.levels).tocsr()
             surpluses[span] = _surpluses(rows, self.levels)
-            report(span.stop)
+            bar.update(earlier + span.stop)
         return surpluses
 
     def _keep(self, most: int) -> Matrix | None:

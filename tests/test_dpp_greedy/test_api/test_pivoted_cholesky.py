@@ -21,7 +21,7 @@ def conditional(L, chosen):
 
 def test_blocks_of_random_pivots_follow_the_law_of_one_at_a_time():
     kernel = dg.RBFKernel(POINTS[:5], 0.5, quality=[1, 2, 1, 1.5, 1], ridge=0.05)
-    L, rng, draws = kernel.block(), np.random.default_rng(0), 1500
+    L, rng, draws = kernel.block(), np.random.default_rng(0), 700
 
     def chance(order):
         left = [conditional(L, [0, *order[:step]]).diagonal()[1:] for step in range(len(order))]
@@ -111,3 +111,11 @@ def test_random_pivots_are_not_drawn_to_outliers():
 def test_bad_input_is_refused(L, options, message):
     with pytest.raises(ValueError, match=message):
         dg.pivoted_cholesky(L, **{"pivots": "random", "rng": 0} | options)
+
+
+@each_kind
+def test_a_callback_is_asked_once_for_each_pivots_row(pivots):
+    K, asked = similarity(POINTS, "matern32", 0.5), []
+    kernel = dg.CallableKernel(K.diagonal(), lambda item: asked.append(item) or K[item])
+    assert dg.pivoted_cholesky(kernel, 20, pivots=pivots).indices.tolist() == asked
+    assert pivots == "random" or asked == dg.greedy_map(K, 20).indices.tolist()

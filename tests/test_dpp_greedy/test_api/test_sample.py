@@ -99,6 +99,7 @@ def test_k_is_lowered_to_the_rank_or_to_the_items(dtype):
     for L in F @ F.T, dg.LinearKernel(sparse.csr_array(np.hstack([F, F]))):
         result = dg.sample(L, 10, rng=0)
         assert (len(result), result.stop_reason) == (3, "rank")
+        assert all(len(dg.sample(L, 10, given=[i, i + 1], rng=0)) == 1 for i in range(0, 40, 2))
     assert dg.sample(np.eye(3), 10).stop_reason == "exhausted"
     assert len(dg.sample(np.eye(3), 0)) == len(dg.sample(np.empty((0, 0)), 2)) == 0
     assert len(dg.sample(np.zeros((2, 2)))) == len(dg.sample(np.eye(3), size=0)) == 0
