@@ -2,11 +2,7 @@
 
 import csv
 import math
-import os
-import subprocess
 import sys
-import tempfile
-import time
 import tracemalloc
 from functools import partial
 from unittest.mock import patch
@@ -99,12 +95,12 @@ def _count_work(case):
     """Return how many numbers the sweeps read, and how many operations they do."""
     totals, update = np.zeros(2), InMemory.update
 
-    def counted(self, items):
+    def counted(self, items, *bar):
         seen = self.run.state.seen[items]
         seen = seen[seen < self.made]
         length = case.X.shape[1] if case.kernel == "cosine" else (seen + self.made) / 2
         totals[:] += np.sum(length * np.ones_like(seen)), 2 * np.sum(length * (self.made - seen))
-        update(self, items)
+        update(self, items, *bar)
 
     with patch.object(InMemory, "update", counted):
         case.ours()
@@ -134,47 +130,6 @@ def peers():
         print_row([name, format_seconds(seconds), ratio, f"{case.value(np.array(picks)):.2f}"])
 
 
-def rerank():
-    """Each query is a real sentence, and its candidates are the nearest others, shuffled."""
-    import pyversity
-
-    X, rng = real_embeddings(), np.random.default_rng(0)
-    print_header("n / k", "diversity", "ours", "pyversity", "ratio", "same picks")
-    for n, k in (100, 10), (1000, 10), (1000, 50), (10_000, 100):
-        queries = []
-        for query in rng.integers(len(X), size=8):
-            nearest = rng.permutation(np.argsort(-X @ X[query])[1 : n + 1])
-            queries.append((X[nearest], X[nearest] @ X[query]))
-        for diversity in 0.5, 0.8:
-            # Pyversity's weights are exp((1 − its diversity) · z): this is the same objective.
-            theirs = {"strategy": "dpp", "diversity": 1 - (1 - diversity) / (2 * diversity)}
-            ours, our_picks = _mean_time(dg.rerank, queries, k, {"diversity": diversity})
-            peer, peer_picks = _mean_time(pyversity.diversify, queries, k, theirs)
-            shared = np.mean([np.isin(a, b) for a, b in zip(our_picks, peer_picks, strict=True)])
-            times = map(format_seconds, (ours, peer))
-            print_row([f"{n:,} / {k}", diversity, *times, f"{peer / ours:.1f}×", f"{shared:.0%}"])
-
-
-def _mean_time(function, queries, k, options):
-    time.sleep(0.2)
-    timings = [best_time(lambda q=q: function(*q, k, **options), 0.01, 0) for q in queries]
-    return np.mean([t.seconds for t in timings]), [t.result.indices for t in timings]
-
-
-def startup():
-    program = (
-        "import numpy as np, dpp_greedy as dg;"
-        "dg.rerank(np.random.rand(100, 384).astype('f4'), np.random.rand(100), 10)"
-    )
-    print_header("import and a small rerank, in a new process", "time")
-    with tempfile.TemporaryDirectory() as cache:
-        for name in "compiling", "from the cache":
-            start = time.perf_counter()
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", program], env=environment, check=True)
-            print_row([name, format_seconds(time.perf_counter() - start)])
-
-
 def certificates():
     """What swaps gain, and how far the proven bound lies above them."""
     print_header("input", "greedy", "refined", "upper bound", "gap per pick, as a factor", "time")
@@ -196,9 +151,7 @@ def certificates():
         print_row([name, *values, f"{math.exp((best.upper_bound - best.value) / k):.2f}", seconds])
 
 
-TABLES = {
-    table.__name__: table for table in (headline, floors, peers, rerank, startup, certificates)
-}
+TABLES = {table.__name__: table for table in (headline, floors, peers, certificates)}
 
 if __name__ == "__main__":
     for table in sys.argv[1:] or TABLES:

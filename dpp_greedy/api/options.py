@@ -25,6 +25,7 @@ def as_ridge(ridge: object) -> float:
 
 def place_rows(
     X: Matrix | Kernel,
+    metric: str,
     device: object,
     progress: bool | None,
     *,
@@ -43,11 +44,12 @@ def place_rows(
     from dpp_greedy.files import read_table
     from dpp_greedy.files.sources import as_source
 
-    X = read_table(X, **reading)
+    X = read_table(X, metric, **reading)
     if on_gpu:
         return on_device(as_source(X) or X, "X", "cuda"), None
     from dpp_greedy.greedy.sharded.opening import locate
 
+    needs_all_rows |= str(metric) == "precomputed"
     X, shards = locate(to_host(X), progress, needs_all_rows=needs_all_rows)
     return (X, shards) if shards else (as_matrix(X, "X"), None)
 

@@ -104,6 +104,7 @@ def select(
     """
     require_aligned(X=X, quality=quality, groups=groups, costs=costs)
     needs_all_rows, saved = as_flag(refine, "refine") | as_flag(certify, "certify"), None
+    needs_all_rows |= str(kernel) == "precomputed"
     if checkpoint is not None:
         from dpp_greedy.greedy.checkpoint import Checkpoint
 
@@ -111,7 +112,9 @@ def select(
     # A run that release 0.1 began goes on under that release's defaults.
     is_old = saved is not None and saved.is_released
     kernel = "cosine" if is_old and kernel == "auto" else kernel
-    X, shards = place_rows(X, device, progress, needs_all_rows=needs_all_rows, as_released=is_old)
+    X, shards = place_rows(
+        X, metric, device, progress, needs_all_rows=needs_all_rows, as_released=is_old
+    )
     if saved and is_on_gpu(X):
         refuse_on_gpu("checkpoint")
     n, share = X.shape[0], _RIDGE if ridge is None else as_ridge(ridge)
@@ -139,8 +142,10 @@ def select(
             built, *weigh(constraints, weights), repeats_last=True, ties_by_distance=not is_old
         ).with_lowest_baseline()
         if saved is not None:
-            stated = built.settings if isinstance(X, Kernel) else {"kernel": kernel, **options}
-            job = weights, built.ridge if isinstance(X, Kernel) else share, *constraints.identity
+            stated, its_ridge = {"kernel": kernel, **options}, share
+            if built is X:
+                stated, its_ridge = {**built.settings}, built.ridge
+            job = weights, its_ridge, *constraints.identity
             saved.begin(X if shards is None else shards.identity(), stated, job)
         wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
         return replace(solve(problem, **wishes, checkpoint=saved, shards=shards), **built.settings)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpp_greedy.greedy.leaders import leaders
+from dpp_greedy.greedy.leaders import leaders, sample_for
 from dpp_greedy.greedy.picker import Picker
 from dpp_greedy.greedy.pool import Pool
 from dpp_greedy.greedy.problem import Problem
@@ -47,9 +47,15 @@ class InMemory(Picker):
         size, growth, self._last_sweep = self._pool_size, 2, self.made
         if size >= n:
             return self._in_tie_order(self._leaders(everything, n))
+        # A single near pick puts most items below a true cutoff, which spares them the others.
+        stops_early = self.problem.rule.keeps_nearest and not self.problem.bonus.size
+        self._reach = size if stops_early else self._reach
         while True:
+            if stops_early:
+                sample = sample_for(n, self._reach)
+                self.update(sample[self.run.state.priority[sample] > DROPPED])
             contenders = self._leaders(everything, self._reach)
-            self.update(contenders.members)
+            self.update(contenders.members, contenders.cutoff_priority if stops_early else DROPPED)
             pool = self._leaders(contenders, size)
             # The cutoff is new if more than enough contenders stayed ahead of the old one.
             has_plenty = pool[1:] != contenders[1:]
@@ -74,14 +80,14 @@ class InMemory(Picker):
         self.store.start_over(self.run.state)
         return True
 
-    def update(self, items: Integers) -> None:
-        """Bring these items up to date with every pick."""
+    def update(self, items: Integers, bar: int = DROPPED) -> None:
+        """Bring these items up to date with every pick, or until they fall below the bar."""
         if self.made and len(items):
             run, width = self.run, self.store.buffer_width
             sample = run.state.seen[items[:: 1 + len(items) // 16]].tolist()
             lag = self.made - sum(sample) / len(sample)
             work = len(items) * ((lag + READ_COST) * self.store.update_cost(self.made) + 200)
-            map_ranges(lambda a, b: refresh_many(run, items[a:b], width), len(items), work)
+            map_ranges(lambda a, b: refresh_many(run, items[a:b], width, bar), len(items), work)
 
     def _leaders(self, among: Pool, count: int) -> Pool:
         state, scoring, allowance = self.run.state, self.run.scoring, self.allowance

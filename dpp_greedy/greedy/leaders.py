@@ -1,5 +1,7 @@
 """Find the items with the highest priorities, in one pass and without sorting."""
 
+from typing import Any
+
 import numpy as np
 
 from dpp_greedy.greedy.scoring import DROPPED, Scoring
@@ -39,6 +41,18 @@ def leaders(
     )
 
 
+def sample_for(n: int, count: int) -> Integers:
+    """Return the places, among n, of the items by which `leaders` places its cutoff."""
+    stride = max(1, count // _SAMPLE_RANK)
+    return _sampled(np.arange(n // stride), stride)
+
+
+@jitable_in_place
+def _sampled(stratum: Any, stride: int) -> Any:
+    """The offset is scrambled, so that no period in the data can bias the sample."""
+    return stratum * stride + ((stratum * 40503 & 0xFFFF) * stride >> 16)
+
+
 @jitable_in_place
 def _cut(
     priority: Integers,
@@ -52,8 +66,7 @@ def _cut(
     """Raise the cutoff to the last of the `best` in a sample."""
     held = 0
     for stratum in range(len(among) // stride):
-        # A scrambled offset, so that no period in the data can bias the sample.
-        item = among[stratum * stride + ((stratum * 40503 & 0xFFFF) * stride >> 16)]
+        item = among[_sampled(stratum, stride)]
         if scoring.outranks(priority[item], item, cutoff_priority, cutoff):
             place = held
             while place > 0 and scoring.outranks(

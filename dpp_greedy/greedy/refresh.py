@@ -18,6 +18,7 @@ _BATCH = 128
 # Items are grouped by lag this many at a time, so that short rows are read in one pass.
 _GROUPED = 16384
 _BUCKETS = 512
+_STAGE = 16
 
 
 class CompiledRun(NamedTuple):
@@ -54,15 +55,28 @@ def open_all(state: GreedyState, scoring: Scoring) -> None:
     map_ranges(partial(open_items, state, scoring), n, 100 * n)
 
 
-def refresh_many(run: CompiledRun, items: Integers, buffer_width: int) -> None:
-    """Call `refresh` for any number of items, on this thread."""
-    _refresh_groups(run, items, new_scratch(min(len(items), _GROUPED), buffer_width))
+def refresh_many(run: CompiledRun, items: Integers, buffer_width: int, bar: int = DROPPED) -> None:
+    """Call `refresh` for any number of items, on this thread.
+
+    With a `bar` they take the picks in stages, and each stops once its priority is below it.
+    """
+    made, scratch = run.state.made, new_scratch(min(len(items), _GROUPED), buffer_width)
+    _refresh_groups(run._replace(state=run.state._replace(made=made.copy())), items, bar, scratch)
 
 
 @jit_in_place
-def _refresh_groups(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
+def _refresh_groups(run: CompiledRun, items: Integers, bar: int, scratch: Scratch) -> None:
+    state, due, made = run.state, scratch.lists[1], run.state.made[0]
     for first in range(0, len(items), _GROUPED):
-        refresh(run, items[first : first + _GROUPED], scratch)
+        left, stage = items[first : first + _GROUPED], 0
+        while len(left) and stage < made:
+            stage = made if bar == DROPPED else min(made, stage + _STAGE * (1 + stage // 128))
+            state.made[0], count = stage, 0
+            refresh(run, left, scratch)
+            for item in left[: len(left) if stage < made else 0]:
+                due[np.uint64(count)] = item
+                count += state.priority[np.uint64(item)] >= bar
+            left = due[:count]
 
 
 @jit_in_place
@@ -88,7 +102,7 @@ def open_items(state: GreedyState, scoring: Scoring, start: int, stop: int) -> N
 def refresh(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
     """Update the residuals and priorities of those items that are behind."""
     state = run.state
-    if len(items) != 1 or state.seen[items[0]] == state.made[0]:
+    if len(items) != 1 or state.seen[items[0]] >= state.made[0]:
         items = scratch.lists[0, : _order_by_lag(state, items, scratch)]
     start = 0
     while start < len(items):

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from dpp_greedy.greedy.checkpoint import Checkpoint
     from dpp_greedy.greedy.sharded.gathered import Shards
 
+_MOST_BUCKET_COLUMNS = 6
+
 
 def solve(
     problem: Problem,
@@ -57,15 +59,23 @@ def solve(
 
 
 def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Home[Any]:
-    """Begin a run where the rows live."""
-    if shards is not None:
+    """Begin a run. This is the one place where a route is chosen; all make the same picks."""
+    if shards is not None:  # The rows stay in their files, or on their workers.
         from dpp_greedy.greedy.sharded.gathered import Gathered
 
         return Gathered(shards, problem, by_cost)
     # Gains rise when a pick leaves a window, which pool and sweep cannot allow.
     window = problem.window if (problem.window or math.inf) < problem.most_picks else None
+    # On short rows a max-min pick changes only its neighbourhood. With more columns, most boxes
+    # lie within its reach.
+    kernel, is_local = problem.kernel, problem.rule.keeps_nearest and problem.constraints.given.size
+    is_short = kernel.profile and not kernel.is_sparse and kernel.X.shape[1] <= _MOST_BUCKET_COLUMNS
 
     def compiled() -> Home[Any]:
+        if is_local and is_short:
+            from dpp_greedy.greedy.buckets import InBuckets
+
+            return InBuckets(problem)
         if window:
             from dpp_greedy.greedy.window import CompiledWindow
 
@@ -83,10 +93,12 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
 
         return OnArrays(problem, by_cost)
 
-    if problem.kernel.is_cuda:
+    if kernel.reads_by_row or not problem.rule.has_array_form:
+        return compiled()
+    if kernel.is_cuda:
         return on_arrays()
     # Outside a verb's own `either` the run could not be abandoned, so it waits for compiled code.
-    return compiled() if problem.kernel.reads_by_row else either(compiled, on_arrays, math.inf)
+    return either(compiled, on_arrays, math.inf)
 
 
 def greedy_picks(

@@ -9,7 +9,8 @@ from dpp_greedy.greedy.scoring import Scoring
 from submodular.core.kernels import Kernel
 from submodular.core.native.compiling import jitable
 
-Floats, Integers = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 # An updater's buffer takes a block of so many picks, and then has two rows to spare.
 BUFFER_PICKS = 64
@@ -77,7 +78,7 @@ class Store(Protocol):
 
     def updater_on(self, items: Kernel, picked: Kernel) -> Updater:
         """Return the updater for other rows, where `state.picks` are rows of `picked`."""
-        raise NotImplementedError
+        raise TypeError(f"a {type(self).__name__} needs all its rows in memory")
 
     def single_tries(self, made: int) -> int:
         """Return how many items the pool should update singly before it updates a batch."""

@@ -14,12 +14,11 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Array, Matrix, widened
 from submodular.core.kernels.choosing import KERNEL_NAMES, build_kernel
 from submodular.core.kernels.features import FeatureKernel
-from submodular.core.kernels.rows import as_rows
+from submodular.core.kernels.repeats import find_repeats
 from submodular.core.memory import require_memory
 from submodular.core.native.engine import either
 from submodular.core.native.ranking import best_in_rows
 from submodular.core.native.threads import map_tasks
-from submodular.objectives.copies import find_repeats
 
 _ENTRIES_PER_BLOCK, _FEWEST_ROWS, _TRIANGLE_STEPS, _TILE = 2**21, 256, 8, 128
 # Products of rows whose squared lengths lie between these are safe in float32.
@@ -193,7 +192,7 @@ def _repeats(kernel: Kernel) -> tuple[Array, Array]:
     if not kernel.feature_count or kernel.is_sparse or kernel.quality is not None or kernel.ridge:
         return xp.arange(0), xp.arange(0)
     rows = widened(kernel.data.take(np.arange(kernel.n))).get() if kernel.is_cuda else kernel.X
-    later, earliest = find_repeats(as_rows(rows), kernel.n)
+    later, earliest = find_repeats(rows)
     return xp.asarray(later), xp.asarray(earliest)
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, require_finite
 from submodular.core.kernels.blocks import Matrix
+from submodular.core.kernels.repeats import find_repeats
 from submodular.core.native.threads import map_ranges
 from submodular.objectives.states import Floats
 
@@ -43,9 +44,10 @@ def in_fewer_dimensions(rows: Floats) -> Floats:
     eigenvalues, axes = np.linalg.eigh(products[:-1])
     if len(eigenvalues) and eigenvalues[0] > _WELL_CONDITIONED:
         return products @ (axes / np.sqrt(eigenvalues))
-    firsts: dict[bytes, int] = {}  # Equal rows must stay equal, however BLAS rounds them.
-    earliest = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(rows)]
-    return (rows @ np.linalg.qr(rows.T)[0])[earliest]
+    rotated = rows @ np.linalg.qr(rows.T)[0]
+    later, earliest = find_repeats(rows)
+    rotated[later] = rotated[earliest]
+    return rotated
 
 
 def _standardise(rows: Floats) -> bool:

@@ -47,6 +47,15 @@ def test_a_filtered_array_of_unknown_size_is_served():
     assert_solved(dg.select(array[array[:, 0] > 0], 10), X[X[:, 0] > 0], 10, {})
 
 
+@pytest.mark.parametrize(("columns", "metric"), [(12, "euclidean"), (2, "haversine")])
+def test_spread_makes_the_picks_that_it_makes_in_memory(columns, metric):
+    rows, options = 9 * X[:, :columns], {"groups": GROUPS, "max_per_group": 2, "certify": True}
+    options |= {"metric": metric, "exclude": dg.spread(rows, 1, metric=metric)}
+    result, expected = (dg.spread(data, 40, **options) for data in (da.from_array(rows, 400), rows))
+    assert list(result) == list(expected)
+    assert result.upper_bound == pytest.approx(expected.upper_bound)
+
+
 def test_bad_input_is_named():
     data = X.copy()
     data[[320, 1200], 3] = np.inf

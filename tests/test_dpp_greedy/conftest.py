@@ -9,7 +9,15 @@ def by_sweeps(monkeypatch):
     monkeypatch.setattr("dpp_greedy.greedy.in_memory._first_pool_size", lambda *_: 128)
 
 
-@pytest.fixture(params=["usual route", "sweeps"])
-def each_route(request):
+@pytest.fixture
+def small_pools(monkeypatch, by_sweeps):
+    """The same for files, which would be read whole."""
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.opening._READ_WHOLE", 0)
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.files._LEAST_POOL", 8)
+
+
+@pytest.fixture(params=["one pool", "sweeps", "arrays"])
+def each_route(request, monkeypatch):
     if request.param == "sweeps":
         request.getfixturevalue("by_sweeps")
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array" if request.param == "arrays" else "compiled")

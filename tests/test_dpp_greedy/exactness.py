@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import dpp_greedy as dg
 from tests.reference import log_det_gains
 
 
@@ -28,6 +29,10 @@ def assert_greedy_by_elimination(result, L, tolerance=1e-8):
         columns[step] = (L[item] - columns[:step, item] @ columns[:step]) / np.sqrt(residual[item])
         residual -= columns[step] ** 2
         residual[item] = -np.inf
+
+
+def by_cosine(X, k, **options):
+    return dg.select(X, k, kernel="cosine", **options)
 
 
 def clustered(seed, n, d):

@@ -20,6 +20,9 @@ JOBS = {
     "float32 past the rank": (X.astype(np.float32), 300, {}),
     "linear": (X, 40, {"kernel": "linear"}),
     "linear at its rank": (X.astype(np.float32), 40, {"kernel": "linear", "ridge": 0}),
+    "a table": (X * np.arange(1, 13) ** 3, 40, {"kernel": "auto"}),
+    "short length": (X[:, :2], 40, {"kernel": "rbf", "length_scale": 0.01}),
+    "minimums": (X, 0.03, {"groups": GROUPS, "min_per_group": 1, "quality": QUALITY}),
     "rbf": (X, 120, {"kernel": "rbf"}),
     "matern": (X[:, :2], 150, {"kernel": "matern32", "length_scale": 0.7}),
     "sorted qualities": (BY_CLUSTER, 60, {"quality": np.sort(QUALITY) * (GROUPS > 0)}),
@@ -31,6 +34,7 @@ JOBS = {
     "all ties": (np.tile(np.eye(12), (N // 12, 1)), 15, {}),
     "extreme rows": (EXTREME, 30, {"given": [407], "quality": np.where(EXTREME[:, 0] > 1e9, 9, 1)}),
 }
+JOBS = {name: (data, k, {"kernel": "cosine"} | rest) for name, (data, k, rest) in JOBS.items()}
 each_job = pytest.mark.parametrize(("data", "k", "options"), JOBS.values(), ids=JOBS)
 
 
@@ -41,5 +45,5 @@ def assert_solved(result, data, k, options):
     np.testing.assert_allclose(result.gains, expected.gains, atol=1e-8)
     assert result.stop_reason == expected.stop_reason
     assert 2 <= result.passes <= 3 * len(result) + 10
-    if not options:
+    if options == {"kernel": "cosine"}:
         assert_greedy_by_elimination(result, select_matrix(data), 1e-8)

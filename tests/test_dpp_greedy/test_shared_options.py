@@ -32,6 +32,7 @@ def gram(data):
 
 CALLS = {
     "select": in_memory(dg.select),
+    "spread": in_memory(dg.spread),
     "cover": in_memory(dg.cover),
     "cover, sampled": in_memory(lambda *a, **o: dg.cover(*a, route="sampled", **o)),
     "rerank": in_memory(lambda X, k, **o: dg.rerank(X, -np.arange(N), k, **o)),
@@ -45,6 +46,7 @@ CALLS = {
     "features": in_memory(lambda X, k, **o: sm.maximize(sm.FeatureBased(X**2), k, **o)),
     "LogDet": in_memory(lambda X, k, **o: sm.maximize(dg.LogDet(gram(X)), k, **o)),
     "select, file": from_a_file(dg.select),
+    "spread, file": from_a_file(dg.spread),
     "cover, file": from_a_file(dg.cover),
 }
 

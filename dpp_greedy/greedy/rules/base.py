@@ -24,6 +24,7 @@ class Rule(Protocol):
     """A rule holds no data: the kernel says what it reads of the items."""
 
     keeps_nearest: bool = False  # A residual is the least distance to a pick.
+    has_array_form: bool = False  # `arrays.factors.choose_factor` knows it, so a GPU runs it too.
     weighs_costs: bool = True  # Under a budget, a run by gain per cost is worth making too.
 
     def start(self, kernel: Kernel, diagonal: Floats) -> Floats:

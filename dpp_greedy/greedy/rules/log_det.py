@@ -19,6 +19,8 @@ _BYTES_PER_ITEM = 200
 class LogDetRule(Rule):
     """Greedily maximise log det (K + ridge · I)_S."""
 
+    has_array_form = True
+
     def start(self, kernel: Kernel, diagonal: Floats) -> Floats:
         return diagonal + kernel.ridge
 

@@ -14,7 +14,7 @@ FARTHEST = 2.0
 class MarginalRelevance(Rule):
     """Carbonell and Goldstein's (1998) rule, for a cosine kernel. The scores are the bonuses."""
 
-    keeps_nearest = True
+    keeps_nearest = has_array_form = True
 
     def start(self, kernel: Kernel, diagonal: Floats) -> Floats:
         return np.full(len(diagonal), FARTHEST)

@@ -1,7 +1,8 @@
 """Shards on the workers of a Dask cluster: usually one for each, of the chunks that it holds."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from dpp_greedy.files.sources.pieces import joined_spans
 from dpp_greedy.files.sources.sliced import Sliced
 from dpp_greedy.greedy.sharded import worker
 from dpp_greedy.greedy.sharded.files import pool_size
-from dpp_greedy.greedy.sharded.gathered import Gathered
+from dpp_greedy.greedy.sharded.gathered import Gathered, T
 from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, cutoff_at
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM
 from submodular.core.cluster import data_in_graphs
+from submodular.core.kernels import Kernel
 from submodular.core.kernels.similarities import Similarity
 
 # A shard offers up to this many times its fair share of the pool, for data that is sorted.
@@ -72,6 +74,12 @@ class ClusterShards:
         parts = self._ask(worker.gather, ahead or [0], driver, None, cut)
         return _merged(parts, cut.better(*(part.cutoff for part in parts)), self.pool_size)
 
+    def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
+        self.passes += 1
+        functions = [function] * len(self._chunks)
+        results = ChainMap(*self._run(worker.map_blocks, self._residents, self._chunks, functions))
+        return [results[first] for first in sorted(results)]
+
     def identity(self) -> Any:
         parts = self._run(worker.fingerprint, self._recipes, self._chunks)
         return [self.source.dtype.str, self.source.shape, sum(parts) % 2**64]
@@ -102,7 +110,7 @@ class ClusterShards:
 
     def _run(self, task: Any, *arguments: Any) -> list[Any]:
         with data_in_graphs():
-            futures = self._client.map(task, *arguments, pure=False)
+            futures = self._client.map(partial(worker.compiled, task), *arguments, pure=False)
         try:
             return self._client.gather(futures)
         finally:

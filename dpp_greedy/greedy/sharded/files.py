@@ -1,11 +1,14 @@
 """One shard in this process, for rows that are read from files."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dpp_greedy.files.sources import RowSource
-from dpp_greedy.greedy.sharded.gathered import Gathered
+from dpp_greedy.greedy.sharded.gathered import Gathered, T
 from dpp_greedy.greedy.sharded.messages import Candidates, Summary
 from dpp_greedy.greedy.sharded.shard import Shard
+from submodular.core.kernels import Kernel
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.threads import thread_count
 
@@ -51,6 +54,11 @@ class FileShards:
         items, places = shortlist.best()
         rows = shortlist.rows(places) if keeps_rows else self.source.take(items)
         return shard.candidates(items, rows, shortlist.cutoff)
+
+    def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
+        self.passes += 1
+        results = self._shard.map_blocks(self.source, function, thread_count())
+        return [results[first] for first in sorted(results)]
 
     def identity(self) -> object:
         return self.source

@@ -1,7 +1,8 @@
 """The home for rows in files or on a cluster. The driver holds only the picks and the pool."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from dpp_greedy.files.sources import RowSource
 from dpp_greedy.greedy.pool import Pool
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.sharded.messages import Candidates, News, Summary, Terms
-from dpp_greedy.greedy.sharded.table import Table
+from dpp_greedy.greedy.sharded.table import Table, scoring_of
 from dpp_greedy.greedy.state import Integers
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
 from submodular.core.constraints import Constraints, counters, restricted
+from submodular.core.kernels import Kernel
 from submodular.core.kernels.similarities import Similarity
+
+T = TypeVar("T")
 
 
 class Shards(Protocol):
@@ -31,6 +35,9 @@ class Shards(Protocol):
 
     def sweep(self, driver: "Gathered") -> Candidates:
         """Tell the shards the news, and return up to `pool_size` leaders in ascending order."""
+
+    def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
+        """Make a pass that calls `function(first index, kernel on the rows)` for each block."""
 
     def identity(self) -> object:
         """Return what a checkpoint should hash to recognise the data."""
@@ -63,20 +70,16 @@ class Gathered(Table):
 
     def terms(self, spans: Integers) -> Terms:
         """Return the terms of this run for the shard that holds these ranges of rows."""
-        items = (
-            slice(*spans[0]) if len(spans) == 1 else np.concatenate([np.arange(*s) for s in spans])
-        )
-        bonus, per_cost = (
-            x[items] if x.size else x for x in (self.scoring.bonus, self.scoring.per_cost)
-        )
-        problem, most = self.problem, len(self.run.state.picks)
+        items: slice | Integers = slice(*spans[0])
+        if len(spans) > 1:
+            items = np.concatenate([np.arange(*span) for span in spans])
+        limits, most = self.problem.constraints, self.problem.most_picks
+        bare = self.problem._replace(bonus=NO_FLOATS, forced=NO_INTEGERS)
         return Terms(
-            problem._replace(
-                constraints=Constraints(most, most), bonus=NO_FLOATS, forced=NO_INTEGERS
-            ),
-            self.scoring._replace(bonus=bonus, per_cost=per_cost),
+            bare._replace(constraints=Constraints(most, most)),
+            scoring_of(self.scoring, items),
             restricted(self.whole_allowance, items),
-            problem.constraints.has_limits,
+            limits.has_limits,
         )
 
     def news(self, *, from_start: bool) -> News:

@@ -33,7 +33,8 @@ def locate(
         return source.load(), None
     if needs_all_rows and client is not None:
         raise ValueError(
-            "refine and certify do not run on a cluster; leave them out, or pass the rows as files"
+            "refine and certify do not run on a cluster, nor does 'precomputed'; "
+            "leave them out, or pass the rows as files"
         )
     if needs_all_rows:
         return (source if source.is_one_array else mapped_copy(source, progress)).load(), None

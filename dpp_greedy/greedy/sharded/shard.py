@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from dpp_greedy.greedy.refresh import open_all, refresh_many
 from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, Terms
 from dpp_greedy.greedy.sharded.shortlist import Shortlist
-from dpp_greedy.greedy.sharded.table import Block, Table, kernel_on
+from dpp_greedy.greedy.sharded.table import Block, Table, kernel_on, scoring_of
 from dpp_greedy.greedy.state import GreedyState, Integers, new_state
 from submodular.core.constraints import allowed, with_counters
+from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.similarities import Similarity
@@ -69,6 +71,20 @@ class Shard:
             return Summary(0.0, None, (int(self._outside(start)), error))
         self.summary = Summary(diagonal.sum(), _extreme_rows(Block(np.concatenate(extremes))), None)
         return self.summary
+
+    def map_blocks(
+        self, source: RowSource, function: Callable[[int, Kernel], Any], threads: int
+    ) -> dict[int, Any]:
+        """Return what `Shards.map_blocks` would for these rows, by each block's first index."""
+        results = {}
+
+        def call(piece: tuple[int, Matrix]) -> None:
+            first = int(self._outside(piece[0]))
+            results[first] = function(first, FeatureKernel(Block(piece[1]), self._similarity))
+
+        with closing(_pieces(source, None, _ROWS_PER_PIECE)) as pieces:
+            for_each(call, pieces, threads)
+        return results
 
     def begin(self, terms: Terms, news: News) -> None:
         """Start a run afresh. The news must then be heard, and go back to the first pick."""
@@ -127,14 +143,13 @@ class Shard:
             hashes = self._hashes[span if run.repeats.hashes.size else slice(0)]
             run = run._replace(
                 state=GreedyState(*(array[span] for array in self._state[:4]), *run.state[4:]),
-                scoring=scoring._replace(
-                    bonus=scoring.bonus[span], per_cost=scoring.per_cost[span]
-                ),
+                scoring=scoring_of(scoring, span),
                 updater=table.store.updater_on(kernel, table.kernel),
                 repeats=run.repeats._replace(rows=kernel.rows, hashes=hashes),
                 ties=ties_between(kernel, table.kernel),
             )
-            refresh_many(run, items, table.store.buffer_width)
+            bar = shortlist.bar(start) if table.problem.rule.keeps_nearest else DROPPED
+            refresh_many(run, items, table.store.buffer_width, bar)
             items = np.flatnonzero(priority >= shortlist.bar(start))
         shortlist.offer(priority[items], items, rows, start)
 

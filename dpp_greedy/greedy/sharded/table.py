@@ -3,8 +3,6 @@
 The driver picks from such a table. Each shard keeps one too, and repeats the picks in it.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from dpp_greedy.greedy.picker import Picker
@@ -12,6 +10,7 @@ from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.refresh import open_all
 from dpp_greedy.greedy.repeats import remember_picks
 from dpp_greedy.greedy.rules.base import StoreNeeds
+from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, Integers, new_state
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
 from submodular.core.constraints import restricted
@@ -27,14 +26,10 @@ class Block(HostRows):
 
     def __init__(self, rows: Matrix, name: str = "X", norms: Floats | None = None) -> None:
         super().__init__(rows, name)
-        self._norms = norms
+        self._compiled, self._norms = DenseRows(narrow_view(self.held)), norms
 
     def __reduce__(self) -> tuple[type, tuple[Matrix, str]]:
         return Block, (self.held, self.name)
-
-    @cached_property
-    def compiled(self) -> DenseRows:
-        return DenseRows(narrow_view(self.held))
 
     def squared_norms(self) -> Floats:
         if self._norms is None:
@@ -45,6 +40,12 @@ class Block(HostRows):
 def kernel_on(block: Block, like: Kernel) -> Kernel:
     similarity: Similarity = like.similarity  # type: ignore[assignment]
     return FeatureKernel(block, similarity, ridge=like.ridge)
+
+
+def scoring_of(scoring: Scoring, items: Integers | slice) -> Scoring:
+    """Return the scoring of these items, numbered from 0."""
+    bonus, per_cost = (x[items] if x.size else x for x in (scoring.bonus, scoring.per_cost))
+    return scoring._replace(bonus=bonus, per_cost=per_cost)
 
 
 class Table(Picker):
@@ -62,15 +63,14 @@ class Table(Picker):
 
     def hold(self, indices: Integers, rows: Matrix) -> Integers:
         """Put these items in the place of the last candidates, and return their places."""
-        old, made, scoring = self._state, int(self._state.made[0]), self.scoring
+        old, made = self._state, int(self._state.made[0])
         self.indices = indices = np.concatenate([self.indices[old.picks[:made]], indices])
         self.rows = np.concatenate([self.rows[old.picks[:made]], rows])
         self.kernel = kernel = kernel_on(Block(self.rows), self.problem.kernel)
         state = new_state(self.problem.rule.start(kernel, kernel.base_diagonal), 0)
         self._state = state = state._replace(picks=old.picks, pivots=old.pivots, made=old.made)
         state.picks[:made] = np.arange(made)
-        per_item = {name: getattr(scoring, name) for name in ("bonus", "per_cost")}
-        scoring = scoring._replace(**{k: v[indices] for k, v in per_item.items() if v.size})
+        scoring = scoring_of(self.scoring, indices)
         self.store.updater = self.store.updater_on(kernel, kernel)
         self._start_run(kernel, state, scoring, restricted(self.whole_allowance, indices))
         open_all(state, scoring)

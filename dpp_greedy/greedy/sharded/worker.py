@@ -8,7 +8,7 @@ lose or copy either. A task then returns None, and is sent again with what it la
 import pickle
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,7 +23,9 @@ from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM, Shard
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.kernels.rows import DenseRows, entry_hash, narrow_view
 from submodular.core.kernels.similarities import Similarity
+from submodular.core.native import engine
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.toolchain import Patience
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,17 @@ class Chunks(RowSource):
 
     def _read(self, rows: NDArray[Any]) -> Arrays:
         yield np.ascontiguousarray(rows, self.dtype)
+
+
+def compiled(task: Callable[..., Any], *arguments: Any) -> Any:
+    """Run one of the tasks below. A worker waits for compiled code, whatever the job's size."""
+    return engine.run(partial(task, *arguments), Patience.COMPILE)
+
+
+def map_blocks(resident: Resident, chunks: list[Any], function: Any) -> dict[int, Any]:
+    with resident.lock:
+        source: Any = resident.source(chunks)
+        return resident.shard.map_blocks(source, function, _threads())
 
 
 def open_shard(resident: Resident, chunks: list[Any]) -> Summary:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ VERSION_1 = {
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"kernel": "rbf"}, BUDGET], ids=["cosine", "rbf", "budget"]
+    "options", [{"kernel": "cosine"}, {}, BUDGET], ids=["cosine", "rbf", "budget"]
 )
 def test_a_run_stopped_again_and_again_ends_with_the_same_picks(options, tmp_path, monkeypatch):
     expected = dg.select(X, 300, **options)
@@ -87,7 +88,7 @@ def test_a_checkpoint_of_another_job_is_refused(form, change, message, tmp_path)
         (lambda text: text[:-9], "damaged"),
         (lambda text: text.replace('"by_gain": [0', '"by_gain": [1'), "damaged"),
         (lambda text: "my notes", "some other file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "format version 3"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_refused_and_kept(damage, message, tmp_path):
@@ -104,3 +105,25 @@ def test_a_stored_checkpoint_of_version_1_still_resumes(tmp_path):
     path = tmp_path / "run.json"
     path.write_text(json.dumps(VERSION_1))
     assert dg.select(np.eye(4), 3, checkpoint=path).indices.tolist() == [2, 0, 1]
+
+
+# Release 0.1 wrote these files after three picks, and went on from them to the stored picks.
+RELEASED = json.loads(Path(__file__).with_name("released_checkpoints.json").read_text())
+ITEMS = np.arange(200)
+RELEASED_OPTIONS = {
+    "default": {},
+    "rbf": {"kernel": "rbf"},
+    "ties": {"kernel": "rbf", "length_scale": 2},
+    "limits": {"quality": 1 + ITEMS % 3, "groups": ITEMS % 5, "max_per_group": 3, "given": [9]}
+    | {"costs": [0.5] * 200, "budget": 5},
+}
+
+
+@pytest.mark.parametrize("job", RELEASED)
+def test_a_released_checkpoint_goes_on_under_its_old_defaults(job, engine, tmp_path):
+    points, path = np.column_stack([ITEMS * 37 % 101, ITEMS * 59 % 103]) + 1.0, tmp_path / "old"
+    path.write_text(json.dumps(RELEASED[job]["file"]))
+    options, old_picks = RELEASED_OPTIONS[job], RELEASED[job]["picks"]
+    assert list(dg.select(points, 12, checkpoint=path, **options)) == old_picks
+    assert json.loads(path.read_text())["version"] == 1
+    assert list(dg.select(points, 12, **options)) != old_picks

@@ -7,15 +7,13 @@ from scipy import sparse
 import dpp_greedy as dg
 from dpp_greedy.greedy.sharded.gathered import Gathered
 from tests.reference import select_matrix
-from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, clustered
+from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, by_cosine, clustered
 from tests.test_dpp_greedy.sharded_cases import QUALITY, X, assert_solved, each_job
 
 
 @pytest.fixture
-def shards(tmp_path, monkeypatch):
+def shards(tmp_path, small_pools):
     """Save rows as uneven shards, which are then swept with a small pool however few they are."""
-    monkeypatch.setattr("dpp_greedy.greedy.sharded.opening._READ_WHOLE", 0)
-    monkeypatch.setattr("dpp_greedy.greedy.sharded.files._LEAST_POOL", 8)
 
     def save(rows):
         paths = [tmp_path / f"part-{number}.npy" for number in range(6)]
@@ -34,12 +32,12 @@ def test_shards_give_greedys_picks(data, k, options, shards):
 @pytest.mark.parametrize("dtype", [np.float16, np.int8])
 def test_narrow_shards_are_exact(dtype, shards):
     data = (20 * X).astype(dtype)
-    assert_greedy_by_elimination(dg.select(shards(data), 40), select_matrix(data))
+    assert_greedy_by_elimination(by_cosine(shards(data), 40), select_matrix(data))
 
 
 @pytest.mark.parametrize("k", [0, 1, 1500, 2000])
 def test_every_size_is_served(k, shards):
-    picks = dg.select(shards(X), k).indices
+    picks = by_cosine(shards(X), k).indices
     assert len(set(picks)) == len(picks) == min(k, len(X))
 
 
@@ -47,7 +45,7 @@ def test_the_first_bad_row_is_named_with_its_file(shards):
     data = X.copy()
     data[[320, 1200], 3] = np.nan
     with pytest.raises(ValueError, match=r"NaN .* row 320 .*row 15 of .*part-4\.npy"):
-        dg.select(shards(data), 5)
+        by_cosine(shards(data), 5)
 
 
 class Counting:
@@ -62,10 +60,10 @@ class Counting:
 
 
 def test_a_large_source_is_never_held_whole_and_its_passes_are_counted():
-    dg.select(Counting(), 2)  # Compiling takes memory too.
+    by_cosine(Counting(), 2)  # Compiling takes memory too.
     source = Counting()
     tracemalloc.start()
-    result = dg.select(source, 12)
+    result = by_cosine(source, 12)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 110e6  # The rows take 205 MB.
@@ -79,7 +77,7 @@ def test_swaps_and_certificates_work_on_shards(option, shards):
     assert (list(result), result.upper_bound) == (list(expected), expected.upper_bound)
 
 
-@pytest.mark.parametrize("options", [{}, {"kernel": "rbf"}, {"costs": QUALITY, "budget": 15}])
+@pytest.mark.parametrize("options", [{"kernel": "cosine"}, {}, {"costs": QUALITY, "budget": 15}])
 def test_a_checkpoint_resumes_from_files_or_memory(options, shards, tmp_path, monkeypatch):
     paths, sweep, sweeps = shards(X), Gathered.sweep, []
     options = options | {"checkpoint": tmp_path / "run.json"}

@@ -4,7 +4,6 @@ import pickle
 import sys
 import tracemalloc
 
-import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,12 +11,19 @@ import pytest
 from scipy import sparse
 
 import dpp_greedy as dg
+from submodular.core.native.compiling import jit
 from tests.reference import select_matrix
-from tests.test_dpp_greedy.exactness import assert_greedy, assert_greedy_by_elimination, clustered
+from tests.test_dpp_greedy.exactness import (
+    assert_greedy,
+    assert_greedy_by_elimination,
+    by_cosine,
+    clustered,
+)
 
 pytestmark = pytest.mark.usefixtures("each_route")
 ENTRY_POINTS = {
     "select": dg.select,
+    "cosine": by_cosine,
     "rbf": lambda X, k, **options: dg.select(X, k, kernel="rbf", **options),
     "greedy_map": lambda X, k, **options: dg.greedy_map(
         dg.CosineKernel(X, ridge=1e-3), k, **options
@@ -79,9 +85,9 @@ def test_data_that_is_no_table_of_real_numbers_is_refused(choose, X, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kernel": "gaussian"}, "kernel must be one of 'cosine', 'linear'"),
+        ({"kernel": "gaussian"}, "kernel must be one of 'auto', 'cosine'"),
         ({"kernal": "rbf"}, "kernal"),
-        ({"length_scale": 2}, "length_scale applies to"),
+        ({"kernel": "cosine", "length_scale": 2}, "length_scale applies to"),
         ({"kernel": "rbf", "length_scale": 0}, "length_scale must be positive"),
         ({"ridge": -1}, "ridge must be"),
         ({"ridge": np.nan}, "ridge must be finite"),
@@ -169,14 +175,14 @@ def test_every_container_gives_the_picks_of_its_values(convert, kernel):
 
 def test_booleans_count_as_zero_and_one():
     X = np.random.default_rng(3).random((60, 25)) < 0.4
-    assert_greedy(dg.select(X, 12), select_matrix(X))
+    assert_greedy(by_cosine(X, 12), select_matrix(X))
 
 
 def test_torch_tensors():
     torch = pytest.importorskip("torch")
     X = torch.randn(50, 6, generator=torch.Generator().manual_seed(0), requires_grad=True)
     for tensor in X, X.bfloat16():
-        assert_greedy(dg.select(tensor, 8), select_matrix(tensor.detach().double().numpy()))
+        assert_greedy(by_cosine(tensor, 8), select_matrix(tensor.detach().double().numpy()))
 
 
 @everywhere
@@ -203,7 +209,7 @@ def test_no_quality_lets_a_copy_jump_the_queue(kernel, form):
 def test_zero_rows_come_last_under_cosine():
     X = clustered(5, 12, 3)
     X[[0, 4]] = 0
-    assert dg.select(X, 12).indices[-2:].tolist() == [0, 4]
+    assert by_cosine(X, 12).indices[-2:].tolist() == [0, 4]
 
 
 @pytest.mark.parametrize("kernel", ["cosine", "linear", "rbf"])
@@ -212,9 +218,9 @@ def test_data_that_is_all_zero(kernel):
 
 
 def test_quality_zero_is_never_chosen():
-    result = dg.select(np.eye(4), 4, quality=[0, 1e-300, 0, 1e300])
+    result = by_cosine(np.eye(4), 4, quality=[0, 1e-300, 0, 1e300])
     assert (result.indices.tolist(), result.stop_reason) == ([3, 1], "exhausted")
-    assert len(dg.select(np.eye(2), 1, quality=[0, 0])) == 0
+    assert len(by_cosine(np.eye(2), 1, quality=[0, 0])) == 0
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -228,8 +234,8 @@ def test_greedy_map_stops_at_the_rank(dtype, n, spread):
     for L in X @ X.T, dg.LinearKernel(X), dg.CosineKernel(X):
         result = dg.greedy_map(L, 10)
         assert (len(result), result.stop_reason) == (3, "rank")
-    assert dg.select(X, 10, ridge=0).stop_reason == "rank"
-    assert_greedy(dg.select(X, 10), select_matrix(X))
+    assert by_cosine(X, 10, ridge=0).stop_reason == "rank"
+    assert_greedy(by_cosine(X, 10), select_matrix(X))
 
 
 @pytest.mark.parametrize("d", [80, 1000])
@@ -367,16 +373,17 @@ def peak_memory(call):
 
 def test_sparse_text_features_stay_sparse():
     X = sparse.random_array((1200, 25_000), density=0.002, rng=0, format="csr")
-    assert peak_memory(lambda: dg.select(X, 1000)) < 30e6
+    assert peak_memory(lambda: by_cosine(X, 1000)) < 30e6
     unit = sparse.diags_array(1 / sparse.linalg.norm(X, axis=1)) @ X
     L = (unit @ unit.T).toarray() + 1e-3 * np.eye(1200)
-    assert_greedy_by_elimination(dg.select(X, 1000), L)
+    assert_greedy_by_elimination(by_cosine(X, 1000), L)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_cosine_selection_neither_copies_the_data_nor_stores_a_factor(dtype):
+def test_cosine_selection_neither_copies_the_data_nor_stores_a_factor(dtype, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
     X = np.random.default_rng(14).standard_normal((40_000, 128), np.float32).astype(dtype)
-    assert peak_memory(lambda: dg.select(X, 100)) < 130 * len(X)
+    assert peak_memory(lambda: by_cosine(X, 100)) < 130 * len(X)
 
 
 def test_a_factor_that_cannot_fit_is_refused_with_its_size():
@@ -395,7 +402,7 @@ def test_a_posterior_covariance_with_rounding_at_its_observed_points_is_valid():
 def test_one_hot_rows_get_distinct_fingerprints(form):
     codes = np.unique(np.random.default_rng(15).integers(5, size=(3000, 10)), axis=0)
     rows = dg.LinearKernel(form(np.eye(5)[codes].reshape(len(codes), -1))).rows
-    fingerprint = numba.njit(lambda rows, item: rows.fingerprint(item))
+    fingerprint = jit(lambda rows, item: rows.fingerprint(item))
     assert len({fingerprint(rows, item) for item in range(len(codes))}) == len(codes)
 
 

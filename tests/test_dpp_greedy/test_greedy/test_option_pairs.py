@@ -45,6 +45,7 @@ def call(entry, options):
         return dg.select(X, K, **options)
     if entry == "greedy_map":
         return dg.greedy_map(select_matrix(X), K, **options)
+    options = options | {"max_similarity": None}
     if entry == "rerank":
         return dg.rerank(X, SCORES, K, **options)
     lists = {name: [options[name]] for name in {"given", "exclude", "groups", "costs"} & {*options}}

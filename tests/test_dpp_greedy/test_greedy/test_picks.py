@@ -7,7 +7,12 @@ from scipy import sparse
 import dpp_greedy as dg
 from dpp_greedy.greedy.in_memory import InMemory
 from tests.reference import KERNEL_NAMES, select_matrix, similarity
-from tests.test_dpp_greedy.exactness import assert_greedy, assert_greedy_by_elimination, clustered
+from tests.test_dpp_greedy.exactness import (
+    assert_greedy,
+    assert_greedy_by_elimination,
+    by_cosine,
+    clustered,
+)
 
 pytestmark = pytest.mark.usefixtures("each_route")
 seeds = st.integers(0, 2**32 - 1)
@@ -27,15 +32,7 @@ def length_for(kernel):
     return None if kernel in ("cosine", "linear") else 2.5
 
 
-@pytest.fixture
-def float16_by_sweeps(request):
-    """Each route compiles anew for each dtype, and they all read float16 in the same way."""
-    if request.node.callspec.params["form"] == "float16":
-        request.getfixturevalue("by_sweeps")
-
-
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.usefixtures("float16_by_sweeps")
 @pytest.mark.parametrize("kernel", KERNEL_NAMES)
 @settings(max_examples=5)
 @given(seeds, st.sampled_from([9, 150, 1500]), st.sampled_from([6, 19, 70]), st.booleans())
@@ -49,6 +46,7 @@ def test_select_makes_greedy_picks(kernel, form, seed, n, d, weighted):
 
 @pytest.mark.parametrize("kernel", ["cosine", "rbf"])
 def test_the_largest_size_above_takes_several_sweeps(kernel, monkeypatch, by_sweeps):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
     sweeps, sweep = [], InMemory.sweep
     monkeypatch.setattr(InMemory, "sweep", lambda self: sweeps.append(1) or sweep(self))
     dg.select(clustered(0, 1500, 19), 14, kernel=kernel, quality=np.ones(1500))
@@ -82,7 +80,6 @@ def test_a_float16_matrix_is_read_as_its_values(by_sweeps):
 
 
 @pytest.mark.parametrize("form", ["float64", "float32", "float16"])
-@pytest.mark.usefixtures("float16_by_sweeps")
 @pytest.mark.parametrize(("kernel", "d"), [("cosine", 5), ("linear", 40), ("matern52", 2)])
 def test_picks_stay_exact_far_past_the_rank(kernel, d, form):
     X = FORMS[form](np.random.default_rng(1).normal(size=(1600, d)))
@@ -124,8 +121,9 @@ def test_a_gain_of_zero_is_not_positive():
 def test_two_pages_equal_one(kernel, n):
     X = clustered(4, n, 8)
     both = dg.select(X, 12, kernel=kernel, exclude=[0, 7])
-    first = dg.select(X, 5, kernel=kernel, exclude=[0, 7])
-    second = dg.select(X, 7, kernel=kernel, exclude=[0, 7], given=first.indices)
+    options = {"kernel": kernel, "length_scale": both.length_scale, "exclude": [0, 7]}
+    first = dg.select(X, 5, **options)
+    second = dg.select(X, 7, given=first.indices, **options)
     assert [*first.indices, *second.indices] == both.indices.tolist()
     assert first.value + second.value == pytest.approx(both.value)
     assert not {0, 7} & set(both.indices)
@@ -135,7 +133,7 @@ def test_two_pages_equal_one(kernel, n):
 def test_given_items_are_conditioned_on_even_when_there_are_many(form):
     X = FORMS[form](clustered(5, 400, 12))
     given = np.arange(399, 99, -1)
-    result = dg.select(X, 2, given=given)
+    result = by_cosine(X, 2, given=given)
     assert_greedy_by_elimination(result, conditional(select_matrix(dense(X)), given))
 
 
@@ -153,7 +151,7 @@ def test_a_given_item_that_others_explain_changes_nothing(wrap):
 
 @pytest.mark.parametrize("n", [30, 5000])
 def test_exact_ties_go_to_the_lowest_index(n):
-    assert dg.select(sparse.eye_array(n), 20).indices.tolist() == list(range(20))
+    assert by_cosine(sparse.eye_array(n), 20).indices.tolist() == list(range(20))
     alike = dg.CallableKernel(np.ones(n), lambda i: 0.3 + 0.7 * (np.arange(n) == i))
     assert dg.greedy_map(alike, 20).indices.tolist() == list(range(20))
 
@@ -167,8 +165,8 @@ def test_of_equal_rows_the_first_is_chosen(kernel):
 @pytest.mark.parametrize("period", [8, 24, 200])
 def test_data_that_repeats_with_a_period(period):
     rows = clustered(7, period, 12).astype(np.float32)
-    result = dg.select(np.tile(rows, (30_000 // period, 1)), 70)
-    assert result.indices[:period].tolist() == dg.select(rows, 70).indices.tolist()
+    result = by_cosine(np.tile(rows, (30_000 // period, 1)), 70)
+    assert result.indices[:period].tolist() == by_cosine(rows, 70).indices.tolist()
     assert len(set(result.indices)) == 70
 
 
@@ -203,7 +201,7 @@ def test_an_empty_factor_leaves_the_diagonal(n):
 
 def test_the_real_embeddings(real_data):
     X = np.load(real_data / "text" / "clinc150_minilm.npy")
-    result = dg.select(X, 300)
+    result = by_cosine(X, 300)
     unit = X / np.linalg.norm(X.astype(float), axis=1, keepdims=True)
     cross = unit[result.indices] @ unit.T
     cross[np.arange(300), result.indices] += 1e-3
