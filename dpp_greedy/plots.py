@@ -82,7 +82,7 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     if source and not np.isfinite(rows).all():
         source.require_finite()
     if d > 2 and n:
-        rows = rows / lengths if np.ndim(lengths) else rows
+        rows = rows / lengths if isinstance(lengths, np.ndarray) else rows
         points, names = _project(rows, kernel in (None, "cosine")), ("component 1", "component 2")
     elif metric == "haversine":
         points, names = rows[:, ::-1], ("longitude", "latitude")

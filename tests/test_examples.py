@@ -2,7 +2,7 @@
 
 from sklearn.datasets import load_diabetes
 
-from examples import choose_labels, place_sensors, rerank_results
+from examples import choose_labels, curate_training_set, place_sensors, rerank_results
 from examples.common import load_labelled
 
 
@@ -18,6 +18,14 @@ def test_labelling_covers_picks_beats_random_choice_and_select():
     outcomes = choose_labels.compare(*load_labelled([]), k=30, seeds=1)
     assert outcomes["cover"][0] == 10
     assert outcomes["cover"][1] > max(outcomes["random"][1], outcomes["select"][1]) + 0.1
+
+
+def test_a_tenth_that_the_command_curates_beats_a_stratified_random_tenth(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    outcomes = curate_training_set.curate(*load_labelled([]), tmp_path, shares=(10,))
+    ours, at_random, _ = outcomes["10%"]
+    assert ours > at_random + 0.01
+    assert outcomes["no near-copies"][0] > outcomes["every row"][0] - 0.01
 
 
 def test_select_leaves_the_least_worst_variance():

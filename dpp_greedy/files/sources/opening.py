@@ -79,7 +79,7 @@ def parquet_files(X: object, *, same_columns: bool = True) -> ParquetFiles | Non
     return None
 
 
-def _paths(X: object) -> list[Path]:
+def _paths(X: Any) -> list[Path]:
     """Return the files that a path or a list of paths stands for, and none for anything else."""
     items = X if isinstance(X, list | tuple) else [X]
     if not all(map(_is_path, items)):

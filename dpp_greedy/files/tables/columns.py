@@ -25,6 +25,12 @@ _NOT_A_FLOAT = r"^(\+\d+|-?0\d+|-?\d{16,})$"
 
 def kind_of(table: Table, name: str) -> str:
     """Say what a column mostly holds: "numbers", "vectors", "codes" such as 007, or "other"."""
+    if name not in table.kinds:
+        table.kinds[name] = _voted_kind(table, name)
+    return table.kinds[name]
+
+
+def _voted_kind(table: Table, name: str) -> str:
     column = table.columns[name]
     if not is_arrow(column):
         kinds = {1: "numbers", 2: "vectors"} if column.dtype.kind in "fiubc" else {}

@@ -77,7 +77,9 @@ class Encoding:
         Embeddings are never filled, since no part of one can be guessed.
         """
         spelled = {name: table.columns[find_column(table.columns, name)] for name in self.widths}
-        table, parts, empty = replace(table, columns=table.columns | spelled), [], {}
+        if spelled.keys() - table.columns.keys():
+            table = replace(table, columns=spelled)
+        parts, empty = [], {}
         for name, width in self.widths.items():
             if width is None:
                 read = self._indicators if name in self.categories else self._numbers
@@ -89,7 +91,8 @@ class Encoding:
                     part = part if isinstance(part, np.ndarray) else part.load()
                     is_empty = np.isnan(part).any(axis=1)
             parts.append(part)
-            empty |= {name: is_empty} if is_empty.any() else {}
+            if is_empty.any():
+                empty[name] = is_empty
         if empty and missing != "skip":
             numbers = list(self._fills)
             if missing == "error" or are_embeddings(table, numbers):
