@@ -64,8 +64,10 @@ def on_either_engine(
     if not is_in_memory or getattr(X, "reads_by_row", False):  # These have no array form.
         return engine.run(run, Patience.COMPILE)
     n, width = X.shape
-    width = X.entry_cost if isinstance(X, Kernel) else width
-    width = 40 * X.nnz / max(n, 1) if is_sparse(X) else width
+    if isinstance(X, Kernel):
+        width = X.entry_cost
+    elif is_sparse(X):
+        width = 40 * X.nnz / max(n, 1)
     # NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python.
     seconds = n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks
     return engine.either(run, run, seconds, rehearsal)

@@ -74,9 +74,8 @@ class InBuckets:
         return None if self._is_spent else True
 
     def pick(self, pool: bool) -> bool:
-        sorted_rows = self._points, self._buckets, self._districts
-        record = self._picks, self._pivots, self._given, self.made
-        made = _pick(self._rows, *sorted_rows, self._scoring, self._allowance, *record)
+        fixed = self._rows, self._points, self._buckets, self._districts, self._scoring
+        made = _pick(*fixed, self._allowance, self._picks, self._pivots, self._given, self.made)
         self._is_spent, self.made = made == self.made, made
         return not self._is_spent
 

@@ -9,8 +9,8 @@ import numpy as np
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import to_host
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.blocks import squared_distances
-from submodular.core.kernels.rows import READ_COST, DenseRows
+from submodular.core.kernels.blocks import Matrix, squared_distances
+from submodular.core.kernels.rows import READ_COST
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
@@ -26,7 +26,7 @@ def farthest_from_mean(
     over_blocks: OverBlocks, n: int, barred: Integers
 ) -> tuple[int, float, Floats]:
     """Return that item, leaving out the sorted `barred`, its squared distance, and the mean."""
-    mean = sum(over_blocks(_total)) / n
+    mean = np.sum(over_blocks(_total), axis=0) / n
     items, squares = zip(*over_blocks(partial(_farthest, mean, barred)), strict=True)
     best = _first_largest(np.array(squares))
     return items[best], squares[best], mean
@@ -34,9 +34,8 @@ def farthest_from_mean(
 
 def _total(start: int, kernel: Kernel) -> Floats:
     def add_up(first: int, last: int) -> Floats:
-        _add_points(
-            kernel.rows, kernel.row_scale, first, last, total := np.zeros(kernel.X.shape[1])
-        )
+        total = np.zeros(kernel.X.shape[1])
+        _add_points(kernel.rows[0], kernel.row_scale, first, last, total)
         return total
 
     def on_arrays() -> Floats:
@@ -45,14 +44,14 @@ def _total(start: int, kernel: Kernel) -> Floats:
     if kernel.is_cuda or kernel.is_sparse:
         return on_arrays()
     work = READ_COST * kernel.X.size
-    return either(lambda: sum(map_ranges(add_up, kernel.n, work)), on_arrays, work / 4e9)
+    return either(lambda: np.sum(map_ranges(add_up, kernel.n, work), axis=0), on_arrays, work / 4e9)
 
 
 def _farthest(mean: Floats, barred: Integers, start: int, kernel: Kernel) -> tuple[int, float]:
     squares = np.empty(kernel.n)
 
     def compiled() -> None:
-        task = partial(_fill_squares, kernel.rows, kernel.row_scale, mean, squares)
+        task = partial(_fill_squares, kernel.rows[0], kernel.row_scale, mean, squares)
         map_ranges(task, kernel.n, READ_COST * kernel.X.size)
 
     def on_arrays() -> None:
@@ -82,18 +81,18 @@ def _first_largest(values: Floats) -> int:
 
 
 @jit_in_place
-def _add_points(rows: DenseRows, scale: Floats, start: int, stop: int, total: Floats) -> None:
+def _add_points(rows: Matrix, scale: Floats, start: int, stop: int, total: Floats) -> None:
     for item in range(np.uint64(start), np.uint64(stop)):
         for column in range(len(total)):
-            total[column] += scale[item] * widen(rows.table[item, column])
+            total[column] += scale[item] * widen(rows[item, column])
 
 
 @jit_in_place
 def _fill_squares(
-    rows: DenseRows, scale: Floats, mean: Floats, squares: Floats, start: int, stop: int
+    rows: Matrix, scale: Floats, mean: Floats, squares: Floats, start: int, stop: int
 ) -> None:
     for item in range(np.uint64(start), np.uint64(stop)):
         square = 0.0
         for column in range(len(mean)):
-            square += (scale[item] * widen(rows.table[item, column]) - mean[column]) ** 2
+            square += (scale[item] * widen(rows[item, column]) - mean[column]) ** 2
         squares[item] = square

@@ -33,7 +33,7 @@ class Checkpoint:
             raise TypeError(f"checkpoint must be a path, got {path!r}")
         self._path = Path(path).expanduser()
         fresh = {"format": _FORMAT, "version": _VERSION, "picks": {"by_gain": [], "by_cost": []}}
-        self._content = self._read() if self._path.exists() else fresh
+        self._content: dict[str, Any] = self._read() if self._path.exists() else fresh
 
     @property
     def is_released(self) -> bool:

@@ -1,9 +1,12 @@
 """Sort points into buckets of nearby ones, by a grid that is refined where they crowd."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.native.compiling import jit, jitable_in_place
+
+Cells = NDArray[np.int32]
 
 _MOST_POINTS = 256
 # A grid has about one cell for so many points, and at most 2 to this power.
@@ -20,8 +23,8 @@ def sort_into_buckets(rows: Floats) -> tuple[Integers, Floats, Integers]:
     for item in range(n):
         items[item] = item
     # `ends` holds, at the start of each range that is still to be cut or packed, its end.
-    edges, buckets, start, ends[0] = np.empty(2 + 2 * n // _MOST_POINTS + 1, np.int64), 0, 0, n
-    edges[0] = 0
+    edges = np.zeros(3 + 2 * n // _MOST_POINTS, np.int64)
+    buckets, start, ends[0] = 0, 0, n
     while start < n:
         stop = ends[start]
         if stop - start > _MOST_POINTS:
@@ -52,7 +55,7 @@ def sort_into_buckets(rows: Floats) -> tuple[Integers, Floats, Integers]:
 
 
 @jitable_in_place
-def _find_cells(rows: Floats, items: Integers, box: Floats, codes: Integers, out: Integers) -> int:
+def _find_cells(rows: Floats, items: Integers, box: Floats, codes: Cells, out: Cells) -> int:
     """Number each item's cell along a Z-order curve, and return how many cells there are."""
     low, width, parts, d = box[0], box[1], box[2], rows.shape[1]
     for column in range(d):
@@ -83,7 +86,7 @@ def _find_cells(rows: Floats, items: Integers, box: Floats, codes: Integers, out
 
 
 @jitable_in_place
-def _sort_by_cell(items: Integers, cells: Integers, ends: Integers, spare: Integers) -> None:
+def _sort_by_cell(items: Integers, cells: Cells, ends: Integers, spare: Integers) -> None:
     """Sort by counting, and leave in `ends` where each cell ends."""
     for cell in range(len(ends)):
         ends[cell] = 0
@@ -93,6 +96,6 @@ def _sort_by_cell(items: Integers, cells: Integers, ends: Integers, spare: Integ
     for cell in range(1, len(ends)):
         ends[cell] += ends[cell - 1]
     for i in range(len(items)):
-        cell = np.uint64(cells[i])
-        items[np.uint64(ends[cell])] = spare[i]
-        ends[cell] += 1
+        own = np.uint64(cells[i])
+        items[np.uint64(ends[own])] = spare[i]
+        ends[own] += 1

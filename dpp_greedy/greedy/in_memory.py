@@ -37,6 +37,8 @@ class InMemory(Picker):
         work = n * most * store.update_cost(most // 2)
         # `reach` is how many of the leading items a sweep updates to find the pool among them.
         self._pool_size = self._reach = _first_pool_size(problem, work)
+        # A single near pick puts most items below a true cutoff, which spares them the others.
+        self._stops_early = problem.rule.keeps_nearest and not problem.bonus.size
         self.condition_on(np.concatenate([constraints.given, problem.forced]))
 
     def sweep(self) -> Pool | None:
@@ -47,8 +49,7 @@ class InMemory(Picker):
         size, growth, self._last_sweep = self._pool_size, 2, self.made
         if size >= n:
             return self._in_tie_order(self._leaders(everything, n))
-        # A single near pick puts most items below a true cutoff, which spares them the others.
-        stops_early = self.problem.rule.keeps_nearest and not self.problem.bonus.size
+        stops_early = self._stops_early
         self._reach = size if stops_early else self._reach
         while True:
             if stops_early:
@@ -91,10 +92,10 @@ class InMemory(Picker):
 
     def _leaders(self, among: Pool, count: int) -> Pool:
         state, scoring, allowance = self.run.state, self.run.scoring, self.allowance
-        found, *cutoff = leaders(
+        found, item, priority = leaders(
             state.priority, scoring, allowance, among.members, count, *among[1:3], self._found
         )
-        return Pool(self._found[:found], *cutoff)
+        return Pool(self._found[:found], item, priority)
 
     def _in_tie_order(self, pool: Pool) -> Pool | None:
         if not len(pool.members):

@@ -141,7 +141,8 @@ def _one_run(
         return picks
     owed = problem._replace(constraints=rest, stops_at_baseline=False, forced=NO_INTEGERS)
     more = _one_run(owed, bar, None, shards, by_cost=False)
-    return Picks(*map(np.append, picks[:2], more[:2]), picks.given)
+    indices, pivots = np.append(picks.indices, more.indices), np.append(picks.pivots, more.pivots)
+    return Picks(indices, pivots, picks.given)
 
 
 def as_selection(

@@ -94,6 +94,8 @@ class Store(Protocol):
 
     def note_picks(self, state: GreedyState) -> None:
         """Fetch what the updater needs of the new picks."""
+        return
 
     def check(self, picks: Integers) -> None:
         """Check the entries that the picks rest on, if the caller supplied them."""
+        return

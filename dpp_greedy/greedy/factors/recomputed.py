@@ -5,7 +5,7 @@ factor is L⁻¹ c. An update works c out again, and multiplies it by the new ro
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from dpp_greedy.greedy.factors.triangular import NEGLIGIBLE
 from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, GreedyState, Integers, Store
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.entries import Entries
 from submodular.core.kernels.pairs import pair_buffer, products
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods
@@ -25,8 +24,8 @@ _ITEMS, _PRODUCTS_START, _ROWS = 32, 36, 28
 
 @compiled_methods
 class Recomputed(NamedTuple):
-    entries: Entries
-    picked: Entries  # on the rows to which the state's picks refer
+    entries: Any  # of a kernel on features, which have `fill_between`
+    picked: Any  # on the rows to which the state's picks refer
     inverse: Floats  # (capacity, capacity), L⁻¹; the row after the last is a draft
     lower: Floats  # L in the same way
     numbers: Integers  # 0, 1, 2 and so on

@@ -96,6 +96,7 @@ class TriangularStore(Store):
     """Holds a run's `Triangular`, and feeds it the rows of a kernel that is read by rows."""
 
     updater: Triangular
+    _rows = StoredEntries(np.empty((0, 0)), np.empty(0, np.int64))  # those fetched so far
 
     def __init__(self, kernel: Kernel, most_picks: int, *, may_stop_early: bool) -> None:
         self._kernel, self._most_picks, self._fetched = kernel, most_picks, 0
@@ -115,10 +116,11 @@ class TriangularStore(Store):
         """Double a full factor."""
         old, made = self.updater, int(state.made[0])
         if made == len(old.inverse_roots):
+            rows = self._rows
             self.updater = new = self._allocate(min(2 * made, self._most_picks))
             new.lower[:, :made], new.inverse_roots[:made] = old.lower[:, :made], old.inverse_roots
             if self._kernel.reads_by_row:
-                self._rows.table[:made], self._rows.row_of[:] = old.entries
+                self._rows.table[:made], self._rows.row_of[:] = rows
         return 1 if self._kernel.reads_by_row else len(self.updater.weights) - made
 
     def note_picks(self, state: GreedyState) -> None:

@@ -142,7 +142,9 @@ class Shard:
             kernel = kernel_on(Block(rows, norms=self._norms[span]), table.kernel)
             hashes = self._hashes[span if run.repeats.hashes.size else slice(0)]
             run = run._replace(
-                state=GreedyState(*(array[span] for array in self._state[:4]), *run.state[4:]),
+                state=GreedyState._make(
+                    [*(array[span] for array in self._state[:4]), *run.state[4:]]
+                ),
                 scoring=scoring_of(scoring, span),
                 updater=table.store.updater_on(kernel, table.kernel),
                 repeats=run.repeats._replace(rows=kernel.rows, hashes=hashes),
