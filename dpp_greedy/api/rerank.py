@@ -196,7 +196,7 @@ def rerank_many(
 
     with Progress(count, progress, unit="query") as bar:
         if not on_gpu:
-            shape = np.shape(first) if hasattr(first, "shape") else ()
+            shape = getattr(first, "shape", [])
             n, d = shape if len(shape) == 2 else (1, 1)
             in_turn = partial(_answer_in_turn, answer, count, bar)
             seconds = count * _array_seconds(n, d, k)

@@ -92,7 +92,7 @@ def test_float32_does_not_screen_when_cublas_may_round_it_further(cp, monkeypatc
     monkeypatch.setattr(
         OnArrays, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it)
     )
-    dg.select(X.astype(np.float32), 3, device="cuda")
+    dg.select(X.astype(np.float32), 3, kernel="cosine", device="cuda")
     assert set(screens) == {False}
 
 
@@ -105,7 +105,9 @@ def test_screening_resumes_after_gains_too_close_for_float32(cp, monkeypatch):
     monkeypatch.setattr(
         OnArrays, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it)
     )
-    assert_greedy_by_elimination(dg.select(data, 25, device="cuda"), select_matrix(data))
+    assert_greedy_by_elimination(
+        dg.select(data, 25, kernel="cosine", device="cuda"), select_matrix(data)
+    )
     assert False in screens
     assert screens[-1]
 

@@ -1,7 +1,7 @@
 """What a run knows about some of its items, and how that ranks them. It follows scoring.py."""
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,10 @@ class Candidates(NamedTuple):
     remoteness: Array | None  # the squared distance to the nearest pick, while untouched
     allowance: Allowance
 
-    def subset(self, chosen: Array | slice) -> Self:
+    def subset(self, chosen: Array | slice) -> "Candidates":
         """Return copies of these entries or, for a slice, views."""
         own = (None if array is None else array[chosen] for array in self[:-1])
-        return self._make([*own, restricted(self.allowance, chosen)])
+        return Candidates._make([*own, restricted(self.allowance, chosen)])
 
     def untouched(self) -> Array:
         return self.residual >= UNTOUCHED * self.variance

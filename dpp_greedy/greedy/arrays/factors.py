@@ -209,7 +209,7 @@ def choose_factor(problem: Problem) -> Factor:
 
 def entries_with(kernel: Kernel, picks: Array, rows: Matrix, items: Array) -> Array:
     """Return K[picks, items], given the items' rows."""
-    if kernel.X is None and not kernel.is_cuda:  # Only the picks' own rows are checked.
+    if kernel.X is None and kernel.data.held is not None:  # Only the picks' own rows are checked.
         return kernel.base_block(picks, items)
     return kernel.against(rows, items, kernel.anchors(picks)).T
 

@@ -51,13 +51,18 @@ def _common_shape(embeddings: Array, scores: Array) -> tuple[int, int]:
     def each_shape(arrays: Array) -> list[tuple[int, ...]]:
         if len(getattr(arrays, "shape", ())) > 1:
             return [tuple(arrays.shape[1:])] * len(arrays)
-        return [() if is_sparse(array) else tuple(np.shape(array)) for array in arrays]
+        return [() if is_sparse(each) else _shape(each) for each in arrays]
 
     pairs = set(zip(each_shape(embeddings), each_shape(scores), strict=True))
     if any(len(rows) != 2 or rows[:1] != values for rows, values in pairs):
         return 0, 0
     widths, longest = {rows[1] for rows, _ in pairs}, max(rows[0] for rows, _ in pairs)
     return (longest, widths.pop()) if len(widths) == 1 else (0, 0)
+
+
+def _shape(array: Array) -> tuple[int, ...]:
+    """A list of numbers counts, but not a list of lists, which may be ragged."""
+    return (len(array),) if isinstance(array, list | tuple) else tuple(np.shape(array))
 
 
 def _stacked(arrays: Array, name: str, n: int) -> Array:

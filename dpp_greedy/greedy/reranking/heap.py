@@ -4,6 +4,7 @@ Scores keep most candidates out of contention, so setting up pools would cost mo
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ _MOST_NUMBERS, _MOST_PICKS = 2**22, 128
 _MOST_WITHOUT_SCORES, _LEAST_WEIGHT = 5000, 0.4
 # A smaller ridge needs the pool's care for rounding.
 _LEAST_RIDGE = 1e-5
+# An allowance's fields, which compiled code is quicker to take than the named tuple.
+Limits = tuple[Any, ...]
 _NO_LIMITS = tuple(Constraints(0, None).start())
 # An item catches up with so many picks at a time, and so many rows stay in the cache.
 _AT_ONCE = 8
@@ -56,7 +59,7 @@ def solve_by_heap(
     if constraints.has_limits or constraints.exclude.size or given.size:
         if constraints.budget is not None or constraints.minimums.owed.size:
             return None
-        limits = tuple(constraints.start())  # Compiled code is slow to take the named tuple.
+        limits = tuple(constraints.start())
     if not scores.flags.writeable:  # That would be compiled for anew.
         scores = scores.copy()
     indices, gains = np.empty(k, np.int64), np.empty(k)
@@ -74,7 +77,7 @@ def solve_by_heap(
 def _by_log_det(
     table: Matrix,
     scores: Floats,
-    limits: Allowance,
+    limits: Limits,
     given: Integers,
     limit: float,
     weight: float,
@@ -89,7 +92,8 @@ def _by_log_det(
     unit_rows, cosines = aligned_empty(total + 1, d, np.float64), pair_buffer(_AT_ONCE, 1)
     row_scale, bonus, residual, weights = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
     kept, unit_sum = 0, unit_rows[total]
-    rows.copy_row(np.int64(0), 0.0, unit_sum)
+    for column in range(d):
+        unit_sum[column] = 0.0
     for item in range(n):
         row_scale[item] = _row_scale(rows.squared_norm(item), scores[item])
         if not row_scale[item]:
@@ -97,7 +101,7 @@ def _by_log_det(
         is_kept, first = scores[item] > -np.inf, item - item % _AT_ONCE
         weights[item], residual[item], kept = row_scale[item] * is_kept, 1 + ridge, kept + is_kept
         if share and item + 1 == min(n, first + _AT_ONCE):
-            subtract_rows(weights[first : item + 1], table[first:], np.int64(0), unit_sum)
+            subtract_rows(weights[first : item + 1], table[first:], 0, unit_sum)
     limit = near_copy_limit(share, kept, kept, dot(unit_sum, unit_sum)) if share else limit
     standardise(scores, weight, bonus)
     allowance, heap, numbers, top = _begin(limits, scores, bonus, total)
@@ -143,7 +147,7 @@ def _by_log_det(
 def _by_mmr(
     table: Matrix,
     scores: Floats,
-    limits: Allowance,
+    limits: Limits,
     given: Integers,
     limit: float,
     weight: float,
@@ -228,7 +232,7 @@ def _row_scale(squared_norm: float, score: float) -> float:
 
 @jitable
 def _begin(
-    limits: Allowance, scores: Floats, bonus: Floats, picks: int
+    limits: Limits, scores: Floats, bonus: Floats, picks: int
 ) -> tuple[Allowance, Heap, Integers, float]:
     """Return the allowance, an empty heap, the numbers from 0 on, and the largest bonus."""
     n, top = len(scores), -np.inf

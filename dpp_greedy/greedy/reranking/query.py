@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.reranking.relevance import COSINE_SLACK, measure_limit, standard_scores
@@ -80,8 +81,10 @@ def solve_query(
     if smallest(scores) == -np.inf:
         constraints = constraints.without(np.flatnonzero(~is_kept))
     kernel = CosineKernel(embeddings, ridge=tradeoff.ridge, name="embeddings")
-    bonus = _raw(scores, is_kept) * tradeoff.weight if tradeoff.is_mmr else None
-    bonus = standard_scores(scores, tradeoff.weight) if bonus is None else bonus
+    if tradeoff.is_mmr:
+        bonus = tradeoff.weight * _raw(scores, is_kept)
+    else:
+        bonus = standard_scores(scores, tradeoff.weight)
     if not tradeoff.diversity:
         k, is_free = constraints.k, not (constraints.has_limits or constraints.exclude.size)
         is_plain = refine is certify is False and not (constraints.given.size or tradeoff.window)
@@ -118,7 +121,7 @@ def _problem(
     return problem._replace(rule=MMR, baseline=problem.lowest_bonus)
 
 
-def _raw(scores: Floats, is_kept: Floats) -> Floats:
+def _raw(scores: Floats, is_kept: NDArray[np.bool_]) -> Floats:
     """Return the scores, with the lowest of the others in place of −inf."""
     kept = scores[is_kept]
     if largest(abs(kept)) > LARGEST_MMR_SCORE:
