@@ -216,15 +216,13 @@ def rerank_many(
 
 def rehearse() -> None:
     """Reach all the compiled code that re-ranking float32 or float64 embeddings can need."""
-    rows, scores = np.cos(np.arange(96.0) ** 2).reshape(8, 12), np.arange(8.0)
-    rows[1] = rows[0]
-    ways: list[dict[str, Any]] = [{}, {"method": "mmr"}, {"given": [2]}, {"window": 2}]
-    ways += [{"method": "mmr", "given": [2]}, {"diversity": 0, "given": [2]}]
-    ways += [{"refine": True, "certify": True}]
-    for options in ways:
+    rows, scores = np.cos(np.arange(8400.0) ** 2).reshape(700, 12), np.arange(700.0)
+    in_rounds = {"given": [2], "costs": np.ones(700), "budget": 3}  # More rows than a pool holds.
+    # The commonest come first, since a server's code is made ready in this order.
+    ways: list[dict[str, Any]] = [{}, {"method": "mmr"}, in_rounds, {"window": 2}]
+    for options in *ways, in_rounds | {"method": "mmr"}:
         for dtype in np.float32, np.float64:
-            for k in 3, 9:
-                rerank(rows.astype(dtype), scores, k, progress=False, **options)
+            rerank(rows.astype(dtype), scores, 3, progress=False, **options)
 
 
 _known_tradeoff = lru_cache(typed=True)(parse_tradeoff)

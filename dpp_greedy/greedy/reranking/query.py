@@ -87,7 +87,7 @@ def solve_query(
         bonus = standard_scores(scores, tradeoff.weight)
     if not tradeoff.diversity:
         k, is_free = constraints.k, not (constraints.has_limits or constraints.exclude.size)
-        is_plain = refine is certify is False and not (constraints.given.size or tradeoff.window)
+        is_plain = refine is certify is False and not (constraints.given.size or progress)
         if k and k <= kernel.n and is_free and is_plain:
             gains = bonus[best := best_first(scores, k)]
             return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)

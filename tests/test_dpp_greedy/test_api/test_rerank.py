@@ -11,7 +11,7 @@ from submodular.core.kernels.pairs import pair_buffer
 from tests.reference import log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
-pytestmark = pytest.mark.usefixtures("each_route", "engine")
+pytestmark = pytest.mark.usefixtures("each_route")
 seeds = st.integers(0, 2**32 - 1)
 
 

@@ -75,6 +75,7 @@ def test_a_first_rerank_imports_no_compiler_whatever_its_options(monkeypatch):
         "import sys; from dpp_greedy.api import rerank;"
         "from submodular.core.native import background;"
         "background.prepare = lambda *_: None; rerank.rehearse();"
+        "rerank.rerank([[1, 0], [1, 1], [0, 1]], [1, 2, 3], 2, refine=True, certify=True);"
         "assert not {'numba', 'llvmlite', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
