@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dpp_greedy.api.rerank import rerank, rerank_many
     from dpp_greedy.api.sample import marginals, sample
     from dpp_greedy.api.select import select
+    from dpp_greedy.api.spread import spread
     from dpp_greedy.api.table_features import TableFeatures, table_features
     from dpp_greedy.api.warm_up import warm_up
     from dpp_greedy.approximate import Batch, Partitioned
@@ -84,6 +85,7 @@ __all__ = [
     "rerank_many",
     "sample",
     "select",
+    "spread",
     "table_features",
     "warm_up",
 ]
