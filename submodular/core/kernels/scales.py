@@ -46,7 +46,7 @@ def as_readable(rows: Readable | Matrix) -> Readable:
 
 
 def looks_like_embeddings(rows: Readable | Matrix) -> bool:
-    """Say whether the rows are sparse, normalised, or have 32 or more columns in one unit."""
+    """Say whether the rows are sparse, normalised, or vary freely in 32 columns of one unit."""
     rows = as_readable(rows)
     n, d = rows.shape
     if not n * d or is_sparse(getattr(rows, "held", None)):
@@ -66,14 +66,29 @@ def _are_embeddings(sample: NDArray[np.float64]) -> bool:
     if (abs(squares - 1) < 0.02).all():
         return True
     is_normalised = len(filled) > 2 and squares.max() < 1.02 * squares.min()  # To another length.
-    return (is_wide or is_normalised) and not (_share_an_offset(filled) or _mix_units(filled))
+    if not (is_wide or is_normalised) or _mix_units(filled):
+        return False
+    directions = Cosine().points(filled)
+    return not (_share_an_offset(directions) or _have_few_causes(directions, squares))
+
+
+def _have_few_causes(directions: NDArray[np.float64], squares: NDArray[np.float64]) -> bool:
+    """Say whether the rows vary in length and in few directions, so that length is much of it."""
+    low, high = np.sort(squares)[[len(squares) // 8, -1 - len(squares) // 8]]
+    if len(directions) < 32 or high <= 2.5 * low:
+        return False
+    step = 1 + len(directions) // 80  # A short row's direction is mostly noise, so it counts less.
+    some = directions[::step] * np.sqrt(np.minimum(squares[::step] / high, 1))[:, None]
+    some = some - some.mean(axis=0)
+    variances = np.linalg.eigvalsh(some @ some.T)
+    return bool(variances[-8:].sum() >= 0.95 * variances.sum())
 
 
 def _share_an_offset(sample: NDArray[np.float64]) -> bool:
-    """Say whether the rows all point one way, as readings do that are far from 0."""
-    mean_cosine = squared_norms(Cosine().points(sample).mean(axis=0)[None])[0]
-    # Photographs and some models' embeddings are well aligned too, but are longer or have signs.
-    may_be_readings = sample.shape[1] < 128 and sample.min() >= 0
+    """Say whether unit rows all point one way, as readings do that are far from 0."""
+    mean_cosine = squared_norms(sample.mean(axis=0)[None])[0]
+    # Pictures and some embeddings are aligned too, but are wider, or have zeros or signs.
+    may_be_readings = sample.shape[1] < 128 and (sample > 0).mean() > 0.98
     return len(sample) > 2 and bool((0.8 if may_be_readings else 0.99) < mean_cosine < 1 - 1e-12)
 
 

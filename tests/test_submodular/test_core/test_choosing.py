@@ -27,6 +27,8 @@ EMBEDDINGS = {
     "unit length": unit(normal(16)).astype(np.float16),
     "one length": 1e9 * unit(normal(16)),
     "any length": normal(64) * RNG.lognormal(0, 2, (N, 1)),
+    "aligned, of any length": (2 + normal(384)) * RNG.lognormal(0, 1, (N, 1)),
+    "tight clusters": normal(64)[RNG.integers(4, size=N)] + 0.05 * normal(64),
     "one rogue dimension": 0.3 * normal(768) - 9 * (np.arange(768) == 5),
     "principal components": normal(50) / np.sqrt(np.arange(1, 51)),
     "pixels": (RNG.integers(256, size=(N, 784)) * (RNG.random((N, 784)) < np.linspace(0, 1, 784))),
@@ -43,6 +45,8 @@ TABLES = {
     "embeddings and a length": np.c_[unit(normal(32)), 5e4 + 1e4 * normal(1)],
     "categories and readings": np.c_[np.eye(60)[RNG.integers(60, size=N)], 7 + normal(2)],
     "readings with an offset": 300 + normal(200),
+    "sensors with two causes": normal(2) @ normal(50)[:2] + 0.05 * normal(50),
+    "spectra": RNG.random((N, 3)) @ RNG.random((3, 200)) ** 4 * RNG.uniform(0.2, 5, (N, 1)),
     "positive readings": RNG.lognormal(0, 0.3, (N, 60)),
 }
 
