@@ -9,7 +9,6 @@ from dpp_greedy.api.cover_data import Data
 from dpp_greedy.files import read_beside
 from submodular.core.checks.arrays import as_indices
 from submodular.core.gpu.runtime import refuse_on_gpu
-from submodular.core.kernels.base import Kernel
 from submodular.core.selection import Selection
 from submodular.facility.samples import Demand
 from submodular.facility.solver import is_searchable
@@ -49,17 +48,19 @@ def assigned(
     X: Any, picks: ArrayLike, settings: Selection | str | None, rows: Any = None
 ) -> NDArray[np.int64]:
     """Return the place in `picks` of the most similar one, for the rows of `X` or for others."""
-    data = Data(X, None, None)
+    named: Any = "auto", None, "euclidean"
+    if isinstance(settings, str):
+        named = settings, None, "euclidean"
+    elif settings is not None and settings.kernel:
+        named = settings.kernel, settings.length_scale, settings.metric or "euclidean"
+    data = Data(X, None, None, named[2])
+    if data.is_kernel and not isinstance(settings, str):
+        named = "auto", None, "euclidean"
     if data.on_gpu:
         refuse_on_gpu("assigning rows to picks")
     items = as_indices(picks, "picks", data.n)
     if len(items) < np.size(picks):
         raise ValueError("picks must be distinct, but an index is repeated")
-    named: Any = "auto", None, "euclidean"
-    if isinstance(settings, str):
-        named = settings, None, "euclidean"
-    elif settings is not None and settings.kernel and not isinstance(X, Kernel):
-        named = settings.kernel, settings.length_scale, settings.metric or "euclidean"
     if rows is None and not getattr(settings, "value_is_exact", True):
         places = np.full(data.n, -1)
         places[items] = np.arange(len(items))
@@ -76,6 +77,6 @@ def assigned(
             raise ValueError("new rows can be assigned only where X holds rows of features")
         if rows is not None:
             rows = data.space_of(
-                as_targets(read_beside(X, rows), False, "rows"), similarity, "rows"
+                as_targets(read_beside(X, rows, named[2]), False, "rows"), similarity, "rows"
             )
         return nearest_items(Demand.of(space, rows), items)

@@ -15,7 +15,6 @@ from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_flag, as_size
 from submodular.core.checks.arrays import NO_INTEGERS, as_weights
 from submodular.core.constraints import PerGroup, parse_constraints
-from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.similarities import Settings
 from submodular.core.native.engine import either
 from submodular.core.progress import Progress
@@ -159,8 +158,8 @@ def cover(
     Progress(0, progress)  # It checks the argument.
     if k is None and budget is None and max_per_group is None:
         raise TypeError("k must be an integer, unless a budget or max_per_group limits the picks")
-    data = Data(X, device, progress)
-    targets = None if targets is None else as_targets(read_beside(X, targets), data.on_gpu)
+    data = Data(X, device, progress, metric)
+    targets = None if targets is None else as_targets(read_beside(X, targets, metric), data.on_gpu)
     count = data.n if targets is None else targets.shape[0]
     weights = np.ones(count) if weights is None else as_weights(weights, "weights", count)
     constraints = parse_constraints(
@@ -170,7 +169,7 @@ def cover(
         weights=None if own_weights is None else weights,
     )
     named = kernel, length_scale, metric, constraints.most_picks + len(constraints.given)
-    is_given = isinstance(data.rows, Kernel) and not solver.is_searchable(data.rows)
+    is_given = data.is_kernel and not solver.is_searchable(data.rows)
     is_matrix = "precomputed" in (str(kernel), str(metric))
     route = solver.route_for(route, data.n * count, data.on_gpu, not (is_given or is_matrix))
     # Only the sampled route draws numbers, and NumPy is slow to import its generators.
@@ -218,4 +217,5 @@ def rehearse() -> None:
         run(X)
         run(X, kernel="rbf")
         run(X, route="sampled")
+        run(X, route="sampled", targets=X.astype("d" if X.itemsize == 4 else "f"))
         run(X + 1e4, kernel="cosine", route="sampled")  # Only float64 tells these apart.

@@ -30,12 +30,13 @@ class Data:
         Whether the rows are in files or on a cluster.
     """
 
-    def __init__(self, X: Any, device: object, show: bool | None, *, scale: bool = False) -> None:
-        self._show, self._source = show, None
-        if not isinstance(X, Kernel):
-            X = read_table(X, scale=scale)
+    def __init__(
+        self, X: Any, device: object, show: bool | None, metric: str = "euclidean"
+    ) -> None:
+        self._show, self._source, self.is_kernel = show, None, isinstance(X, Kernel)
+        X = X if self.is_kernel else read_table(X, metric)
         self.on_gpu = uses_gpu(device, X)
-        if isinstance(X, Kernel):
+        if self.is_kernel:
             X = X.on_device(device)
         elif is_dask_array(X) and X.ndim == 2 and not self.on_gpu and (client := current_client()):
             from submodular.facility.cluster import ClusterRows
@@ -48,29 +49,33 @@ class Data:
                 self._source = as_source(X)
             X = self._source or (X if self.on_gpu else as_matrix(to_host(X), "X"))
             X = self._for_gpu(X) if self.on_gpu else X
-        self.rows, self.n = X, X.shape[0]
-        self.shape = X.given_shape if isinstance(X, FeatureKernel) else X.shape
-        self.is_stored = X is self._source
+        self.rows, self.shape = X, X.given_shape if self.is_kernel else X.shape
+        self.n, self.is_stored = self.shape[0], X is self._source
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Work on the rows' device, and make sure that their files stay as they are."""
-        rows = self.rows.data if self.on_gpu and isinstance(self.rows, Kernel) else self.rows
+        rows = self.rows.data if self.on_gpu and self.is_kernel else self.rows
         with running_on(rows.device) if self.on_gpu else nullcontext():
             yield
         if self._source is not None:
             self._source.require_unchanged()
 
-    def kernel(self, name: str, length_scale: ArrayLike | None, metric: str, k: int) -> Kernel:
+    def loaded(self) -> Any:
+        return self.rows.load() if self.is_stored else self.rows
+
+    def kernel(
+        self, name: str, length_scale: ArrayLike | None, metric: str, k: int | None
+    ) -> Kernel:
         """Return the kernel for k picks. Stored rows are loaded."""
         with self._naming_bad_rows():
-            rows = self.rows.load() if self.is_stored else self.rows
+            rows = self.loaded()
             return build_kernel(
                 rows, name, length_scale=length_scale, metric=metric, k=k, purpose="cover"
             )
 
     def similarity(
-        self, name: str, length_scale: ArrayLike | None, metric: str, k: int
+        self, name: str, length_scale: ArrayLike | None, metric: str, k: int | None
     ) -> Similarity:
         """Return that kernel's similarity for stored rows, without loading them."""
         return choose_similarity(
@@ -79,9 +84,13 @@ class Data:
 
     def space(self, similarity: Similarity) -> Space:
         """Check stored rows in one pass, and leave them where they are."""
+        from dpp_greedy.files.sources.mapped import MOST_COPIED_BYTES
+
         rows = self._mapped()
         space = rows.space(similarity) if hasattr(rows, "client") else None
-        space = space or Space(rows.load() if rows.is_one_array else rows, similarity)
+        # `take` checks a file before it reads, where a rewritten map would kill the process.
+        is_copied = space is None and rows.is_one_array and rows.nbytes <= MOST_COPIED_BYTES
+        space = space or Space(rows.load() if is_copied else rows, similarity)
         with self._naming_bad_rows():
             space.measure()
         return space

@@ -5,6 +5,8 @@ and each row is compared with its own cell's list. A row then costs the same wha
 items. The nearest of many cells is found in the same way, through coarser cells.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,8 +19,8 @@ Blocks = list[tuple[Indices, Indices]]
 
 _SAMPLE_PER_CELL, _FEWEST_SAMPLED, _STEPS = 16, 4000, 2
 # Up to so many centres are all compared with a row. Beyond, each coarser cell has so many.
-_MOST_FLAT, _PER_COARSE_CELL, _CENTRES_COMPARED = 1000, 40, 400
-_FEWEST_LISTINGS, _MOST_LISTINGS = 3, 32
+_MOST_FLAT, _PER_COARSE_CELL, _CENTRES_COMPARED = 400, 20, 200
+_FEWEST_LISTINGS, _MOST_LISTINGS = 2, 32
 # A list may be so many times as long as planned. Only copies of one row go beyond.
 _LONGEST = 6
 _MOST_BORROWED_FROM, _ITEMS_PER_JOB = 2**14, 2**13
@@ -75,11 +77,16 @@ class Cells:
         effort = max(effort, 4 * fewest)
         if self.is_exhaustive(len(items), effort):
             return all_pairs(len(rows), len(items))
-        listings = round(effort * self.count / len(items))
+        listings = math.ceil(effort * self.count / len(items))
         listings = min(max(listings, _FEWEST_LISTINGS), _MOST_LISTINGS, self.count)
         is_own = others is self.space
         near = self.near(items, listings) if is_own else self._nearest(others, items, listings)
-        lists = [places // listings for places in members(near.ravel(), self.count)]
+        # Cells in the thick of the data would have long lists, so they drop the farther listings.
+        longest = effort if is_own else max(effort, listings * len(items) // self.count)
+        lists = [
+            np.sort(places[: max(longest, np.searchsorted(places, len(items)))] % len(items))
+            for places in members(near.T.ravel(), self.count)
+        ]
         cells = members(self.near(rows)[:, 0], self.count)
         # A cell far from the items is in few of their lists, and so looks for its own.
         borrowed = max(fewest, effort // 8)
@@ -88,9 +95,8 @@ class Cells:
         found = closest_of_all(self.centres, poor, others, items[::step], borrowed).places
         for cell, places in zip(poor, found, strict=True):
             lists[cell] = np.union1d(lists[cell], step * places)
-        longest = _LONGEST * max(effort, 0 if is_own else listings * len(items) // self.count)
         return [
-            (places[span], listed[:: 1 + len(listed) // longest])
+            (places[span], listed[:: 1 + len(listed) // (_LONGEST * longest)])
             for places, listed in zip(cells, lists, strict=True)
             for span in spans(len(places), ROWS_PER_JOB)
         ]
@@ -105,7 +111,10 @@ class Cells:
         return self._coarse.closest(rows, self.centres, everyone, count, _CENTRES_COMPARED).places
 
     def _k_means(self, rng: "np.random.Generator") -> Space:
-        space, size = self.space, max(_SAMPLE_PER_CELL * self.count, _FEWEST_SAMPLED)
+        space, size = (
+            self.space,
+            max(_SAMPLE_PER_CELL * self.count, _FEWEST_SAMPLED, self.space.n // 50),
+        )
         rows = np.sort(rng.choice(space.n, min(size, space.n), False))
         self.centres = space.on(space.points(np.sort(rng.choice(rows, self.count, False))))
         for _ in range(_STEPS):

@@ -17,6 +17,8 @@ from submodular.core.native.ranking import best_in_rows
 
 Floats = NDArray[np.float64]
 
+_SERIAL_PRODUCT = 2**18
+
 
 class Part(NamedTuple):
     """Some rows of a table, which is a matrix or has a `take` method. Nothing is read yet."""
@@ -103,6 +105,34 @@ class Comparer:
             yield span, self.similarity.closeness(left[span], right)
 
 
+def closeness_at(similarity: Similarity, values: Floats) -> Floats:
+    """Return the greatest closenesses whose similarities are no greater than the values."""
+    if similarity.profile is None:
+        return values
+    # A bisection on squared distances, which are in the order of their bits.
+    low, high = np.zeros(len(values), np.int64), np.full(len(values), 1e300).view(np.int64)
+    for _ in range(63):
+        middle = low + (high - low) // 2
+        is_far = similarity.from_closeness(-middle.view(np.float64)) <= values
+        low, high = np.where(is_far, low, middle), np.where(is_far, middle, high)
+    return -high.view(np.float64)
+
+
+def thin_product(left: Matrix, right: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return `left @ right`, in pieces too small for BLAS to share out. Our threads do that."""
+    step = _SERIAL_PRODUCT // max(right.size, 1)
+    if is_sparse(left) or not 4 <= step < len(left):
+        return left @ right
+    out, whole = np.empty((len(left), right.shape[1]), right.dtype), len(left) // step * step
+    np.matmul(
+        left[:whole].reshape(-1, step, len(right)),
+        right,
+        out=out[:whole].reshape(-1, step, out.shape[1]),
+    )
+    np.matmul(left[whole:], right, out=out[whole:])
+    return out
+
+
 def spans(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
@@ -110,7 +140,7 @@ def spans(size: int, step: int) -> list[slice]:
 def _best(scores: Array, count: int) -> tuple[NDArray[np.int32], NDArray[np.floating]]:
     xp = array_module(scores)
     if xp is np:
-        return best_in_rows(np.ascontiguousarray(scores), count)
+        return best_in_rows(scores, count)
     places = scores.argmax(axis=1)[:, None] if count == 1 else xp.argsort(-scores, 1)[:, :count]
     return places.get().astype(np.int32), xp.take_along_axis(scores, places, 1).get()
 

@@ -13,7 +13,7 @@ from submodular.core.native.compiling import jit_in_place
 from submodular.facility.comparing import Floats
 
 # Each sweep takes the candidates whose gain is within this share of the best.
-_NEAR_BEST = 0.9
+_NEAR_BEST = 0.85
 
 
 class Lists(NamedTuple):

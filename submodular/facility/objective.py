@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from submodular.core.checks.alignment import row_labels
 from submodular.core.checks.arrays import NO_INTEGERS, is_on_gpu, to_host
 from submodular.core.constraints import Constraints
+from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import refuse_on_gpu, running_on, uses_gpu
-from submodular.core.kernels.blocks import widened
+from submodular.core.kernels.blocks import stored_rows, widened
+from submodular.core.kernels.checks import refuse_distances
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import add_up
 from submodular.core.progress import Progress
@@ -91,6 +93,11 @@ class FacilityLocation(ColumnObjective):
         options = length_scale, targets, n_neighbors
         X = X if self.is_cuda else to_host(X)
         matrix = similarity_matrix(X, kernel, *options, metric=metric, on_gpu=self.is_cuda)
+        if kernel == "precomputed":
+            refuse_distances(
+                GpuRows(matrix, "X", is_stored=True) if self.is_cuda else stored_rows(matrix, "X"),
+                is_kernel=False,
+            )
         if self.is_cuda:
             self.matrix, (self.n, self.columns) = matrix, matrix.shape
             self.compiled = self.vectorised = False

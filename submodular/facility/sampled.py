@@ -8,20 +8,16 @@ from submodular.core.memory import require_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import StopReason
 from submodular.facility.samples import Demand
-from submodular.facility.search import (
-    CANDIDATES_COMPARED,
-    PICKS_COMPARED,
-    WHOLE_POOL_PER_PICK,
-    Search,
-)
+from submodular.facility.search import WHOLE_POOL_PER_PICK, Search
 from submodular.facility.space import Indices
 from submodular.facility.streamed import Streamed
 from submodular.facility.totals import Totals, totals
 
 _FEWEST_TARGETS, _TARGETS_PER_PICK, _FEWEST_SCANNED = 4000, 30, 50_000
 _MOST_REPAIRS = 3
-# A repair must promise this share of what the picks leave uncovered.
-_WORTH_REPAIRING = 2e-3
+# A pick is weak if another row would gain so many times as much. A repair must promise this share
+# of what the picks leave uncovered, or replace half that share of the picks.
+_WEAK, _WORTH_REPAIRING = 5, 1e-2
 # Up to so many rows, `refine` prices every swap.
 _MOST_ROWS_FOR_ALL_SWAPS = 50_000
 # `refine` repeats a round over all the rows while it adds this share of the value.
@@ -57,16 +53,15 @@ def sampled_picks(
 def _effort(search: Search, k: int) -> tuple[int, int, int]:
     """Return the number of rounds, the last one's targets, and the items that it scans."""
     n, total = search.demand.items.n, k + len(search.constraints.given)
-    rounds = 0 if not k or search.demand.targets.n <= WHOLE_POOL_PER_PICK * k else 2
     targets = max(_TARGETS_PER_PICK * total, min(_FEWEST_TARGETS + 100 * total, 24_000))
+    space = search.demand.targets
+    is_cheap = targets < n // 20 or search.is_small
+    rounds = 0 if not k or space.n <= WHOLE_POOL_PER_PICK * k else 1 + is_cheap
     return rounds, targets, max(n // 2, _FEWEST_SCANNED, targets)
 
 
 def _planned_pairs(n: int, k: int) -> float:
-    graphs = (
-        3 * min(n, _TARGETS_PER_PICK * k + _FEWEST_TARGETS) if n > WHOLE_POOL_PER_PICK * k else n
-    )
-    return graphs * (CANDIDATES_COMPARED + 3 * min(k, PICKS_COMPARED)) + 2 * n * min(k, 500)
+    return 1500 * min(n, _TARGETS_PER_PICK * k + 24_000) + n * min(2 * k, 1000)
 
 
 def _filled(search: Search, picks: Indices) -> Indices:
@@ -80,11 +75,11 @@ def _totalled(search: Search, picks: Indices) -> tuple[Indices, Totals]:
     """Without a k, no pick may be idle unless a group is owed it."""
     constraints, given = search.constraints, search.constraints.given
     picks = search.order(picks) if len(picks) else picks
-    found = totals(search.demand, np.append(given, picks), search.cells, PICKS_COMPARED)
+    found = totals(search.demand, np.append(given, picks), search.cells, search.effort)
     is_useful = found.gains[len(given) :] > _least_gain(search)
     if constraints.k is None and not is_useful.all():
         picks = _filled(search, picks[is_useful])
-        found = totals(search.demand, np.append(given, picks), search.cells, PICKS_COMPARED)
+        found = totals(search.demand, np.append(given, picks), search.cells, search.effort)
     return picks, found
 
 
@@ -104,11 +99,12 @@ def _repaired(search: Search, picks: Indices, found: Totals) -> tuple[Indices, T
         need *= constraints.after(picks).free & (need * demand.weights > least)
         offers = np.sort(need * demand.weights)[::-1]
         weakest = gains.argsort(kind="stable")[: len(offers)]
-        bars = least if constraints.has_limits else offers[: len(weakest)] / 2
+        bars = least if constraints.has_limits else offers[: len(weakest)] / _WEAK
         weak = weakest[gains[weakest] < bars]
         ended_early = constraints.stop_reason(picks, StopReason.NO_GAIN) == StopReason.NO_GAIN
         promise = offers.sum() if ended_early else offers[: len(weak)].sum() - gains[weak].sum()
-        if promise <= _WORTH_REPAIRING * offers.sum():
+        are_many = promise > 0 and len(weak) > _WORTH_REPAIRING / 2 * len(picks)
+        if not are_many and promise <= _WORTH_REPAIRING * offers.sum():
             break
         better = _totalled(search, _filled(search, search.grow(np.delete(picks, weak), need)))
         if better[1].gains.sum() <= found.gains.sum() + least:

@@ -47,7 +47,8 @@ class Sampler:
         self, demand: Demand, constraints: Constraints, rng: "np.random.Generator"
     ) -> None:
         self.demand, self.rng = demand, rng
-        self._shares = demand.weights / (demand.weights.sum() or 1)
+        self.weights = demand.weights / (demand.weights.max(initial=0) or 1)
+        self._shares = self.weights / (self.weights.sum() or 1)
         # Long rows win under the linear kernel, and so do heavy rows and cheap ones.
         self._promise = (demand.items.diagonal / (demand.items.diagonal.max() or 1)) ** 4
         if demand.covers_itself:
@@ -61,7 +62,7 @@ class Sampler:
 
         A row covers itself best, so the candidates in `pool` stand only for themselves.
         """
-        weights = self.demand.weights
+        weights = self.weights
         if count >= np.count_nonzero(weights):
             return (rows := np.flatnonzero(weights)), weights[rows]
         chances = np.minimum(count * self._shares, 1)

@@ -4,6 +4,7 @@ Both sides are first moved to an origin among the rows at hand. Errors then foll
 those rows, and not their distance from 0.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ from submodular.core.kernels.rows import narrow_view
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native import byte_products as narrow
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.masks import lowest_bit
 from submodular.core.native.processor import MULTIPLIES_BYTES, READS_FLOAT16
-from submodular.core.native.ranking import best_in_rows
+from submodular.core.native.ranking import LANES, best_in_rows, reaching
 from submodular.core.native.simd import prefetch, widen
-from submodular.facility.comparing import Comparer, Floats, Links, Pairs, Part, spans
+from submodular.facility.comparing import Comparer, Floats, Links, Pairs, Part, spans, thin_product
 
 Singles = NDArray[np.float32]
 
@@ -30,33 +32,47 @@ _BYTE_ERROR, _FLOAT32_ERROR = 1e-2, 1e-5
 _LEAST_CONTRAST = 1e-3
 # The usual error of bytes is a thirtieth of its bound.
 _LIKELY_SHARE = 0.1
-_ORIGIN_ROWS, _ROWS_PER_BLOCK, _CHUNK = 7, 240, 16
+_ORIGIN_ROWS, _ROWS_PER_BLOCK = 8, 400
 _READ_IN_PLACE = "fde" if READS_FLOAT16 else "fd"
 
 
+class Moved(NamedTuple):
+    """Points as seen from an origin, in units of the spread."""
+
+    gaps: Singles
+    squares: Singles
+    leans: Singles  # each gap's product with the origin
+    factors: Floats  # what turns each stored row into its point
+
+
 class Block(NamedTuple):
-    """Closeness is `factor * scores + offsets`. Each row's scores are right to within `errors`."""
+    """Closeness is `factor * (scores + offsets)`, to within `factor * errors`."""
 
     span: slice
     scores: Singles  # with more columns as padding, which hold −inf
     offsets: Floats
-    errors: Floats
+    errors: Floats | None
+    factors: tuple[Floats, Floats]  # those of the rows and of the others
 
 
 class Screen(Comparer):
     """`closest` has the errors of its arithmetic. `above` and `records` are exact."""
 
-    def __init__(self, similarity: Similarity, spread: float, in_bytes: bool) -> None:
+    def __init__(
+        self, similarity: Similarity, centre: Floats, spread: float, in_bytes: bool
+    ) -> None:
         super().__init__(similarity)
         self.in_bytes, self._spread, self._is_product = in_bytes, spread, similarity.is_product
+        self._centre = centre / spread
         self._factor = spread**2 * (1 if self._is_product else 2)
 
     def closest(self, part: Part, others: Part, count: int) -> Links:
         shape = len(part.rows), count
         links = Links(np.empty(shape, np.int32), np.empty(shape))
-        for block in self._screened(part, others):
+        for block in self._screened(self._in_place(part), self._in_place(others), False):
             links.places[block.span], scores = best_in_rows(block.scores, count)
-            links.values[block.span] = self._factor * scores.astype(float) + block.offsets[:, None]
+            np.add(scores, block.offsets[:, None], out=links.values[block.span])
+        np.multiply(links.values, self._factor, out=links.values)
         if not self._is_product:
             np.minimum(links.values, 0, out=links.values)
         return links
@@ -72,80 +88,80 @@ class Screen(Comparer):
         part = self._in_place(part)
         origin = self._origin(part)
         sums = shares.astype(np.float32) @ self._moved(part, origin)[0]
-        return self._spread * sums.astype(float) + shares.sum(axis=1)[:, None] * origin
+        return self._spread * (sums + shares.sum(axis=1)[:, None] * origin)
 
     def _settled(self, part: Part, others: Part, bars: Floats, rises: bool, doubt: float) -> Pairs:
         part, others, found = self._in_place(part), self._in_place(others), []
         room = min(len(part.rows), _ROWS_PER_BLOCK) * len(others.rows)
         out = Pairs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
-        points = self._exact(others)
-        for span, scores, offsets, errors in self._screened(part, others):
-            own, lifts = self._exact(part.cut(span)), offsets + doubt * self._factor * errors
-            limits = self._factor, lifts, bars[span], rises
-            count = _settle(scores, *limits, own, points, self._is_product, *out)
+        scratch = np.empty(part.table.shape[1])
+        for span, scores, offsets, errors, factors in self._screened(part, others, True):
+            limits = self._factor, offsets + doubt * errors, bars[span], rises
+            points = part.table, part.rows[span], others.table, others.rows, *factors, scratch
+            count = _settle(scores, *limits, *points, self._is_product, *out)
             rows, places, closeness = (each[:count].copy() for each in out)
             found.append(Pairs(span.start + rows, places, closeness))
         return Pairs.joined(found)
 
-    def _screened(self, part: Part, others: Part) -> Iterator[Block]:
-        part = self._in_place(part)
+    def _screened(self, part: Part, others: Part, with_errors: bool) -> Iterator[Block]:
         origin = self._origin(part)
-        theirs, squares, leans = self._moved(self._in_place(others), origin)
-        size, longest = len(theirs), float(np.sqrt(squares.max()))
+        theirs, size = self._moved(others, origin), len(others.rows)
         bias = np.full(-(-size // narrow.PANEL) * narrow.PANEL, -np.inf, np.float32)
-        bias[:size] = leans if self._is_product else -squares / 2
+        bias[:size] = theirs.leans if self._is_product else -0.5 * theirs.squares
         if self.in_bytes:
-            rounded = narrow.rounded(theirs, squares, narrow.PANEL)
-            panels, worst = narrow.as_panels(rounded), float(rounded.errors.max())
+            panels = narrow.rounded(theirs.gaps, theirs.squares, in_panels=True)
         else:
-            columns = np.zeros((theirs.shape[1], len(bias)), np.float32)
-            columns[:, :size] = theirs.T
-        reach = float(np.sqrt(origin @ origin)) / self._spread if self._is_product else 0.0
+            columns = np.zeros((len(origin), len(bias)), np.float32)
+            columns[:, :size] = theirs.gaps.T
+        reach, errors = math.sqrt(origin @ origin) if self._is_product else 0.0, None
         for span in spans(len(part.rows), _ROWS_PER_BLOCK):
-            ours, squares, leans = self._moved(part.cut(span), origin)
-            lengths = np.sqrt(squares, dtype=float)
-            errors = 2e-7 * (len(origin) + 8) * (lengths + longest) * (lengths + longest + reach)
+            gaps, squares, leans, factors = self._moved(part.cut(span), origin)
             if self.in_bytes:
-                rounded = narrow.rounded(ours, squares)
-                scores = narrow.byte_products(rounded, panels, bias)[: len(ours)]
-                errors += rounded.errors[: len(ours)] * (longest + worst) + lengths * worst
+                rounded = narrow.rounded(gaps, squares)
+                scores = narrow.byte_products(rounded, panels, bias)[: len(gaps)]
             else:
-                scores = ours @ columns
+                scores = thin_product(gaps, columns)
                 scores += bias
-            offsets = reach**2 + leans.astype(float) if self._is_product else -squares / 2
-            yield Block(span, scores, self._factor * offsets.astype(float), errors)
+            if with_errors:
+                lengths, longest = np.sqrt(squares, dtype=float), math.sqrt(theirs.squares.max())
+                errors = (
+                    1e-7 * (len(origin) + 8) * (lengths + longest) * (lengths + longest + reach)
+                )
+                errors += 1e-14 * reach**2
+                if self.in_bytes:
+                    worst = float(panels.errors.max())
+                    errors += rounded.errors[: len(gaps)] * (longest + worst) + lengths * worst
+            offsets = (
+                np.float64(reach**2) + leans if self._is_product else np.float64(-0.5) * squares
+            )
+            yield Block(span, scores, offsets, errors, (factors, theirs.factors))
 
     def _in_place(self, part: Part) -> Part:
         """Return the part in a table that compiled code reads."""
         table, rows, are_points = part = part.read()
         if self.similarity.prepares and not are_points:
-            return Part(self.points(part), np.arange(len(rows)), True)
-        if table.dtype.char in _READ_IN_PLACE and table.flags.c_contiguous:
-            return part
-        dtype = np.promote_types(table.dtype, np.float32)
-        return Part(np.ascontiguousarray(table[rows], dtype), np.arange(len(rows)), are_points)
+            table, rows, are_points = self.points(part), np.arange(len(rows)), True
+        elif table.dtype.char not in _READ_IN_PLACE or not table.flags.c_contiguous:
+            table, rows = (
+                table[rows].astype(np.promote_types(table.dtype, "f")),
+                np.arange(len(rows)),
+            )
+        return Part(narrow_view(table), read_only(rows), are_points)
 
     def _origin(self, part: Part) -> Floats:
-        """A median, so that a stray row does not move it."""
-        some = self._exact(part.cut(slice(None, None, -(-len(part.rows) // _ORIGIN_ROWS))))
-        some.sort(axis=0)
-        return some[len(some) // 4 : len(some) - len(some) // 4].mean(axis=0)
+        """Return a middle of some rows, in units of the spread. A stray row must not move it."""
+        some = read_only(part.rows[:: 1 + len(part.rows) // _ORIGIN_ROWS])
+        gaps = self._moved(part._replace(rows=some), self._centre).gaps
+        if not (self._is_product and self.similarity.is_normalised):
+            gaps = np.sort(gaps, axis=0)[len(gaps) // 4 : len(gaps) - len(gaps) // 4]
+        return self._centre + gaps.sum(axis=0) / len(gaps)
 
-    def _exact(self, part: Part) -> Floats:
-        points = np.empty((len(part.rows), part.table.shape[1]))
-        _gather(narrow_view(part.table), read_only(part.rows), self._normalises(part), points)
-        return points
-
-    def _moved(self, part: Part, origin: Floats) -> tuple[Singles, Singles, Singles]:
-        """Return the points from the origin, their squared lengths and their products with it."""
-        count, scale = len(part.rows), 1 / self._spread
-        moved, (squares, leans) = (
-            np.empty((count, len(origin)), np.float32),
-            np.empty((2, count), np.float32),
-        )
-        table, rows = narrow_view(part.table), read_only(part.rows)
-        _move(table, rows, self._normalises(part), scale, scale * origin, moved, squares, leans)
-        return moved, squares, leans
+    def _moved(self, part: Part, origin: Floats) -> Moved:
+        count = len(part.rows)
+        gaps, sums = np.empty((count, len(origin)), np.float32), np.empty((2, count), np.float32)
+        moved = Moved(gaps, sums[0], sums[1], np.empty(count))
+        _move(part.table, part.rows, self._normalises(part), 1 / self._spread, origin, *moved)
+        return moved
 
     def _normalises(self, part: Part) -> bool:
         return self._is_product and self.similarity.is_normalised and not part.are_points
@@ -170,18 +186,7 @@ def comparer_for(similarity: Similarity, sample: Floats, longest: float) -> Comp
     suits_bytes = MULTIPLIES_BYTES and _FEWEST_BYTE_COLUMNS <= len(sample.T) <= narrow.MOST_COLUMNS
     if not resolves(_FLOAT32_ERROR):
         return Comparer(similarity)
-    return Screen(similarity, square**0.5, suits_bytes and resolves(_BYTE_ERROR))
-
-
-@jit_in_place
-def _gather(table: Any, rows: Any, normalises: bool, points: Floats) -> None:
-    for place in range(len(rows)):
-        row, square = table[rows[place]], 0.0
-        for column in range(len(row) if normalises else 0):
-            square += widen(row[column]) * widen(row[column])
-        factor = 1 / np.sqrt(square) if square > 0 else 1.0
-        for column in range(len(row)):
-            points[place, column] = factor * widen(row[column])
+    return Screen(similarity, sample[0], square**0.5, suits_bytes and resolves(_BYTE_ERROR))
 
 
 @jit_in_place
@@ -194,6 +199,7 @@ def _move(
     moved: Singles,
     squares: Singles,
     leans: Singles,
+    factors: Floats,
 ) -> None:
     for place in range(len(rows)):
         row, square = table[rows[place]], 0.0
@@ -201,7 +207,8 @@ def _move(
             prefetch(table, rows[min(place + 2, len(rows) - 1)], column)
         for column in range(len(row) if normalises else 0):
             square += widen(row[column]) * widen(row[column])
-        factor, length, lean = scale / np.sqrt(square) if square > 0 else scale, 0.0, 0.0
+        factors[place] = 1 / np.sqrt(square) if square > 0 else 1.0
+        factor, length, lean = scale * factors[place], 0.0, 0.0
         for column in range(len(row)):
             gap = factor * widen(row[column]) - origin[column]
             moved[place, column] = gap
@@ -217,8 +224,13 @@ def _settle(
     lifts: Floats,
     bars: Floats,
     rises: bool,
+    own_table: Any,
+    own_rows: Any,
+    table: Any,
+    others: Any,
+    own_factors: Floats,
+    factors: Floats,
     own: Floats,
-    points: Floats,
     is_product: bool,
     rows: Any,
     places: Any,
@@ -226,23 +238,25 @@ def _settle(
 ) -> int:
     """Work out each pair whose score leaves it a chance, and list those that do pass the bar."""
     count = 0
-    for row in range(len(own)):
-        bar = bars[row]
-        least = np.float32((bar - lifts[row]) / factor)
-        for first in range(0, scores.shape[1], _CHUNK):
-            chunk, has_chance = scores[row, first:], False
-            for offset in range(_CHUNK):
-                has_chance |= chunk[offset] > least
-            for offset in range(_CHUNK if has_chance else 0):
-                if chunk[offset] > least:
-                    point, exact = points[first + offset], 0.0
+    for row in range(len(own_rows)):
+        bar, stored = bars[row], own_table[own_rows[row]]
+        for column in range(len(own)):
+            own[column] = own_factors[row] * widen(stored[column])
+        least = np.float32(bar / factor - lifts[row])
+        for first in range(0, scores.shape[1], LANES):
+            mask = reaching(scores[row], first, least)
+            while mask:
+                place, mask = first + lowest_bit(mask), mask & mask - 1
+                if scores[row, place] > least:
+                    point, exact = table[others[place]], 0.0
                     for column in range(len(point) if is_product else 0):
-                        exact += own[row, column] * point[column]
+                        exact += own[column] * widen(point[column])
                     for column in range(0 if is_product else len(point)):
-                        gap = own[row, column] - point[column]
+                        gap = own[column] - widen(point[column])
                         exact -= gap * gap
-                    rows[count], places[count], closeness[count] = row, first + offset, exact
+                    exact *= factors[place]
+                    rows[count], places[count], closeness[count] = row, place, exact
                     count += exact > bar
                     if rises and exact > bar:
-                        bar, least = exact, np.float32((exact - lifts[row]) / factor)
+                        bar, least = exact, np.float32(exact / factor - lifts[row])
     return count

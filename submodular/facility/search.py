@@ -19,18 +19,22 @@ from submodular.facility.space import Indices, Space
 from submodular.facility.swaps import swapped
 
 # Greedy starts from so many candidates for each pick, or from all the items if that is near.
-POOL_PER_PICK, WHOLE_POOL_PER_PICK, _FEWEST_IN_POOL, _FULL_POOL = 6, 12, 400, 2048
-_ROWS_PER_CELL = 250
-# How many candidates, and how many picks or centres, a row is compared with.
-CANDIDATES_COMPARED, PICKS_COMPARED = 750, 400
+POOL_PER_PICK, WHOLE_POOL_PER_PICK, _FEWEST_IN_POOL, _FULL_POOL = 15, 25, 400, 2048
+# A cell holds so many candidates. A row is compared with so many picks, and more candidates.
+_ROWS_PER_CELL, _EFFORT = 400, 270
+# A job with fewer numbers than this takes under a second, and so spends twice as much.
+_SMALL_JOB = 2e7
 # A target's links should reach about so many picks.
-_PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 2.4, 10, 256, 2**20
+_PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 1.8, 10, 256, 2**20
 # A target whose links hold no pick counts as this far from a stranger toward its last link.
-_UNLINKED = 0.7
-_LLOYD_STEPS, _CENTRAL_ROWS = 2, 3
+_UNLINKED = 0.8
+_CENTRAL_ROWS = 3
 # Later passes over a sample's graph mostly fit its noise.
-_PATIENCE = 0.1
+_PATIENCE = 0.25
 _ORDERED = 2048
+# Cells may lose this share of what a row's nearest item has over a stranger. Each time that they
+# lose more, the effort doubles.
+_LOST_TO_CELLS, _PROBES, _MOST_PROBED = (0.04, 0.01, 0.01), 400, 4000
 _NO_GAIN = 1e-12
 
 
@@ -44,7 +48,10 @@ class Search:
         self.sampler = Sampler(demand, constraints, rng)
         pool = self.pool_size(constraints.most_picks + len(constraints.given))
         rows = min(pool, demand.targets.n)
+        self.is_small = demand.targets.n * max(demand.targets.width, 200) < _SMALL_JOB
+        self.effort = _EFFORT * (2 if self.is_small else 1)
         self.cells = Cells(demand.targets, rows // _ROWS_PER_CELL if rows > _FULL_POOL else 1, rng)
+        self._fit_effort(constraints.most_picks + len(constraints.given))
 
     def pool_size(self, k: int) -> int:
         n = self.demand.items.n
@@ -83,16 +90,37 @@ class Search:
         """
         constraints, k = self.constraints, len(picks)
         start, items = constraints.start(), constraints.outsiders(picks)
-        draws = 128 + 2 * (k + min(len(constraints.given), _FULL_POOL // 2))
+        rows, weights = self._targets(targets, NO_INTEGERS)
+        own, floors = self._links(rows, picks, 3), self._covered(rows, constraints.given)
+        draws = 128 + k + min(len(constraints.given), _FULL_POOL // 2)
         if len(items) > draws + _CENTRAL_ROWS * k:
-            centres, need = self._centres(picks, targets)
-            rows = self.sampler.candidates(items, scanned, start, k)
-            central = self._central(rows, centres, picks, is_free)
+            centres, need = self._centres(rows, weights, own, floors, k)
+            scan = self.sampler.candidates(items, scanned, start, k)
+            central = self._central(scan, centres, picks, is_free)
             items = np.union1d(central, self.sampler.candidates(items, draws, start, k, need))
         if not len(items):
             return picks
         pool, places = np.append(picks, self._ordered(items)), np.arange(k)
-        graph = self._graph_around(pool, k, targets, is_free)
+        if self.demand.covers_itself:  # The pool's rows join the targets, each for itself alone.
+            kept = ~np.isin(rows, pool, kind="table")
+            near, before = self._links(pool, picks, 3), self._covered(pool, constraints.given)
+            old, new = (
+                (rows, weights, *own, floors),
+                (pool, self.sampler.weights[pool], *near, before),
+            )
+            rows, weights, owners, values, floors = (
+                np.concatenate([first[kept], second])
+                for first, second in zip(old, new, strict=True)
+            )
+            own = Links(owners, values)
+        # The picks keep their full worth and no set is overvalued, so swaps help on the targets.
+        rivals = self._links(rows, pool[k:], self._link_count(len(items), k, len(rows)), 2)
+        if k > 3 and not is_free:  # A candidate below those picks would seldom come to matter.
+            rivals.values[rivals.values <= own.values[:, -1:]] = 0
+        links = Links(
+            np.hstack([own.places, k + rivals.places]), np.hstack([own.values, rivals.values])
+        )
+        graph = _graph(links, weights, floors, len(pool))
         if is_free:
             choices = places, self._greedy(graph, pool, NO_INTEGERS, _NO_GAIN)
             finished = [each for each in choices if constraints.filling(pool[each]) is None]
@@ -106,12 +134,31 @@ class Search:
         """Put the leading picks in greedy's order, so that the first few are a good choice too."""
         head = picks[:_ORDERED]
         rows, weights = self.sampler.targets(_ORDERED, head)
-        links = self._links(rows, head, 32, len(head))
+        links = self._links(rows, head, 32, _ORDERED)
         graph = _graph(links, weights, self._covered(rows, self.constraints.given), len(head))
         everyone = unlimited(np.ones(len(head), np.bool_))
         order = greedy(graph, everyone, len(head), np.ones(len(head)), -1.0)
         ordered = np.append(head[order], picks[_ORDERED:])
         return ordered if self.constraints.admits(ordered) else picks
+
+    def _fit_effort(self, k: int) -> None:
+        """Compare more where cells say little, as among many clusters in random directions."""
+        items, targets, _ = self.demand
+        if self.cells.is_exhaustive(k, self.effort):
+            return
+        rows = self.sampler.rng.choice(targets.n, min(targets.n, _PROBES), False)
+        some = np.sort(self.sampler.rng.choice(items.n, min(k, items.n, _MOST_PROBED), False))
+        best = self._links(rows, some, 1, len(some)).values.mean()
+        lead = best - self._stranger(rows, some)
+        for lost in _LOST_TO_CELLS:
+            if best - self._links(rows, some, 1).values.mean() <= lost * lead:
+                break
+            self.effort *= 2
+
+    def _stranger(self, rows: Indices, items: Indices) -> float:
+        """Return the mean similarity of a row to an item."""
+        rows, items = (each[:: 1 + len(each) // 32] for each in (rows, items))
+        return float(self._links(rows, items, len(items)).values.mean())
 
     def _greedy(self, graph: Graph, pool: Indices, picks: Indices, least: float) -> Indices:
         """Return places in the pool, for picks to follow `picks`."""
@@ -126,56 +173,38 @@ class Search:
 
     def _open_graph(self, pool: Indices, chosen: Indices, k: int) -> Graph:
         """Link targets to their nearest candidates, before anything is known of the picks."""
-        rows, weights = self._targets(4 * _FEWEST_IN_POOL + 2 * len(pool), pool)
+        rows, weights = self._targets(4 * _FEWEST_IN_POOL + len(pool), pool)
         rivals = min(len(pool), self.demand.targets.n)
-        links = self._links(rows, pool, self._link_count(rivals, k + len(chosen), len(rows)))
+        links = self._links(
+            rows,
+            pool,
+            self._link_count(rivals, k + len(chosen), len(rows)),
+            2 if len(pool) == self.demand.items.n else 3,
+        )
         floors = self._covered(rows, chosen)
         if links.places.shape[1] < len(pool) and self.constraints.budget is None:
-            last, some = links.values[:, -1], slice(None, None, 1 + len(rows) // 32)
-            stranger = np.minimum(
-                self._links(rows[some], pool[:: 1 + len(pool) // 32], 32).values.mean(), last
-            )
+            last = links.values[:, -1]
+            stranger = np.minimum(self._stranger(rows, pool), last)
             floors = np.maximum(floors, stranger + _UNLINKED * (last - stranger))
         return _graph(links, weights, floors, len(pool))
 
-    def _graph_around(self, pool: Indices, k: int, targets: int, is_free: bool) -> Graph:
-        """Link targets to their nearest picks, which are `pool[:k]`, and to candidates.
-
-        The picks keep their full worth and no set is overvalued, so swaps help on the targets.
-        """
-        rows, weights = self._targets(targets, pool)
-        own = self._links(rows, pool[:k], 3, PICKS_COMPARED)
-        rivals = self._links(rows, pool[k:], self._link_count(len(pool) - k, k, len(rows)))
-        if k > 3 and not is_free:  # A candidate below those picks would seldom come to matter.
-            rivals.values[rivals.values <= own.values[:, -1:]] = 0
-        places = np.hstack([own.places, k + rivals.places])
-        links = Links(places, np.hstack([own.values, rivals.values]))
-        return _graph(links, weights, self._covered(rows, self.constraints.given), len(pool))
-
-    def _centres(self, picks: Indices, targets: int) -> tuple[Space, Floats | None]:
-        """Move each pick to the centre of its targets, as k-means does.
-
-        Also returns how far each row that was looked at falls short of being covered.
-        """
-        (centres, space, _), places = self.demand, picks
+    def _centres(
+        self, rows: Indices, weights: Floats, nearest: Links, floors: Floats, k: int
+    ) -> tuple[Space, Floats | None]:
+        """Return the centre of each pick's targets, and how far each target is from covered."""
+        space, best = self.demand.targets, np.maximum(nearest.values[:, 0], floors)
         need = np.zeros(space.n)
-        for _ in range(_LLOYD_STEPS):
-            rows, weights = self.sampler.targets(targets, NO_INTEGERS)
-            owners, best = self.cells.closest(rows, centres, places, 1, PICKS_COMPARED, True)
-            best = best.ravel()
-            need[rows] = np.maximum(space.diagonal[rows] / space.unit - best, 0)
-            pulls = weights * (best > self._covered(rows, self.constraints.given))
-            # A sum of decaying similarities peaks at a mean that is weighted by them.
-            pulls *= 1.0 if space.similarity.is_product else best
-            centres = space.means(rows, owners.ravel(), pulls, len(picks))
-            places = np.arange(len(picks))
+        need[rows] = np.maximum(space.diagonal[rows] / space.unit - best, 0)
+        # A sum of decaying similarities peaks at a mean that is weighted by them.
+        pulls = weights * (best > floors) * (1.0 if space.similarity.is_product else best)
+        centres = space.means(rows, nearest.places[:, 0], pulls, k)
         return centres, need if self.demand.covers_itself else None
 
     def _central(self, rows: Indices, centres: Space, picks: Indices, is_free: bool) -> Indices:
         """Return a few of the rows that are nearest to each centre, and may replace its pick."""
         k, items = len(picks), self.demand.items
         cells = self.cells if self.demand.covers_itself else Cells(items, 1, self.sampler.rng)
-        links = cells.closest(rows, centres, np.arange(k), 1, PICKS_COMPARED)
+        links = cells.closest(rows, centres, np.arange(k), 1, self.effort)
         owners, closeness = links.places.ravel(), links.values.ravel()
         if not is_free:
             fits = allowed_instead(self.constraints.after(picks), rows, picks[owners])
@@ -192,7 +221,7 @@ class Search:
     def _targets(self, count: int, pool: Indices) -> tuple[Indices, Floats]:
         rows, weights = self.sampler.targets(count, pool)
         order = self.cells.order(rows)
-        return rows[order], weights[order] / (weights.max(initial=0) or 1)
+        return rows[order], weights[order]
 
     def _ordered(self, items: Indices) -> Indices:
         return items[self.cells.order(items)] if self.demand.covers_itself else items
@@ -203,15 +232,15 @@ class Search:
             count = max(count, _CHEAP_LINKS // max(targets, 1))
         return min(count, _MOST_LINKS)
 
-    def _links(
-        self, rows: Indices, items: Indices, count: int, effort: int = CANDIDATES_COMPARED
-    ) -> Links:
-        return self.cells.closest(rows, self.demand.items, items, count, effort, True)
+    def _links(self, rows: Indices, items: Indices, count: int, efforts: int = 1) -> Links:
+        return self.cells.closest(
+            rows, self.demand.items, items, count, efforts * self.effort, True
+        )
 
     def _covered(self, rows: Indices, items: Indices) -> Floats:
         if not len(items):
             return np.zeros(len(rows))
-        return self._links(rows, items, 1, PICKS_COMPARED).values.ravel().astype(np.float64)
+        return self._links(rows, items, 1).values.ravel().astype(np.float64)
 
 
 def _graph(links: Links, weights: Floats, floors: Floats, candidates: int) -> Graph:

@@ -4,7 +4,7 @@ import numpy as np
 
 from submodular.core.checks.arrays import is_sparse, to_host
 from submodular.core.constraints import Constraints, allowed, best_run
-from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module, widened
+from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module, dense, widened
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Floats, spans
@@ -28,7 +28,10 @@ class Stored:
 
     def covered(self, items: Indices) -> Floats:
         """Return each column's largest entry among these items, or 0."""
-        return self.totals(items, np.ones(self.shape[1])).covered
+        best = np.zeros(self.shape[1])
+        for span in self._spans(items):
+            np.maximum(best, dense(self._rows(items[span]).max(axis=0)).ravel(), out=best)
+        return best
 
     def above(self, items: Indices, bars: Floats) -> Matrix:
         """Return these items' entries that exceed their column's bar, as a float64 CSR array."""
@@ -40,7 +43,11 @@ class Stored:
             if is_sparse(rows):
                 rows.data *= rows.data > bars[rows.indices]
                 rows.eliminate_zeros()
-            parts.append(rows if is_sparse(rows) else csr_array(rows * (rows > bars)))
+            else:
+                kept = np.flatnonzero(rows > bars)
+                starts = kept.searchsorted(np.arange(len(rows) + 1) * len(bars))
+                rows = csr_array((rows.ravel()[kept], kept % len(bars), starts), rows.shape)
+            parts.append(rows)
         return vstack([csr_array((0, self.shape[1])), *parts], "csr")
 
     def totals(self, items: Indices, weights: Floats) -> Totals:

@@ -5,7 +5,7 @@ import numpy as np
 from submodular.core.constraints import Constraints, restricted
 from submodular.core.kernels.blocks import Matrix
 from submodular.facility.cells import all_pairs, closest_of_all
-from submodular.facility.comparing import Floats, Pairs
+from submodular.facility.comparing import Floats, Pairs, closeness_at
 from submodular.facility.graph import Graph
 from submodular.facility.samples import Demand
 from submodular.facility.space import Indices
@@ -43,7 +43,7 @@ class Streamed:
 
         space, targets, weights = self.demand
         wanted = np.flatnonzero(weights)
-        near = self._closeness_at(bars[wanted] / weights[wanted])
+        near = closeness_at(space.similarity, bars[wanted] / weights[wanted])
         blocks = [rows for rows, _ in all_pairs(len(wanted), len(items))]
         jobs = [(wanted[rows], items, near[rows]) for rows in blocks]
         found = zip(jobs, targets.compare(targets.comparer.above, space, jobs), strict=True)
@@ -65,16 +65,3 @@ class Streamed:
             better = pool[swapped(graph, np.arange(k), restricted(constraints.after(picks), pool))]
             picks = better if constraints.admits(better) else picks
         return picks
-
-    def _closeness_at(self, values: Floats) -> Floats:
-        """Return the greatest closenesses whose similarities are no greater, by bisection."""
-        similarity = self.demand.items.similarity
-        if similarity.profile is None:
-            return values
-        # Distances are in the order of their bits.
-        low, high = np.zeros(len(values), np.int64), np.full(len(values), 1e300).view(np.int64)
-        for _ in range(63):
-            middle = low + (high - low) // 2
-            is_far = similarity.from_closeness(-middle.view(np.float64)) <= values
-            low, high = np.where(is_far, low, middle), np.where(is_far, middle, high)
-        return -high.view(np.float64)

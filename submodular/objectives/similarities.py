@@ -178,7 +178,7 @@ def _neighbour_graph(items: Kernel, points: Kernel, count: int, dtype: DTypeLike
         if items.is_supplied:
             require_finite(block, "X", span.start)
         block[:, later] = block[:, earliest]
-        nearest[span], values[span] = best_in_rows(np.ascontiguousarray(block), count)
+        nearest[span], values[span] = best_in_rows(block, count)
     starts = count * np.arange(points.n + 1)
     return csc_array((values.ravel(), nearest.ravel(), starts), (items.n, points.n)).tocsr()
 

@@ -62,7 +62,7 @@ def test_samples_and_cells_find_every_cluster(cp, kernel, monkeypatch):
         "_FEWEST_IN_POOL": 30,
         "_FULL_POOL": 30,
         "_ROWS_PER_CELL": 10,
-        "CANDIDATES_COMPARED": 8,
+        "_EFFORT": 2,
     }
     for name, value in small.items():
         monkeypatch.setattr(search, name, value)

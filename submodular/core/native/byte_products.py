@@ -19,66 +19,81 @@ Singles = NDArray[np.float32]
 MOST_COLUMNS = 8192
 # The instruction takes one side unsigned, and saturates unless two terms stay below 2¹⁵.
 _LONGEST, _LARGEST = 181, 90
-# A tile is so many rows by a panel of so many points. Its sums fill twelve registers.
-_TILE_ROWS, PANEL, _LANES = 6, 16, 8
+# A tile is so many rows by a panel of so many points. More sums would not stay in the registers.
+_TILE_ROWS, PANEL, _LANES = 4, 16, 8
+_CACHE_LINE = 64
 
 
 class Rounded(NamedTuple):
-    """Row i is about `scales[i] * (bytes[i] − 90)`."""
+    """Rows in bytes, four to an integer, with more rows as padding."""
 
-    bytes: NDArray[np.uint8]  # (rows, a multiple of 4), with more rows as padding
+    quads: NDArray[np.int32]  # (rows, fours of columns); or (panels, fours, points in a panel)
     scales: Singles
+    sums: NDArray[np.int32]  # what the offset of the other side adds to each row's products
     errors: Singles  # the length of what rounding took off
 
 
-class Panels(NamedTuple):
-    quads: NDArray[np.int32]  # (panels, fours of columns, points in a panel), signed bytes
-    sums: NDArray[np.int32]  # what the other side's offset adds to each point's products
-    scales: Singles
+def rounded(rows: Singles, squares: Singles, in_panels: bool = False) -> Rounded:
+    """Round rows, given their squared lengths. One side of a product must be `in_panels`."""
+    step, fours = PANEL if in_panels else _TILE_ROWS, -(-rows.shape[1] // 4)
+    count, length = -(-len(rows) // step) * step, _LONGEST - math.sqrt(fours)
+    octets, (scales, sums, errors) = (
+        np.empty((count, 4 * fours), np.uint8),
+        np.zeros((3, count), "f"),
+    )
+    quads, sums = octets.view(np.int32), sums.view(np.int32)
+    _round(rows, squares, length, 0 if in_panels else _LARGEST, octets, scales, sums, errors)
+    if in_panels:
+        memory = np.empty(quads.size + _CACHE_LINE, np.int32)
+        panels = memory[-memory.ctypes.data % _CACHE_LINE // 4 :][: quads.size].reshape(
+            -1, fours, PANEL
+        )
+        panels[:] = quads.reshape(-1, PANEL, fours).transpose(0, 2, 1)
+        quads = panels
+    return Rounded(quads, scales, sums, errors)
 
 
-def rounded(rows: Singles, squares: Singles, multiple: int = _TILE_ROWS) -> Rounded:
-    """Round rows, given their squared lengths."""
-    count, width = -(-len(rows) // multiple) * multiple, -(-rows.shape[1] // 4) * 4
-    out = Rounded(np.full((count, width), _LARGEST, np.uint8), *np.zeros((2, count), np.float32))
-    _round(rows, squares, _LONGEST - math.sqrt(width) / 2, *out)
-    return out
-
-
-def as_panels(points: Rounded) -> Panels:
-    """Lay out points that were rounded in multiples of `PANEL`."""
-    signed = (points.bytes - np.uint8(_LARGEST)).view(np.int8)
-    quads = signed.view(np.int32).reshape(-1, PANEL, signed.shape[1] // 4).transpose(0, 2, 1)
-    sums = _LARGEST * np.einsum("ij->i", signed, dtype=np.int32)
-    return Panels(np.ascontiguousarray(quads), sums, points.scales)
-
-
-def byte_products(rows: Rounded, panels: Panels, bias: Singles) -> Singles:
+def byte_products(rows: Rounded, panels: Rounded, bias: Singles) -> Singles:
     """Return every row's product with every point, plus that point's bias. Both are padded."""
-    out = np.empty((len(rows.bytes), len(bias)), np.float32)
-    _fill(rows.bytes.view(np.int32), rows.scales, *panels, bias, out)
+    out = np.empty((len(rows.quads), len(bias)), np.float32)
+    _fill(rows.quads, rows.scales, panels.quads, panels.sums, panels.scales, bias, out)
     return out
 
 
 @jit_in_place
 def _round(
-    rows: Singles, squares: Singles, length: float, out: Any, scales: Singles, errors: Singles
+    rows: Singles,
+    squares: Singles,
+    length: float,
+    offset: int,
+    out: Any,
+    scales: Singles,
+    sums: Any,
+    errors: Singles,
 ) -> None:
-    bits = rows.view(np.int32)
+    """Rows of padding keep whatever bytes they had, under a scale of 0."""
     for row in range(len(rows)):
-        peak = np.int32(0)
-        for column in range(rows.shape[1]):  # A maximum vectorises only for integers.
-            size = np.int32(bits[row, column] & 0x7FFFFFFF)
-            peak = size if size > peak else peak
-        largest = np.int32(peak).view(np.float32)
-        scale = np.float32(max(math.sqrt(squares[row]) / length, largest / _LARGEST, 1e-30))
-        factor, lost = np.float32(1) / scale, np.float32(0)
-        for column in range(rows.shape[1]):
-            exact = factor * rows[row, column]
-            whole = np.rint(exact)
-            lost += (exact - whole) * (exact - whole)
-            out[row, column] = np.int32(whole + np.float32(_LARGEST))
-        scales[row], errors[row] = scale, scale * math.sqrt(lost)
+        scale = np.float32(max(math.sqrt(squares[row]) / length, 1e-30))
+        while True:  # Seldom is one entry so large that the row must be scaled down.
+            factor, lost, total, is_large = (
+                np.float32(1) / scale,
+                np.float32(0),
+                np.float32(0),
+                False,
+            )
+            for column in range(rows.shape[1]):
+                exact = factor * rows[row, column]
+                whole = np.rint(exact)
+                lost += (exact - whole) * (exact - whole)
+                total += whole
+                is_large |= abs(whole) > np.float32(_LARGEST)
+                out[row, column] = np.int32(whole + np.float32(offset))
+            if not is_large:
+                break
+            scale *= np.float32(1.3)
+        for column in range(rows.shape[1], out.shape[1]):
+            out[row, column] = offset
+        scales[row], sums[row], errors[row] = scale, _LARGEST * total, scale * math.sqrt(lost)
 
 
 @jit_in_place

@@ -1,30 +1,37 @@
 """The largest few entries in each row of a block."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.core.native.compiling import intrinsic, jit_in_place
+from submodular.core.native.masks import lowest_bit
+from submodular.core.native.toolchain import cgutils, ir, types
 
 Floats = NDArray[np.floating]
 
-# Loops whose length is a multiple of this have no remainder outside the vector registers.
-_LANES = 32
+LANES = 16
 
 
 def best_in_rows(scores: Floats, count: int) -> tuple[NDArray[np.int32], Floats]:
     """Return the columns of each row's `count` largest entries, best first, and those entries.
 
-    Ties go to the lowest column. `scores` is in C order, has `count` columns at least, and no NaN.
+    Ties go to the lowest column. `scores` has `count` columns at least, and no NaN.
     """
+    rows, width = scores.shape
     if count == 1:
-        first = scores.argmax(axis=1)[:, None]
-        return first.astype(np.int32), np.take_along_axis(scores, first, 1)
-    columns = np.full((len(scores), count), -1, np.int32)
-    values = np.empty(columns.shape, scores.dtype)
-    peaks = np.empty(-(-3 * count // (2 * _LANES)) * _LANES, scores.dtype)
-    room = scores.shape[1] + len(peaks)
-    lanes, found = np.empty((2, room), np.uint32)
-    _keep_best(scores, peaks, lanes, found, np.empty(room, scores.dtype), columns, values)
+        first = scores.argmax(axis=1)
+        return first.astype(np.int32)[:, None], scores[np.arange(rows), first][:, None]
+    if width % LANES or not scores.flags.c_contiguous:
+        scores = np.hstack([scores, np.full((rows, -width % LANES), -np.inf, scores.dtype)])
+    columns, values = np.full((rows, count), -1, np.int32), np.empty((rows, count), scores.dtype)
+    peaks = np.empty(-(-4 * count // (3 * LANES)) * LANES, scores.dtype)
+    places, entries = (
+        np.empty((2, width + 2 * LANES), int),
+        np.empty(width + 2 * LANES, peaks.dtype),
+    )
+    _keep_best(np.ascontiguousarray(scores), peaks, *places, entries, columns, values)
     return columns, values
 
 
@@ -32,8 +39,8 @@ def best_in_rows(scores: Floats, count: int) -> tuple[NDArray[np.int32], Floats]
 def _keep_best(
     scores: Floats,
     peaks: Floats,
-    lanes: NDArray[np.uint32],
-    found: NDArray[np.uint32],
+    hits: NDArray[np.int64],
+    found: NDArray[np.int64],
     entries: Floats,
     columns: NDArray[np.int32],
     values: Floats,
@@ -42,41 +49,87 @@ def _keep_best(
     width, count, stride = scores.shape[1], columns.shape[1], len(peaks)
     for row in range(len(scores)):
         line = scores[row]
-        for lane in range(stride):
-            peaks[lane] = -np.inf
-        for first in range(0, width, stride):
-            part = line[first : first + stride]
-            for lane in range(len(part)):
-                peaks[lane] = part[lane] if part[lane] > peaks[lane] else peaks[lane]
-        bar, high = np.inf, 0
+        for lane in range(0, stride, LANES):
+            _gather_peaks(line, lane, width, stride, peaks)
+        bar = np.float32(np.inf)
         for lane in range(stride):
             is_high = _count_above(peaks, stride, peaks[lane]) < count
             bar = peaks[lane] if is_high & (peaks[lane] < bar) else bar
-            lanes[high] = lane
-            high += is_high
-        size = ties = 0
-        for first in range(0, width, stride):
-            for place in range(high):
-                column = np.uint64(first) + lanes[place]
-                if column < width:
-                    entry = line[column]
-                    found[size], entries[size] = column, entry
-                    size += (entry > bar) | ((entry == bar) & (ties < count))
-                    ties += entry == bar
-        padded = (size + _LANES - 1) // _LANES * _LANES
-        for place in range(size, padded):
-            entries[place] = -np.inf
+        blocks = size = ties = 0
+        for first in range(0, width, LANES):  # A needless write costs less than a branch.
+            mask = reaching(line, first, bar)
+            hits[np.uint64(blocks)] = first << LANES | mask
+            blocks += mask != 0
+        for block in range(blocks):
+            first, mask = hits[block] >> LANES, hits[block] & (1 << LANES) - 1
+            while mask:
+                column, mask = np.uint64(first + lowest_bit(mask)), mask & mask - 1
+                entry = entries[np.uint64(size)] = line[column]
+                found[np.uint64(size)] = column
+                size += (entry > bar) | (ties < count)
+                ties += entry == bar
+        for place in range(LANES):
+            entries[np.uint64(size + place)] = -np.inf
         for place in range(size):
-            rank = _count_above(entries, padded, entries[place])
-            while rank < count and columns[row, rank] >= 0:
+            rank = _count_above(entries, size, entries[place])
+            while rank < count and columns[row, np.uint64(rank)] >= 0:
                 rank += 1
             if rank < count:
-                columns[row, rank], values[row, rank] = found[place], entries[place]
+                columns[row, np.uint64(rank)] = found[place]
+                values[row, np.uint64(rank)] = entries[place]
 
 
-@jitable_in_place
-def _count_above(values: Floats, size: int, bar: float) -> int:
-    total = np.float32(0)  # As narrow as the values, so that the vectors are full.
-    for place in range(size):
-        total += np.float32(values[place] > bar)
-    return int(total)
+@intrinsic
+def reaching(typing: Any, line: Any, first: Any, bar: Any) -> Any:
+    """Return a bit for each of `LANES` entries, from `first` on, that is at least the bar."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _compared(builder, ">=", _address(context, builder, line, *args[:2]), args[2])
+
+    return types.int64(line, types.int64, line.dtype), generate
+
+
+@intrinsic
+def _count_above(typing: Any, line: Any, size: Any, bar: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        index = args[1].type
+        total = cgutils.alloca_once_value(builder, index(0))
+        with cgutils.for_range_slice(builder, index(0), args[1], index(LANES)) as (first, _):
+            mask = _compared(
+                builder, ">", _address(context, builder, line, args[0], first), args[2]
+            )
+            builder.store(builder.add(builder.load(total), builder.ctpop(mask)), total)
+        return builder.load(total)
+
+    return types.int64(line, types.int64, line.dtype), generate
+
+
+@intrinsic
+def _gather_peaks(typing: Any, line: Any, start: Any, stop: Any, step: Any, peaks: Any) -> Any:
+    """Set `LANES` peaks from `start` on, each to the largest entry at such steps from it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        out = _address(context, builder, peaks, args[4], args[1])
+        vector = ir.VectorType(context.get_value_type(line.dtype), LANES)
+        best = cgutils.alloca_once_value(builder, vector([-np.inf] * LANES))
+        with cgutils.for_range_slice(builder, *args[1:4]) as (first, _):
+            new = builder.load(_address(context, builder, line, args[0], first), align=4)
+            old = builder.load(best)
+            builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), best)
+        builder.store(builder.load(best), out, align=4)
+
+    return types.void(line, types.int64, types.int64, types.int64, peaks), generate
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, first: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_value_type(kind.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [first]), vector.as_pointer())
+
+
+def _compared(builder: Any, relation: str, address: Any, bar: Any) -> Any:
+    values = builder.load(address, align=4)
+    bars = builder.insert_element(values.type(None), bar, ir.IntType(32)(0))
+    bars = builder.shuffle_vector(bars, bars, ir.VectorType(ir.IntType(32), LANES)(None))
+    bits = builder.bitcast(builder.fcmp_ordered(relation, values, bars), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))

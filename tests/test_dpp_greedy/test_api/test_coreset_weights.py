@@ -31,3 +31,12 @@ def test_each_pick_stands_for_itself():
     assert dg.coreset_weights(X, []).tolist() == []
     with pytest.raises(ValueError, match="distinct"):
         dg.coreset_weights(X, [1, 1])
+
+
+def test_the_kernel_comes_from_the_result():
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.normal(5, 0.1, (90, 40)), rng.normal(10, 0.1, (10, 40))])
+    assert dg.coreset_weights(rows, dg.cover(rows, 2, kernel="rbf")).tolist() == [90, 10]
+    by_cosine = dg.cover(X, 4, kernel="cosine")
+    expected = np.bincount(cdist(X, X[by_cosine], "cosine").argmin(axis=1))
+    assert np.array_equal(dg.coreset_weights(X, by_cosine), expected)

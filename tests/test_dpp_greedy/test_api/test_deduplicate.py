@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+import dpp_greedy as dg
+from submodular.facility import duplicates, screening
+
+
+def chains(n, d=80, seed=0):
+    """Rows that each stray from an earlier one, so that closeness is far from transitive."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    for row in range(n // 3, n):
+        X[row] = X[rng.integers(row)] + rng.uniform(0, 0.4) * X[row]
+    return rng.permutation(X)
+
+
+def defined(is_close, order, given=()):
+    kept, owners = list(given), np.arange(len(is_close))
+    for row in order:
+        if near := [each for each in kept if is_close[each, row]]:
+            owners[row] = near[0]
+        else:
+            kept.append(row)
+    return kept[len(given) :], owners.tolist()
+
+
+def found(result):
+    return result.indices.tolist(), result.assignments.tolist()
+
+
+X = chains(500)
+COSINES = 1 - cdist(X, X, "cosine")
+
+
+@pytest.mark.parametrize("threshold", [0.95, 0.2])
+@pytest.mark.parametrize("room", [64, 1])
+def test_a_row_stays_unless_a_kept_one_is_close(engine, threshold, room, monkeypatch):
+    monkeypatch.setattr(duplicates, "_PAIRS_LISTED", 0)
+    monkeypatch.setattr(duplicates, "_FEWEST_IN_CROWD", room)
+    result = dg.deduplicate(X, threshold)
+    assert found(result) == defined(threshold < COSINES, range(500))
+    assert result.is_exact
+    assert result.gains.tolist() == np.bincount(result.assignments)[result.indices].tolist()
+
+
+def test_the_best_goes_first_and_given_rows_stay():
+    quality, given = np.random.default_rng(0).normal(size=500), np.argsort(-COSINES[0])[:2].tolist()
+    order = [row for row in np.argsort(-quality) if row not in given]
+    result = dg.deduplicate(X, quality=quality, given=given)
+    assert found(result) == defined(COSINES > 0.95, order, given)
+
+
+def test_excluded_rows_are_never_kept_and_zero_rows_always():
+    rows = [[1, 0], [1, 0], [0, 1], [0, 0], [0, 0]]
+    assert found(dg.deduplicate(rows, exclude=[0, 2])) == ([1, 3, 4], [1, 1, -1, 3, 4])
+    assert len(dg.deduplicate(np.repeat(X[:9], 9, axis=0), 1)) == 81
+    assert found(dg.deduplicate(X[:0])) == ([], [])
+
+
+def test_every_form_of_the_rule_agrees(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    expected, distances = defined(COSINES > 0.9, range(500)), cdist(X, X)
+    for data in sparse.csr_array(X), tmp_path / "X.npy", dg.CosineKernel(X):
+        assert found(dg.deduplicate(data, 0.9)) == expected
+    assert found(dg.deduplicate(X, metric="cosine", min_distance=0.1)) == expected
+    assert found(dg.deduplicate(COSINES, 0.9, kernel="precomputed")) == expected
+    expected = defined(distances < 3, range(500))
+    assert found(dg.deduplicate(X + 1e6, min_distance=3)) == expected
+    assert found(dg.deduplicate(distances, metric="precomputed", min_distance=3)) == expected
+    assert found(dg.deduplicate(X, np.exp(-0.5), kernel="rbf", length_scale=3)) == expected
+    expected = defined(cdist(X > 0, X > 0, "jaccard") < 0.2001, range(500))
+    assert found(dg.deduplicate(np.packbits(X > 0, axis=1), 0.7999, kernel="tanimoto")) == expected
+
+
+def test_places_across_the_date_line_are_neighbours():
+    places = [[0, 179.99], [0, -179.99], [0, 179]]
+    assert list(dg.deduplicate(places, metric="haversine", min_distance=3)) == [0, 2]
+
+
+@pytest.mark.parametrize("case", ["sketched", "low threshold", "coordinates", "sparse"])
+def test_cells_find_nearly_all_pairs_and_drop_only_true_copies(case, monkeypatch):
+    monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
+    rows, threshold = chains(12_000), 0.88 if case == "low threshold" else 0.95
+    if case == "sparse":
+        rows = rows[:, :40] * (np.arange(40) % 4 == np.argmax(rows[:, 40:44], axis=1)[:, None])
+        rows = np.hstack([rows, np.zeros((len(rows), 80))])
+    options = {"min_distance": 0.005} if case == "coordinates" else {"threshold": threshold}
+    rows = rows[:, :2] if case == "coordinates" else rows / np.linalg.norm(rows, axis=1)[:, None]
+    data = sparse.csr_array(rows) if case == "sparse" else rows
+    result = dg.deduplicate(data, **options)
+    monkeypatch.undo()
+    exact = dg.deduplicate(rows, **options)
+    assert (result.is_exact, exact.is_exact) == (False, True)
+    assert len(rows) - len(result) >= 0.99 * (len(rows) - len(exact)) > 100
+    reach = options.get("min_distance", (2 - 2 * threshold) ** 0.5)
+    assert (np.linalg.norm(rows - rows[result.assignments], axis=1) < reach).all()
+    assert (result.assignments <= np.arange(len(rows))).all()
+    assert np.array_equal(np.unique(result.assignments), result.indices)
+
+
+@pytest.mark.parametrize("affordable", [0, 1e20])
+def test_thousands_of_copies_are_not_compared_in_pairs(affordable, monkeypatch):
+    monkeypatch.setattr(duplicates, "_AFFORDABLE", affordable)
+    pairs, above = [], screening.Screen.above
+
+    def counted(self, part, others, bars):
+        pairs.append(len(part.rows) * len(others.rows))
+        return above(self, part, others, bars)
+
+    monkeypatch.setattr(screening.Screen, "above", counted)
+    rows = np.random.default_rng(0).normal(size=(21_000, 80))
+    rows[1000:] = rows[0] + 0.01 * rows[1000:]
+    assert list(dg.deduplicate(rows)) == list(range(1000))
+    assert 0 < sum(pairs) < 21_000**2 / 10
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"threshold": 95}, ValueError, "threshold"),
+        ({"metric": "euclidean"}, ValueError, "needs min_distance"),
+        ({"threshold": 0.9, "min_distance": 1}, ValueError, "not with a threshold"),
+        ({"quality": np.full(500, np.nan)}, ValueError, "quality"),
+        ({"kernel": "linear"}, ValueError, "linear"),
+        ({"groups": np.zeros(500)}, TypeError, "groups"),
+        ({"X": np.where(np.arange(500)[:, None] == 7, np.nan, X)}, ValueError, "row 7"),
+        ({"X": pd.DataFrame({"age": X[:, 0], "pay": 1e4 * X[:, 1]})}, ValueError, "min_distance"),
+    ],
+)
+def test_bad_input_is_named(options, error, message):
+    with pytest.raises(error, match=message):
+        dg.deduplicate(**{"X": X} | options)
