@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpp_greedy.greedy.conditioning import PANEL, Floats
+from dpp_greedy.greedy.conditioning import Floats
 from dpp_greedy.greedy.partial_factor import PartialFactor
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.solver import greedy_picks
@@ -87,8 +87,8 @@ def _by_driver(factor: PartialFactor, problem: Problem, rank: int) -> Iterator[b
     while True:
         problem = problem._replace(constraints=constraints._replace(k=rank))
         picks = greedy_picks(problem, Progress(None, False)).indices
-        for start in range(len(problem.forced), len(picks), PANEL):
-            factor.pivot_on(picks[start : start + PANEL])
+        for start in range(len(problem.forced), len(picks), FIRST_RANK):
+            factor.pivot_on(picks[start : start + FIRST_RANK])
             yield True
         if len(picks) < rank or rank == constraints.most_picks:
             return

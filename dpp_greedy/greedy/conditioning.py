@@ -38,9 +38,9 @@ class Conditioned:
         factor = substitute(self.lower, entries)
         return factor, self.variance[items] - squares(factor)
 
-    def spans(self, count: int) -> list[slice]:
-        """Cut so many items into blocks of bounded size."""
-        step = max(256, _ENTRIES_PER_BLOCK // max(1, len(self.chosen)))
+    def spans(self, count: int, step: int = 0) -> list[slice]:
+        """Cut so many items into blocks of `step`, or by default of bounded size."""
+        step = step or max(256, _ENTRIES_PER_BLOCK // max(1, len(self.chosen)))
         if self.kernel.reads_by_row:  # Each block would call for every row again.
             step = max(1, count)
         return [slice(start, start + step) for start in range(0, count, step)]

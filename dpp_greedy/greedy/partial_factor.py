@@ -19,6 +19,8 @@ from submodular.core.kernels import Kernel
 from submodular.core.kernels.checks import entry_slack, refuse_negative_variance
 from submodular.core.memory import require_memory
 
+_CACHED_ENTRIES = 2**18
+
 
 class PartialFactor(Conditioned):
     """The factor of K + ridge · I on `items`. A *place* is a position in `items`.
@@ -30,6 +32,8 @@ class PartialFactor(Conditioned):
         super().__init__(kernel, NO_INTEGERS)
         self.items, self.residual, self._jitter = items, self.variance[items], jitter
         self._buffer = self._allocate(capacity)
+        # A block of pivots is tried before its rows are read, which a callback would repeat.
+        self._block = 1 if kernel.reads_by_row else 2 * PANEL
 
     @property
     def rows(self) -> Floats:
@@ -38,11 +42,9 @@ class PartialFactor(Conditioned):
 
     def pivot_on(self, places: Indices, least: float = 0.0, ridge: float = 0.0) -> None:
         """Take these pivots in order, but only with more than `least` of their variance left."""
-        for start in range(0, len(places), PANEL):
-            some = places[start : start + PANEL]
-            entries = self.kernel.block(self.items[some], self.items)
-            thresholds = least * self.variance[self.items[some]]
-            self._extend(some, entries[:, some], thresholds, len(some), ridge, entries)
+        for start in range(0, len(places), self._block):
+            some = places[start : start + self._block]
+            self._extend(some, least * self.variance[self.items[some]], len(some), ridge)
 
     def pivot_by_odds(self, weights: Floats, most: int, rng: np.random.Generator | None) -> bool:
         """Draw up to `most` pivots, each in proportion to weight × residual, or say none is left.
@@ -56,13 +58,11 @@ class PartialFactor(Conditioned):
             return False
         if rng is None:
             places, bars = np.array([first_best(odds / odds.max(), 1e-11)]), np.zeros(1)
-        else:  # A rejected proposal's row is wasted, and a callback's rows are dear.
-            count = 1 if self.kernel.reads_by_row else min(2 * PANEL, len(odds))
+        else:
+            count = min(self._block, len(odds))
             places, bars = rng.choice(len(odds), count, p=odds / odds.sum()), rng.random(count)
-        items = self.items[places]
-        gram = self.kernel.block(items, items) if len(items) > 1 else self.variance[items, None]
         thresholds = np.maximum(bars * self.residual[places], self.rounding(places))
-        kept = self._extend(places, gram, thresholds, most)
+        kept = self._extend(places, thresholds, most)
         weights[kept] = 0
         if not kept.size:
             left = np.flatnonzero(weights)
@@ -84,29 +84,25 @@ class PartialFactor(Conditioned):
                 refuse_negative_variance(self.kernel, item, len(self.chosen))
         return (floor + self._jitter) * size
 
-    def _extend(
-        self,
-        places: Indices,
-        gram: Floats,
-        thresholds: Floats,
-        most: int,
-        ridge: float = 0.0,
-        entries: Floats | None = None,
-    ) -> Indices:
+    def _extend(self, places: Indices, thresholds: Floats, most: int, ridge: float = 0) -> Indices:
         """Pivot on those of `places` that pass their thresholds, and return them."""
         made, known, items = len(self.chosen), self.rows[:, places], self.items[places]
-        gram = gram - known.T @ known
+        gram = self.kernel.block(items, items) if len(items) > 1 else self.variance[items, None]
+        gram -= known.T @ known
         gram[np.diag_indices(len(gram))] += ridge + self._jitter * self.variance[items]
         kept, corner = selective_cholesky(gram, thresholds, most)
         if made + len(kept) > len(self._buffer):
             earlier, self._buffer = self.rows, self._allocate(made + max(made // 2, len(kept)))
             self._buffer[:made] = earlier
-        new = self._buffer[made : made + len(kept)]
-        entries = self.kernel.block(items[kept], self.items) if entries is None else entries[kept]
-        np.subtract(entries, np.matmul(known[:, kept].T, self.rows, out=new), out=new)
-        self.residual -= squares(substitute(corner, new))
+        known = known[:, kept].T
+        for span in self.spans(len(self.items), _CACHED_ENTRIES // max(1, len(kept))):
+            new = self.kernel.block(items[kept], self.items[span])
+            if made:
+                new -= known @ self.rows[:, span]
+            self._buffer[made : made + len(kept), span] = substitute(corner, new)
+            self.residual[span] -= squares(new)
         self.lower = np.pad(self.lower, (0, len(kept)))
-        self.lower[made:, :made], self.lower[made:, made:] = known[:, kept].T, corner
+        self.lower[made:, :made], self.lower[made:, made:] = known, corner
         self.chosen = np.concatenate([self.chosen, items[kept]])
         return places[kept]
 
