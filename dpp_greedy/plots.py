@@ -40,9 +40,10 @@ def plot_gains(selection: Selection, *, ax: Any = None) -> Any:
 
 
 def plot_value(selection: Selection, *, ax: Any = None) -> Any:
-    """Draw the running total of the gains, and the bound from `certify=True`. Return the axes."""
-    ax = _curve(np.cumsum(selection.gains), ax)
-    ax.set(title="Value so far", ylabel="sum of gains")
+    """Draw the value after each pick, and the bound from `certify=True`. Return the axes."""
+    is_spread = selection.metric and not selection.kernel  # Its value is its last gain.
+    ax = _curve(selection.gains if is_spread else np.cumsum(selection.gains), ax)
+    ax.set(title="Value so far", ylabel="distance" if is_spread else "sum of gains")
     if selection.upper_bound is not None:
         ends = [selection.value, selection.upper_bound]
         ax.plot([len(selection)] * 2, ends, "_-", color=_PICK_COLOUR, markersize=12)

@@ -102,13 +102,13 @@ def _check(options: Namespace) -> None:
     if isinstance(options.k, int):
         as_count(options.k, "-k")
     elif options.command != "deduplicate" and not _stated(options, "k", "budget", "min_distance"):
-        other = "--min-distance or a --budget" if options.command == "spread" else "--budget"
+        other = "--min-distance or --budget" if options.command == "spread" else "--budget"
         raise ValueError(f"say how many rows to choose with -k, or give a {other}")
     for option, needed in _NEEDS.items():
         if _stated(options, option) and not _stated(options, *needed):
             raise ValueError(f"--{option} needs --{' or --'.join(needed)}".replace("_", "-"))
-    if options.text_column is not None and (options.columns or options.missing == "skip"):
-        raise ValueError("--text-column takes neither --columns nor --missing skip")
+    if options.columns is not None and options.text_column is not None:
+        raise ValueError("pass either --columns or --text-column")
     uses_gpu(options.device, None)
     for source in _stated(options, "file", "targets").values():
         check_destinations(source, _stated(options, "output", "assignments", "plot", "checkpoint"))
@@ -122,8 +122,8 @@ def _stated(options: Namespace, *names: str) -> dict[str, Any]:
 def _summary(selection: Selection, data: Input) -> str:
     parts = [f"chose {len(selection):,} of {data.X.shape[0]:,} rows"]
     if hasattr(selection, "is_exact"):
-        how = "every pair was compared" if selection.is_exact else "a few copies may remain"
-        return f"{parts[0]}; {how}"
+        found = "every close pair" if selection.is_exact else "at least 99% of the close pairs"
+        return f"{parts[0]}, having found {found}"
     at_least = "" if getattr(selection, "value_is_exact", True) else "at least "
     parts.append(f"value {at_least}{selection.value:.6g}")
     if selection.upper_bound is not None:

@@ -15,7 +15,7 @@ from dpp_greedy.cli.reading import open_input
 from dpp_greedy.files.sources import RowSource, decoded_once
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
-from dpp_greedy.files.tables.columns import as_labels, as_numbers
+from dpp_greedy.files.tables.columns import as_labels, as_numbers, empty_cells
 from dpp_greedy.files.tables.encoding import latitude_and_longitude
 from dpp_greedy.files.tables.table import Rows, Table, TableReader, find_column
 from dpp_greedy.greedy.checkpoint import is_released
@@ -56,7 +56,11 @@ class Input:
         self.divisors: NDArray[np.float64] | None = None
         self.features: Features | None = None
         if name := self.roles.get("text"):
-            self.X: Any = _embedded(as_labels(self.table.read([name]), name), options)
+            texts = self.table.read([name])
+            if options.missing == "skip":
+                self.rows = np.flatnonzero(~empty_cells(texts, name, np.arange(texts.n)))
+                texts = texts.take(self.rows, [name])
+            self.X: Any = _embedded(as_labels(texts, name), options)
         else:
             self._read_features()
 

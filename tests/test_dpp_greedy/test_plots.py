@@ -18,6 +18,11 @@ def test_the_curves_show_the_gains_their_sum_and_the_bound():
     assert bound.get_xydata().tolist() == [[3, 7], [3, 8]]
 
 
+def test_the_value_of_spread_is_no_sum():
+    picks = dg.spread(X, 5)
+    assert dg.plot_value(picks, ax=Figure().subplots()).lines[0].get_ydata()[-1] == picks.value
+
+
 @pytest.mark.parametrize("form", [np.array, csr_array])
 def test_the_projection_is_the_principal_components(form):
     rows, picks = dg.plot_picks(form(X), PICKS, kernel="rbf", ax=Figure().subplots()).collections

@@ -280,6 +280,10 @@ def test_text_is_embedded_by_the_named_model(run, monkeypatch):
     assert run("select in.csv -k 12 --text-column name --model mine").indices == list(BEST)
     sentences = [f"Line {i}{', and more' * (i % 3)}" for i in range(12)]
     encoder.encode = lambda texts, **_: X[[sentences.index(text) for text in texts]]
+    save(["id,text", "0,", *(f'{i + 1},"{text}"' for i, text in enumerate(sentences))])
+    line = "select in.csv -k 12 --text-column text --model mine"
+    assert "row 0 (from 0), column 'text'" in run(line).error
+    assert run(f"{line} --missing skip").indices == list(BEST.indices + 1)
     save(sentences, "in.txt")
     assert run("select in.txt -k 12 --text-column text --model mine").indices == list(BEST)
 
