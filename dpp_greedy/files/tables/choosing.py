@@ -22,6 +22,7 @@ CLASS_NAME = r"(?i)(.*[\W_])?(class|label|target)(e?s)?|(class|label)[\W_]?(name
 PROSE_NAME = r"(?i)(.*[\W_])?(text|sentence|review|comment|prompt|question|body|description)s?"
 # As text these are categories like any other. As numbers they are codes, in no order.
 CODE_NAME = r"(?i)type|category|species|variety|cultivar|cluster|group|outcome|diagnosis|fold|split"
+_AXIS = r"(?i)(.*[\W_])?[xz]"
 _TIME_NAME = r"(?i)(.*[\W_])?(year|time|day|date|timestamp)"
 _MOST_CATEGORIES = 30
 _FEWEST_EMBEDDING_COLUMNS = 16
@@ -58,9 +59,8 @@ def found_features(
     numbers = [name for name, role in roles.items() if role == "numbers"]
     times = [name for name in numbers if re.fullmatch(_TIME_NAME, name)]
     numbers = without_ids(table, numbers, option, spared=times)
-    are_counts = len(numbers) < 8 and not any(has_fractions(table, name) for name in numbers)
     for name, role in roles.items():
-        if role == "prose" and (len(numbers) < 2 or are_counts):
+        if role in ("prose", "other") and _is_mostly_text(table, name, role, numbers):
             embed = (
                 f"with --text-column {name}" if option == "--columns" else "and pass the vectors"
             )
@@ -125,13 +125,25 @@ def are_embeddings(table: Table, names: list[str]) -> bool:
 
 
 def _is_class(table: Table, name: str, kind: str) -> bool:
-    if name.casefold() == "y" and {"x", "X", "z", "Z"} & table.columns.keys():
+    is_y = name.casefold() == "y"
+    if is_y and (len(table.columns) < 3 or any(re.fullmatch(_AXIS, n) for n in table.columns)):
         return False
     if kind != "numbers":
         return re.fullmatch(CLASS_NAME, name) is not None
     if not (re.fullmatch(CLASS_NAME, name) or re.fullmatch(CODE_NAME, name)):
         return False
-    return not has_fractions(table, name) and categories_of(table, name, table.n - 1) is not None
+    may_be_amount = is_y or re.fullmatch(r"(?i).*[\W_]targets?", name)  # Such as a sales target.
+    most = min(table.n - 1, _MOST_CATEGORIES if may_be_amount else table.n)
+    return not has_fractions(table, name) and categories_of(table, name, most) is not None
+
+
+def _is_mostly_text(table: Table, name: str, role: str, numbers: list[str]) -> bool:
+    """Say whether a table is about this column's text, and its numbers only describe that."""
+    are_counts = len(numbers) < 8 and not any(has_fractions(table, each) for each in numbers)
+    if role == "prose":
+        return are_counts or len(numbers) < (4 if name.casefold() in ("text", "sentence") else 2)
+    is_rating = are_counts and len(numbers) == 1 and categories_of(table, numbers[0], table.n // 2)
+    return bool(is_rating) and any(re.search(r"[^\W\d]", c) for c in _sampled_text(table, name))
 
 
 def _sampled_text(table: Table, name: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.files.tables.columns import as_numbers, has_fractions, kind_of
+from dpp_greedy.files.tables.columns import as_numbers, categories_of, has_fractions, kind_of
 from dpp_greedy.files.tables.table import Table
 
 ID_NAME = (
@@ -27,12 +27,13 @@ def has_id_name(table: Table, name: str) -> bool:
 
 
 def is_id(table: Table, name: str) -> bool:
-    """Fractions are measurements even under a name such as "index", unless the file saved one."""
+    """Fractions are measurements under any name, and so is an "index" with few values."""
     if name in table.saved_index or name.startswith("Unnamed: "):
         return True
-    return has_id_name(table, name) and not (
-        kind_of(table, name) == "numbers" and has_fractions(table, name)
-    )
+    if not has_id_name(table, name) or kind_of(table, name) != "numbers":
+        return has_id_name(table, name)
+    is_level = name.casefold() in ("index", "key") and categories_of(table, name, table.n // 3)
+    return not (is_level or has_fractions(table, name))
 
 
 def without_ids(

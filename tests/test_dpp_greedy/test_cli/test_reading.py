@@ -259,6 +259,8 @@ def test_a_bad_cell_is_named(run, cell, row):
             ["s,stars", *[f"this is as I say {i},{i % 5}" for i in range(9)]],
             "--text-c",
         ),
+        ("in.csv", ["u,stars", *[f"播放歌曲{i},{i % 3}" for i in range(9)]], "--text-column u"),
+        ("in.csv", ["text,n,score", "ok,1,0.5", "bad,1,0.7"], "--text-column text"),
         ("in.txt", ["Well, it works.", "It does not", "One, two, three"], "--text-column text"),
         ("in.txt", ["Well, it works.", "No, it does not"], "--text-column text"),
         ("in.csv", ["v", '"[1,2]"', '"[3,,4]"', '"[5,6]"'], "row 1 (from 0), column 'v'"),

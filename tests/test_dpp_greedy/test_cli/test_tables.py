@@ -148,6 +148,9 @@ def test_embeddings_stay_as_they_are_and_are_never_filled():
         ("type", ["a", "b"] * 60, True),
         ("band", pd.cut(EMBEDDINGS[:, 2], 3), True),
         ("shop", ["1", "2", "3"] * 40, False),
+        ("y", np.arange(N) % 40, True),
+        ("sales_target", np.arange(N) % 40, True),
+        ("index", np.arange(N) % 12, True),
         ("cylinders", np.arange(N) % 4, True),
         ("key", RNG.random(N), True),
         ("index", RNG.random(N), True),
@@ -163,6 +166,12 @@ def test_classes_and_ids_are_told_from_measurements(name, values, is_feature, tm
         frame.to_parquet(path := tmp_path / "in.parquet")
         assert list(dg.select(path, 5)) == list(dg.select(frame, 5))
         assert (list(dg.select(frame, 5)) != list(dg.select(frame[["a", "b"]], 5))) == is_feature
+
+
+@pytest.mark.parametrize("names", [["t", "y"], ["pixel_x", "y", "t"]])
+def test_a_coordinate_named_y_is_no_class(names):
+    grid = RNG.integers(0, 9, (N, len(names)))
+    assert list(dg.select(pd.DataFrame(grid, columns=names), 5)) == list(dg.select(grid, 5))
 
 
 def test_a_labelled_square_matrix_is_no_table():
