@@ -1,9 +1,10 @@
 """Read ranges of rows on threads, ahead of whoever uses them."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice, pairwise
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,38 +62,46 @@ def _as_one(run: list[Piece]) -> Piece:
     return run[0] if len(run) == 1 else Piece(run[0].start, run[-1].stop, read)
 
 
-class _Reader(threading.Thread):
-    """Fetches a piece's next block. An executor would refuse a caller that outlives main."""
+class _Fetch:
+    """A piece's next block, which starts at `first`, or the error that reading it raised."""
 
-    def __init__(self, first: int, stop: int, arrays: Arrays) -> None:
-        super().__init__(name="dpp-greedy-read", daemon=True)
+    def __init__(self, first: int, stop: int, arrays: Arrays, todo: SimpleQueue[Any]) -> None:
         self.first, self.stop, self.arrays = first, stop, arrays
-        self.start()
+        self.outcome: SimpleQueue[NDArray[Any] | BaseException] = SimpleQueue()
+        todo.put(self)
 
-    def run(self) -> None:
+
+def _serve(todo: SimpleQueue[_Fetch | None]) -> None:
+    for fetch in iter(todo.get, None):
         try:
-            self.outcome: NDArray[Any] | BaseException = next(self.arrays)
+            fetch.outcome.put(next(fetch.arrays))
         except BaseException as error:
-            self.outcome = error
+            fetch.outcome.put(error)
 
 
 def read_ahead(pieces: Iterable[Piece], readers: int) -> Blocks:
     """Yield the pieces' blocks in order, while the next block of `readers` pieces is read."""
-    waiting = (_Reader(start, stop, read()) for start, stop, read in pieces)
-    started: deque[_Reader] = deque()
+    todo: SimpleQueue[_Fetch | None] = SimpleQueue()
+    waiting = (_Fetch(start, stop, read(), todo) for start, stop, read in pieces)
+    started = deque(islice(waiting, readers))
+    # An executor would refuse a caller that outlives the main thread.
+    threads = [Thread(None, _serve, "dpp-greedy-read", (todo,), daemon=True) for _ in started]
+    for thread in threads:
+        thread.start()
     try:
-        started.extend(islice(waiting, readers))
         while started:
-            (reader := started[0]).join()
-            if isinstance(block := reader.outcome, BaseException):
+            if isinstance(block := (fetch := started[0]).outcome.get(), BaseException):
                 raise block
-            if reader.first + len(block) < reader.stop:
-                started[0] = _Reader(reader.first + len(block), reader.stop, reader.arrays)
+            if fetch.first + len(block) < fetch.stop:
+                started[0] = _Fetch(fetch.first + len(block), fetch.stop, fetch.arrays, todo)
             else:
                 started.popleft().arrays.close()
                 started.extend(islice(waiting, 1))
-            yield reader.first, block
+            yield fetch.first, block
     finally:
-        for reader in started:
-            reader.join()
-            reader.arrays.close()
+        for _ in threads:
+            todo.put(None)
+        for thread in threads:
+            thread.join()
+        for fetch in started:
+            fetch.arrays.close()
