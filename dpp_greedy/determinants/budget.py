@@ -35,9 +35,7 @@ class Budget:
         if self.factorising_beats is not None and self.factorising_beats(self.cost + cost):
             raise FactoriseInstead
 
-    def allows(self, matvecs: float, least_cost: float = 0.0) -> bool:
-        """Weigh more work, and say whether it is within the limit."""
-        self.weigh(least_cost)
+    def allows(self, matvecs: float) -> bool:
         return self.limit is None or self.matvecs + matvecs <= self.limit
 
     def run(self, recurrences: Sequence[Recurrence], steps: int) -> None:

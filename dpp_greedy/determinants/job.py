@@ -73,7 +73,7 @@ class Job:
         # The factorisation takes over as the estimate's cost goes from half of its own to all.
         share = 2 * self.budget.cost / self._factorising_cost(2 * self.budget.cost) - 1
         if share > 0:
-            results = _mixed(results, self._factorise(), min(share, 1))
+            results = _mixed(results, self._factorise(), share) if share < 1 else self._factorise()
         return results if low_rank is None else _mixed(results, low_rank, weight)
 
     def _factorising_beats(self, cost: float) -> bool:

@@ -36,6 +36,8 @@ def find_interval(operator: Operator, rng: np.random.Generator, budget: Budget) 
         ]
         if highs:
             budget.cost -= (probe.steps - needed) * operator.cost(1)
+        else:
+            budget.weigh(0)
         if highs or not budget.deepen([probe]):
             operator.low = max(operator.low, _BELOW * least if needed else zero / 2)
             operator.high = min(operator.high, highs[0] if highs else 2 * greatest)
@@ -55,6 +57,7 @@ def check_bounds(operator: Operator, rng: np.random.Generator, budget: Budget) -
             raise operator.outside_interval()
         if probe.steps_to_rule_out(0.0) or 2 * budget.matvecs > budget.limit:
             return
+        budget.weigh(0)
         if not budget.deepen([probe]):
             return
 

@@ -153,12 +153,15 @@ class StochasticTrace:
         while True:
             samples = Samples(*np.concatenate([integrate(run, random) for run in runs], axis=1))
             goals, steps = self._goals, runs[0].steps
-            if np.isinf(goals).all():
+            if is_first := np.isinf(goals).all():
                 goals = self._goals_for(summarise(samples, self.signs))
             goals = np.maximum(goals, samples.rounding.mean(axis=1) / 8)
             excess = _excess(mean_truncation(samples), goals)
             stage = _Stage(np.array(samples), excess, self.budget.cost)
-            if self.options.degree or excess <= 1 or not self.budget.deepen(runs, waiting):
+            is_done = self.options.degree or excess <= 1
+            if is_first and not is_done:  # The cost of a later block may yet be given back.
+                self.budget.weigh(0)
+            if is_done or not self.budget.deepen(runs, waiting):
                 return Samples(*self._between(before, stage))
             before, self._depth = stage, steps
 
@@ -208,8 +211,9 @@ class StochasticTrace:
     def _can_afford(self, count: float) -> bool:
         """Only a part of the last block is sure to be needed."""
         cost = sum(each.cost(max(0, math.ceil(count) - self.width)) for each in self.operators)
-        matvecs = (self._depth + 1 + self._depth // 8) * count * len(self.operators)
-        return self.budget.allows(matvecs, self._depth * cost)
+        self.budget.weigh(self._depth * cost)
+        depth = self._depth + (0 if self.options.degree else 1 + self._depth // 8)
+        return self.budget.allows(depth * count * len(self.operators))
 
     def _blame_bias(self, summary: Summary) -> Summary:
         if summary.rounding.max() > summary.truncation.max():

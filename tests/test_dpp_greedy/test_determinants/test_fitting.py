@@ -76,7 +76,7 @@ def test_the_factorisation_takes_over_by_degrees():
 
     assert (estimate(0.6).method, estimate(0.99).method) == ("chebyshev", "exact")
     assert abs(estimate(0.6).value - truth(0.6)) > 0.1
-    assert jump_between(estimate, truth, 0.6, 0.99) < 0.05
+    assert jump_between(estimate, truth, 0.6, 0.99, 12) < 0.05
 
 
 def test_products_take_over_from_the_low_rank_factor_by_degrees(monkeypatch):
