@@ -1,6 +1,6 @@
 """Log-determinants beside imate and dense Cholesky.
 
-python -m benchmarks.logdet [grid] [kernel] [coverage] [colouring]
+python -m benchmarks.logdet [grid] [kernel] [path] [coverage]
 """
 
 import json
@@ -15,7 +15,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 from scipy.sparse.linalg import aslinearoperator
 
 import dpp_greedy as dg
-from benchmarks.harness import data_folder, format_seconds, print_header, print_row
+from benchmarks.harness import best_time, data_folder, format_seconds, print_header, print_row
 
 
 def diffusion(side, spread="uniform", shift=0.1):
@@ -107,27 +107,26 @@ def coverage():
             print_row([path.stem, name, *over_seeds(run, given, truth, 20, **options)[1:]])
 
 
-def colouring(side=40):
-    """Print the exact variance at equal work, against that of plain sign probes."""
-    matrix = diffusion(side)[0].toarray()
-    matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
-    spectrum, basis = np.linalg.eigh(matrix)
-    logs = np.log(spectrum)
-    residuals = logs - np.polynomial.Polynomial.fit(spectrum, logs, 2)(spectrum)
-    row, column = np.divmod(np.arange(side**2), side)
-
-    def variance(values, colours):
-        squares = (basis * values @ basis.T) ** 2
-        return (colours.max() + 1) * (squares[colours[:, None] == colours].sum() - squares.trace())
-
-    print_header("colours", "variance cut by", "with tr A and tr A² too")
-    for colours in 0 * row, (row + column) % 2, (row + 3 * column) % 8:
-        cuts = [variance(logs, 0 * row) / variance(values, colours) for values in (logs, residuals)]
-        print_row([colours.max() + 1, *(f"{cut:.1f}×" for cut in cuts)])
+def path(side=700):
+    """Time log det(I − ρW) on a grid at 40 values of ρ, for the same errors."""
+    line = sp.diags_array([0.25, 0.25], offsets=[-1, 1], shape=(side, side))
+    W, rhos, n = sp.csr_array(sp.kronsum(line, line)), np.linspace(0.05, 0.95, 40), side**2
+    halves = np.cos(np.pi * np.arange(1, side + 1) / (side + 1)) / 2
+    truths = [np.log(1 / rho - np.add.outer(halves, halves)).sum() for rho in rhos]
+    shifted = [sp.eye_array(n) / rho - W for rho in rhos]
+    print_header(f"{n:,} rows, 40 shifts", "time", "worst error", "covered")
+    for name, run in [
+        ("`logdet_path`", lambda: dg.logdet_path(-W, 1 / rhos, rng=0)),
+        ("40 calls of `logdet`", lambda: [dg.logdet(each, rng=0) for each in shifted]),
+    ]:
+        seconds, estimates = best_time(run, 0.3)
+        misses = np.abs([each.value for each in estimates] - np.array(truths))
+        covered = (misses <= [each.error for each in estimates]).sum()
+        print_row([name, format_seconds(seconds), f"{misses.max():.3g}", f"{covered}/40"])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (grid, kernel, coverage, colouring)}
+    parts = {part.__name__: part for part in (grid, kernel, path, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()
         print()

@@ -53,6 +53,7 @@ class Partitioned(ApproximateMethod):
 
     The defaults are tuned: k picks take O(leaders · k³) arithmetic, O((n + leaders · k) · k) kernel
     entries and O(n + k²) memory. `Partitioned.published()` is Han et al.'s Algorithm 1.
+    With no parameter given, a linear or cosine kernel gets true gains throughout, which is quicker.
 
     Parameters
     ----------

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dpp_greedy.approximate.ranking import Ranking
 from dpp_greedy.approximate.reserve import Reserve, block_of
 from dpp_greedy.greedy.problem import Picks, Problem
 from dpp_greedy.greedy.scoring import DROPPED, STEPS_PER_NAT, SUSPECT
-from dpp_greedy.greedy.solver import as_selection, refined_picks
+from dpp_greedy.greedy.solver import as_selection, greedy_picks, refined_picks
 from dpp_greedy.greedy.state import Floats
 from submodular.core.checks.arguments import as_flag, as_generator
 from submodular.core.constraints import allowed, open_items
@@ -23,7 +24,7 @@ from submodular.core.selection import Selection
 
 # A round ranks the items once, evaluates the leaders, and makes up to so many picks.
 _MOST_PICKS_A_ROUND, _SHORTLISTED_FOR_A_PICK = 32, 5
-_MOST_ENTRANTS, _USUAL_RESERVE, _FEW_ITEMS = 1024, 1000, 4096
+_MOST_ENTRANTS, _KEPT, _FEW_ITEMS, _SMALL_FACTOR = 1024, 1000, 4096, 2**25
 # A round ends once its gains are so many nats below its first: the leaders were too much alike.
 _MOST_FALL = 0.5
 
@@ -56,18 +57,8 @@ def solve_approximately(
     if refine and method.shortfalls:
         raise ValueError("shortfalls belong to greedy steps, so they cannot go with refine")
 
-    def run() -> tuple[Picks, Floats]:
-        picks, shortfalls = _run(problem, method, generator, bar)
-        if (rest := constraints.filling(picks.indices)) is None:
-            return picks, shortfalls
-        owed = problem._replace(constraints=rest, stops_at_baseline=False)
-        (indices, pivots, _), more = _run(owed, method, generator, bar)
-        picks = Picks(
-            np.append(picks.indices, indices), np.append(picks.pivots, pivots), picks.given
-        )
-        return picks, np.append(shortfalls, more)
-
     with problem.kernel.on_its_device(), Progress(constraints.k, progress) as bar:
+        run = partial(_run, problem, method, generator, bar)
         picks, shortfalls = either(run, run, math.inf)  # They have no form without compiled code.
         constraints.require_minimums(picks.indices)
         picks = refined_picks(problem, picks, bar) if refine else picks
@@ -84,27 +75,36 @@ def solve_approximately(
 def _run(
     problem: Problem, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
 ) -> tuple[Picks, Floats]:
-    most_entrants = max(_MOST_ENTRANTS, method.leaders)
+    kernel, most_entrants = problem.kernel, max(_MOST_ENTRANTS, method.leaders)
+    # In feature space a true gain costs no more than a pair bound, and needs no n × k factor.
+    has_directions = kernel.feature_count is not None and (
+        not kernel.is_sparse or kernel.n * problem.most_picks <= _SMALL_FACTOR
+    )
+    if has_directions and method == type(method)(shortfalls=method.shortfalls):
+        picks = greedy_picks(problem, bar)
+        return picks, np.zeros(len(picks.indices))
     if method.is_published:  # Its batches may hold a negative gain, so it judges gains itself.
         reserve = Reserve(problem._replace(stops_at_baseline=False), most_entrants)
         _as_published(reserve, problem.stops_at_baseline, method, rng, bar)
     else:
-        n = problem.kernel.n
-        kept = method.reserve or (n if n <= _FEW_ITEMS else max(_USUAL_RESERVE, method.leaders))
+        kept = method.reserve or max(method.leaders, kernel.n if kernel.n <= _FEW_ITEMS else _KEPT)
         reserve = Reserve(problem, kept + most_entrants)
         _as_tuned(reserve, kept, method, rng, bar)
     picks = reserve.finish()
-    return picks, _shortfalls(reserve, picks) if method.shortfalls else picks.pivots[:0]
+    shortfalls = _shortfalls(reserve, picks) if method.shortfalls else picks.pivots[:0]
+    if (rest := problem.constraints.filling(picks.indices)) is None:
+        return picks, shortfalls
+    more, later = _run(
+        problem._replace(constraints=rest, stops_at_baseline=False), method, rng, bar
+    )
+    return Picks(*map(np.append, picks[:2], more[:2]), picks.given), np.append(shortfalls, later)
 
 
 def _as_tuned(
     reserve: Reserve, kept: int, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
 ) -> None:
-    ranking, kernel, most = (
-        Ranking(reserve, method, rng),
-        reserve.kernel,
-        reserve.problem.most_picks,
-    )
+    kernel, most = reserve.kernel, reserve.problem.most_picks
+    ranking = Ranking(reserve, method, rng)
     largest, per_pick, size, count = _MOST_PICKS_A_ROUND, method.leaders, 1, 1
     if isinstance(method, Batch):
         largest, per_pick = method.size, method.screened
@@ -115,11 +115,7 @@ def _as_tuned(
         if beyond == DROPPED and not len(reserve.members):
             return
         least = _lowered(beyond, method.max_loss + 1e-9)
-        if (
-            isinstance(method, Batch)
-            and method.batches
-            and method.size <= made < most - method.size
-        ):
+        if isinstance(method, Batch) and method.batches and largest <= made < most - largest:
             _add_batch(reserve, method, rng, least)
         if reserve.made == made:
             _add_best(reserve, ranking, min(size, most - made), least, beyond != DROPPED)
@@ -176,11 +172,7 @@ def _as_published(
         scores = np.log(sigmas) + bounds / sigmas - 1 + (bonus[items] if bonus.size else 0.0)
         reserve.admit(items[np.argsort(-scores, kind="stable")[:count]])
 
-        if (
-            isinstance(method, Batch)
-            and method.size <= len(reserve.new_picks)
-            and made + method.size <= most
-        ):
+        if isinstance(method, Batch) and method.size <= min(len(reserve.new_picks), most - made):
             _add_batch(reserve, method, rng, DROPPED, least_gain, (between, rows[:made]))
         if reserve.made == made:
             slots, _ = reserve.shortlist(count)

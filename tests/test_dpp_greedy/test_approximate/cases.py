@@ -3,9 +3,11 @@ import pytest
 
 import dpp_greedy as dg
 
-both = pytest.mark.parametrize("method", ["partitioned", "batch"])
+# With no parameter, they would give a linear or cosine kernel exact gains and keep every item.
+TUNED = dg.Partitioned(reserve=100), dg.Batch(reserve=100)
+both = pytest.mark.parametrize("method", TUNED, ids=["partitioned", "batch"])
 PUBLISHED = dg.Partitioned.published(), dg.Batch.published()
-all_four = pytest.mark.parametrize("method", ["partitioned", "batch", *PUBLISHED])
+all_four = pytest.mark.parametrize("method", [*TUNED, *PUBLISHED])
 both_types = pytest.mark.parametrize("make", [dg.Partitioned, dg.Batch])
 
 

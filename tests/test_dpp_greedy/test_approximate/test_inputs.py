@@ -160,7 +160,7 @@ def test_every_container_gives_the_picks_of_its_values(method, convert):
     assert dg.greedy_map(convert(X @ X.T), 40, method=method, rng=0).indices.tolist() == expected
 
 
-@both
+@pytest.mark.parametrize("method", ["partitioned", "batch"])
 def test_a_budget_is_refused_by_name(method):
     with pytest.raises(ValueError, match=f"method='{method}' does not take costs and a budget"):
         dg.greedy_map(np.eye(3), 2, method=method, costs=[1, 1, 1], budget=2)

@@ -79,6 +79,20 @@ def test_real_embeddings_close_most_of_the_gap_from_random_to_exact(method, real
     assert dg.greedy_map(kernel, 200, method=method, rng=0).value - floor > 0.85 * gap
 
 
+@pytest.mark.parametrize("method", ["partitioned", "batch"])
+def test_by_default_embeddings_get_exact_greedys_picks(method):
+    kernel = dg.CosineKernel(X, quality=QUALITY, ridge=0.01)
+    assert list(dg.greedy_map(kernel, 40, method=method)) == list(dg.greedy_map(kernel, 40))
+
+
+@pytest.mark.parametrize(("method", "share"), [("partitioned", 0.92), ("batch", 0.9)])
+def test_many_points_keep_most_of_exact_greedys_lead_over_chance(method, share):
+    kernel = dg.RBFKernel(np.random.default_rng(0).random((20_000, 3)), 0.2, ridge=1e-3)
+    chance = np.linalg.slogdet(kernel.block(*[np.arange(250)] * 2))[1]
+    lead = dg.greedy_map(kernel, 250).value - chance
+    assert dg.greedy_map(kernel, 250, method=method, rng=0).value - chance >= share * lead
+
+
 @both_types
 def test_no_allowed_loss_gives_exact_greedys_picks(make):
     result = dg.greedy_map(L, 120, method=make(max_loss=0), rng=0)
