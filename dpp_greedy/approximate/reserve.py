@@ -4,6 +4,7 @@ Each of them has a *slot*, which is its number in that run. The run reads only t
 kernel that it is handed, so one compiled form serves every kind of kernel.
 """
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class Reserve(Picker, Store):
     updater: Triangular
 
     def __init__(self, problem: Problem, most_members: int) -> None:
-        super().__init__(problem, self)
+        super().__init__(problem, weakref.proxy(self))  # A cycle would keep the factor.
         self.kernel, most = problem.kernel, problem.most_picks
         if self.kernel.ridge and not problem.stops_at_baseline:  # Nothing will end the run early.
             _require_room(most)
@@ -74,11 +75,8 @@ class Reserve(Picker, Store):
         self.scoring = problem.scoring(self.kernel.rank_floor, False)
         self.whole = problem.constraints.start()
         self._caught_up = self._stop = 0
-        self.updater = Triangular(
-            BlockEntries(np.empty((0, 0)), self.items.copy(), self.items.copy()),
-            np.empty((0, 0)),
-            *np.empty((2, most)),
-        )
+        self._entries = BlockEntries(np.empty((0, 0)), self.items.copy(), self.items.copy())
+        self.updater = Triangular(self._entries, np.empty((0, 0)), np.empty(most), np.empty(most))
         bonus = self.scoring.bonus[self.items] if self.scoring.bonus.size else self.scoring.bonus
         scoring = self.scoring._replace(bonus=bonus, precedence=self.items)
         state = new_state(np.empty(slots), most)
@@ -184,7 +182,7 @@ class Reserve(Picker, Store):
                 self.check(run.state.picks[: self.made])
 
     def _hand_over(self, rows: Integers, columns: Integers) -> None:
-        _, row_of, column_of = self.updater.entries
+        _, row_of, column_of = self._entries
         row_of[rows], column_of[columns] = np.arange(len(rows)), np.arange(len(columns))
         table = block_of(self.kernel, self.items[rows], self.items[columns])
         self.updater = self.updater._replace(entries=BlockEntries(table, row_of, column_of))

@@ -97,7 +97,8 @@ def _run(
     more, later = _run(
         problem._replace(constraints=rest, stops_at_baseline=False), method, rng, bar
     )
-    return Picks(*map(np.append, picks[:2], more[:2]), picks.given), np.append(shortfalls, later)
+    indices, pivots = np.append(picks.indices, more.indices), np.append(picks.pivots, more.pivots)
+    return Picks(indices, pivots, picks.given), np.append(shortfalls, later)
 
 
 def _as_tuned(

@@ -234,6 +234,7 @@ def _run(
             ]
             for matrix in matrices:
                 stack.enter_context(matrix.scope())
+                stack.callback(vars(matrix).pop, "plan", None)  # A cycle would keep its memory.
                 matrix.shifts = shifts - least
                 if matrix.n != first.n:
                     raise ValueError(
@@ -254,7 +255,7 @@ def _calls_out(data: object) -> bool:
     return is_linear_operator(data) or is_dask_array(data) or getattr(data, "reads_by_row", False)
 
 
-def _seconds_on_arrays(data: object) -> float:
+def _seconds_on_arrays(data: Array) -> float:
     """Return roughly what it costs to check the entries, or to work them out, with NumPy."""
     if isinstance(data, Kernel):
         return data.n * min(data.n, 1000) * (100 + data.entry_cost) / 2e10

@@ -62,12 +62,9 @@ def _rules(jacobi: Jacobi, low: float, high: float, shifts: Floats) -> Floats:
     rules = np.zeros((len(shifts), 4, len(jacobi.diagonal)))
     for shift, out in zip(shifts.tolist(), rules, strict=True):
         ends = float(low + shift), float(high + shift)
-        poles = np.exp(
-            np.arange(math.log(ends[0]) - _TAIL, math.log(ends[1] + 1) + _TAIL, _SPACING)
-        )
-        _bracket(
-            jacobi.diagonal + shift, jacobi.couplings, ends, poles, *np.empty((3, len(poles))), out
-        )
+        logs = np.arange(math.log(ends[0]) - _TAIL, math.log(ends[1] + 1) + _TAIL, _SPACING)
+        scratch = np.empty((3, len(logs)))
+        _bracket(jacobi.diagonal + shift, jacobi.couplings, ends, np.exp(logs), scratch, out)
     return rules.swapaxes(0, 1)
 
 
@@ -105,9 +102,7 @@ def _bracket(
     couplings: Floats,
     interval: tuple[float, float],
     poles: Floats,
-    totals: Floats,
-    carried: Floats,
-    residuals: Floats,
+    scratch: Floats,
     out: Floats,
 ) -> None:
     """Add to `out` Gauss's rule for log, its excess over Radau's and over the likeliest value,
@@ -116,7 +111,7 @@ def _bracket(
     Each rule for 1 / (x + t) is a continued fraction, so no eigenvalues are needed. The rules
     differ in its next pivot. The likeliest goes on for ever with the fraction's last terms.
     """
-    low, high = interval
+    (low, high), totals, carried, residuals = interval, scratch[0], scratch[1], scratch[2]
     for probe in range(len(diagonals)):
         for i in range(len(poles)):
             totals[i], carried[i], residuals[i] = 0.0, 0.0, 1.0

@@ -135,6 +135,7 @@ class StochasticTrace:
     def _sample(self, count: int, random: bool = True) -> Samples:
         """Measure so many random probes, or coordinate vectors."""
         parts = []
+        probes: Array
         for start in range(0, count, self.width):
             width = min(self.width, count - start)
             if not random:
@@ -182,7 +183,7 @@ class StochasticTrace:
     def _float32_will_do(self, operator: Operator) -> bool:
         """Guess from a log det of the order of n. A wrong guess costs one block."""
         rounding = _FLOAT32_EPS * self.n * (operator.high / operator.low + 200)
-        wanted = self.options.tolerance(self.n, self.n)
+        wanted = float(self.options.tolerance(self.n, self.n))
         # Differences need the digits, and so does telling a false bound from rounding.
         delicate = (self.signs < 0).any() or operator.bounds is not None
         return not delicate and 4 * rounding < min(wanted, 0.01 * self.n)

@@ -17,15 +17,16 @@ from submodular.core.memory import fits_in_memory, require_memory
 
 
 class Plan:
-    """A factorisation. `run()` returns a log det and its rounding error for each shift.
-
-    Until it `is_complete`, `cost` and `memory` are lower bounds, which each `step` raises.
-    """
+    """A factorisation. Until it `is_complete`, `cost` and `memory` are only lower bounds."""
 
     is_complete = True
 
     def __init__(self, cost: float, memory: float, run: Callable[[], Floats]) -> None:
-        self.cost, self.memory, self.run = cost, memory, run
+        self.cost, self.memory, self._run = cost, memory, run
+
+    def run(self) -> Floats:
+        """Return the log dets, one for each shift, above their rounding errors."""
+        return self._run()
 
     def step(self) -> None:
         """Do some milliseconds of planning."""

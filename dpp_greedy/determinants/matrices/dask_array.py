@@ -178,7 +178,7 @@ def _join(tiles: list[list[Array]], name: str, start: int, shift: float) -> Arra
         return band + shift * eye_array(*band.shape, k=start) if shift else band
     tiles = [[as_real_array(tile, name) for tile in row] for row in tiles]
     band = np.ascontiguousarray(tiles[0][0] if len(tiles) * len(tiles[0]) == 1 else np.block(tiles))
-    return band + shift * np.eye(*band.shape, start) if shift else band
+    return band + shift * np.eye(len(band), band.shape[1], start) if shift else band
 
 
 def _diagonal_and_size(band: Array, rows: slice, _: None) -> tuple[Floats, int]:

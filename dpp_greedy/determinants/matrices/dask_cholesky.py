@@ -73,7 +73,7 @@ def _update(tile: Floats, left: Floats, above: Floats) -> Floats:
     return tile - left @ above.T
 
 
-def _factor(tile: Floats) -> Floats:
+def _factor(tile: Floats) -> Array:
     """A failure becomes NaN, since every worker would log an exception."""
     try:
         return np.linalg.cholesky(tile)

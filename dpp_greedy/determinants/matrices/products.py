@@ -4,6 +4,7 @@ Stored matrices and distance kernels avoid BLAS, whose rounding depends on its n
 """
 
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dpp_greedy.determinants.operators import Floats
 from submodular.core.checks.arrays import read_only
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Array
-from submodular.core.kernels.entries import fill_entries
+from submodular.core.kernels.entries import StoredEntries, fill_entries
 from submodular.core.kernels.pairs import pair_buffer, products
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.native.compiling import jit
@@ -27,7 +28,7 @@ def base_product(kernel: Kernel, block: Array) -> Array:
     if kernel.is_cuda or kernel.reads_by_row or kernel.feature_count is not None:
         return kernel.base_product(block)
     if kernel.matrix is not None:
-        return stored_product(kernel.entries()[0], block)
+        return stored_product(cast(StoredEntries, kernel.entries()).table, block)
     return _patchwise_product(kernel, block)
 
 

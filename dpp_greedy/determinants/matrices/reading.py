@@ -25,15 +25,15 @@ def read_matrix(data: Array, name: str, on_gpu: bool, shift: float = 0.0) -> Mat
         refuse_on_gpu(f"a LinearOperator as {name}")
     if on_gpu and is_dask_array(data):
         refuse_on_gpu(f"a Dask array as {name}")
-    if is_on_gpu(data) and not on_gpu and isinstance(data, Kernel):
+    is_kernel = isinstance(data, Kernel)
+    if is_kernel and is_on_gpu(data) and not on_gpu:
         raise ValueError(f"{name} was built on a GPU; for device='cpu', build it from host data")
-    if not on_gpu or (shift and not isinstance(data, Kernel)):
+    if not on_gpu or (shift and not is_kernel):
         data = to_host(data)
     if is_dask_array(data) and np.isnan(data.size):
         data = data.copy().compute_chunk_sizes()
     on_dask = is_dask_array(data) and data.size > 0
-    is_ready = is_sparse(data) or is_on_gpu(data) or isinstance(data, Kernel)
-    if not (is_ready or on_dask or is_linear_operator(data)):
+    if not (is_kernel or is_sparse(data) or is_on_gpu(data) or on_dask or is_linear_operator(data)):
         data = as_real_array(data, name)
     if len(data.shape) != 2 or data.shape[0] != data.shape[1]:
         raise ValueError(f"{name} must be a square matrix, got shape {tuple(data.shape)}")
@@ -45,8 +45,8 @@ def read_matrix(data: Array, name: str, on_gpu: bool, shift: float = 0.0) -> Mat
     with saying_indefinite():
         if on_dask:
             return DaskMatrix(data, name, shift)
-        kernel = data if isinstance(data, Kernel) else _as_kernel(data, name, shift)
-    if shift and kernel is data:
+        kernel = data if is_kernel else _as_kernel(data, name, shift)
+    if shift and is_kernel:
         kernel = kernel.reweighted(ridge=kernel.ridge + shift)
     if kernel.matrix is None or not kernel.is_sparse:
         return DenseMatrix(kernel.on_device("cuda") if on_gpu else kernel, name)

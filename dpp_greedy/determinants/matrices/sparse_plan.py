@@ -37,15 +37,18 @@ class SparsePlan(Plan):
     def __init__(
         self, csr: Array, diagonal: Floats, name: str, precision: float, shifts: Floats
     ) -> None:
-        def at(shift: float) -> tuple[float, float]:
-            factorise = partial(self.factorise, math.sqrt(0.5) / np.sqrt(diagonal + shift))
-            return judge(factorise, diagonal + shift, name, precision, np.diff(csr.indptr).max())
-
-        n, self._csr, self._count = len(diagonal), csr, len(shifts)
+        self._csr, self._diagonal, self._shifts, self._count = csr, diagonal, shifts, len(shifts)
+        self._name, self._precision, n = name, precision, len(diagonal)
         self._least_cost, self._least_memory = 300.0 * n + 30 * csr.nnz, 250.0 * n + 50 * csr.nnz
+        self.cost, self.memory = self._least_cost * (1 + self._count) / 2, self._least_memory
         self._graph: Graph | None = None
-        cost = self._least_cost * (1 + self._count) / 2
-        super().__init__(cost, self._least_memory, lambda: np.array([*map(at, shifts)]).T)
+
+    def run(self) -> Floats:
+        results, row_length = [], np.diff(self._csr.indptr).max()
+        for diagonal in (self._diagonal + shift for shift in self._shifts):
+            factorise = partial(self.factorise, math.sqrt(0.5) / np.sqrt(diagonal))
+            results.append(judge(factorise, diagonal, self._name, self._precision, row_length))
+        return np.array(results).T
 
     def step(self) -> None:
         if self._graph is None:
