@@ -13,6 +13,7 @@ from submodular.objectives.states import Floats, Indices
 
 # Without costs there is one member for each size. With them, the weakest make way beyond this.
 _MOST_MEMBERS = 1024
+_MOST_PLANTED_UNCOMPILED = 50  # Python then takes a few milliseconds, and spares compiling.
 _BEST = 0  # the slot that holds the best allowed set seen, apart from the members
 
 
@@ -73,10 +74,20 @@ def plant(archive: Archive, items: Indices, values: Floats) -> None:
     for last in range(len(items)):
         archive.sizes[1], archive.worth[1] = last + 1, values[last]
         archive.spending[1] = archive.allowance.outlay(items[: last + 1])
-        admit(archive, 1)
+        (admit if len(items) <= _MOST_PLANTED_UNCOMPILED else compiled_admit)(archive, 1)
 
 
 @jit_in_place
+def compiled_breed(archive: Archive, count: int) -> None:
+    breed(archive, count)
+
+
+@jit_in_place
+def compiled_admit(archive: Archive, count: int) -> None:
+    admit(archive, count)
+
+
+@jitable_in_place
 def breed(archive: Archive, count: int) -> None:
     """Fill the slots from 1 to `count` with mutations of one random member."""
     first = archive.first_member
@@ -87,7 +98,7 @@ def breed(archive: Archive, count: int) -> None:
             _copy(archive, parent, slot)
 
 
-@jit_in_place
+@jitable_in_place
 def admit(archive: Archive, count: int) -> None:
     """Offer the children in the slots from 1 to `count`, once their `worth` is filled in."""
     sizes, worth = archive.sizes, archive.worth

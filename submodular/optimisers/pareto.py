@@ -26,7 +26,16 @@ from submodular.objectives.states import (
     State,
     value_with,
 )
-from submodular.optimisers.archive import Archive, admit, best_set, breed, new_archive, plant
+from submodular.optimisers.archive import (
+    Archive,
+    admit,
+    best_set,
+    breed,
+    compiled_admit,
+    compiled_breed,
+    new_archive,
+    plant,
+)
 from submodular.optimisers.greedy import with_minimums
 from submodular.optimisers.run import Run, as_selection, best_of, wants_all_k, while_allowed
 from submodular.optimisers.sampled import best_of_samples
@@ -176,13 +185,13 @@ class _Restart:
             cursor.call(_evolve, cursor.snapshot(), archive, count)
         else:
             count = min(self.left, self.batch_size)
-            breed(archive, count)
+            compiled_breed(archive, count)
             sets = [
                 np.concatenate([given, archive.sets[slot, : archive.sizes[slot]]])
                 for slot in range(1, count + 1)
             ]
             archive.worth[1 : count + 1] = list(executor.map(f, sets) if executor else map(f, sets))
-            admit(archive, count)
+            compiled_admit(archive, count)
         self.left -= count
 
     def finish(self) -> tuple[Indices, float]:

@@ -11,6 +11,8 @@ from submodular.objectives.states import Floats, Indices
 from submodular.optimisers.plain import GainOrder
 from submodular.optimisers.run import Run
 
+_MOST_DRAWS_UNCOMPILED = 1000  # Python then takes two milliseconds, and spares compiling.
+
 
 def stochastic_greedy(
     run: Run, progress: Progress, rng: np.random.Generator, epsilon: float = 0.01
@@ -29,7 +31,8 @@ def best_of_samples(
 ) -> None:
     """Take the best of `sample_size` random items at each step."""
     pool, order = open_items(run.allowance), GainOrder(run, run.f.submodular)
-    draw = _draw.py_func if run.cursor.on_arrays else _draw  # type: ignore[attr-defined]
+    is_slight = run.limit * min(sample_size, len(pool)) <= _MOST_DRAWS_UNCOMPILED
+    draw = _draw.py_func if is_slight or run.cursor.on_arrays else _draw  # type: ignore[attr-defined]
     while run.size < run.limit:
         count = int(min(sample_size, len(pool), max_evaluations - run.cursor.evaluations - 1))
         count, length = draw(pool, run.allowance, rng.random(max(count, 0)))

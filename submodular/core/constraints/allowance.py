@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import compiled_methods, jitable
+from submodular.core.native.compiling import compiled_as, compiled_methods, jitable
 
 
 @compiled_methods
@@ -48,11 +48,8 @@ class Allowance(NamedTuple):
             if self.owed[group] < 0:
                 self.spare[0] -= 1
             elif self.prices.size:  # It uses its own price, or else the highest.
-                first, freed = self.first_price[group], 0.0
-                for place in range(first + self.owed[group], first - 1, -1):
-                    freed, self.prices[place] = self.prices[place], freed
-                    if freed <= cost:
-                        break
+                first = self.first_price[group]
+                freed = _pop_price(self.prices[first : first + self.owed[group] + 1], cost)
                 cost = cost - freed if cost > freed else 0.0
         if self.costs.size:
             self.spent[0] += cost
@@ -109,6 +106,25 @@ class Allowance(NamedTuple):
             for item in items:
                 self.owed[self.group[item]] += 1
         return total
+
+
+def _pop_price_loop(prices: NDArray[np.float64], cost: float) -> float:
+    freed = 0.0
+    for place in range(len(prices) - 1, -1, -1):
+        freed, prices[place] = prices[place], freed
+        if freed <= cost:
+            break
+    return freed
+
+
+@compiled_as(_pop_price_loop)
+def _pop_price(prices: NDArray[np.float64], cost: float) -> float:
+    """Take out the highest of the rising `prices` that is within `cost`, and put a 0 last."""
+    place = max(0, int((prices <= cost).sum()) - 1)
+    freed = float(prices[place])
+    prices[place:-1] = prices[place + 1 :].copy()
+    prices[-1] = 0.0
+    return freed
 
 
 @jitable

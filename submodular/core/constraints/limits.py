@@ -115,10 +115,6 @@ class Constraints(NamedTuple):
     def after(self, indices: NDArray[np.int64]) -> Allowance:
         """Return the allowance of a run that has picked `indices`."""
         allowance = self.start()
-        if allowance.prices.size:
-            for item in np.asarray(indices).tolist():
-                allowance.take(item)
-            return allowance
         allowance.free[indices] = False
         if self.group.size:
             np.subtract.at(allowance.room, self.group[indices], 1)
@@ -128,6 +124,11 @@ class Constraints(NamedTuple):
             allowance.spare[0] -= len(indices) - repaid
         if self.costs.size and len(indices):
             allowance.spent[0] = self.costs[indices].cumsum()[-1]  # in the order of `take`
+        if allowance.prices.size and len(indices):
+            allowance.prices[:] = self.minimums.prices_left(
+                self.group[indices], self.costs[indices]
+            )
+            allowance.spent[0] += allowance.prices.sum()
         return allowance
 
     def admits(self, indices: NDArray[np.int64]) -> bool:

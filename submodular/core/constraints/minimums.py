@@ -54,6 +54,22 @@ class Minimums(NamedTuple):
             self.refuse(group[cheapest[np.argmax(prices.cumsum() > budget)]], reason)
         return self._replace(prices=prices, first_price=owed.cumsum() - owed)
 
+    def prices_left(
+        self, group: NDArray[np.int64], costs: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Return `prices` as `Allowance.take` leaves them after items of these groups and costs."""
+        owners = np.repeat(np.arange(len(self.owed)), self.owed.clip(0))
+        prices = self.prices[self.first_price[owners] + places_in_groups(owners)]
+        # Complex numbers sort by group and then by price. Each item strikes out one equal price.
+        keys, taken = owners + 1j * prices, np.sort(group + 1j * costs)
+        struck = taken.searchsorted(keys, "right") - taken.searchsorted(keys)
+        is_left = np.arange(len(keys)) - keys.searchsorted(keys) >= struck
+        owners, prices, left = owners[is_left], prices[is_left], np.zeros(len(self.prices))
+        places = places_in_groups(owners)
+        is_owed = places < (self.owed - np.bincount(group, minlength=len(self.owed)))[owners]
+        left[(self.first_price[owners] + places)[is_owed]] = prices[is_owed]
+        return left
+
 
 def quotas(
     k: int,

@@ -108,6 +108,24 @@ def test_shares_split_k_and_pass_on_what_a_group_cannot_take(options, counts):
     assert np.bincount(groups[taken], minlength=3).tolist() == counts
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_large_minimums_set_aside_the_cheapest_items_that_are_left(seed):
+    rng = np.random.default_rng(seed)
+    groups, costs = rng.integers(0, 3, 600), rng.integers(0, 40, 600)
+    limits = parse_constraints(
+        600, None, groups=groups, min_per_group={0: 150, 2: 30}, costs=costs, budget=10**6
+    )
+    picks, in_turn = rng.permutation(600)[:200], limits.start()
+    for item in picks:
+        in_turn.take(item)
+    rest = np.setdiff1d(np.arange(600), picks)
+    owed = np.maximum([150, 0, 30] - np.bincount(groups[picks]), 0)
+    aside = sum(np.sort(costs[rest[groups[rest] == g]])[: owed[g]].sum() for g in range(3))
+    resumed = limits.continued(picks[:120]).after(picks[120:])
+    assert in_turn.spent == limits.after(picks).spent == costs[picks].sum() + aside
+    assert in_turn.prices.tolist() == limits.after(picks).prices.tolist() == resumed.prices.tolist()
+
+
 def test_a_sample_holds_the_groups_that_are_owed_picks():
     groups = np.arange(1000) >= 998
     allowance = parse_constraints(1000, 5, groups=groups, min_per_group=1).start()

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 import submodular as sm
 from submodular.core.constraints import parse_constraints
-from submodular.optimisers.archive import admit, best_set, breed, new_archive
+from submodular.optimisers.archive import best_set, compiled_admit, compiled_breed, new_archive
 from tests.test_submodular.test_ratios.definitions import (
     Table,
     monotone_tables,
@@ -78,9 +78,9 @@ def test_pareto_search_from_the_empty_set_misses_no_more_often_than_promised(F, 
     for seed in range(runs):
         archive = new_archive(parse_constraints(F.n, k), False, F([]), 1, seed)
         for _ in range(iterations):
-            breed(archive, 1)
+            compiled_breed(archive, 1)
             archive.worth[1] = F(archive.sets[1, : archive.sizes[1]])
-            admit(archive, 1)
+            compiled_admit(archive, 1)
         misses += F(best_set(archive)[0]) < goal - 1e-9
     assert misses <= binom.ppf(0.999, runs, sm.pareto_miss_probability(F.n, k, iterations))
 
