@@ -46,6 +46,18 @@ def test_a_problem_large_enough_for_threads(method, engine):
     assert result.value == pytest.approx(f([5, *result.indices]) - f([5]))
 
 
+def test_forward_regression_passes_over_columns_that_add_nothing(engine):
+    rng = np.random.default_rng(3)
+    A = rng.normal(size=(40, 4))
+    near = A[:, 1] + 1e-5 * rng.normal(size=40)
+    X = np.column_stack([A, near, np.ones(40), A[:, 2], 3 * A[:, 0] + 1])
+    y = A @ [4, 3, 2, 1] + rng.normal(size=40)
+    result = sm.maximize(sm.RegressionR2(X, y), 8)
+    fits = [np.linalg.lstsq(X[:, [5, *result.indices[:m]]], y, None)[1][0] for m in range(6)]
+    assert (sorted(result), result.stop_reason) == ([0, 1, 2, 3, 4], "no_gain")
+    assert result.gains == pytest.approx(-np.diff(fits) / fits[0], rel=1e-6)
+
+
 def test_many_items_with_cheap_gains(engine):
     f = sm.FeatureBased(np.random.default_rng(6).random((60_000, 8)))
     plain = sm.maximize(f, 30, method="greedy", exclude=range(9000))
