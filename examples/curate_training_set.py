@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,7 @@ def verdict(outcomes: dict[str, np.ndarray]) -> str:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The number of unique classes")  # As it is, at 1%.
     data = load_labelled(labelled_data_parser(__doc__).parse_args().files)
     with tempfile.TemporaryDirectory() as scratch:
         results = curate(*data, Path(scratch))
