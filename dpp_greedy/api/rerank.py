@@ -24,6 +24,7 @@ from submodular.core.selection import Selection
 # Below this many numbers in a query, threads would spend their time passing the GIL around.
 _LEAST_THREADED_QUERY = 100_000
 _QUERIES_PER_STEP = 256
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def rerank(
@@ -87,14 +88,14 @@ def rerank(
     >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
     array([0, 2])
     """
-    is_plain = refine is certify is False and (progress is None or progress is False)
-    if type(embeddings) is not np.ndarray or device is not None or groups is not None:
+    is_ready = (
+        type(embeddings) is np.ndarray and embeddings.dtype in _FLOATS and embeddings.ndim == 2
+    )
+    on_gpu = False
+    if not (is_ready and device is groups is costs is None):  # Checks are a tenth of a small call.
         require_aligned(embeddings=embeddings, scores=scores, groups=groups, costs=costs)
-        embeddings = on_device(embeddings, "embeddings", device)
-    elif costs is not None:
-        require_aligned(scores=scores, costs=costs)
-    if not (on_gpu := is_on_gpu(embeddings)):
-        embeddings = as_matrix(embeddings, "embeddings")
+        on_gpu = is_on_gpu(embeddings := on_device(embeddings, "embeddings", device))
+        embeddings = embeddings if on_gpu else as_matrix(embeddings, "embeddings")
     n, d = embeddings.shape
     scores = as_vector(scores, "scores", n)
     tradeoff = _tradeoff(method, diversity, ridge, window, max_similarity)
@@ -102,16 +103,12 @@ def rerank(
     constraints = parse_constraints(
         n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group=min_per_group
     )
-
-    def in_steps() -> Selection:
-        return solve_query(embeddings, scores, constraints, tradeoff, refine, certify, progress)
-
-    def compiled() -> Selection:
-        result = solve_by_heap(embeddings, scores, constraints, tradeoff) if is_plain else None
-        return in_steps() if result is None else result
-
+    query = embeddings, scores, constraints, tradeoff
+    in_steps = partial(solve_query, *query, refine, certify, progress)
     if on_gpu:
         return in_steps()
+    is_plain = refine is certify is False and (progress is None or progress is False)
+    compiled = (lambda: solve_by_heap(*query) or in_steps()) if is_plain else in_steps
     return either(compiled, in_steps, _array_seconds(n, d, constraints.k), rehearse)
 
 

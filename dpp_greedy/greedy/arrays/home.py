@@ -113,7 +113,10 @@ class OnArrays:
 
     @np.errstate(all="ignore")
     def pick(self, pool: Pool) -> bool:
-        factor, count = self._factor, self._pick_among(pool)
+        is_fresh, factor, count = self._swept == self.made, self._factor, self._pick_among(pool)
+        if not is_fresh and count <= 1:  # The shortlist is running out; float32 is not to blame.
+            self._shortlist = self._shortlist if count else None
+            return False
         self._short_rounds = self._short_rounds + 1 if count == 1 else 0
         # What a round without picks has learnt must reach all the items, not just a copy.
         self._has_stalled, self._shortlist = not count, self._shortlist if count else None

@@ -30,7 +30,7 @@ from submodular.core.native.simd import widen
 from submodular.core.native.vectors import dot
 from submodular.core.selection import Selection, StopReason
 
-_MOST_NUMBERS, _MOST_PICKS = 2**22, 128
+_MOST_ITEMS, _MOST_PICKS, _MOST_NUMBERS = 2**14, 128, 2**22
 # Past this many candidates times picks, pools win unless the scores have some weight.
 _MOST_WITHOUT_SCORES, _LEAST_WEIGHT = 5000, 0.4
 # A smaller ridge needs the pool's care for rounding.
@@ -53,7 +53,7 @@ def solve_by_heap(
     is_mmr, diversity, ridge, window, limit, share, weight, scale = tradeoff
     if type(X) is not np.ndarray or X.size > _MOST_NUMBERS or window or not (k and diversity):
         return None
-    if k > n or k + len(given) > _MOST_PICKS:
+    if not k <= n <= _MOST_ITEMS or k + len(given) > _MOST_PICKS:
         return None
     limits = _NO_LIMITS
     if constraints.has_limits or constraints.exclude.size or given.size:

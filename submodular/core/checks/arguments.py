@@ -3,10 +3,11 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import TypeAlias
 
 import numpy as np
 
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # Quoted, since np.random is slow to import.
 
 
 def as_count(value: object, name: str, *, minimum: int = 0) -> int:
@@ -73,7 +74,7 @@ def as_choice(value: object, name: str, choices: Collection[str]) -> str:
     return value
 
 
-def as_generator(rng: Seed) -> np.random.Generator:
+def as_generator(rng: Seed) -> "np.random.Generator":
     """Return the generator for a seed, for None, or for a generator."""
     try:
         return np.random.default_rng(rng)
