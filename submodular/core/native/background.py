@@ -4,6 +4,7 @@ A thread loads what the cache has. The rest is compiled by a helper process, whi
 this one's GIL nor its compiler's lock. If anything fails, calls simply stay on arrays.
 """
 
+import _imp
 import atexit
 import os
 import sys
@@ -13,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import _bootstrap
 
 from submodular.core.native import toolchain
 from submodular.core.native.helper import Helper
@@ -46,6 +48,8 @@ class _Worker:
     def work(self) -> None:
         time.sleep(_DELAY_SECONDS)
         toolchain.patience.set(Patience.NONE)
+        with suppress(Exception):
+            self.import_compiler()
         while True:
             if not self.tasks:
                 self.helper.stop()
@@ -56,6 +60,18 @@ class _Worker:
                 task = self.tasks.popleft()
             with suppress(Exception):
                 task()
+
+    def import_compiler(self) -> None:
+        """Import Numba while no other thread imports: two that enter one package can break it."""
+        while not toolchain.is_loaded():
+            with self.turn():
+                _imp.acquire_lock()  # Every new import now waits, before it has locked a module.
+                try:
+                    if not _is_importing():
+                        toolchain.compiler()
+                finally:
+                    _imp.release_lock()
+            time.sleep(0.05)
 
     def rehearse(self, rehearsal: Callable[[], object]) -> None:
         while True:
@@ -91,6 +107,11 @@ class _Worker:
                 yield
             finally:
                 sys.setswitchinterval(usual)
+
+
+def _is_importing() -> bool:
+    locks = [reference() for reference in getattr(_bootstrap, "_module_locks", {}).copy().values()]
+    return any(getattr(lock, "owner", None) is not None for lock in locks)
 
 
 _worker = _Worker()

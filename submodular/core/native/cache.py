@@ -101,7 +101,6 @@ def _prune(folder: Path, versions: str) -> None:
                     path.unlink()
 
 
-@functools.cache
 def _source_digest(modules: tuple[str, ...], versions: str) -> str | None:
     """Digest the modules and all that they import at the top, which is all that their code sees."""
     digests: dict[str, str] = {}
@@ -117,16 +116,19 @@ def _source_digest(modules: tuple[str, ...], versions: str) -> str | None:
     return _digest(repr((sorted(digests.items()), versions)).encode())
 
 
-@functools.cache
 def _read_source(module: str) -> tuple[str, list[str]] | None:
     """Return a module's digest and its imports, unless it has changed under this process."""
-    path = _path_of(module)
-    try:
-        text, status = path.read_bytes(), path.stat()
-    except OSError:
-        return None
-    if status.st_ctime > STARTED:
-        return None
+    with suppress(OSError):
+        path = _path_of(module)
+        source = _parse(path)
+        if path.stat().st_ctime <= STARTED:
+            return source
+    return None
+
+
+@functools.cache
+def _parse(path: Path) -> tuple[str, list[str]]:
+    text = path.read_bytes()
     imported = []
     for parent, names in _IMPORT.findall(text):
         if is_ours(parent := parent.decode()):
@@ -137,6 +139,7 @@ def _read_source(module: str) -> tuple[str, list[str]] | None:
     return _digest(text), imported
 
 
+@functools.cache
 def _path_of(module: str) -> Path:
     path = _ROOT.joinpath(*module.split("."))
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")

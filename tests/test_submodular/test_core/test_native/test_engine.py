@@ -40,6 +40,12 @@ def test_steady_use_reaches_compiled_code_without_compiling_in_this_process(inst
     assert installed.run(SERVE + CHILDREN + program) == ["array", "compiled", "compiled", "0", "0"]
 
 
+def test_the_users_own_import_of_numba_does_not_collide_with_ours(installed):
+    program = "while 'numba' not in sys.modules: answer(), time.sleep(0.001)\n"
+    program += "from numba.core import types\nprint(types.int8, first(np.array([7])))"
+    assert installed.run(program) == ["int8", "7"]
+
+
 def test_calls_stay_on_arrays_where_no_process_may_start(installed):
     program = "sys.executable = 'no-such-python'\nprint(serve(), answer(), compilations())"
     assert installed.run(SERVE + program) == ["array", "array", "0"]
