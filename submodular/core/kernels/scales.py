@@ -121,8 +121,9 @@ def column_scales(rows: Readable | Matrix) -> NDArray[np.float64]:
     scales = ranges * ((sample - low) / np.where(varies, ranges, 1)).std(axis=0)
     scales = np.where(((sample == low) | (sample == high)).all(axis=0), ranges, scales)
     least, most = scales[varies].min(), scales[varies].max()
-    # A map or a cloud of points is seldom as wide as it is long.
-    if most <= least * (4 if d <= _MOST_COORDINATES else 1.5):
+    # A map is seldom as wide as it is long, and what is on it may crowd into a band.
+    is_compact = ranges.max() <= 3 * ranges[varies].min()
+    if most <= least * (1.5 if d > _MOST_COORDINATES else 4 if is_compact else 2.5):
         return np.ones(d)
     return np.where(varies, scales, np.maximum(sizes, least))
 

@@ -74,7 +74,12 @@ def test_no_column_decides_through_its_unit():
 
 
 def test_coordinates_are_not_distorted_and_a_named_kernel_never_rescales():
-    assert np.ndim(build_kernel(RNG.random((N, 2)) * [3, 1], k=10).length_scale) == 0
+    world = np.c_[
+        RNG.normal(20, 28, N).clip(-90, 90), RNG.uniform(-160, 160, N)
+    ]  # As airports lie.
+    for X in RNG.random((N, 2)) * [2, 1], world:
+        assert np.ndim(build_kernel(X, k=10).length_scale) == 0
+    assert np.ndim(build_kernel(normal(2) * [4, 15], k=10).length_scale) == 1  # height, weight
     assert np.ndim(build_kernel(TABLES["mixed units"], "rbf", k=10).length_scale) == 0
     assert build_kernel(TABLES["mixed units"], length_scale=2).length_scale == 2
 
