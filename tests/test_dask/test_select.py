@@ -8,6 +8,7 @@ import pytest
 
 import dpp_greedy as dg
 from dpp_greedy.greedy.sharded.gathered import Gathered
+from tests.test_dpp_greedy.exactness import by_cosine
 from tests.test_dpp_greedy.sharded_cases import GROUPS, QUALITY, X, assert_solved, each_job
 
 da = pytest.importorskip("dask.array")
@@ -62,7 +63,7 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match=r"infinite value in row 320$"):
         dg.select(da.from_array(data, (100, -1)), 5)
     with pytest.raises(ValueError, match=r"rows 0 to 1499 of X should be"):
-        dg.select(da.from_array(X, -1).map_blocks(lambda rows: rows[1:], dtype=float), 5)
+        by_cosine(da.from_array(X, -1).map_blocks(lambda rows: rows[1:], dtype=float), 5)
     with pytest.raises(ValueError, match="refine and certify do not"):
         dg.select(da.from_array(X), 5, refine=True)
 
@@ -80,7 +81,7 @@ def test_the_graph_does_not_grow_and_nothing_is_left(cluster_client, monkeypatch
     gc.collect()
     counts = []
     before_each_sweep(monkeypatch, lambda _: counts.append(count_tasks(cluster_client)))
-    dg.select(da.from_array(X, (500, -1)), 250)
+    by_cosine(da.from_array(X, (500, -1)), 250)
     assert len(counts) > 20
     assert max(counts[10:]) <= max(counts[:10]) + 4
     deadline = time.monotonic() + 20
@@ -111,6 +112,7 @@ def test_a_worker_that_is_killed_does_not_change_the_answer(cluster_client, monk
             os.kill(killed[0], signal.SIGKILL)
 
     options = {"groups": GROUPS, "max_per_group": 3, "exclude": [0], "quality": QUALITY**0.1}
+    options["kernel"] = "cosine"
     before_each_sweep(monkeypatch, kill_a_holder)
     result = dg.select(da.from_array(X, (100, -1)), 80, **options)
     assert killed
