@@ -8,9 +8,9 @@ from submodular.core.native.compiling import jit, jitable_in_place
 
 Cells = NDArray[np.int32]
 
-_MOST_POINTS = 256
+_MOST_POINTS = 128
 # A grid has about one cell for so many points, and at most 2 to this power.
-_POINTS_PER_CELL, _MOST_BITS = 96, 14
+_POINTS_PER_CELL, _MOST_BITS = 48, 15
 
 
 @jit

@@ -11,7 +11,7 @@ from dpp_greedy.greedy.repeats import Repeats
 from dpp_greedy.greedy.scoring import DROPPED, UNTOUCHED, Scoring, priority_from, tie_lift
 from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Updater
 from submodular.core.kernels.pairs import pair_buffer
-from submodular.core.native.compiling import jit_in_place, jitable, jitable_in_place
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
 
 _BATCH = 128
@@ -39,7 +39,6 @@ class Scratch(NamedTuple):
     tallies: Integers  # for buckets, and then for a batch and its untouched items
 
 
-@jitable
 def new_scratch(most_items: int, least_width: int = 0) -> Scratch:
     return Scratch(
         # Not a multiple of 128 wide, or all of a column would share one cache set.
@@ -50,9 +49,9 @@ def new_scratch(most_items: int, least_width: int = 0) -> Scratch:
 
 
 def open_all(state: GreedyState, scoring: Scoring) -> None:
-    """Call `open_items` for every item, on all threads."""
+    """Enter every item as one that has seen no pick."""
     n = len(state.variance)
-    map_ranges(partial(open_items, state, scoring), n, 100 * n)
+    map_ranges(partial(_open_range, state, scoring), n, 100 * n)
 
 
 def refresh_many(run: CompiledRun, items: Integers, buffer_width: int, bar: int = DROPPED) -> None:
@@ -80,8 +79,7 @@ def _refresh_groups(run: CompiledRun, items: Integers, bar: int, scratch: Scratc
 
 
 @jit_in_place
-def open_items(state: GreedyState, scoring: Scoring, start: int, stop: int) -> None:
-    """Enter items that have seen no pick."""
+def _open_range(state: GreedyState, scoring: Scoring, start: int, stop: int) -> None:
     variance, priority = state.variance[start:stop], state.priority[start:stop]
     residual, seen = state.residual[start:stop], state.seen[start:stop]
     # The residuals' place holds the bonuses for a moment.

@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.kernels.rows import Rows
-from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable
+from submodular.core.native.compiling import compiled_methods, jit_in_place
 
 _VACANT = 0
 
@@ -42,12 +42,9 @@ class Repeats(NamedTuple):
         return slot
 
 
-@jitable
 def new_repeats(rows: Rows, n: int, most_picks: int) -> Repeats:
     """With n = 0, the result never finds a repeat."""
-    size, hashes = 1, np.zeros(n, np.int64)
-    while n > 0 and size <= 2 * most_picks:
-        size *= 2
+    size, hashes = 1 << (2 * most_picks if n else 0).bit_length(), np.zeros(n, np.int64)
     return Repeats(rows, hashes, rows, hashes, np.zeros(size, np.int64))
 
 
@@ -79,7 +76,6 @@ class NearCopies(NamedTuple):
         return False
 
 
-@jitable
 def new_near_copies(
     rows: Rows, row_scale: Floats, d: int, ridge: float, max_similarity: float
 ) -> NearCopies:

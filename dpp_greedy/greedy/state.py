@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from dpp_greedy.greedy.scoring import Scoring
 from submodular.core.kernels import Kernel
-from submodular.core.native.compiling import jitable
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -31,7 +30,6 @@ class GreedyState(NamedTuple):
     made: Integers  # (1,), the number of picks so far
 
 
-@jitable
 def new_state(variance: Floats, most_picks: int) -> GreedyState:
     n = len(variance)
     return GreedyState(

@@ -5,7 +5,7 @@ Nothing of size n × k is stored.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from submodular.core.kernels import Kernel
 from submodular.core.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
 from submodular.core.kernels.rows import Rows
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import compiled_methods, jitable, jitable_in_place
+from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.simd import VECTOR_BYTES
 from submodular.core.native.vectors import dot
 
@@ -109,27 +109,6 @@ class Directions(NamedTuple):
                 self.basis32[held, column] = direction[column]
 
 
-@jitable
-def new_directions(
-    rows: Rows, row_scale: Floats, d: int, capacity: int, screens: bool, n: int
-) -> Directions:
-    numbers = np.empty(capacity, np.int64)
-    for number in range(capacity):
-        numbers[number] = number
-    tally = np.zeros(4, np.int64)
-    tally[_SCREENS], tally[_ITEMS_SWEPT] = screens, n
-    return Directions(
-        rows,
-        row_scale,
-        aligned_empty(capacity, d, np.float64),
-        aligned_empty(capacity if screens else 0, d, np.float32),
-        numbers,
-        pair_buffer(capacity, 1),
-        np.empty(1, np.int64),
-        tally,
-    )
-
-
 class DirectionStore(Store):
     """Holds a run's `Directions` in O(min(k, d) · d) memory."""
 
@@ -140,8 +119,18 @@ class DirectionStore(Store):
         d = kernel.X.shape[1]
         capacity = min(most_picks, max(3 * d, _LEAST_CAPACITY))
         require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
-        screens = kernel.fits_float32 and can_screen(kernel.rows[0], d)
-        self.updater = new_directions(kernel.rows, kernel.row_scale, d, capacity, screens, n)
+        # Float32 must hold the values, and the rows be long enough to gain by it.
+        screens = kernel.fits_float32 and kernel.rows[0].itemsize <= 4 and d > 8
+        self.updater = Directions(
+            kernel.rows,
+            kernel.row_scale,
+            aligned_empty(capacity, d, np.float64),
+            aligned_empty(capacity if screens else 0, d, np.float32),
+            np.arange(capacity),
+            pair_buffer(capacity, 1),
+            np.empty(1, np.int64),
+            np.array([0, 0, screens, n]),
+        )
         self._entry_cost = kernel.entry_cost
 
     @property
@@ -169,9 +158,3 @@ class DirectionStore(Store):
             self.updater.tally[_MERGED] = self.merged = made - d
             self.start_over(state)
         return capacity - made + self.merged
-
-
-@jitable_in_place
-def can_screen(values: NDArray[Any], d: int) -> bool:
-    """Say whether float32 holds the values, and the rows are long enough to gain by it."""
-    return values.itemsize <= 4 and d > 8

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import compiled_methods, intrinsic, jitable
+from submodular.core.native.compiling import compiled_methods, intrinsic
 from submodular.core.native.threads import free_threads, start_helper, thread_count
 from submodular.core.native.toolchain import Symbol, types
 
@@ -53,7 +53,6 @@ class Team(NamedTuple):
         _add(self.counts, _FINISHED, 1)
 
 
-@jitable
 def new_team(seats: int) -> Team:
     return Team(np.zeros(4, np.int64), seats)
 
