@@ -6,8 +6,7 @@ from examples import choose_labels, curate_training_set, place_sensors, rerank_r
 from examples.common import load_labelled
 
 
-def test_reranking_finds_more_of_the_answers_than_top_k(real_data, monkeypatch):
-    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+def test_reranking_finds_more_of_the_answers_than_top_k(real_data):
     methods = "top-k", "  keeping copies", "rerank"
     top, copies, ours = rerank_results.compare(real_data / "retrieval", methods).values()
     for scores, recall in ours.items():

@@ -31,7 +31,7 @@ class Waiting:
         if closest == math.inf and not self._drops_repeats:
             return
         # A pick leaves its twin at most twice the ridge, and a near-copy little more.
-        most = 1 + kernel.ridge - max(closest, 0) ** 2 / (1 + kernel.ridge)
+        most = 1 + kernel.ridge - closest**2 / (1 + kernel.ridge) if closest > 0 else math.inf
         limit = max(most, 2 * kernel.ridge) + (2 * error + 1e-10) * some.variance
         suspects = np.flatnonzero((some.residual <= limit) & some.may_go & some.allowance.free)
         if not len(suspects):

@@ -89,7 +89,7 @@ def measure_limit(kernel: Kernel, is_kept: Array, share: float) -> float:
             _subtract(weights[start:stop], table[start:stop], total := np.zeros(table.shape[1]))
             return total
 
-        return sum(map_ranges(of_range, kernel.n, 8 * table.size))
+        return sum(map_ranges(of_range, kernel.n, 8 * table.size), np.zeros(table.shape[1]))
 
     with kernel.on_its_device():
         has_no_loop = kernel.is_cuda or kernel.is_sparse or not kernel.n

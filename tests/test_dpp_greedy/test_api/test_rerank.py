@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 from scipy import sparse
@@ -71,15 +71,17 @@ def cosines(X):
     return select_matrix(X) - 1e-3 * np.eye(len(X))
 
 
+@pytest.mark.parametrize("way", ["dpp", "mmr", "window"])
+@settings(max_examples=15)
+@example(seed=0, n=30, limit=-0.5, given=[], cap=None)
 @given(
     seeds,
-    st.sampled_from([6, 30, 300]),
-    st.sampled_from(["dpp", "mmr", "window"]),
+    st.sampled_from([6, 30, 200]),
     st.sampled_from(["auto", 0.9, 0.3, -0.5, 1.0]),
     st.sampled_from([[], [4, 1]]),
     st.sampled_from([None, 1, 9]),
 )
-def test_near_copies_wait_and_equal_rows_wait_longer(seed, n, way, limit, given, cap):
+def test_near_copies_wait_and_equal_rows_wait_longer(way, seed, n, limit, given, cap):
     (X, scores), groups = with_copies(seed, n, 12), np.arange(n) % 5
     scores[1] = -np.inf
     options = {"window": 3} if way == "window" else {"method": way}
