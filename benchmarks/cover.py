@@ -1,13 +1,14 @@
-"""`cover`: labels, a million rows, nearness to exact greedy, swaps and certificates, and files.
+"""`cover`: beside k-means and exact greedy, from files, and `deduplicate`.
 
-Name the tables to print, or none for all: labels million nearness extras formats.
+Name the tables to print, or none for all: labels kmeans shares nearness extras formats huge
+duplicates.
 """
 
 import csv
+import resource
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from functools import partial
@@ -17,8 +18,8 @@ from typing import Any
 
 import numpy as np
 import psutil
-from sklearn.cluster import MiniBatchKMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
+from superkmeans import SuperKMeans
 
 import dpp_greedy as dg
 import submodular as sm
@@ -48,21 +49,30 @@ def once(run: Any) -> Timing:
 
 
 def mean_similarity(X: np.ndarray, picks: np.ndarray) -> float:
-    """The facility-location value for each of the unit-length rows."""
-    blocks = np.array_split(X, 1 + len(X) // BLOCK)
-    return sum((b @ X[picks].T).max(axis=1, initial=0).sum(dtype=float) for b in blocks) / len(X)
+    """The true facility-location value for each of up to about 20,000 unit-length rows."""
+    some, chosen = X[:: max(1, len(X) // 20_000)], X[picks]
+    blocks = np.array_split(some, 1 + len(some) * len(picks) // 2**24)
+    return sum((b @ chosen.T).max(axis=1, initial=0).sum(dtype=float) for b in blocks) / len(some)
 
 
-def kmeans_rows(X: np.ndarray, k: int, **options: Any) -> np.ndarray:
-    """The row nearest each centre, found by float32 products since those are the fastest way."""
-    kmeans = MiniBatchKMeans(k, compute_labels=False, random_state=0, **options).fit(X)
-    best, rows = np.full(k, -np.inf), np.zeros(k, np.int64)
-    for start in range(0, len(X), BLOCK):
-        products = kmeans.cluster_centers_ @ X[start : start + BLOCK].T
-        nearest = products.argmax(axis=1)
-        values = products[np.arange(k), nearest]
-        rows, best = np.where(values > best, start + nearest, rows), np.maximum(values, best)
-    return rows
+def kmeans_centres(X: np.ndarray, k: int) -> tuple[SuperKMeans, np.ndarray]:
+    model = SuperKMeans(k, X.shape[1])
+    return model, model.train(X)
+
+
+def nearest_rows(X: np.ndarray, model: SuperKMeans, centres: np.ndarray) -> np.ndarray:
+    """The row nearest each centre, among those that the model assigns to it."""
+    owners = model.assign_training_points(X, centres).astype(np.int64)
+    spans = (slice(start, start + BLOCK) for start in range(0, len(X), BLOCK))
+    products = np.concatenate([np.einsum("ij,ij->i", X[s], centres[owners[s]]) for s in spans])
+    best = np.full(len(centres), -np.inf, np.float32)
+    np.maximum.at(best, owners, products)
+    rows = np.flatnonzero(products == best[owners])
+    return rows[np.unique(owners[rows], return_index=True)[1]]
+
+
+def kmeans_rows(X: np.ndarray, k: int) -> np.ndarray:
+    return nearest_rows(X, *kmeans_centres(X, k))
 
 
 def labels() -> None:
@@ -75,7 +85,7 @@ def labels() -> None:
     for name, run in {
         "`cover`": lambda: dg.cover(X, 300).indices,
         "exact greedy, `sm.maximize`": lambda: sm.maximize(sm.FacilityLocation(X), 300).indices,
-        "MiniBatchKMeans, nearest rows": lambda: kmeans_rows(X, 300),
+        "SuperKMeans, nearest rows": lambda: kmeans_rows(X, 300),
         "`select`": lambda: dg.select(X, 300).indices,
         "random": lambda: np.random.default_rng(0).choice(len(X), 300, replace=False),
     }.items():
@@ -96,24 +106,40 @@ def separate_clusters(n: int, d: int = 384) -> np.ndarray:
     return X
 
 
-def million() -> None:
-    print_header("1,000,000 × 384, k = 1,000", "method", "time", "mean similarity")
-    for data, make in ("blended embeddings", noisy_mixtures), ("clusters", separate_clusters):
-        X = make(1_000_000)
-        dg.cover(X[:60_000], 10)  # Compile.
-        for name, run in {
-            "`cover`": lambda X: dg.cover(X, 1000).indices,
-            "MiniBatchKMeans, nearest rows": partial(kmeans_rows, k=1000),
-            "the same, one epoch at most": partial(kmeans_rows, k=1000, max_iter=1),
-        }.items():
-            seconds, picks = once(partial(run, X))
-            print_row([data, name, format_seconds(seconds), f"{mean_similarity(X, picks):.4f}"])
-    tracemalloc.start()
-    dg.cover(X, 1000)
-    print(
-        f"\n`cover`'s extra memory at its peak: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-    )
-    tracemalloc.stop()
+def kmeans(*sizes: tuple[int, int]) -> None:
+    """SuperKMeans is timed with and without the search for the row nearest each centre."""
+    times = "`cover`", "SuperKMeans, centres only", "with nearest rows"
+    print_header("rows × 384; k", *times, "mean similarity: `cover`", "SuperKMeans")
+    dg.cover(real_embeddings(), 2000)  # Compile.
+    million = [(1_000_000, k) for k in (1000, 10_000, 300_000)]
+    for n, k in sizes or [(100_000, 100), (200_000, 20_000), *million]:
+        X, timer = noisy_mixtures(n), partial(best_time, seconds=0) if n <= 100_000 else once
+        seconds, ours = timer(partial(dg.cover, X, k))
+        cells = [format_seconds(seconds), "", "", f"{mean_similarity(X, ours.indices):.4f}", ""]
+        if k <= 20_000:
+            training, fitted = timer(partial(kmeans_centres, X, k))
+            finding, theirs = timer(partial(nearest_rows, X, *fitted))
+            cells[1:3] = format_seconds(training), format_seconds(training + finding)
+            cells[4] = f"{mean_similarity(X, theirs):.4f}"
+        print_row([f"{n:,}; {k:,}", *cells])
+
+
+def shares() -> None:
+    """Classes of 100 down to 5 training sentences, and a balanced test set."""
+    X, rng = real_embeddings(), np.random.default_rng(0)
+    classes = np.unique(column("text/clinc150.csv", "label"), return_inverse=True)[1]
+    sizes = rng.permutation(np.geomspace(100, 5, 150).astype(int))
+    rows = np.flatnonzero(np.arange(15_000) % 100 < sizes.repeat(100))
+    pool, groups, test = X[rows], classes[rows], slice(18_000, 22_500)
+    each = [rng.choice(np.flatnonzero(groups == label), 2, False) for label in np.unique(groups)]
+    print_header("300 picks from long-tailed classes", "accuracy")
+    for name, picks in {
+        "`cover`": dg.cover(pool, 300).indices,
+        "random, two of each class": np.concatenate(each),
+        '`cover`, `shares="equal"`': dg.cover(pool, 300, groups=groups, shares="equal").indices,
+    }.items():
+        guesses = groups[picks][(X[test] @ pool[picks].T).argmax(axis=1)]
+        print_row([name, f"{np.mean(guesses == classes[test]):.3f}"])
 
 
 def real_cases() -> dict[str, tuple[Any, int | None, dict[str, Any]]]:
@@ -228,8 +254,50 @@ def formats() -> None:
             print_row([name, format_seconds(seconds), size, picks[-1] == picks[0]])
 
 
+def capped_cover(path: Path, k: int, cap: float) -> Timing:
+    resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
+    dg.cover(np.load(path, mmap_mode="r")[:20_000].copy(), 2000)  # Compile.
+    return once(lambda: dg.cover(path, k).value)
+
+
+def huge(*sizes: int) -> None:
+    """Rows of 128 float16 from a file, in a process that may allocate only 1.5 GB."""
+    print_header("rows", "file", "k", "time", "value for each row")
+    with tempfile.TemporaryDirectory() as folder:
+        path, base = Path(folder, "X.npy"), real_embeddings()[:, :128]
+        for n in sizes or (1_000_000, 10_000_000):
+            X = np.lib.format.open_memmap(path, "w+", np.float16, (n, 128))
+            for seed, block in enumerate(np.array_split(X, n // 50_000)):
+                first, second = np.random.default_rng(seed).choice(base, (2, len(block)))
+                block[:] = first + 0.7 * second
+            del X, block
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                seconds, value = pool.submit(capped_cover, path, n // 1000, 1.5e9).result()
+            cells = f"{n * 256 / 1e9:.2f} GB", f"{n // 1000:,}", format_seconds(seconds)
+            print_row([f"{n:,}", *cells, f"{value / n:.3f}"])
+
+
+def duplicates(*sizes: int) -> None:
+    """One row in twenty gets a copy whose cosine to it is 0.955, just above the threshold."""
+    print_header("rows × 384", "`deduplicate`", "planted pairs found")
+    for n in sizes or (100_000, 1_000_000):
+        X, rng = noisy_mixtures(n), np.random.default_rng(0)
+        first, second = rng.choice(n, (2, n // 20), False)
+        away = rng.standard_normal((len(first), X.shape[1]), np.float32)
+        away -= np.einsum("ij,ij->i", away, X[first])[:, None] * X[first]
+        X[second] = 0.955 * X[first] + 0.2966 * away / np.linalg.norm(away, axis=1, keepdims=True)
+        dg.deduplicate(X[:50_000])  # Compile.
+        seconds, result = once(partial(dg.deduplicate, X))
+        is_kept = result.assignments == np.arange(n)
+        found = 1 - np.mean(is_kept[first] & is_kept[second])
+        print_row([f"{n:,}", format_seconds(seconds), f"{found:.2%}"])
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (labels, million, nearness, extras, formats)}
+    tables = {
+        table.__name__: table
+        for table in (labels, kmeans, shares, nearness, extras, formats, huge, duplicates)
+    }
     for name in sys.argv[1:] or tables:
         tables[name]()
         print()

@@ -1,7 +1,6 @@
 """`cover`: the rows that best stand for all the others."""
 
 import dataclasses
-import math
 from functools import partial
 from typing import Any
 
@@ -191,10 +190,10 @@ def cover(
         return solver.cover_by_search(demand, constraints, options, generator), similarity.settings
 
     with data.in_use():
-        if route == "exact":
-            found, settings = exactly()
-        else:  # It has only a compiled form.
-            found, settings = either(by_search, by_search, math.inf, rehearse)
+        # Whichever engine starts it, the sampled route compiles the loops that it needs.
+        solve = exactly if route == "exact" else by_search
+        seconds = data.n * (count / 1e8 if route == "exact" else data.shape[1] / 1e7)
+        found, settings = either(solve, solve, seconds, rehearse)
     value, bound = float(found.gains.sum()), found.upper_bound
     return Cover(
         *(
@@ -211,11 +210,11 @@ def cover(
 
 def rehearse() -> None:
     """Reach all the compiled code that `cover` runs on float32 and float64 embeddings."""
-    values = np.sin(np.arange(60 * 32) ** 2.0).reshape(60, 32)
-    for X in values, values.astype(np.float32):
-        run = partial(cover, k=5, refine=True, certify=True, progress=False)
-        run(X)
-        run(X, kernel="rbf")
-        run(X, route="sampled")
-        run(X, route="sampled", targets=X.astype("d" if X.itemsize == 4 else "f"))
-        run(X + 1e4, kernel="cosine", route="sampled")  # Only float64 tells these apart.
+    wide, run = np.sin(np.arange(24 * 32) ** 2.0).reshape(24, 32), partial(cover, progress=False)
+    narrow = wide.astype(np.float32)
+    run(wide, 4, kernel="cosine", refine=True, certify=True)
+    run(wide + 1e4, 4, kernel="cosine", route="sampled")  # Only float64 tells these apart.
+    for X, other in (wide, narrow), (narrow, wide):
+        run(X, 4, kernel="rbf")
+        run(X, 4, kernel="cosine", route="sampled", refine=X is wide)
+        run(X, 4, kernel="cosine", route="sampled", targets=other)

@@ -61,6 +61,7 @@ class Comparer:
     """It works in float64, on dense or sparse rows, on the host or on a GPU."""
 
     pairs_per_block = 2**17
+    takes_float32 = False  # Whether points lose nothing that matters when so rounded.
 
     def __init__(self, similarity: Similarity) -> None:
         self.similarity = similarity

@@ -64,6 +64,7 @@ class Screen(Comparer):
         super().__init__(similarity)
         self.in_bytes, self._spread, self._is_product = in_bytes, spread, similarity.is_product
         self._centre = centre / spread
+        self.takes_float32 = similarity.is_product and similarity.is_normalised
         self._factor = spread**2 * (1 if self._is_product else 2)
 
     def closest(self, part: Part, others: Part, count: int) -> Links:

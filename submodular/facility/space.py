@@ -119,6 +119,9 @@ class Space:
 
     def on(self, points: Matrix) -> "Space":
         """Return a space of these points, which are compared in the same way."""
+        if self.comparer.takes_float32:
+            # In the table's own dtype they need no code of their own.
+            points = points.astype(np.float32).astype("f" if self.table.dtype == "f" else "d")
         space = Space(points, self.similarity)
         space.comparer, space.report, space.are_points = self.comparer, self.report, True
         space.unit, space.is_cuda = self.unit, self.is_cuda

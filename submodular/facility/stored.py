@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from submodular.core.checks.arrays import is_sparse, to_host
+from submodular.core.checks.arrays import is_sparse, read_only, to_host
 from submodular.core.constraints import Constraints, allowed, best_run
 from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module, dense, widened
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.engine import either
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Floats, spans
@@ -132,26 +134,43 @@ class _Gains:
 
     def _between(self, targets: Indices, tops: Floats | None) -> Floats:
         """Add up the part of each item's similarities between the targets' best and `tops`."""
-        xp, width = array_module(self._by_target), self._by_target.shape[1]
-        lows, weights = xp.asarray(self._best[targets, None]), xp.asarray(self._weights[targets])
-        gaps = None if tops is None else xp.asarray(tops[targets, None]) - lows
+        table, xp, lows = self._by_target, array_module(self._by_target), self._best[targets]
+        gaps = np.full(len(targets), np.inf) if tops is None else tops[targets] - lows
+        terms, width = (targets, lows, gaps, self._weights[targets]), max(table.shape[1], 1)
+        is_plain = xp is np and table.dtype == np.float64 and table.flags.c_contiguous
+        is_compiled = is_plain and either(lambda: True, lambda: False, 0)
 
-        def add_up(task: slice) -> Array:
-            total = xp.zeros(width)
-            for start in range(task.start, task.stop, step):
-                span = slice(start, min(start + step, task.stop))
-                block = widened(self._by_target[targets[span]])
-                block -= lows[span]
-                xp.maximum(block, 0, out=block)
-                if gaps is not None:
-                    xp.minimum(block, gaps[span], out=block)
-                total += xp.einsum("i,ij->j", weights[span], block)
+        def add_up(span: slice) -> Array:
+            total = xp.zeros(table.shape[1])
+            add = _add_clipped if is_compiled else _add_clipped_on_arrays
+            add(read_only(table) if is_compiled else table, *(each[span] for each in terms), total)
             return total
 
-        step = 1 + (_CACHED_ENTRIES if xp is np else _ENTRIES_PER_GPU_BLOCK) // max(width, 1)
-        tasks = spans(
-            len(targets), max(step, _ENTRIES_PER_TASK // max(width, 1), len(targets) // 16)
-        )
+        tasks = spans(len(targets), max(1 + _ENTRIES_PER_TASK // width, len(targets) // 16))
         if xp is not np or len(tasks) < 2:
-            return to_host(add_up(slice(0, len(targets))))
+            return to_host(add_up(slice(None)))
         return np.sum(map_tasks(lambda task: add_up(tasks[task]), len(tasks)), axis=0)
+
+
+@jit_in_place
+def _add_clipped(
+    table: Floats, rows: Indices, lows: Floats, gaps: Floats, weights: Floats, total: Floats
+) -> None:
+    for place in range(len(rows)):
+        row, low, gap, weight = table[rows[place]], lows[place], gaps[place], weights[place]
+        for column in range(len(total)):
+            rise = row[column] - low
+            rise = rise if rise > 0 else 0.0
+            total[column] += weight * (rise if rise < gap else gap)
+
+
+def _add_clipped_on_arrays(
+    table: Array, rows: Indices, lows: Floats, gaps: Floats, weights: Floats, total: Array
+) -> None:
+    xp = array_module(table)
+    lows, gaps, weights = map(xp.asarray, (lows[:, None], gaps[:, None], weights))
+    step = 1 + (_CACHED_ENTRIES if xp is np else _ENTRIES_PER_GPU_BLOCK) // max(len(total), 1)
+    for span in spans(len(rows), step):
+        block = widened(table[rows[span]])
+        block -= lows[span]
+        total += xp.einsum("i,ij->j", weights[span], block.clip(0, gaps[span], out=block))

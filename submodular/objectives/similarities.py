@@ -20,7 +20,8 @@ from submodular.core.native.engine import either
 from submodular.core.native.ranking import best_in_rows
 from submodular.core.native.threads import map_tasks
 
-_ENTRIES_PER_BLOCK, _FEWEST_ROWS, _TRIANGLE_STEPS, _TILE = 2**21, 256, 8, 128
+_ENTRIES_PER_BLOCK, _FEWEST_ROWS, _TRIANGLE_STEPS, _TILE = 2**20, 256, 8, 128
+_LARGE_MATRIX = 2**25
 # Products of rows whose squared lengths lie between these are safe in float32.
 _NARROW_SQUARES = 1e-20, 1e30
 _REMEDY = "pass n_neighbors or a sample as targets, or use dpp_greedy.cover"
@@ -111,6 +112,11 @@ def kernel_matrix(items: Kernel, points: Kernel, dtype: DTypeLike, remedy: str) 
     require(size, f"the {items.n:,} × {points.n:,} similarity matrix", remedy)
     matrix = items.xp.empty((items.n, points.n), dtype)
     is_halved = points is items and not (items.is_supplied or items.is_cuda)
+
+    if not items.is_cuda and size > _LARGE_MATRIX:
+        # The first touch of new memory takes as long as the products, so the threads share it.
+        pages = np.array_split(matrix.reshape(-1)[:: 4096 // matrix.itemsize], 16)
+        map_tasks(lambda part: pages[part].fill(0), len(pages))
 
     def fill() -> None:
         for span, block in _blocks(items, points, dtype, is_halved) if size else ():
