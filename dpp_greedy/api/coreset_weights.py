@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.api.cover_data import Data
+from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files import read_beside
 from submodular.core.checks.arrays import as_indices
 from submodular.core.gpu.runtime import refuse_on_gpu
+from submodular.core.kernels.base import Kernel
 from submodular.core.selection import Selection
 from submodular.facility.samples import Demand
-from submodular.facility.solver import is_searchable
-from submodular.facility.space import Space
 from submodular.facility.totals import nearest_items
 from submodular.objectives.similarities import as_targets
 
@@ -48,35 +47,31 @@ def assigned(
     X: Any, picks: ArrayLike, settings: Selection | str | None, rows: Any = None
 ) -> NDArray[np.int64]:
     """Return the place in `picks` of the most similar one, for the rows of `X` or for others."""
-    named: Any = "auto", None, "euclidean"
+    named = Named(kernel="auto", length_scale=None, metric="euclidean", k=np.size(picks))
     if isinstance(settings, str):
-        named = settings, None, "euclidean"
-    elif settings is not None and settings.kernel:
-        named = settings.kernel, settings.length_scale, settings.metric or "euclidean"
-    data = Data(X, None, None, named[2])
-    if data.is_kernel and not isinstance(settings, str):
-        named = "auto", None, "euclidean"
+        named["kernel"] = settings
+    elif settings is not None and settings.kernel and not isinstance(X, Kernel):
+        named["kernel"], named["length_scale"] = settings.kernel, settings.length_scale
+        named["metric"] = settings.metric or "euclidean"
+    data = Data(X, None, None, named["metric"])
     if data.on_gpu:
         refuse_on_gpu("assigning rows to picks")
     items = as_indices(picks, "picks", data.n)
     if len(items) < np.size(picks):
         raise ValueError("picks must be distinct, but an index is repeated")
     if rows is None and not getattr(settings, "value_is_exact", True):
-        places = np.full(data.n, -1)
+        places, known = np.full(data.n, -1), getattr(settings, "assignments", items)
         places[items] = np.arange(len(items))
-        if len(owners := places[settings.assignments]) == data.n and owners.min() >= 0:
-            return owners
+        if len(known) == data.n and places[known].min() >= 0:
+            return places[known]
     with data.in_use():
-        if data.is_stored and "precomputed" not in named[::2]:
-            space = data.space(similarity := data.similarity(*named, len(items)))
-        elif is_searchable(built := data.kernel(*named, len(items))):
-            space, similarity = Space.of(built), built.similarity
-        elif rows is None:
-            return built.block(items).argmax(axis=0) if len(items) else np.full(data.n, -1)
-        else:
-            raise ValueError("new rows can be assigned only where X holds rows of features")
+        if not data.has_rows(named["kernel"], named["metric"]):
+            if rows is not None:
+                raise ValueError("new rows can be assigned only where X holds rows of features")
+            block = data.kernel(named).block(items)
+            return block.argmax(axis=0) if len(items) else np.full(data.n, -1)
+        space, similarity = data.space(named)
         if rows is not None:
-            rows = data.space_of(
-                as_targets(read_beside(X, rows, named[2]), False, "rows"), similarity, "rows"
-            )
+            rows = as_targets(read_beside(X, rows, named["metric"]), False, "rows")
+            rows = data.space_of(rows, similarity, "rows")
         return nearest_items(Demand.of(space, rows), items)

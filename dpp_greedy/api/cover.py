@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.api.coreset_weights import assigned
-from dpp_greedy.api.cover_data import Data
+from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files import read_beside
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_flag, as_size
@@ -20,8 +20,9 @@ from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason, share_in_words
 from submodular.facility import solver
 from submodular.facility.samples import Demand
-from submodular.facility.space import Space
 from submodular.objectives.similarities import as_targets, kernel_on_targets
+
+_LARGE_TABLE = 2e7
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -167,33 +168,31 @@ def cover(
         shares=shares,
         weights=None if own_weights is None else weights,
     )
-    named = kernel, length_scale, metric, constraints.most_picks + len(constraints.given)
-    is_given = data.is_kernel and not solver.is_searchable(data.rows)
-    is_matrix = "precomputed" in (str(kernel), str(metric))
-    route = solver.route_for(route, data.n * count, data.on_gpu, not (is_given or is_matrix))
-    # Only the sampled route draws numbers, and NumPy is slow to import its generators.
-    generator = None if route == "exact" and type(rng) is int else np.random.default_rng(rng)
+    size = constraints.most_picks + len(constraints.given)
+    named = Named(kernel=kernel, length_scale=length_scale, metric=metric, k=size)
+    route = solver.route_for(route, data.n * count, data.on_gpu, data.has_rows(kernel, metric))
+    options = solver.Options(*flags, progress)
+    if type(rng) is not int or rng < 0:  # NumPy's generators are slow to import, and often unused.
+        rng = np.random.default_rng(rng)
 
     def exactly() -> tuple[solver.Covering, Settings]:
-        items = data.kernel(*named)
+        items = data.kernel(named)
         others = items if targets is None else kernel_on_targets(items, targets)
-        options = solver.Options(*flags, progress)
         return solver.cover_exactly(items, others, weights, constraints, options), items.settings
 
     def by_search() -> tuple[solver.Covering, Settings]:
-        if data.is_stored:
-            items = data.space(similarity := data.similarity(*named))
-        else:
-            items, similarity = Space.of(built := data.kernel(*named)), built.similarity
+        items, similarity = data.space(named)
         others = None if targets is None else data.space_of(targets, similarity)
-        demand, options = Demand.of(items, others, weights), solver.Options(*flags, progress)
+        demand, generator = Demand.of(items, others, weights), np.random.default_rng(rng)
         return solver.cover_by_search(demand, constraints, options, generator), similarity.settings
 
     with data.in_use():
-        # Whichever engine starts it, the sampled route compiles the loops that it needs.
-        solve = exactly if route == "exact" else by_search
-        seconds = data.n * (count / 1e8 if route == "exact" else data.shape[1] / 1e7)
-        found, settings = either(solve, solve, seconds, rehearse)
+        if route == "exact":
+            found, settings = either(exactly, exactly, data.n * count / 1e8, rehearse)
+        elif data.n * data.shape[1] > _LARGE_TABLE:
+            found, settings = either(by_search, by_search, np.inf, rehearse)
+        else:  # The search has only a compiled form, but the kernel's code can wait.
+            found, settings = by_search()
     value, bound = float(found.gains.sum()), found.upper_bound
     return Cover(
         *(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,18 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.similarities import Similarity
+from submodular.facility.solver import is_searchable
 from submodular.facility.space import Space
 from submodular.objectives.similarities import require_same_columns
+
+
+class Named(TypedDict):
+    """The arguments that ask for a kernel. A default length scale suits k picks."""
+
+    kernel: str
+    length_scale: ArrayLike | None
+    metric: str
+    k: int | None
 
 
 class Data:
@@ -33,7 +43,8 @@ class Data:
     def __init__(
         self, X: Any, device: object, show: bool | None, metric: str = "euclidean"
     ) -> None:
-        self._show, self._source, self.is_kernel = show, None, isinstance(X, Kernel)
+        self._show, self.is_kernel = show, isinstance(X, Kernel)
+        self._source: Any = None
         X = X if self.is_kernel else read_table(X, metric)
         self.on_gpu = uses_gpu(device, X)
         if self.is_kernel:
@@ -64,36 +75,37 @@ class Data:
     def loaded(self) -> Any:
         return self.rows.load() if self.is_stored else self.rows
 
-    def kernel(
-        self, name: str, length_scale: ArrayLike | None, metric: str, k: int | None
-    ) -> Kernel:
-        """Return the kernel for k picks. Stored rows are loaded."""
+    def kernel(self, named: Named) -> Kernel:
+        """Return the kernel. Stored rows are loaded."""
         with self._naming_bad_rows():
-            rows = self.loaded()
-            return build_kernel(
-                rows, name, length_scale=length_scale, metric=metric, k=k, purpose="cover"
-            )
+            return build_kernel(self.loaded(), **named, purpose="cover")
 
-    def similarity(
-        self, name: str, length_scale: ArrayLike | None, metric: str, k: int | None
-    ) -> Similarity:
-        """Return that kernel's similarity for stored rows, without loading them."""
-        return choose_similarity(
-            self._mapped(), name, length_scale=length_scale, metric=metric, k=k, purpose="cover"
-        )
+    def has_rows(self, kernel: object, metric: object) -> bool:
+        """Say whether the similarities depend only on rows of features, as a `Space` needs."""
+        if self.is_kernel:
+            return is_searchable(self.rows)
+        return "precomputed" not in (str(kernel), str(metric))
 
-    def space(self, similarity: Similarity) -> Space:
-        """Check stored rows in one pass, and leave them where they are."""
+    def space(self, named: Named) -> tuple[Space, Similarity]:
+        """Return the rows' space, and the similarity for rows in the caller's form.
+
+        Stored rows are checked in one pass, and stay where they are.
+        """
+        if not self.is_stored:
+            kernel = self.kernel(named)
+            assert kernel.similarity is not None
+            return Space.of(kernel), kernel.similarity
         from dpp_greedy.files.sources.mapped import MOST_COPIED_BYTES
 
-        rows = self._mapped()
-        space = rows.space(similarity) if hasattr(rows, "client") else None
-        # `take` checks a file before it reads, where a rewritten map would kill the process.
-        is_copied = space is None and rows.is_one_array and rows.nbytes <= MOST_COPIED_BYTES
-        space = space or Space(rows.load() if is_copied else rows, similarity)
+        similarity = choose_similarity(rows := self._mapped(), **named, purpose="cover")
+        if hasattr(rows, "client"):
+            space = rows.space(similarity)
+        else:  # `take` checks a file before it reads, where a rewritten map would kill the process.
+            is_copied = rows.is_one_array and rows.nbytes <= MOST_COPIED_BYTES
+            space = Space(rows.load() if is_copied else rows, similarity)
         with self._naming_bad_rows():
             space.measure()
-        return space
+        return space, similarity
 
     def space_of(self, rows: Any, similarity: Similarity, name: str = "targets") -> Space:
         """Return the space of other rows like these, which `as_targets` has taken in."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.api.cover_data import Data
+from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files.frames import features_of
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_number
@@ -22,8 +22,6 @@ from submodular.core.selection import Selection, StopReason
 from submodular.facility.comparing import Comparer, closeness_at
 from submodular.facility.duplicates import ClosePairs, StoredPairs, first_keepers
 from submodular.facility.samples import Demand
-from submodular.facility.solver import is_searchable
-from submodular.facility.space import Space
 
 _THRESHOLD = 0.95
 
@@ -138,15 +136,13 @@ class _Rule(NamedTuple):
 def _close_pairs(
     data: Data, rule: _Rule, order: Indices, rng: "np.random.Generator", show: bool | None
 ) -> ClosePairs | StoredPairs:
-    named, bar = (rule.kernel, rule.length_scale, rule.metric, None), rule.bar
+    named = Named(kernel=rule.kernel, length_scale=rule.length_scale, metric=rule.metric, k=None)
+    bar = rule.bar
     if rule.metric == "precomputed" and rule.is_distance:
         return StoredPairs(StoredDistances(data.loaded()), order, bar, -1)
-    if data.is_stored and "precomputed" not in (rule.kernel, rule.metric):
-        space = data.space(data.similarity(*named))
-    elif is_searchable(built := data.kernel(*named)):
-        space = Demand.of(Space.of(built), None).items
-    else:
-        return StoredPairs(built, order, bar, 1)
+    if not data.has_rows(rule.kernel, rule.metric):
+        return StoredPairs(data.kernel(named), order, bar, 1)
+    space = Demand.of(data.space(named)[0], None).items
     if not space.similarity.is_normalised:
         raise ValueError("deduplicate does not take the linear kernel; use 'cosine'")
     # Zero rows are similar to nothing, and rounding must not lift a copy above 1.

@@ -33,6 +33,7 @@ class Cells:
         self, space: Space, count: int, rng: "np.random.Generator", is_flat: bool = False
     ) -> None:
         self.space, self.count = space, min(count, space.n)
+        self._is_whole = self.count <= 1
         self._near: NDArray[np.int32] = np.empty((0, 0), np.int32)
         if self.count > 1:
             coarse = 1 if is_flat or count <= _MOST_FLAT else count // _PER_COARSE_CELL
@@ -102,7 +103,7 @@ class Cells:
         ]
 
     def is_exhaustive(self, items: int, effort: float) -> bool:
-        return self.count <= 1 or items <= 1.5 * effort
+        return self._is_whole or items <= 1.5 * effort
 
     def _nearest(self, space: Space, rows: Indices, count: int) -> NDArray[np.int32]:
         everyone = np.arange(self.centres.n)
@@ -157,7 +158,7 @@ def closest_of_all(
     for (places, listed, is_later), (near, values) in zip(
         pieces, space.compare(_links, others, jobs), strict=True
     ):
-        near = listed[near]
+        near = listed[near].astype(np.int32)
         if is_later:
             best, values = best_in_rows(np.hstack([links.values[places], values]), shape[1])
             near = np.take_along_axis(np.hstack([links.places[places], near]), best, 1)

@@ -51,7 +51,7 @@ class Block(NamedTuple):
     span: slice
     scores: Singles  # with more columns as padding, which hold −inf
     offsets: Floats
-    errors: Floats | None
+    errors: Floats  # empty unless asked for
     factors: tuple[Floats, Floats]  # those of the rows and of the others
 
 
@@ -97,11 +97,11 @@ class Screen(Comparer):
         out = Pairs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
         scratch = np.empty(part.table.shape[1])
         for span, scores, offsets, errors, factors in self._screened(part, others, True):
-            limits = self._factor, offsets + doubt * errors, bars[span], rises
-            points = part.table, part.rows[span], others.table, others.rows, *factors, scratch
-            count = _settle(scores, *limits, *points, self._is_product, *out)
-            rows, places, closeness = (each[:count].copy() for each in out)
-            found.append(Pairs(span.start + rows, places, closeness))
+            limits: Any = self._factor, offsets + doubt * errors, bars[span], rises
+            points = part.table, part.rows[span], others.table, others.rows, *factors
+            count = _settle(scores, *limits, *points, scratch, self._is_product, *out)  # type: ignore[call-arg]
+            rows, places = span.start + out.rows[:count], out.places[:count].copy()
+            found.append(Pairs(rows, places, out.closeness[:count].copy()))
         return Pairs.joined(found)
 
     def _screened(self, part: Part, others: Part, with_errors: bool) -> Iterator[Block]:
@@ -114,7 +114,7 @@ class Screen(Comparer):
         else:
             columns = np.zeros((len(origin), len(bias)), np.float32)
             columns[:, :size] = theirs.gaps.T
-        reach, errors = math.sqrt(origin @ origin) if self._is_product else 0.0, None
+        reach, errors = math.sqrt(origin @ origin) if self._is_product else 0.0, np.empty(0)
         for span in spans(len(part.rows), _ROWS_PER_BLOCK):
             gaps, squares, leans, factors = self._moved(part.cut(span), origin)
             if self.in_bytes:

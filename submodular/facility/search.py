@@ -1,5 +1,7 @@
 """The steps of the search. Each takes picks, and returns picks within the constraints."""
 
+import itertools
+
 import numpy as np
 
 from submodular.core.checks.arrays import NO_INTEGERS
@@ -35,7 +37,7 @@ _ORDERED = 2048
 # Cells may lose this share of what a row's nearest item has over a stranger. Each time that they
 # lose more, the effort doubles.
 _LOST_TO_CELLS, _PROBES, _MOST_PROBED = (0.04, 0.01, 0.01), 400, 4000
-_NO_GAIN = 1e-12
+_NO_GAIN, _MOST_STAGES = 1e-12, 4
 
 
 class Search:
@@ -62,14 +64,17 @@ class Search:
     def grow(self, picks: Indices, need: Floats | None = None) -> Indices:
         """Add picks by greedy and swaps while any fits, from a pool that favours those in need."""
         constraints = self.constraints
-        while most := (left := constraints.continued(picks)).most_picks:
-            if not len(items := open_items(allowance := constraints.after(picks))):
+        for stage in itertools.count():
+            most = (left := constraints.continued(picks)).most_picks
+            if not (most and len(items := open_items(allowance := constraints.after(picks)))):
                 break
             size = self.pool_size(most + min(len(left.given), _FULL_POOL))
             size = size if need is None else max(size, _FULL_POOL)
             pool = self._ordered(self.sampler.candidates(items, size, allowance, most, need))
             graph = self._open_graph(pool, left.given, most)
-            added = self._greedy(graph, pool, picks, _NO_GAIN)
+            # Among copies, rounding would keep offering a few false gains at each stage.
+            is_late = stage >= _MOST_STAGES
+            added = NO_INTEGERS if is_late else self._greedy(graph, pool, picks, _NO_GAIN)
             if not len(added) and left.k is not None:
                 added = self._greedy(graph, pool, picks, -1.0)
             if not len(added):
@@ -104,15 +109,9 @@ class Search:
         if self.demand.covers_itself:  # The pool's rows join the targets, each for itself alone.
             kept = ~np.isin(rows, pool, kind="table")
             near, before = self._links(pool, picks, 3), self._covered(pool, constraints.given)
-            old, new = (
-                (rows, weights, *own, floors),
-                (pool, self.sampler.weights[pool], *near, before),
-            )
-            rows, weights, owners, values, floors = (
-                np.concatenate([first[kept], second])
-                for first, second in zip(old, new, strict=True)
-            )
-            own = Links(owners, values)
+            rows, floors = np.append(rows[kept], pool), np.append(floors[kept], before)
+            weights = np.append(weights[kept], self.sampler.weights[pool])
+            own = Links._make(np.vstack([a[kept], b]) for a, b in zip(own, near, strict=True))
         # The picks keep their full worth and no set is overvalued, so swaps help on the targets.
         rivals = self._links(rows, pool[k:], self._link_count(len(items), k, len(rows)), 2)
         if k > 3 and not is_free:  # A candidate below those picks would seldom come to matter.
@@ -230,6 +229,8 @@ class Search:
         count = max(_FEWEST_LINKS, int(_PICKS_IN_REACH * candidates / k))
         if self.constraints.has_limits:  # Many of a target's nearest may be barred.
             count = max(count, _CHEAP_LINKS // max(targets, 1))
+        elif self.is_small:
+            count = max(count, _CHEAP_LINKS // 4 // max(targets, 1))
         return min(count, _MOST_LINKS)
 
     def _links(self, rows: Indices, items: Indices, count: int, efforts: int = 1) -> Links:
@@ -248,9 +249,8 @@ def _graph(links: Links, weights: Floats, floors: Floats, candidates: int) -> Gr
 
     (places, worth), narrow = links, weights.astype(np.float32)
     worth *= narrow[:, None]
-    starts = np.arange(
-        0, worth.size + 1, worth.shape[1], np.int32 if worth.size < 2**31 else np.int64
-    )
+    starts = np.arange(len(worth) + 1) * worth.shape[1]
+    starts = starts.astype(np.int32) if worth.size < 2**31 else starts  # Or SciPy widens them all.
     matrix = csc_array((worth.ravel(), places.ravel(), starts), (candidates, len(worth)))
     matrix.eliminate_zeros()
     return Graph.of(matrix, (narrow * floors.astype(np.float32)).astype(np.float64))

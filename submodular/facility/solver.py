@@ -13,7 +13,7 @@ from submodular.core.memory import fits_in_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.facility.cells import closest_of_all
-from submodular.facility.comparing import Floats
+from submodular.facility.comparing import Floats, Links
 from submodular.facility.objective import FacilityLocation
 from submodular.facility.sampled import sampled_picks
 from submodular.facility.samples import Demand
@@ -161,12 +161,13 @@ def _gone_round(
     return np.array(taken, np.int64)
 
 
-def _best_columns(matrix: Floats, count: int) -> tuple[Indices, Floats]:
+def _best_columns(matrix: Floats, count: int) -> Links:
     """Return each row's largest entries, best first, with nothing to compile."""
     places = np.sort((-matrix).argpartition(count - 1, axis=1)[:, :count], axis=1)
     values = np.take_along_axis(matrix, places, 1)
     order = (-values).argsort(axis=1, kind="stable")
-    return np.take_along_axis(places, order, 1), np.take_along_axis(values, order, 1)
+    best = np.take_along_axis(places, order, 1).astype(np.int32)
+    return Links(best, np.take_along_axis(values, order, 1))
 
 
 def _covering(

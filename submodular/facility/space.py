@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, read_only, to_host
 from submodular.core.kernels.base import Kernel
@@ -151,7 +152,9 @@ class Space:
             self.report(len(job[0]) * len(job[1]))
             yield result
 
-    def means(self, rows: Indices, owners: Indices, weights: Floats, count: int) -> "Space":
+    def means(
+        self, rows: Indices, owners: NDArray[np.integer], weights: Floats, count: int
+    ) -> "Space":
         """Return the weighted mean of each owner's rows; for products, at the greatest length."""
         from scipy.sparse import csr_array, vstack
 
@@ -176,7 +179,7 @@ class Space:
         return self.on(means)
 
 
-def in_groups(labels: Indices, count: int) -> Indices:
+def in_groups(labels: NDArray[np.integer], count: int) -> Indices:
     """Return the stable order of labels below `count`. Narrow ones sort in linear time."""
     return labels.astype(np.min_scalar_type(count)).argsort(kind="stable")
 

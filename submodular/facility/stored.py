@@ -136,14 +136,15 @@ class _Gains:
         """Add up the part of each item's similarities between the targets' best and `tops`."""
         table, xp, lows = self._by_target, array_module(self._by_target), self._best[targets]
         gaps = np.full(len(targets), np.inf) if tops is None else tops[targets] - lows
-        terms, width = (targets, lows, gaps, self._weights[targets]), max(table.shape[1], 1)
+        weights, width = self._weights[targets], max(table.shape[1], 1)
         is_plain = xp is np and table.dtype == np.float64 and table.flags.c_contiguous
         is_compiled = is_plain and either(lambda: True, lambda: False, 0)
 
         def add_up(span: slice) -> Array:
             total = xp.zeros(table.shape[1])
+            terms = targets[span], lows[span], gaps[span], weights[span]
             add = _add_clipped if is_compiled else _add_clipped_on_arrays
-            add(read_only(table) if is_compiled else table, *(each[span] for each in terms), total)
+            add(read_only(table) if is_compiled else table, *terms, total)
             return total
 
         tasks = spans(len(targets), max(1 + _ENTRIES_PER_TASK // width, len(targets) // 16))

@@ -45,22 +45,22 @@ def swapped(graph: Graph, picks: Indices, allowance: Allowance, patience: float 
         picks.copy(),
         np.full(candidates, k, np.uint32),
         np.full(targets, k, np.uint32),
-        *np.zeros((2, targets)),
+        np.zeros(targets),
+        np.zeros(targets),
         np.zeros(k + 1),
     )
     slots.slot_of[picks] = np.arange(k)
     _rank(graph, slots, -1)
     least, gains = _LEAST_IMPROVEMENT * float((slots.best - graph.floors).sum()), list[float]()
-    reach = max(16, _DISTANT_PAIRS // candidates) if patience else k
+    reach: int = max(16, _DISTANT_PAIRS // candidates) if patience else k
     step = 1 + _LINKS_PER_CALL * candidates // (1 + len(graph.by_candidate.worth))
-    scratch = np.full(k + 1, -1.0), np.empty(k + 2, np.uint32)
+    refunds, tried = np.full(k + 1, -1.0), np.empty(k + 2, np.uint32)
     while not gains or gains[-1] > patience * gains[0]:
         gains.append(0.0)
         for span in spans(candidates, step):
             cheapest = slots.loss[:k].argsort(kind="stable")
-            queue = cheapest, slots.loss[cheapest], reach
-            limits = least, span.start, span.stop
-            gains[-1] += _try_swaps(graph, slots, allowance, *queue, *scratch, *limits)
+            queue = cheapest, slots.loss[cheapest], reach, refunds, tried
+            gains[-1] += _try_swaps(graph, slots, allowance, *queue, least, span.start, span.stop)
     return slots.member
 
 
@@ -100,7 +100,7 @@ def _try_swaps(
                 gain += max(entry - best[target], 0.0)
         while head < k and loss[cheapest[head]] > old_losses[head] + least:
             head += 1
-        most, chosen = least, k
+        most, chosen = least, np.int64(k)
         for place in range(count + min(reach, k - head)):
             if place < count:
                 at = np.int64(tried[place])
@@ -132,13 +132,13 @@ def _rank(graph: Graph, slots: Slots, changed: int) -> None:
         target = np.int64(targets[offset + place]) if changed >= 0 and len(targets) else place
         if changed >= 0 and widen(worth[offset + place]) < second[target]:
             continue
-        top, high, low = k, floors[target], floors[target]
+        top, high, low = np.int64(k), floors[target], floors[target]
         for link in range(links[target], links[target + 1]) if len(links) else range(k):
             if len(links):
                 slot = np.int64(slot_of[candidates[np.uint64(link)]])
                 entry = widen(link_worth[np.uint64(link)])
             else:
-                slot, entry = link, widen(worth[start[member[link]] + target])
+                slot, entry = np.int64(link), widen(worth[start[member[link]] + target])
             if (slot < k) & (entry > low):
                 top, high, low = (slot, entry, high) if entry > high else (top, high, entry)
         loss[owner[target]] -= best[target] - second[target]

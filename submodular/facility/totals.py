@@ -61,5 +61,5 @@ def _added(part: Part, others: Part, comparer: Comparer, weights: Floats, is_exa
     is_last = np.append(rows[1:] != rows[:-1], True)
     rises = values.copy()
     rises[1:] -= values[:-1] * ~is_last[:-1]
-    gains = np.bincount(places, rises * weights[rows], len(others.rows))
+    gains = np.bincount(places, rises * weights[rows], len(others.rows)).astype(np.float64)
     return Totals(gains, places[is_last], values[is_last], is_exact)
