@@ -56,7 +56,8 @@ def _effort(search: Search, k: int) -> tuple[int, int, int]:
     targets = max(_TARGETS_PER_PICK * total, min(_FEWEST_TARGETS + 100 * total, 24_000))
     space = search.demand.targets
     is_cheap = targets < n // 20 or search.is_small
-    rounds = 0 if not k or space.n <= WHOLE_POOL_PER_PICK * k else 1 + is_cheap
+    # A graph of all the rows leaves little to find, so only a small job looks for it.
+    rounds = (space.n > WHOLE_POOL_PER_PICK * k) + is_cheap if k else 0
     return rounds, targets, max(n // 2, _FEWEST_SCANNED, targets)
 
 

@@ -124,9 +124,8 @@ class Search:
             choices = places, self._greedy(graph, pool, NO_INTEGERS, _NO_GAIN)
             finished = [each for each in choices if constraints.filling(pool[each]) is None]
             places = max(finished, key=graph.value)
-        places = swapped(
-            graph, places, restricted(constraints.after(pool[places]), pool), _PATIENCE
-        )
+        allowance = restricted(constraints.after(pool[places]), pool)
+        places = swapped(graph, places, allowance, _PATIENCE / (5 if self.is_small else 1))
         return self.grow(pool[places]) if constraints.admits(pool[places]) else picks
 
     def order(self, picks: Indices) -> Indices:
