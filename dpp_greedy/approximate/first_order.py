@@ -56,7 +56,7 @@ def item_estimates(
     """
     part, weights = deal(len(variances), method, rng)
     unit = between.diagonal().max() or 1.0  # So that no square overflows.
-    means = sum(tile @ weights[span] for span, tile in tiles())
+    means = np.sum([tile @ weights[span] for span, tile in tiles()], axis=0)
     solutions = conjugate_gradients(between / unit, means / unit, method)
     bounds = variances + (solutions * (between @ solutions)).sum(axis=0)[part]
     for span, tile in tiles():

@@ -70,8 +70,8 @@ class Reserve(Picker, Store):
         if self.kernel.ridge and not problem.stops_at_baseline:  # Nothing will end the run early.
             _require_room(most)
         self._most_members = most_members = max(most_members, _GIVEN_AT_ONCE)
-        slots = min(self.kernel.n, most + most_members)
-        self.items, self.members = np.zeros(slots, np.int64), NO_INTEGERS
+        count = min(self.kernel.n, most + most_members)
+        self.items, self.members = np.zeros(count, np.int64), NO_INTEGERS
         self.scoring = problem.scoring(self.kernel.rank_floor, False)
         self.whole = problem.constraints.start()
         self._caught_up = self._stop = 0
@@ -79,7 +79,7 @@ class Reserve(Picker, Store):
         self.updater = Triangular(self._entries, np.empty((0, 0)), np.empty(most), np.empty(most))
         bonus = self.scoring.bonus[self.items] if self.scoring.bonus.size else self.scoring.bonus
         scoring = self.scoring._replace(bonus=bonus, precedence=self.items)
-        state = new_state(np.empty(slots), most)
+        state = new_state(np.empty(count), most)
         self.run = CompiledRun(state, scoring, self.updater, new_repeats(NO_ROWS, 0, 0), None)
         self._grow(min(most, _FIRST_CAPACITY))
         given = problem.constraints.given
