@@ -61,7 +61,7 @@ class Partitioned(ApproximateMethod):
         How many items get a true gain for each pick (the paper's ℓ).
     reserve : int, optional
         How many of the best evaluated items have their true gains kept up to date. By default
-        1,000, or all of them if there are at most 4,096 items.
+        1,000, or all of them if there are at most 4,096 items, or 8 for each pick.
     max_loss : float
         No pick's gain is more than so many nats below the best eligible gain. More leaders are
         evaluated until that is certain. 0 gives exact greedy's picks.

@@ -87,7 +87,9 @@ def _run(
         reserve = Reserve(problem._replace(stops_at_baseline=False), most_entrants)
         _as_published(reserve, problem.stops_at_baseline, method, rng, bar)
     else:
-        kept = method.reserve or max(method.leaders, kernel.n if kernel.n <= _FEW_ITEMS else _KEPT)
+        # With so few items for each pick, keeping them all beats evaluating them again.
+        has_few = kernel.n <= max(_FEW_ITEMS, 8 * (problem.constraints.k or 0))
+        kept = method.reserve or max(method.leaders, kernel.n if has_few else _KEPT)
         reserve = Reserve(problem, kept + most_entrants)
         _as_tuned(reserve, kept, method, rng, bar)
     picks = reserve.finish()
@@ -125,7 +127,7 @@ def _as_tuned(
         if 0 < added < size:  # More leaders may go further, for what one more ranking would cost.
             affordable = int(4 * kernel.n / (made + 1) / (1 + made / 2 / kernel.entry_cost))
             count = max(count, min(2 * len(entrants), affordable))
-        size = max(1, min(largest, 2 * added))
+        size = max(1, min(_MOST_PICKS_A_ROUND if beyond == DROPPED else largest, 2 * added))
         bar.update(len(reserve.new_picks))
 
 

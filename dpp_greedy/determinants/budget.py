@@ -46,12 +46,12 @@ class Budget:
             self.cost += steps * recurrence.operator.cost(recurrence.count)
 
     def deepen(self, recurrences: Sequence[Recurrence], waiting: int = 0) -> bool:
-        """Take an eighth more steps with each if that is allowed, and say whether it was.
+        """Take a twelfth more steps with each if that is allowed, and say whether it was.
 
         Room is kept for `waiting` more probes to go as deep.
         """
         first = recurrences[0]
-        steps = min(max(1, first.steps // 8), first.most_steps - first.steps)
+        steps = min(max(1, first.steps // 12), first.most_steps - first.steps)
         matvecs = (steps * first.count + (first.steps + steps) * waiting) * len(recurrences)
         if steps <= 0 or not self.allows(matvecs):
             return False

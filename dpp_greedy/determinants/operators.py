@@ -95,15 +95,16 @@ class Operator:
         )
 
     def use_rows(self, centres: Array, spreads: Array, precision: float) -> bool:
-        """Take Gershgorin's interval, given B's diagonal and each row's Σ |A_ij| / A_ii.
+        """Take Gershgorin's interval, given B's diagonal unless it is 1, and each Σ_j |A_ij| / A_ii.
 
         Return whether weak dominance might yet give the interval a lower end.
         """
         widest, rounding = float(spreads.max()), 8 * precision
         self.definite = widest < 2 - 1000 * rounding
-        self.high = 1.001 * float((centres * spreads).max())
-        if self.definite:
-            self.low = 0.99 * float((centres * (2 - spreads)).min())
+        ends = 2 - widest, widest
+        if centres is not None:
+            ends = float((centres * (2 - spreads)).min()), float((centres * spreads).max())
+        self.low, self.high = 0.99 * ends[0] if self.definite else 0.0, 1.001 * ends[1]
         return not self.definite and widest <= 2 + rounding and self.bounds is None
 
     def probes(self, rng: np.random.Generator) -> Probes:

@@ -33,7 +33,8 @@ def scaled_operator(
     operator = matrix.new_operator(scale)
     operator.traces, operator.shifts = (matrix.n,), matrix.shifts / unit
     operator.precision, operator.bounds = matrix.precision, bounds
-    matrix.survey(operator, scale)
+    is_unit = divisor is matrix.diagonal or matrix.diagonal is None
+    matrix.survey(operator, scale, None if is_unit else matrix.diagonal / divisor)
     if probed:
         operator.traces = ()
     if matrix.is_opaque:

@@ -213,7 +213,7 @@ class StochasticTrace:
         """Only a part of the last block is sure to be needed."""
         cost = sum(each.cost(max(0, math.ceil(count) - self.width)) for each in self.operators)
         self.budget.weigh(self._depth * cost)
-        depth = self._depth + (0 if self.options.degree else 1 + self._depth // 8)
+        depth = self._depth + (0 if self.options.degree else 1 + self._depth // 12)
         return self.budget.allows(depth * count * len(self.operators))
 
     def _blame_bias(self, summary: Summary) -> Summary:

@@ -82,8 +82,8 @@ class Matrix(ABC):
             operator.product = lambda block: scale[:, None] * self.product(scale[:, None] * block)
         return operator
 
-    def survey(self, operator: Operator, scale: Array) -> None:  # noqa: B027
-        """Tell that operator what is cheaply known of its spectrum, beyond its trace."""
+    def survey(self, operator: Operator, scale: Array, centres: Array) -> None:  # noqa: B027
+        """Tell that operator what is known of its spectrum. `centres` is its diagonal, unless 1."""
 
     def scope(self) -> AbstractContextManager[object]:
         """Return the context within which it may be used."""

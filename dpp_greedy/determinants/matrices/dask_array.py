@@ -65,10 +65,9 @@ class DaskMatrix(Matrix):
     def product(self, block: Floats) -> Floats:
         return np.concatenate(self.on_bands(_multiply, block))
 
-    def survey(self, operator: Operator, scale: Floats) -> None:
-        centres = self.diagonal * scale * scale
+    def survey(self, operator: Operator, scale: Floats, centres: Array) -> None:
         operator.use_rows(centres, self._spreads, self.precision)
-        if np.allclose(centres, 1, rtol=1e-14, atol=0):
+        if centres is None:
             operator.traces += (self._squares.sum(),)
 
     @contextmanager

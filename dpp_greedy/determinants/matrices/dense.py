@@ -44,7 +44,7 @@ class DenseMatrix(Matrix):
         image = image + ridge * block if ridge else image
         return image if weights is None else weights[:, None] * image
 
-    def survey(self, operator: Operator, scale: Array) -> None:
+    def survey(self, operator: Operator, scale: Array, centres: Array) -> None:
         operator.definite = self.ridged is not None and not self.kernel.is_supplied
 
     def scope(self) -> AbstractContextManager[None]:

@@ -70,13 +70,13 @@ class GpuSparseMatrix(Matrix):
     def new_operator(self, scale: Array) -> Operator:
         return _GpuSparseOperator(self, scale)
 
-    def survey(self, operator: Operator, scale: Array) -> None:
+    def survey(self, operator: Operator, scale: Array, centres: Array) -> None:
         """Weak dominance is used only if each row but the first is linked to an earlier one."""
         cp, n, diagonal, rounding = self.xp, self.n, self.diagonal, 8 * self.precision
         spreads, squares, is_linked = cp.empty(n), cp.empty(n), cp.empty(n, np.bool_)
         self.launch(_survey_rows, diagonal, scale, 1000 * rounding, spreads, squares, is_linked)
         operator.traces += (float(squares.sum()),)
-        if operator.use_rows(diagonal * scale * scale, spreads, self.precision):
+        if operator.use_rows(centres, spreads, self.precision):
             trace = float(diagonal.sum())
             margin = float(((2 - spreads) * diagonal).sum()) / trace
             if int(is_linked.sum()) == n - 1 and margin > 1000 * rounding:

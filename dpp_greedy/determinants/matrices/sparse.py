@@ -52,13 +52,13 @@ class SparseMatrix(Matrix):
     def new_operator(self, scale: Floats) -> Operator:
         return SparseOperator(self.name, sparse_rows(self.csr), scale)
 
-    def survey(self, operator: Operator, scale: Floats) -> None:
+    def survey(self, operator: Operator, scale: Floats, centres: Array) -> None:
         spreads, squares = np.empty(self.n), np.empty(self.n)
         task = partial(_measure_rows, sparse_rows(self.csr), scale, spreads, squares)
         map_ranges(task, self.n, READ_COST * self.csr.nnz)
         operator.traces += (squares.sum(),)
         spreads /= self.diagonal
-        if operator.use_rows(self.diagonal * scale * scale, spreads, self.precision):
+        if operator.use_rows(centres, spreads, self.precision):
             self._use_weak_dominance(operator, 2 - spreads)
 
     def _use_weak_dominance(self, operator: Operator, slack: Floats) -> None:

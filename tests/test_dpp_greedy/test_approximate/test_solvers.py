@@ -113,7 +113,7 @@ def test_the_batch_solver_adds_several_picks_a_round(monkeypatch):
     made, admit = [], Reserve.admit
     monkeypatch.setattr(Reserve, "admit", lambda own, new: made.append(own.made) or admit(own, new))
     kernel = dg.MatrixKernel(han_kernel(300), quality=QUALITY)
-    dg.greedy_map(kernel, 100, method=dg.Batch(size=8), rng=0)
+    dg.greedy_map(kernel, 100, method=dg.Batch(size=8, reserve=30), rng=0)
     assert np.diff(made).max() == 8
     assert np.diff(made).mean() > 6
 
