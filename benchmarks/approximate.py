@@ -34,7 +34,7 @@ METHODS = {
     "batch": "batch",
     "exact": "exact",
 }
-SIZES, PROBES = (500, 1000, 2000, 3000), (5, 10, 20, 40, 80)
+SIZES, PROBES = (250, 500, 1000, 2000), (5, 10, 20, 40, 80)
 
 
 def lazy_greedy_with_cg(L):

@@ -95,7 +95,7 @@ class Operator:
         )
 
     def use_rows(self, centres: Array, spreads: Array, precision: float) -> bool:
-        """Take Gershgorin's interval, given B's diagonal unless it is 1, and each Σ_j |A_ij| / A_ii.
+        """Take Gershgorin's interval, from B's diagonal (None for 1) and each Σ_j |A_ij| / A_ii.
 
         Return whether weak dominance might yet give the interval a lower end.
         """
