@@ -26,6 +26,7 @@ nav:
   - Choosing:
       - cover.md
       - selection.md
+      - spread.md
       - rerank.md
       - design.md
       - sampling.md

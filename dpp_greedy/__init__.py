@@ -7,6 +7,7 @@ from submodular.core.exports import lazy_exports
 if TYPE_CHECKING:
     from dpp_greedy.api.coreset_weights import coreset_weights
     from dpp_greedy.api.cover import Cover, cover
+    from dpp_greedy.api.deduplicate import deduplicate
     from dpp_greedy.api.design import design
     from dpp_greedy.api.greedy_map import greedy_map
     from dpp_greedy.api.pivoted_cholesky import PartialCholesky, pivoted_cholesky
@@ -66,6 +67,7 @@ __all__ = [
     "chebyshev_error_bound",
     "coreset_weights",
     "cover",
+    "deduplicate",
     "design",
     "difference_variance_bound",
     "greedy_map",
