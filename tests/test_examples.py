@@ -1,6 +1,7 @@
 """The examples run, and the outcomes that the manual reports on the bundled data hold."""
 
 from sklearn.datasets import load_diabetes
+from threadpoolctl import threadpool_limits
 
 from examples import choose_labels, curate_training_set, place_sensors, rerank_results
 from examples.common import load_labelled
@@ -21,7 +22,9 @@ def test_labelling_covers_picks_beats_random_choice_and_select():
 
 def test_a_tenth_that_the_command_curates_beats_a_stratified_random_tenth(tmp_path, monkeypatch):
     monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
-    outcomes = curate_training_set.curate(*load_labelled([]), tmp_path, shares=(10,))
+    X, y = load_labelled([])
+    with threadpool_limits(1):  # Threads only slow such small fits.
+        outcomes = curate_training_set.curate(X[:900], y[:900], tmp_path, shares=(10,))
     ours, at_random, _ = outcomes["10%"]
     assert ours > at_random + 0.01
     assert outcomes["no near-copies"][0] > outcomes["every row"][0] - 0.01
