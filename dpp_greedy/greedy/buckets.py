@@ -38,10 +38,11 @@ class Points(NamedTuple):
     """The items, in the order of their buckets."""
 
     items: Integers
-    by_column: Floats  # (d, n)
+    by_column: Floats  # (d, n), float32 if the rows are; arithmetic is in float64
     residual: Floats
     starts: Integers  # of the buckets, and then n
     squares: Floats  # scratch for one bucket
+    centre: Floats  # and for one row
 
 
 class InBuckets:
@@ -51,10 +52,12 @@ class InBuckets:
         kernel, constraints = problem.kernel, problem.constraints
         n, d = kernel.X.shape
         require_memory(n * (16 * d + 48), f"sorting {n:,} points", "pass them as a .npy file")
-        self._rows = read_only(kernel.X.astype(np.float64, copy=False))
+        dtype = np.float32 if kernel.X.dtype == np.float32 else np.float64
+        self._rows = read_only(kernel.X.astype(dtype, copy=False))
         items, by_column, starts = sort_into_buckets(self._rows)
         residual = problem.rule.start(kernel, kernel.base_diagonal)
-        self._points = Points(items, by_column, residual, starts, np.empty(np.diff(starts).max()))
+        scratch = np.empty(np.diff(starts).max()), np.empty(d)
+        self._points = Points(items, by_column, residual, starts, *scratch)
         self._buckets = _boxes(by_column, by_column, starts[:-1])
         self._districts = _boxes(*self._buckets[:2], np.arange(0, len(starts) - 1, _DISTRICT))
         self._scoring = problem.scoring(0.0, by_cost=False)
@@ -89,10 +92,11 @@ class InBuckets:
 
 def _boxes(low: Floats, high: Floats, starts: Integers) -> Boxes:
     """Return boxes around these ranges, which the first pick must all visit."""
-    corners = np.minimum.reduceat(low, starts, axis=1), np.maximum.reduceat(high, starts, axis=1)
+    low = np.minimum.reduceat(low, starts, axis=1).astype(np.float64)
+    high = np.maximum.reduceat(high, starts, axis=1).astype(np.float64)
     count = len(starts)
     priority, place = np.full(count, DROPPED), np.full(count, -1)
-    return Boxes(*corners, np.full(count, np.inf), priority, place, np.empty(count))
+    return Boxes(low, high, np.full(count, np.inf), priority, place, np.empty(count))
 
 
 @jit_in_place
@@ -122,7 +126,9 @@ def _pick(
             picks[made], pivots[made] = points.items[place], points.residual[place]
             points.residual[place] = _OUT
             allowance.take(picks[made])
-        work += _lower_around(rows[picks[made]], points, buckets, districts, scoring)
+        for column in range(len(points.centre)):
+            points.centre[column] = rows[picks[made], column]
+        work += _lower_around(points.centre, points, buckets, districts, scoring)
         made += 1
     return made
 

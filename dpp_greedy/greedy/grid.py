@@ -8,9 +8,9 @@ from submodular.core.native.compiling import jit, jitable_in_place
 
 Cells = NDArray[np.int32]
 
-_MOST_POINTS = 128
+_MOST_POINTS = 192
 # A grid has about one cell for so many points, and at most 2 to this power.
-_POINTS_PER_CELL, _MOST_BITS = 48, 15
+_POINTS_PER_CELL, _MOST_BITS = 64, 13
 
 
 @jit
@@ -47,7 +47,7 @@ def sort_into_buckets(rows: Floats) -> tuple[Integers, Floats, Integers]:
             edges[buckets] = start
         start = stop
     edges[buckets + 1] = n
-    by_column = np.empty((d, n))
+    by_column = np.empty((d, n), rows.dtype)
     for place in range(n):
         for column in range(d):
             by_column[column, place] = rows[np.uint64(items[place]), column]
@@ -59,7 +59,7 @@ def _find_cells(rows: Floats, items: Integers, box: Floats, codes: Cells, out: C
     """Number each item's cell along a Z-order curve, and return how many cells there are."""
     low, width, parts, d = box[0], box[1], box[2], rows.shape[1]
     for column in range(d):
-        least = most = rows[items[0], column]
+        least = most = np.float64(rows[items[0], column])
         for item in items:
             value = rows[np.uint64(item), column]
             least, most = min(least, value), max(most, value)

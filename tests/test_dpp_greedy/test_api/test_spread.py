@@ -10,6 +10,7 @@ from tests.test_dpp_greedy.exactness import clustered
 
 RNG = np.random.default_rng(0)
 WIDE, POINTS = clustered(0, 1500, 12), clustered(1, 1500, 3)
+NARROW = (POINTS + 100).astype(np.float32)
 BITS = RNG.random((1500, 256)) < 0.1
 PLACES = np.column_stack([RNG.uniform(-90, 90, 1500), RNG.uniform(-180, 180, 1500)])
 GRID = np.argwhere(np.ones((12, 11, 10)))[RNG.permutation(1320)].astype(float)
@@ -44,6 +45,7 @@ CASES = {
     "wide": euclidean(WIDE),
     "sparse": euclidean(WIDE * (WIDE > 0), sparse.csr_array(WIDE * (WIDE > 0))),
     "points": euclidean(POINTS),
+    "float32": euclidean(NARROW.astype(float), NARROW),
     "far from the origin": euclidean(POINTS + 1e9),
     "a grid, full of ties": euclidean(GRID),
     "copies and an outlier": euclidean(np.vstack([np.tile(POINTS[:3], (400, 1)), [1e6, 0, 0]])),
