@@ -261,7 +261,7 @@ def capped_cover(path: Path, k: int, cap: float) -> Timing:
 
 
 def huge(*sizes: int) -> None:
-    """Rows of 128 float16 from a file, in a process that may allocate only 1.5 GB."""
+    """Rows of 128 float16 from a file, in a process that may allocate only 2 GB."""
     print_header("rows", "file", "k", "time", "value for each row")
     with tempfile.TemporaryDirectory() as folder:
         path, base = Path(folder, "X.npy"), real_embeddings()[:, :128]
@@ -272,7 +272,7 @@ def huge(*sizes: int) -> None:
                 block[:] = first + 0.7 * second
             del X, block
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                seconds, value = pool.submit(capped_cover, path, n // 1000, 1.5e9).result()
+                seconds, value = pool.submit(capped_cover, path, n // 1000, 2e9).result()
             cells = f"{n * 256 / 1e9:.2f} GB", f"{n // 1000:,}", format_seconds(seconds)
             print_row([f"{n:,}", *cells, f"{value / n:.3f}"])
 

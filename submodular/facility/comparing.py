@@ -100,6 +100,10 @@ class Comparer:
         """Return a CSR array times the points, on the host."""
         return shares @ to_host(self.points(part))
 
+    def projected(self, part: Part, directions: Floats) -> Floats:
+        """Return the points times a few columns."""
+        return thin_product(self.points(part), directions)
+
     def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Array]]:
         left, right = self.points(part), self.points(others)
         for span in spans(len(part.rows), max(64, self.pairs_per_block // len(others.rows))):

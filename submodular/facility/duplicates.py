@@ -14,17 +14,19 @@ from submodular.core.kernels.blocks import Indices, Matrix, squared_norms
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.similarities import Radial
 from submodular.facility.cells import Cells, closest_of_all, members
-from submodular.facility.comparing import Comparer, Floats, Pairs, Part, spans, thin_product
+from submodular.facility.comparing import Comparer, Floats, Links, Pairs, Part, spans
 from submodular.facility.space import ROWS_PER_JOB, Space
 
 # All pairs are compared if that takes a second or two, in pairs times their columns.
 _AFFORDABLE, _OVERHEAD_COLUMNS = 6e11, 200
 # So many of the pairs that are just at the bar must share a cell. Closer ones do so more often.
-_RECALL, _PROBES, _MOST_LISTINGS, _CELLS_PER_ROOT = 0.992, 1000, 24, 4
-_ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 800, 2048, 128
+_RECALL, _PROBES, _MOST_LISTINGS, _CELLS_PER_ROOT = 0.993, 2000, 14, 5
+_ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 1200, 2400, 128
 _PAIRS_LISTED, _FEWEST_IN_CROWD = 2**24, 64
 # Random projections on so many columns stretch a squared distance more than this once in 2,000.
 _STRETCH = {32: 2.03, 64: 1.69, 128: 1.46}
+# A made-up pair differs partly in length, which hardly moves it between cells, so it is set wider.
+_TRIAL_STRETCH = 1.4
 
 
 def first_keepers(pairs: "ClosePairs | StoredPairs", given: int, keepers: int) -> Indices:
@@ -79,15 +81,15 @@ class ClosePairs:
         show: bool | None,
     ) -> None:
         self._space, self.order, self._bar = space, order, bar
-        self._index, self._index_bar, self._stretch, n = space, bar, 1.0, len(order)
+        self._index, self._index_bar, self._trial_bar, n = space, bar, bar, len(order)
         self._near: NDArray[np.integer] = np.zeros((n, 1), np.int32)
         if n * n / 2 * (space.width + _OVERHEAD_COLUMNS) > _AFFORDABLE:
             self._sketch(rng)
             self._list_in_cells(rng)
         self.is_exact = self._index is space and not self._near.any()
-        listings = self._near.shape[1]
-        cells = members(self._near.ravel(), self._near.max(initial=0) + 1)
-        self._cells = [places // listings for places in cells]
+        rows, listings = np.nonzero(self._near >= 0)
+        cells = members(self._near[rows, listings], self._near.max(initial=0) + 1)
+        self._cells = [rows[places] for places in cells]
         with self._index.showing_progress(sum(len(each) ** 2 for each in cells) / 2, show):
             self._find_pairs()
 
@@ -95,7 +97,9 @@ class ClosePairs:
         """Return the later places that are close to one that is kept."""
         if not self._is_crowded[place]:
             return self._later[self._start[place] : self._start[place + 1]]
-        others = np.unique(np.concatenate([self._cells[cell] for cell in self._near[place]]))
+        others = np.unique(
+            np.concatenate([self._cells[cell] for cell in self._near[place] if cell >= 0])
+        )
         others = others[(others > place) & ~self._is_taken[others]]
         own, bars = self.order[place : place + 1], np.array([self._index_bar])
         parts = [others[span] for span in spans(len(others), 2 * ROWS_PER_JOB)]
@@ -164,11 +168,11 @@ class ClosePairs:
                     table[span] = block
                 self._index = Space.of(FeatureKernel(table, Radial("rbf", 1.0)))
                 self._index_bar = -stretch * self._square() / typical - 1e-10
-                self._stretch = stretch
+                self._trial_bar = self._index_bar * _TRIAL_STRETCH / stretch
                 return
 
     def _list_in_cells(self, rng: "np.random.Generator") -> None:
-        """List each row in as many cells as it takes for made-up pairs at the bar to meet."""
+        """List each row in the cells nearly as close as its own, so that made-up pairs meet."""
         index, n = self._index, len(self.order)
         centres = Cells(
             index, min(2 + n // 150, int(_CELLS_PER_ROOT * math.sqrt(n))), rng, is_flat=True
@@ -179,17 +183,19 @@ class ClosePairs:
         twins = index.comparer.above(centres.part(places), centres.part(places), bars)
         places = np.setdiff1d(places, twins.places[twins.rows < twins.places])
 
-        def near(space: Space, rows: Indices, count: int) -> NDArray[np.int32]:
-            return closest_of_all(space, rows, centres, places, count).places
+        def near(space: Space, rows: Indices) -> Links:
+            """Return the nearest cells, and how much farther each is than the first."""
+            cells, closeness = closest_of_all(space, rows, centres, places, _MOST_LISTINGS)
+            return Links(cells, np.subtract(closeness[:, :1].copy(), closeness, out=closeness))
 
         rows = rng.choice(self.order, (_PROBES, 2))
-        ours = near(index, rows[:, 0], _MOST_LISTINGS)
-        theirs = near(self._at_bar(rows), np.arange(_PROBES), _MOST_LISTINGS)
-        ranks = np.arange(ours.shape[1])
-        meet = np.where(ours[:, :, None] == theirs[:, None], np.maximum(ranks[:, None], ranks), n)
-        listings = 1 + max(1, int(np.quantile(meet.min(axis=(1, 2)), _RECALL, method="higher")))
-        if listings**2 < len(places) / 2:
-            self._near = near(index, self.order, listings)
+        ours, theirs = near(index, rows[:, 0]), near(self._at_bar(rows), np.arange(_PROBES))
+        gaps = np.maximum(ours.values[:, :, None], theirs.values[:, None])
+        gaps[ours.places[:, :, None] != theirs.places[:, None]] = np.inf
+        reach = np.quantile(gaps.min(axis=(1, 2)), _RECALL, method="higher")
+        if reach < np.inf and np.mean((ours.values <= reach).sum(axis=1) ** 2) < len(places) / 2:
+            parts = (near(index, self.order[span]) for span in spans(n, 2**17))
+            self._near = np.vstack([np.where(gaps <= reach, cells, -1) for cells, gaps in parts])
 
     def _at_bar(self, rows: Indices) -> Space:
         """Move the first row of each pair toward the second, as far as the bar."""
@@ -200,7 +206,7 @@ class ClosePairs:
             moved = index.means(rows.ravel(), np.arange(count).repeat(2), weights, count)
             parts = (index.similarity.closeness(own[s], moved.table[s]) for s in spans(count, 50))
             closeness = np.concatenate([part.diagonal() for part in parts])
-            shares += np.where(closeness > self._index_bar / self._stretch, step, -step)
+            shares += np.where(closeness > self._trial_bar, step, -step)
         return moved
 
 
@@ -213,7 +219,7 @@ def _later_pairs(
     """
     size, found = len(part.rows), list[Pairs]()
     bars, counts = np.full(size, bar), np.zeros(size, np.int64)
-    if (step := len(others.rows) // _GLIMPSE) > 16:  # Spare a great clump even one block.
+    if (step := len(others.rows) // _GLIMPSE) > 24:  # Spare a great clump even one block.
         glimpse = comparer.above(part, others.cut(slice(None, None, step)), bars)
         counts += (np.bincount(glimpse.rows, minlength=size) > 8) * (room + 1)
     for span in spans(len(others.rows), _OTHERS_AT_ONCE):
@@ -230,11 +236,7 @@ def _later_pairs(
 
 
 def _projected(part: Part, comparer: Comparer, directions: Floats, origin: Floats) -> Matrix:
-    blocks = (
-        thin_product(comparer.points(part.cut(span)), directions)
-        for span in spans(len(part.rows), 200)
-    )
-    return (np.concatenate(list(blocks)) - origin).astype(np.float32)
+    return (comparer.projected(part, directions) - origin).astype(np.float32)
 
 
 def _squared_gaps(part: Part, others: Part, comparer: Comparer) -> Floats:

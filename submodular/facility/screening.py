@@ -91,6 +91,12 @@ class Screen(Comparer):
         sums = shares.astype(np.float32) @ self._moved(part, origin)[0]
         return self._spread * (sums + shares.sum(axis=1)[:, None] * origin)
 
+    def projected(self, part: Part, directions: Floats) -> Floats:
+        gaps = self._moved(self._in_place(part), self._centre).gaps
+        return self._spread * (
+            thin_product(gaps, directions.astype("f")) + self._centre @ directions
+        )
+
     def _settled(self, part: Part, others: Part, bars: Floats, rises: bool, doubt: float) -> Pairs:
         part, others, found = self._in_place(part), self._in_place(others), []
         room = min(len(part.rows), _ROWS_PER_BLOCK) * len(others.rows)

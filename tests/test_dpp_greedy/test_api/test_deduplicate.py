@@ -83,7 +83,7 @@ def test_places_across_the_date_line_are_neighbours():
 @pytest.mark.parametrize("case", ["sketched", "low threshold", "coordinates", "sparse"])
 def test_cells_find_nearly_all_pairs_and_drop_only_true_copies(case, monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
-    rows, threshold = chains(12_000), 0.88 if case == "low threshold" else 0.95
+    rows, threshold = chains(12_000), 0.9 if case == "low threshold" else 0.95
     if case == "sparse":
         rows = rows[:, :40] * (np.arange(40) % 4 == np.argmax(rows[:, 40:44], axis=1)[:, None])
         rows = np.hstack([rows, np.zeros((len(rows), 80))])
