@@ -106,7 +106,8 @@ def cover(
     metric : {"euclidean", "haversine", "precomputed"}
         How those kernels measure distance.
     weights : (n,) array, optional
-        How much each row, or each target, counts. A weight of 3 acts as three copies.
+        How much each row, or each target, counts. A weight of 3 acts as three copies. Rows of
+        features weigh in the default length scale too, unless their weights are all equal.
     targets : (m, d) array or frame, optional
         Cover these in place of the rows of `X`. Once every target has its nearest row, each
         gets its next nearest, and so on up to `k`. Those further picks have a gain of 0.
@@ -187,6 +188,8 @@ def cover(
         return solver.cover_by_search(demand, constraints, options, generator), similarity.settings
 
     with data.in_use():
+        if own_weights is not None:
+            named = data.weighted(named, weights)
         if route == "exact":
             found, settings = either(exactly, exactly, data.n * count / 1e8, rehearse)
         elif data.n * data.shape[1] > _LARGE_TABLE:

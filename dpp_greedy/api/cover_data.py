@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.files import read_table
 from submodular.core.checks.arrays import as_matrix, to_host
@@ -13,12 +13,16 @@ from submodular.core.cluster import current_client, is_dask_array
 from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import running_on, uses_gpu
 from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.blocks import Indices, Matrix
 from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.kernels.features import FeatureKernel
+from submodular.core.kernels.scales import Readable, as_readable
 from submodular.core.kernels.similarities import Similarity
 from submodular.facility.solver import is_searchable
 from submodular.facility.space import Space
 from submodular.objectives.similarities import require_same_columns
+
+_MOST_COPIES = 2**24
 
 
 class Named(TypedDict):
@@ -80,6 +84,19 @@ class Data:
         with self._naming_bad_rows():
             return build_kernel(self.loaded(), **named, purpose="cover")
 
+    def weighted(self, named: Named, weights: NDArray[np.float64]) -> Named:
+        """Fill in a default length scale as for rows that are each repeated by their weight."""
+        is_settled = self.is_kernel or named["length_scale"] is not None
+        is_even = (weights == weights[:1]).all()
+        if is_settled or is_even or not self.has_rows(named["kernel"], named["metric"]):
+            return named
+        rows = self._mapped() if self.is_stored else as_readable(self.rows)
+        for each in rows, _Repeated(rows, weights):  # Embeddings stay so under any weights.
+            similarity = choose_similarity(each, **named, purpose="cover")
+            if similarity.length_scale is None:
+                return named
+        return {**named, "kernel": similarity.name, "length_scale": similarity.length_scale}
+
     def has_rows(self, kernel: object, metric: object) -> bool:
         """Say whether the similarities depend only on rows of features, as a `Space` needs."""
         if self.is_kernel:
@@ -132,3 +149,19 @@ class Data:
             if self._source is not None:
                 self._source.require_finite()  # It knows the row's number and its shard.
             raise
+
+
+class _Repeated:
+    """Rows to draw samples from, each as often as its weight is a multiple of the least."""
+
+    def __init__(self, rows: Readable, weights: NDArray[np.float64]) -> None:
+        self._rows, self.dtype, self.blocks = rows, rows.dtype, rows.blocks
+        shares = weights / weights.max()
+        counts = shares / max(shares[shares > 0].min(), 1 / _MOST_COPIES)
+        counts = counts if np.allclose(counts, counts.round()) else shares * _MOST_COPIES
+        self._ends = counts.round().astype(np.int64).cumsum()
+        self.shape = int(self._ends[-1]), rows.shape[1]
+
+    def take(self, items: Indices) -> Matrix:
+        rows, places = np.unique(self._ends.searchsorted(items, "right"), return_inverse=True)
+        return self._rows.take(rows)[places]

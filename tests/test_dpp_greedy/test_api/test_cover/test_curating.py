@@ -44,6 +44,28 @@ def test_a_weight_of_three_acts_as_three_copies():
     assert weighted.gains == pytest.approx(copied.gains)
 
 
+@pytest.mark.parametrize("options", [{}, {"kernel": "matern32"}, {"metric": "haversine"}])
+def test_the_default_length_scale_counts_a_weight_as_copies(options, tmp_path):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(200, 2)) * [1, 30], rng.choice([0, 1, 1, 1, 30], 200)
+    expected = dg.cover(rows.repeat(weights, axis=0), 5, **options)
+    np.save(tmp_path / "rows.npy", rows)
+    assert not np.allclose(dg.cover(rows, 5, **options).length_scale, expected.length_scale)
+    for data, unit in (rows, 1), (tmp_path / "rows.npy", 1), (rows, 1e-9), (rows, 1e30):
+        result = dg.cover(
+            data, 5, weights=weights * unit, exclude=np.where(weights == 0)[0], **options
+        )
+        assert result.length_scale == pytest.approx(expected.length_scale)
+        assert result.value == pytest.approx(expected.value * unit)
+
+
+def test_one_heavy_row_does_not_change_the_kind_of_kernel():
+    rng, weights = np.random.default_rng(0), np.append(1e9, np.ones(49))
+    assert dg.cover(rng.normal(size=(50, 64)), 3, weights=weights).kernel == "cosine"
+    result = dg.cover(rng.normal(size=(50, 2)), 3, weights=weights)
+    assert (result.kernel, result.indices[0], len(result)) == ("rbf", 0, 3)
+
+
 @both_routes
 def test_weights_steer_the_picks_and_the_value(route):
     rows, labels = clusters(1000)
