@@ -12,15 +12,13 @@ from dpp_greedy.determinants.job import Job
 from dpp_greedy.determinants.matrices.reading import as_shiftable, is_linear_operator, read_matrix
 from dpp_greedy.determinants.operators import NO_SHIFT, Floats
 from dpp_greedy.determinants.tolerances import Options
-from submodular.core.checks.arguments import as_generator
+from submodular.core.checks.arguments import Seed, as_generator
 from submodular.core.checks.arrays import as_real_array, is_sparse, require_finite
 from submodular.core.cluster import is_dask_array
 from submodular.core.gpu.runtime import running_on, uses_gpu
 from submodular.core.kernels import Kernel, RBFKernel
 from submodular.core.kernels.blocks import Array
 from submodular.core.native.engine import either
-
-Seed = int | np.random.Generator | None
 
 
 def logdet(

@@ -10,17 +10,14 @@ from functools import cached_property, partial
 from types import ModuleType
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.determinants.estimate import outside_bounds
 from dpp_greedy.determinants.probes import Probes
-from submodular.core.checks.arrays import read_only
+from submodular.core.checks.arrays import Floats, read_only
 from submodular.core.kernels.blocks import Array
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.threads import map_ranges
-
-Floats = NDArray[np.float64]
 
 NO_SHIFT = np.zeros(1)
 EPS = float(np.finfo(np.float64).eps)

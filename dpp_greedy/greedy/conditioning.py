@@ -3,12 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.kernels import Kernel
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 PANEL = 64  # Triangular solves go so many rows at a time.
 _ENTRIES_PER_BLOCK = 2**22

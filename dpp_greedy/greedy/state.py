@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.greedy.scoring import Scoring
+from submodular.core.checks.arrays import Floats
 from submodular.core.kernels import Kernel
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 # An updater's buffer takes a block of so many picks, and then has two rows to spare.

@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import is_sparse, to_host
+from submodular.core.checks.arrays import Floats, is_sparse, to_host
 from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.ranking import best_in_rows
-
-Floats = NDArray[np.float64]
 
 _SERIAL_PRODUCT = 2**18
 
@@ -100,7 +98,7 @@ class Comparer:
         """Return a CSR array times the points, on the host."""
         return shares @ to_host(self.points(part))
 
-    def projected(self, part: Part, directions: Floats) -> Floats:
+    def projected(self, part: Part, directions: Floats) -> Matrix:
         """Return the points times a few columns."""
         return thin_product(self.points(part), directions)
 

@@ -13,8 +13,7 @@ from submodular.core.checks.arrays import read_only
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.compiling import jit_in_place
-from submodular.core.native.masks import lowest_bit
-from submodular.core.native.simd import bits_above, prefetch, widen
+from submodular.core.native.simd import bits_above, lowest_bit, prefetch, widen
 from submodular.core.native.threads import map_ranges
 from submodular.objectives.columns import DenseColumns, SparseColumns
 

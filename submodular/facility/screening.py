@@ -17,10 +17,9 @@ from submodular.core.kernels.rows import narrow_view
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native import byte_products as narrow
 from submodular.core.native.compiling import jit_in_place
-from submodular.core.native.masks import lowest_bit
 from submodular.core.native.processor import MULTIPLIES_BYTES, READS_FLOAT16
 from submodular.core.native.ranking import LANES, best_in_rows, reaching
-from submodular.core.native.simd import prefetch, widen
+from submodular.core.native.simd import lowest_bit, prefetch, widen
 from submodular.facility.comparing import Comparer, Floats, Links, Pairs, Part, spans, thin_product
 
 Singles = NDArray[np.float32]

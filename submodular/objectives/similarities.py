@@ -79,7 +79,7 @@ def kernel_on_targets(items: Kernel, targets: Any, name: str = "targets") -> Ker
             "quality or a ridge; pass the rows of features as X"
         )
     rows = as_targets(targets, items.is_cuda, name)
-    if items.is_cuda and rows.device.id != items.data.device.id:
+    if isinstance(items.data, GpuRows) and rows.device.id != items.data.device.id:
         raise ValueError(f"{name} must be on the same GPU as X")
     require_same_columns(items.given_shape, rows.shape, name)
     return FeatureKernel(same_form(rows, items.is_sparse), items.similarity, name=name)
@@ -207,8 +207,8 @@ def _is_narrow(kernel: Kernel) -> bool:
     if kernel.X is None or kernel.is_sparse or kernel.quality is not None or kernel.ridge:
         return False
     low, high = _NARROW_SQUARES
-    dtype = kernel.data.dtype
-    is_coarse = kernel.data.precision > 1e-9 if kernel.is_cuda else dtype.char in "ef"
+    data = kernel.data
+    is_coarse = data.precision > 1e-9 if isinstance(data, GpuRows) else data.dtype.char in "ef"
     return bool(is_coarse and low < kernel.base_diagonal.max(initial=0) < high)
 
 

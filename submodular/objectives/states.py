@@ -16,14 +16,12 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import NO_INTEGERS
+from submodular.core.checks.arrays import NO_INTEGERS, Floats, Indices
 from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
 from submodular.core.native.toolchain import Patience, patience
 
 T = TypeVar("T")
-Indices = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 # About a twentieth of a second of multiply-adds. Compiled loops return this often, for Ctrl-C.
 WORK_PER_CALL = 5e8

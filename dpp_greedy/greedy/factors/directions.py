@@ -17,7 +17,7 @@ from submodular.core.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, s
 from submodular.core.kernels.rows import Rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods
-from submodular.core.native.simd import VECTOR_BYTES
+from submodular.core.native.processor import VECTOR_BYTES
 from submodular.core.native.vectors import dot
 
 # So many directions stay in the cache while a confirmation reads them twice.

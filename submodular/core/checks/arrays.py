@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import map_ranges
 
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
 NO_FLOATS: NDArray[np.float64] = np.empty(0)
 NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse
+from submodular.core.checks.arrays import Indices, as_matrix, is_on_gpu, is_sparse
 from submodular.core.gpu import rows as gpu
 from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels.rows import Rows, as_rows
@@ -18,7 +18,6 @@ from submodular.core.native.engine import either
 # Neither CuPy nor scipy.sparse publishes types.
 Array: TypeAlias = Any  # of NumPy or CuPy
 Matrix: TypeAlias = Any  # a 2-D `Array`, or a CSR array
-Indices = NDArray[np.int64]
 
 _CACHED_VALUES, _BLOCK_BYTES = 2**15, 2**23
 _MOST_HALVES_KEPT = 2**26

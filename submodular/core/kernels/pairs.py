@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.native.compiling import jitable, jitable_in_place
-from submodular.core.native.simd import TILE_ITEMS, TILE_OTHERS, tile_routine, widen
+from submodular.core.native.processor import TILE_ITEMS, TILE_OTHERS
+from submodular.core.native.simd import tile_routine, widen
 
 # The most columns in one pass over the items.
 SEGMENT = 512

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from submodular.core.checks.arrays import read_only
 from submodular.core.kernels.pairs import float32_products, products, squared_distances
 from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
-from submodular.core.native.simd import READS_FLOAT16, STACK_SLOTS, stack_memory, widen
+from submodular.core.native.processor import READS_FLOAT16
+from submodular.core.native.simd import STACK_SLOTS, stack_memory, widen
 from submodular.core.native.threads import map_ranges
 
 # What reading one number from memory costs, in the multiply-adds that `map_ranges` counts.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.native.compiling import intrinsic, jit_in_place
-from submodular.core.native.masks import lowest_bit
+from submodular.core.native.simd import lowest_bit
 from submodular.core.native.toolchain import cgutils, ir, types
 
 Floats = NDArray[np.floating]
@@ -27,11 +27,9 @@ def best_in_rows(scores: Floats, count: int) -> tuple[NDArray[np.int32], Floats]
         scores = np.hstack([scores, np.full((rows, -width % LANES), -np.inf, scores.dtype)])
     columns, values = np.full((rows, count), -1, np.int32), np.empty((rows, count), scores.dtype)
     peaks = np.empty(-(-4 * count // (3 * LANES)) * LANES, scores.dtype)
-    places, entries = (
-        np.empty((2, width + 2 * LANES), int),
-        np.empty(width + 2 * LANES, peaks.dtype),
-    )
-    _keep_best(np.ascontiguousarray(scores), peaks, *places, entries, columns, values)
+    hits, found = np.empty((2, width + 2 * LANES), int)
+    entries = np.empty(width + 2 * LANES, peaks.dtype)
+    _keep_best(np.ascontiguousarray(scores), peaks, hits, found, entries, columns, values)
     return columns, values
 
 

@@ -68,6 +68,16 @@ def bits_above(typing: Any, values: Any, limits: Any, start: Any) -> Any:
     return types.uint64(values, limits, types.int64), generate
 
 
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """Return the place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
 def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetches: int) -> Any:
     """Return a routine that sums products, or squared differences, over a tile of row pairs.
 
