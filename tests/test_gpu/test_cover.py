@@ -128,3 +128,9 @@ def test_the_command_takes_the_device(card, tmp_path, capsys):
 def test_the_benchmarks_agree_with_their_plain_loops(cp):
     for job in jobs(1e-4):
         assert all(job.check(job.ours(), rival()) for rival in job.rivals.values())
+
+
+def test_weights_shape_the_default_length_scale_as_on_the_host(cp):
+    rows, weights = X[:, :3].copy(), 1 + 20 * (X[:, 0] > 0)
+    result = dg.cover(cp.asarray(rows), 4, weights=weights)
+    assert result.length_scale == pytest.approx(dg.cover(rows.repeat(weights, 0), 4).length_scale)
