@@ -1,5 +1,7 @@
 """The search for any number of rows: which steps it takes, and how much it spends on each."""
 
+from functools import partial
+
 import numpy as np
 
 from submodular.core.checks.arrays import NO_INTEGERS
@@ -75,12 +77,15 @@ def _filled(search: Search, picks: Indices) -> Indices:
 def _totalled(search: Search, picks: Indices) -> tuple[Indices, Totals]:
     """Without a k, no pick may be idle unless a group is owed it."""
     constraints, given = search.constraints, search.constraints.given
+    add_up = partial(
+        totals, search.demand, cells=search.cells, effort=search.effort, given=len(given)
+    )
     picks = search.order(picks) if len(picks) else picks
-    found = totals(search.demand, np.append(given, picks), search.cells, search.effort)
+    found = add_up(np.append(given, picks))
     is_useful = found.gains[len(given) :] > _least_gain(search)
     if constraints.k is None and not is_useful.all():
         picks = _filled(search, picks[is_useful])
-        found = totals(search.demand, np.append(given, picks), search.cells, search.effort)
+        found = add_up(np.append(given, picks))
     return picks, found
 
 

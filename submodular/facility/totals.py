@@ -12,6 +12,7 @@ from submodular.facility.space import Indices
 
 # Every target meets every pick if that takes about half a second, in pairs times their columns.
 _AFFORDABLE, _OVERHEAD_COLUMNS = 1.2e11, 200
+_CLOSER = 4  # The given items are searched with so many times the effort.
 
 
 class Totals(NamedTuple):
@@ -23,22 +24,32 @@ class Totals(NamedTuple):
     is_exact: bool
 
 
-def totals(demand: Demand, items: Indices, cells: Cells | None = None, effort: int = 0) -> Totals:
-    """Add up each target's gains in float64, from all the items or, with cells, nearby ones."""
+def totals(
+    demand: Demand, items: Indices, cells: Cells | None = None, effort: int = 0, given: int = 0
+) -> Totals:
+    """Add up each target's gains in float64, from all the items or, with cells, nearby ones.
+
+    The `given` first then get a closer search of their own, or the others would be credited with
+    what those cover from afar.
+    """
     space, everyone = demand.targets, np.arange(demand.targets.n)
     work = space.n * len(items) * (_OVERHEAD_COLUMNS + space.width)
     is_exact = cells is None or work <= _AFFORDABLE or cells.is_exhaustive(len(items), effort)
-    blocks: Blocks = all_pairs(space.n, len(items)) if len(items) else []
-    if cells is not None and not is_exact:
-        blocks = cells.blocks(everyone, demand.items, items, effort)
     gains, owners, covered = np.zeros(len(items)), np.full(space.n, -1), np.zeros(space.n)
+    if given := 0 if is_exact else given:
+        gains[:given], owners, covered, _ = totals(demand, items[:given], cells, _CLOSER * effort)
+    later = items[given:]
+    blocks: Blocks = all_pairs(space.n, len(later)) if len(later) else []
+    if cells is not None and not is_exact and len(later):
+        blocks = cells.blocks(everyone, demand.items, later, effort)
     jobs = [
-        (rows, items[listed], space.comparer, demand.weights[rows], is_exact)
+        (rows, later[listed], space.comparer, demand.weights[rows], covered[rows], is_exact)
         for rows, listed in blocks
     ]
     for (rows, listed), part in zip(blocks, space.compare(_added, demand.items, jobs), strict=True):
-        gains[listed] += part.gains
-        owners[rows], covered[rows] = listed[part.owners], part.covered
+        gains[given + listed] += part.gains
+        is_taken = (owners[rows] < 0) | (part.covered > covered[rows])
+        owners[rows[is_taken]], covered[rows] = given + listed[part.owners[is_taken]], part.covered
     if demand.covers_itself and space.similarity.is_normalised:
         # An item stands for itself, even where its copy came first.
         gains += 0 if is_exact else demand.weights[items] * (space.diagonal[items] - covered[items])
@@ -55,11 +66,12 @@ def nearest_items(demand: Demand, items: Indices) -> Indices:
     return either(lambda: totals(demand, items), lambda: totals(on_arrays, items), seconds).owners
 
 
-def _added(part: Part, others: Part, comparer: Comparer, weights: Floats, is_exact: bool) -> Totals:
+def _added(
+    part: Part, others: Part, comparer: Comparer, weights: Floats, floors: Floats, is_exact: bool
+) -> Totals:
     rows, places, closeness = comparer.records(part, others, is_exact)
-    values = np.maximum(comparer.similarity.from_closeness(closeness), 0)
+    values = np.maximum(comparer.similarity.from_closeness(closeness), floors[rows])
     is_last = np.append(rows[1:] != rows[:-1], True)
-    rises = values.copy()
-    rises[1:] -= values[:-1] * ~is_last[:-1]
+    rises = values - np.where(np.roll(is_last, 1), floors[rows], np.roll(values, 1))
     gains = np.bincount(places, rises * weights[rows], len(others.rows)).astype(np.float64)
     return Totals(gains, places[is_last], values[is_last], is_exact)
