@@ -40,15 +40,19 @@ class Cover(Selection):
         Whether every row was compared with every pick. Where that would take long, each is
         compared with some hundreds of nearby picks. `value` is then the total over each row's
         assigned pick, which is a lower bound on the true value.
+    value_is_estimate : bool
+        Whether the given rows too were so many that each row met only nearby ones. `value`, the
+        increase over them, may then be a little above the true one. It is never so with `certify`.
     """
 
     route: str = "exact"
     assignments: NDArray[np.int64] = dataclasses.field(default_factory=NO_INTEGERS.copy, repr=False)
     value_is_exact: bool = True
+    value_is_estimate: bool = False
 
     def __str__(self) -> str:
-        text = super().__str__()
-        return text if self.value_is_exact else text.replace(": value", ": value at least", 1)
+        text, words = super().__str__(), "about" if self.value_is_estimate else "at least"
+        return text if self.value_is_exact else text.replace(": value", f": value {words}", 1)
 
     def assign(self, X: Any, rows: Any) -> NDArray[np.int64]:
         """Return, for each of some new `rows`, the index in `X` of the most similar pick.
@@ -204,7 +208,7 @@ def cover(
             value,
             constraints.stop_reason(found.picks, StopReason.NO_GAIN),
         ),
-        *(bound, route, found.assignments, found.is_exact),
+        *(bound, route, found.assignments, found.is_exact, found.may_overstate),
         certificate=None if bound is None else share_in_words(value, bound),
         **settings,
     )

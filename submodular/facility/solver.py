@@ -42,6 +42,7 @@ class Covering(NamedTuple):
     gains: Floats
     assignments: Indices  # (targets,), a pick or a given item, or −1 if there is none
     is_exact: bool  # whether each target was compared with every pick
+    may_overstate: bool  # whether a target may have missed its best given item
     upper_bound: float | None
 
 
@@ -110,6 +111,8 @@ def cover_by_search(
         more = _gone_round(demand, constraints, picks, found)
         if more is not picks:
             picks, found = more, totals(demand, np.append(constraints.given, more))
+    if options.certify and found.may_overstate:  # A proof needs a value that is surely reached.
+        found = totals(demand, np.append(constraints.given, picks))
     return _covering(
         picks, found, constraints, Streamed(demand) if options.certify else None, options
     )
@@ -182,4 +185,4 @@ def _covering(
     if similarities is not None:
         bound = max(float(gains.sum()), upper_bound(similarities, constraints, picks, options.show))
     assignments = np.concatenate([constraints.given, picks, [-1]])[found.owners]
-    return Covering(picks, gains, assignments, found.is_exact, bound)
+    return Covering(picks, gains, assignments, found.is_exact, found.may_overstate, bound)

@@ -22,6 +22,7 @@ class Totals(NamedTuple):
     owners: Indices  # (targets,), the place of the most similar item; of equal ones, the first
     covered: Floats  # (targets,), that similarity, or 0
     is_exact: bool
+    may_overstate: bool = False  # whether a target may have missed its best given item
 
 
 def totals(
@@ -37,7 +38,8 @@ def totals(
     is_exact = cells is None or work <= _AFFORDABLE or cells.is_exhaustive(len(items), effort)
     gains, owners, covered = np.zeros(len(items)), np.full(space.n, -1), np.zeros(space.n)
     if given := 0 if is_exact else given:
-        gains[:given], owners, covered, _ = totals(demand, items[:given], cells, _CLOSER * effort)
+        before = totals(demand, items[:given], cells, _CLOSER * effort)
+        gains[:given], owners, covered = before.gains, before.owners, before.covered
     later = items[given:]
     blocks: Blocks = all_pairs(space.n, len(later)) if len(later) else []
     if cells is not None and not is_exact and len(later):
@@ -54,7 +56,9 @@ def totals(
         # An item stands for itself, even where its copy came first.
         gains += 0 if is_exact else demand.weights[items] * (space.diagonal[items] - covered[items])
         owners[items], covered[items] = np.arange(len(items)), space.diagonal[items]
-    return Totals(np.maximum(gains, 0), owners, covered, is_exact)
+    return Totals(
+        np.maximum(gains, 0), owners, covered, is_exact, given > 0 and not before.is_exact
+    )
 
 
 def nearest_items(demand: Demand, items: Indices) -> Indices:
