@@ -176,7 +176,7 @@ def test_without_a_client_dask_runs_it_here(room):
 import dask.array as da, dpp_greedy as dg
 from dpp_greedy.determinants.matrices import dask_array
 dask_array.available_memory = lambda: {room}
-print(dg.logdet(da.eye(99, chunks=40) + 1).value)"""
+print(dg.logdet(da.eye(99, chunks=40) + 1, rtol=1e-7).value)"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert float(printed) == pytest.approx(np.log(100))
 

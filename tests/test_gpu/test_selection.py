@@ -82,7 +82,7 @@ def test_the_host_hears_of_rounds_and_not_of_picks(card, monkeypatch):
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 400)
     rounds, sweep = [], OnArrays.sweep
     monkeypatch.setattr(OnArrays, "sweep", lambda self: rounds.append(1) or sweep(self))
-    dg.select(clustered(0, 1000, 30), 200, quality=QUALITY[:1000], device="cuda")
+    dg.select(clustered(0, 1000, 30), 200, kernel="cosine", quality=QUALITY[:1000], device="cuda")
     assert card.downloads <= 10 + 8 * len(rounds) < 100
 
 
@@ -135,7 +135,8 @@ class Foreign:
 def test_bfloat16_comes_in_by_its_bits(card):
     bits = (X.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     values = (bits.astype(np.uint32) << 16).view(np.float32)
-    assert_greedy_by_elimination(dg.select(Foreign(bits, "bfloat16"), 20), select_matrix(values))
+    result = dg.select(Foreign(bits, "bfloat16"), 20, kernel="cosine")
+    assert_greedy_by_elimination(result, select_matrix(values))
     lists, scores = Foreign(bits.reshape(30, 50, 12), "bfloat16"), QUALITY.reshape(30, 50)
     assert_same(dg.rerank_many(lists, scores, 3)[1], dg.rerank(values[50:100], scores[1], 3))
 
