@@ -138,6 +138,8 @@ def _add_best(reserve: Reserve, ranking: Ranking, size: int, least: int, has_riv
         slots, left_out = reserve.shortlist(_SHORTLISTED_FOR_A_PICK * (stop - reserve.made) + 8)
         best = int(reserve.run.state.priority[slots].max(initial=DROPPED))
         if not reserve.take(slots, max(least, left_out), 1):
+            if left_out > least:  # Their gains were rounding, so the next best must be tried.
+                continue
             return
         least = max(least, _lowered(best, _MOST_FALL)) if has_rivals else least
         reserve.take(slots, max(least, left_out), stop - reserve.made)
