@@ -119,6 +119,7 @@ _worker = _Worker()
 
 def prepare(rehearsal: Callable[[], object] | None, missing: NotCompiled | None) -> None:
     """Have the code that a call missed made ready, and then all that the rehearsal reaches."""
+    toolchain.guard_forks()
     if missing is not None:
         _worker.ask((missing.dispatcher, missing.signature), partial(_worker.fetch, missing))
     _worker.ask(rehearsal, partial(_worker.rehearse, rehearsal or toolchain.compiler))

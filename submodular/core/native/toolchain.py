@@ -1,5 +1,6 @@
 """Numba and LLVM, which take longer to import than most jobs take, and so are imported on use."""
 
+import functools
 import os
 import threading
 import time
@@ -75,6 +76,7 @@ def compiler() -> Any:
     """Return the module `native.compiler`, with Numba ready to load code."""
     global _compiler
     if _compiler is None:
+        guard_forks()
         with lock:
             _compiler = import_module("submodular.core.native.compiler")
     return _compiler
@@ -88,6 +90,17 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] in ("dpp_greedy", "garsdc", "submodular")
 
 
+@functools.cache
+def guard_forks() -> None:
+    """Make a fork wait for the compiler. Call this before `lock` is first taken."""
+    # Numba logs, and a fork takes the lock of `logging`. Later hooks run first, as ours must.
+    import_module("logging")
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+        )
+
+
 def _before_fork() -> None:
     lock.acquire()
     if is_loaded():
@@ -98,9 +111,3 @@ def _after_fork() -> None:
     if is_loaded():
         _compiler.global_compiler_lock.release()
     lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )

@@ -71,7 +71,7 @@ from numba.core import event
 warnings.simplefilter("ignore", DeprecationWarning)
 is_compiling = threading.Event()
 class Watch(event.Listener):
-    def on_start(self, _): is_compiling.set()
+    def on_start(self, _): is_compiling.set(), time.sleep(0.2)
     def on_end(self, _): pass
 event.register("numba:compile", Watch())
 threading.Thread(target=first, args=[np.ones(1)]).start()
