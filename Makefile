@@ -32,7 +32,14 @@ test-lowest:
 	$(LOWEST_VENV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/with-bench
+	$(BIN)/python -m benchmarks.first_call
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.defaults
+	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.rerank
+	$(BIN)/python -m benchmarks.spread
+	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.certificates
 	$(BIN)/python -m benchmarks.corners
 	$(BIN)/python -m benchmarks.objectives
 	$(BIN)/python -m benchmarks.optimisers
