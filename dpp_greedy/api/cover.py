@@ -176,7 +176,7 @@ def cover(
     size = constraints.most_picks + len(constraints.given)
     named = Named(kernel=kernel, length_scale=length_scale, metric=metric, k=size)
     route = solver.route_for(route, data.n * count, data.on_gpu, data.has_rows(kernel, metric))
-    options = solver.Options(*flags, progress)
+    options = solver.CoverOptions(*flags, progress)
     if type(rng) is not int or rng < 0:  # NumPy's generators are slow to import, and often unused.
         rng = np.random.default_rng(rng)
 

@@ -31,7 +31,7 @@ _MOST_PAIRS_FOR_EXACT = 8000**2
 _MOST_ROUNDS_AT_ONCE = 512
 
 
-class Options(NamedTuple):
+class CoverOptions(NamedTuple):
     refine: bool
     certify: bool
     show: bool | None
@@ -67,7 +67,7 @@ def is_searchable(kernel: Kernel) -> bool:
 
 
 def cover_exactly(
-    items: Kernel, targets: Kernel, weights: Floats, constraints: Constraints, options: Options
+    items: Kernel, targets: Kernel, weights: Floats, constraints: Constraints, options: CoverOptions
 ) -> Covering:
     """Run exact greedy on all the similarities."""
     by_target = matrix_of(targets, items)
@@ -100,7 +100,7 @@ def cover_exactly(
 
 
 def cover_by_search(
-    demand: Demand, constraints: Constraints, options: Options, rng: "np.random.Generator"
+    demand: Demand, constraints: Constraints, options: CoverOptions, rng: "np.random.Generator"
 ) -> Covering:
     """Search with memory that is linear in the rows."""
     if not (constraints.most_picks and demand.targets.n):
@@ -178,7 +178,7 @@ def _covering(
     found: Totals,
     constraints: Constraints,
     similarities: Similarities | None,
-    options: Options,
+    options: CoverOptions,
 ) -> Covering:
     constraints.require_minimums(picks)
     gains, bound = found.gains[len(constraints.given) :], None

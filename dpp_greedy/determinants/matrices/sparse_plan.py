@@ -14,7 +14,7 @@ from dpp_greedy.determinants.multifrontal.ordering import (
     LEFT,
     READS,
     WIDEST,
-    Graph,
+    EliminationGraph,
     eliminate,
     new_graph,
 )
@@ -41,7 +41,7 @@ class SparsePlan(Plan):
         self._name, self._precision, n = name, precision, len(diagonal)
         self._least_cost, self._least_memory = 300.0 * n + 30 * csr.nnz, 250.0 * n + 50 * csr.nnz
         self.cost, self.memory = self._least_cost * (1 + self._count) / 2, self._least_memory
-        self._graph: Graph | None = None
+        self._graph: EliminationGraph | None = None
 
     def run(self) -> Floats:
         results, row_length = [], np.diff(self._csr.indptr).max()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.determinants.multifrontal.ordering import NONE, PIVOTS, Graph, Numbers
+from dpp_greedy.determinants.multifrontal.ordering import NONE, PIVOTS, EliminationGraph, Numbers
 from submodular.core.kernels.rows import SparseRows
 from submodular.core.native.compiling import jit_in_place
 
@@ -26,7 +26,7 @@ class Fronts(NamedTuple):
     reach_start: NDArray[np.int64]  # Where each front's later positions stand in `reached`.
 
 
-def group_into_fronts(graph: Graph, rows: SparseRows) -> Fronts:
+def group_into_fronts(graph: EliminationGraph, rows: SparseRows) -> Fronts:
     """Finish an ordering. The graph is used up."""
     n, pivots = len(graph.owner), graph.pivots[: graph.tally[PIVOTS]]
     owner = graph.owner
@@ -64,7 +64,12 @@ def stack_size(fronts: Fronts, passed: NDArray[np.int64]) -> int:
 
 @jit_in_place
 def _arrange(
-    graph: Graph, pivots: Numbers, owner: Numbers, fronts: Fronts, span: Numbers, sequence: Numbers
+    graph: EliminationGraph,
+    pivots: Numbers,
+    owner: Numbers,
+    fronts: Fronts,
+    span: Numbers,
+    sequence: Numbers,
 ) -> int:
     """Put the pivots in postorder, join cheap ones to their parents, and count the fronts."""
     parent, free = graph.parent, len(pivots)

@@ -21,7 +21,7 @@ Numbers = NDArray[np.int32]
 LEFT, PIVOTS, READS, WIDEST, _LEAST, _USED, _STAMP = range(7)
 
 
-class Graph(NamedTuple):
+class EliminationGraph(NamedTuple):
     links: Numbers  # The rows' lists, and after them the cliques'.
     start: NDArray[np.int64]
     mark: NDArray[np.int64]  # Relative to the tally's stamp.
@@ -40,20 +40,22 @@ class Graph(NamedTuple):
     parent: Numbers  # The pivot whose clique took a clique over.
 
 
-def new_graph(matrix: Matrix) -> Graph:
+def new_graph(matrix: Matrix) -> EliminationGraph:
     """Start on a symmetric CSR array. Hubs are left out with a weight of 0, to be ordered last."""
     n, size = matrix.shape[0], matrix.nnz
     tables = np.full((12, n), NONE, np.int32)
     links, tally = np.empty(2 * size + 2 * n, np.int32), np.zeros(7, np.int64)
     links[:size] = matrix.indices
-    graph = Graph(links, matrix.indptr.astype(np.int64), np.zeros(n, np.int64), tally, *tables)
+    graph = EliminationGraph(
+        links, matrix.indptr.astype(np.int64), np.zeros(n, np.int64), tally, *tables
+    )
     graph.weight[:] = np.diff(matrix.indptr) <= 16 + 10 * math.sqrt(n)
     _begin(graph)
     return graph
 
 
 @jit_in_place
-def _begin(graph: Graph) -> None:
+def _begin(graph: EliminationGraph) -> None:
     links, start, n = graph.links, graph.start, len(graph.weight)
     graph.tally[_USED], graph.tally[_STAMP] = start[n], 1
     for row in range(n):
@@ -69,7 +71,7 @@ def _begin(graph: Graph) -> None:
 
 
 @jit_in_place
-def eliminate(graph: Graph, most_reads: int) -> None:
+def eliminate(graph: EliminationGraph, most_reads: int) -> None:
     """Eliminate rows until none is left, or the tally of links read reaches `most_reads`."""
     tally = graph.tally
     while tally[LEFT] and tally[READS] < most_reads:
@@ -87,7 +89,7 @@ def eliminate(graph: Graph, most_reads: int) -> None:
 
 
 @jitable_in_place
-def _gather(graph: Graph, pivot: np.int64) -> int:
+def _gather(graph: EliminationGraph, pivot: np.int64) -> int:
     """List the pivot's neighbours as a clique that takes over its old ones, and return the end."""
     links, weight, begin = graph.links, graph.weight, graph.tally[_USED]
     end, own, count = begin, graph.start[pivot], graph.cliques[pivot]
@@ -108,7 +110,7 @@ def _gather(graph: Graph, pivot: np.int64) -> int:
 
 
 @jitable_in_place
-def _prune(graph: Graph, pivot: np.int64, members: Numbers) -> None:
+def _prune(graph: EliminationGraph, pivot: np.int64, members: Numbers) -> None:
     """Drop the links that the new clique implies, and bound each member's degree outside it."""
     links, weight, mark, stamp = graph.links, graph.weight, graph.mark, graph.tally[_STAMP]
     for row in members:  # Leaves in `mark` each clique's weight outside the new one.
@@ -149,7 +151,7 @@ def _prune(graph: Graph, pivot: np.int64, members: Numbers) -> None:
 
 
 @jitable_in_place
-def _merge_equals(graph: Graph, members: Numbers) -> None:
+def _merge_equals(graph: EliminationGraph, members: Numbers) -> None:
     links, weight, start, length = graph.links, graph.weight, graph.start, graph.length
     for member in members:
         if weight[member] == 0:
@@ -177,7 +179,7 @@ def _merge_equals(graph: Graph, members: Numbers) -> None:
 
 
 @jitable_in_place
-def _rank_again(graph: Graph, pivot: np.int64, members: Numbers) -> None:
+def _rank_again(graph: EliminationGraph, pivot: np.int64, members: Numbers) -> None:
     tally, weight, size, count = graph.tally, graph.weight, 0, 0
     for row in members:
         members[count], size = row, size - weight[row]
@@ -194,7 +196,7 @@ def _rank_again(graph: Graph, pivot: np.int64, members: Numbers) -> None:
 
 
 @jitable_in_place
-def _compact(graph: Graph) -> None:
+def _compact(graph: EliminationGraph) -> None:
     """Close up the live cliques, which together are no longer than the rows' lists were."""
     end = graph.start[len(graph.weight)]
     for clique in graph.pivots[: graph.tally[PIVOTS]]:
@@ -207,7 +209,7 @@ def _compact(graph: Graph) -> None:
 
 
 @jitable_in_place
-def _enlist(graph: Graph, row: np.int64, degree: int) -> None:
+def _enlist(graph: EliminationGraph, row: np.int64, degree: int) -> None:
     following = graph.first[degree]
     if following != NONE:
         graph.earlier[following] = row
@@ -217,7 +219,7 @@ def _enlist(graph: Graph, row: np.int64, degree: int) -> None:
 
 
 @jitable_in_place
-def _unlist(graph: Graph, row: np.int64) -> None:
+def _unlist(graph: EliminationGraph, row: np.int64) -> None:
     before, after = graph.earlier[row], graph.later[row]
     if after != NONE:
         graph.earlier[after] = before

@@ -67,7 +67,7 @@ class Cholesky(Factor):
         raise NotImplementedError
 
 
-class Directions(Cholesky):
+class DirectionFactor(Cholesky):
     """For dense linear and cosine kernels, where a pick is a direction in feature space."""
 
     rank_floor = RANK_FLOOR
@@ -173,7 +173,7 @@ class Inverse(Cholesky):
         return self._kernel.xp.zeros((2, size, size))
 
 
-class Nearest(Factor):
+class NearestFactor(Factor):
     """For rules under which a residual is the distance to the nearest pick."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -201,9 +201,9 @@ class Nearest(Factor):
 def choose_factor(problem: Problem) -> Factor:
     kernel = problem.kernel
     if problem.rule.keeps_nearest:
-        return Nearest(kernel)
+        return NearestFactor(kernel)
     if kernel.feature_count is not None and not kernel.is_sparse:
-        return Directions(kernel, problem.most_picks)
+        return DirectionFactor(kernel, problem.most_picks)
     return Inverse(kernel, 0 if problem.stops_at_baseline else problem.most_picks)
 
 

@@ -15,7 +15,7 @@ lower_residuals = Routine(__file__, "lower_residuals", ("double", "float"))
 _pick_items = Routine(__file__, "pick_items", STORED_TYPES)
 
 
-class Entries(NamedTuple):
+class PoolEntries(NamedTuple):
     """Where the pool step finds its entries: in `gram` or, without it, as cosines of the rows."""
 
     gram: Array | None = None
@@ -39,7 +39,7 @@ def pick_items(
     scoring: Scoring,
     pool: Candidates,
     priority: Array,
-    entries: Entries,
+    entries: PoolEntries,
     most: int,
     least: Array | None,
     cutoff: Cutoff,

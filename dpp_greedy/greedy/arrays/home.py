@@ -9,7 +9,7 @@ from dpp_greedy.greedy.arrays import fused
 from dpp_greedy.greedy.arrays.candidates import Candidates, Cutoff
 from dpp_greedy.greedy.arrays.factors import (
     Cholesky,
-    Directions,
+    DirectionFactor,
     choose_factor,
     nearest_distances,
     require_room,
@@ -33,13 +33,13 @@ _MOST_SHORT_ROUNDS = 4
 _MOST_STALLS = 3
 
 
-class Pool(NamedTuple):
+class ArrayPool(NamedTuple):
     source: Candidates
     positions: Array  # in the source, in the order that breaks ties
     cutoff: Cutoff
 
 
-class Shortlist(NamedTuple):
+class CopiedLeaders(NamedTuple):
     """A copy of the leading items, which is swept on its own until the cutoff might win."""
 
     candidates: Candidates
@@ -72,7 +72,7 @@ class OnArrays:
         )
         gpu_pool = min(max(n // 32, _LEAST_GPU_POOL), _MOST_GPU_POOL)
         self._pool_size = gpu_pool if kernel.is_cuda else _HOST_POOL
-        self._shortlist: Shortlist | None = None
+        self._shortlist: CopiedLeaders | None = None
         self._picks, self._pivots = NO_INTEGERS, NO_FLOATS
         self._given, self._most = len(constraints.given), problem.most_picks
         self._swept = self._short_rounds = self._stalls = 0
@@ -89,7 +89,7 @@ class OnArrays:
         return self._picks[self._given :]
 
     @np.errstate(all="ignore")
-    def sweep(self) -> Pool | None:
+    def sweep(self) -> ArrayPool | None:
         if (short := self._shortlist) is not None:
             self._update(short.rows, short.candidates, short.swept, short.made)
             self._shortlist = short._replace(swept=len(self._factor.unswept), made=self.made)
@@ -107,12 +107,12 @@ class OnArrays:
         if has_rows and size > 2 * self._pool_size and not self._has_stalled:
             _, positions, cutoff = self._leaders(source, size, cutoff)
             source, rows = source.subset(positions), self._kernel.data.take(positions)
-            self._shortlist = Shortlist(source, rows, cutoff, 0, self.made)
+            self._shortlist = CopiedLeaders(source, rows, cutoff, 0, self.made)
         pool = self._leaders(source, self._pool_size, cutoff)
         return pool if len(pool.positions) else None
 
     @np.errstate(all="ignore")
-    def pick(self, pool: Pool) -> bool:
+    def pick(self, pool: ArrayPool) -> bool:
         is_fresh, factor, count = self._swept == self.made, self._factor, self._pick_among(pool)
         if not is_fresh and count <= 1:  # The shortlist is running out; float32 is not to blame.
             self._shortlist = self._shortlist if count else None
@@ -121,7 +121,7 @@ class OnArrays:
         # What a round without picks has learnt must reach all the items, not just a copy.
         self._has_stalled, self._shortlist = not count, self._shortlist if count else None
         if factor.screens and (not count or self._short_rounds > _MOST_SHORT_ROUNDS):
-            assert isinstance(factor, Directions)
+            assert isinstance(factor, DirectionFactor)
             self._stalls, self._short_rounds, self._shortlist = self._stalls + 1, 0, None
             factor.screens, factor.unswept = False, factor.basis
             self._all.residual[:] = self._all.variance
@@ -144,9 +144,9 @@ class OnArrays:
         """As in compiled code, but BLAS may add a row's products up in one chain."""
         return 2.0**-23 * (8 + self._kernel.data.shape[1] / 4) if self._factor.screens else 0.0
 
-    def _leaders(self, source: Candidates, count: int, cutoff: Cutoff) -> Pool:
+    def _leaders(self, source: Candidates, count: int, cutoff: Cutoff) -> ArrayPool:
         priority = source.priorities(self._scoring, self._error)
-        return Pool(source, *source.leaders(priority, count, cutoff))
+        return ArrayPool(source, *source.leaders(priority, count, cutoff))
 
     def _update(self, rows: Matrix, some: Candidates, swept: int, made: int) -> None:
         """Bring up to date items that have seen `swept` of the factor's rows and `made` picks."""
@@ -176,7 +176,7 @@ class OnArrays:
                 self._factor.add(pool, place)
             self._close(pool, self._kernel.xp.arange(len(pivots)), np.array(pivots))
 
-    def _pick_among(self, leaders: Pool) -> int:
+    def _pick_among(self, leaders: ArrayPool) -> int:
         """Run the pool step, and return how many picks it made."""
         (source, positions, cutoff), factor, scoring = leaders, self._factor, self._scoring
         pool = source.subset(positions)
@@ -193,7 +193,9 @@ class OnArrays:
         source.allowance.free[positions] = pool.allowance.free[:] = priority > -math.inf
         is_fused = self._kernel.is_cuda and not (scoring.tie_scale and pool.untouched().any())
         if is_fused and isinstance(factor, Cholesky):
-            entries = fused.Entries(factor.entries(slice(None)), *self._waiting.of_pool(rows, pool))
+            entries = fused.PoolEntries(
+                factor.entries(slice(None)), *self._waiting.of_pool(rows, pool)
+            )
             picked = fused.pick_items(
                 scoring, pool, priority[None], entries, most, least, cutoff, is_trusted
             )

@@ -47,7 +47,7 @@ class Waiting:
                 some.may_go[alike] &= (widened(rows[alike]) != widened(picked)).sum(axis=1) > 0
 
     def of_pool(self, rows: Matrix, pool: Candidates) -> tuple[Array, Array, Array, Array, bool]:
-        """Return what `fused.Entries` needs to do the same."""
+        """Return what `fused.PoolEntries` needs to do the same."""
         kernel, items = self._kernel, pool.items
         cosines = closest = None
         if self._max_similarity < math.inf:

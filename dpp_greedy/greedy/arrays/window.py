@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_greedy.greedy.arrays.candidates import Cutoff
 from dpp_greedy.greedy.arrays.factors import Cholesky, require_room
-from dpp_greedy.greedy.arrays.home import OnArrays, Pool
+from dpp_greedy.greedy.arrays.home import ArrayPool, OnArrays
 from dpp_greedy.greedy.problem import Problem, refuse_dependent
 from submodular.core.kernels.blocks import Indices
 
@@ -21,17 +21,17 @@ class ArrayWindow(OnArrays):
         super().__init__(problem, by_cost)
 
     @np.errstate(all="ignore")
-    def sweep(self) -> Pool | None:
+    def sweep(self) -> ArrayPool | None:
         everyone = self._all
         if self._swept < self.made:  # A residual says nothing of the picks that have left.
             unknown = everyone._replace(residual=np.zeros(self._kernel.n))
             self._note(self._rows, unknown, self._picks[self._swept :])
             self._swept = self.made
         is_any_left = everyone.priorities(self._scoring).max() > -math.inf
-        return Pool(everyone, everyone.items, Cutoff()) if is_any_left else None
+        return ArrayPool(everyone, everyone.items, Cutoff()) if is_any_left else None
 
     @np.errstate(all="ignore")
-    def pick(self, pool: Pool) -> bool:
+    def pick(self, pool: ArrayPool) -> bool:
         priority = self._all.priorities(self._scoring)
         (tied,) = (priority == priority.max()).nonzero()
         if priority[best := int(tied[self._all.places[tied].argmin()])] == -math.inf:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dpp_greedy.greedy.arrays.candidates import Candidates, Cutoff
-from dpp_greedy.greedy.arrays.fused import Entries, pick_items
+from dpp_greedy.greedy.arrays.fused import PoolEntries, pick_items
 from dpp_greedy.greedy.reranking.query import Tradeoff
 from dpp_greedy.greedy.reranking.relevance import near_copy_limit, standardised
 from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
@@ -93,9 +93,9 @@ def _rerank(rows: Array, scores: Array, k: int, tradeoff: Tradeoff) -> list[Sele
         sums = weights[:, None] @ widened(kernel.data.held).reshape(rows.shape)
         counts = is_kept.sum(axis=1), (kernel.device_diagonal.reshape(-1, n) * is_kept).sum(axis=1)
         limits = near_copy_limit(tradeoff.near_copy_share, *counts, (sums * sums).sum(axis=(1, 2)))
-    entries = Entries(None, kernel.data.held, kernel.squared_norms, None, limits, True)
+    entries = PoolEntries(None, kernel.data.held, kernel.squared_norms, None, limits, True)
     if not tradeoff.diversity:  # Without rows every set has log det 0.
-        entries, variance, ridge = Entries(), cp.ones(queries * n), 1.0
+        entries, variance, ridge = PoolEntries(), cp.ones(queries * n), 1.0
     ranks = (-scores).argsort(axis=1).argsort(axis=1).ravel()  # CuPy's sort is stable.
     places = ranks if tradeoff.diversity in (0, 1) else items
     relative = (bonus - bonus.max(axis=1, keepdims=True)).ravel()

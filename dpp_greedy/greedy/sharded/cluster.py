@@ -13,7 +13,13 @@ from dpp_greedy.files.sources.sliced import Sliced
 from dpp_greedy.greedy.sharded import worker
 from dpp_greedy.greedy.sharded.files import pool_size
 from dpp_greedy.greedy.sharded.gathered import Gathered, T
-from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, cutoff_at
+from dpp_greedy.greedy.sharded.messages import (
+    News,
+    ShardCutoff,
+    ShardLeaders,
+    ShardSummary,
+    cutoff_at,
+)
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM
 from submodular.core.cluster import data_in_graphs
 from submodular.core.kernels import Kernel
@@ -52,14 +58,14 @@ class ClusterShards:
         quotas = np.minimum(64 + _SHARES * shares * self.pool_size, self.pool_size)
         self._quotas = quotas.astype(int).tolist()
 
-    def open(self, similarity: Similarity) -> list[Summary]:
+    def open(self, similarity: Similarity) -> list[ShardSummary]:
         self.passes += 1
         rest = self.source.dtype, self.source.shape[1], similarity
         self._recipes = [worker.Recipe(spans, *rest) for spans in self._spans]
         self._residents = self._client.map(worker.Resident, self._recipes, self._chunks, pure=False)
         return self._run(worker.open_shard, self._residents, self._chunks)
 
-    def sweep(self, driver: Gathered) -> Candidates:
+    def sweep(self, driver: Gathered) -> ShardLeaders:
         """A sample of each shard's leaders fixes the cut, so that only the pool's rows travel."""
         self.passes += 1
         everyone = list(range(len(self._spans)))
@@ -138,11 +144,11 @@ class ClusterShards:
                 yield np.array(numbers[slice(*np.searchsorted(edges, span))])
 
 
-def _merged(parts: list[Candidates], cutoff: Cutoff, size: int) -> Candidates:
+def _merged(parts: list[ShardLeaders], cutoff: ShardCutoff, size: int) -> ShardLeaders:
     items, priority, *others = (
         np.concatenate(arrays) for arrays in zip(*(p[:-1] for p in parts), strict=True)
     )
     cutoff = cutoff.better(cutoff_at(size, priority, items))
     order = np.flatnonzero(cutoff.is_outranked_by(priority, items))
     order = order[items[order].argsort(kind="stable")]
-    return Candidates._make([*(array[order] for array in (items, priority, *others)), cutoff])
+    return ShardLeaders._make([*(array[order] for array in (items, priority, *others)), cutoff])

@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.greedy.sharded.gathered import Gathered, T
-from dpp_greedy.greedy.sharded.messages import Candidates, Summary
+from dpp_greedy.greedy.sharded.messages import ShardLeaders, ShardSummary
 from dpp_greedy.greedy.sharded.shard import Shard
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.similarities import Similarity
@@ -38,12 +38,12 @@ class FileShards:
     def place(self) -> None:
         """The rows stay in their files."""
 
-    def open(self, similarity: Similarity) -> list[Summary]:
+    def open(self, similarity: Similarity) -> list[ShardSummary]:
         self._shard = Shard(self._spans, similarity)
         self.passes += 1
         return [self._shard.open(self.source, thread_count())]
 
-    def sweep(self, driver: Gathered) -> Candidates:
+    def sweep(self, driver: Gathered) -> ShardLeaders:
         self.passes += 1
         shard, news = self._shard, driver.news(from_start=driver.is_new_run)
         if driver.is_new_run:

@@ -9,8 +9,8 @@ import numpy as np
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.greedy.pool import Pool
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.sharded.messages import Candidates, News, Summary, Terms
-from dpp_greedy.greedy.sharded.table import Table, scoring_of
+from dpp_greedy.greedy.sharded.messages import News, ShardLeaders, ShardSummary, Terms
+from dpp_greedy.greedy.sharded.table import HeldRows, scoring_of
 from dpp_greedy.greedy.state import Integers
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
 from submodular.core.constraints import Constraints, counters, restricted
@@ -30,10 +30,10 @@ class Shards(Protocol):
     def place(self) -> None:
         """Get the rows ready to be read many times."""
 
-    def open(self, similarity: Similarity) -> list[Summary]:
+    def open(self, similarity: Similarity) -> list[ShardSummary]:
         """Make the first pass."""
 
-    def sweep(self, driver: "Gathered") -> Candidates:
+    def sweep(self, driver: "Gathered") -> ShardLeaders:
         """Tell the shards the news, and return up to `pool_size` leaders in ascending order."""
 
     def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
@@ -43,7 +43,7 @@ class Shards(Protocol):
         """Return what a checkpoint should hash to recognise the data."""
 
 
-class Gathered(Table):
+class Gathered(HeldRows):
     """The driver's `Home` for shards."""
 
     def __init__(self, shards: Shards, problem: Problem, by_cost: bool) -> None:

@@ -15,7 +15,7 @@ from submodular.core.constraints.vectorised import Counters
 from submodular.core.kernels.blocks import Matrix
 
 
-class Cutoff(NamedTuple):
+class ShardCutoff(NamedTuple):
     """The best item that was left out. Ties go to the lowest index."""
 
     priority: int = DROPPED
@@ -25,20 +25,20 @@ class Cutoff(NamedTuple):
         ties_win = (items < self.item) & (self.priority != DROPPED)
         return (priority > self.priority) | ((priority == self.priority) & ties_win)
 
-    def better(self, *others: "Cutoff") -> "Cutoff":
+    def better(self, *others: "ShardCutoff") -> "ShardCutoff":
         return max([self, *others], key=lambda cutoff: (cutoff.priority, -cutoff.item))
 
 
-def cutoff_at(rank: int, priority: Integers, items: Integers) -> Cutoff:
+def cutoff_at(rank: int, priority: Integers, items: Integers) -> ShardCutoff:
     """Return the item that exactly `rank` others outrank, if there are so many."""
     if len(items) <= rank:
-        return Cutoff()
+        return ShardCutoff()
     bar = np.partition(priority, -1 - rank)[-1 - rank]
     place = rank - np.count_nonzero(priority > bar)
-    return Cutoff(int(bar), int(np.partition(items[priority == bar], place)[place]))
+    return ShardCutoff(int(bar), int(np.partition(items[priority == bar], place)[place]))
 
 
-class Summary(NamedTuple):
+class ShardSummary(NamedTuple):
     """What a shard learns from its first pass."""
 
     diagonal_sum: float
@@ -46,14 +46,14 @@ class Summary(NamedTuple):
     fault: tuple[int, ValueError] | None  # the first block that was refused, and why
 
 
-class Candidates(NamedTuple):
+class ShardLeaders(NamedTuple):
     """Items with up-to-date gains. No other item ranks above the cutoff."""
 
     items: Integers
     priority: Integers
     residual: Floats
     rows: Matrix
-    cutoff: Cutoff
+    cutoff: ShardCutoff
 
 
 @dataclass(frozen=True)

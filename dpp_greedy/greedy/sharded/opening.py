@@ -7,7 +7,7 @@ import numpy as np
 from dpp_greedy.files.sources import as_source, decoded_once, mapped_copy
 from dpp_greedy.greedy.sharded.files import FileShards
 from dpp_greedy.greedy.sharded.gathered import Shards
-from dpp_greedy.greedy.sharded.table import Block
+from dpp_greedy.greedy.sharded.table import RowBlock
 from submodular.core.cluster import current_client, is_dask_array
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Matrix
@@ -60,4 +60,4 @@ def open_kernel(shards: Shards, similarity: Similarity, picks: int, ridge: float
     if not similarity.is_normalised:
         ridge *= sum(each.diagonal_sum for each in summaries) / source.shape[0] or 1
     extremes = np.concatenate([each.extreme_rows for each in summaries])
-    return FeatureKernel(Block(extremes), similarity, ridge=ridge)
+    return FeatureKernel(RowBlock(extremes), similarity, ridge=ridge)

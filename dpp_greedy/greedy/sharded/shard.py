@@ -12,9 +12,9 @@ from dpp_greedy.files.sources.pieces import Blocks
 from dpp_greedy.greedy.picker import ties_between
 from dpp_greedy.greedy.refresh import open_all, refresh_many
 from dpp_greedy.greedy.scoring import DROPPED
-from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, Terms
+from dpp_greedy.greedy.sharded.messages import News, ShardCutoff, ShardLeaders, ShardSummary, Terms
 from dpp_greedy.greedy.sharded.shortlist import Shortlist
-from dpp_greedy.greedy.sharded.table import Block, Table, kernel_on, scoring_of
+from dpp_greedy.greedy.sharded.table import HeldRows, RowBlock, kernel_on, scoring_of
 from dpp_greedy.greedy.state import GreedyState, Integers, new_state
 from submodular.core.constraints import allowed, with_counters
 from submodular.core.kernels import Kernel
@@ -39,10 +39,10 @@ class Shard:
         self._starts, self._stops = spans.T
         self._offsets = np.append(0, np.cumsum(self._stops - self._starts))
         self._similarity, self.n = similarity, int(self._offsets[-1])
-        self.summary: Summary | None = None
+        self.summary: ShardSummary | None = None
         self.round: int | None = None
 
-    def open(self, source: RowSource, threads: int) -> Summary:
+    def open(self, source: RowSource, threads: int) -> ShardSummary:
         """Check every row, and note its length."""
         require_memory(
             BYTES_PER_ITEM * self.n,
@@ -54,7 +54,7 @@ class Shard:
         self._state, self.round = new_state(diagonal, 0), None
 
         def measure(piece: tuple[int, Matrix]) -> None:
-            start, block = piece[0], Block(piece[1])
+            start, block = piece[0], RowBlock(piece[1])
             try:
                 kernel = FeatureKernel(block, self._similarity)
             except ValueError as error:
@@ -68,8 +68,10 @@ class Shard:
             for_each(measure, takewhile(lambda _: not faults, pieces), threads)
         if faults:
             start, error = min(faults, key=lambda fault: fault[0])
-            return Summary(0.0, None, (int(self._outside(start)), error))
-        self.summary = Summary(diagonal.sum(), _extreme_rows(Block(np.concatenate(extremes))), None)
+            return ShardSummary(0.0, None, (int(self._outside(start)), error))
+        self.summary = ShardSummary(
+            diagonal.sum(), _extreme_rows(RowBlock(np.concatenate(extremes))), None
+        )
         return self.summary
 
     def map_blocks(
@@ -80,7 +82,7 @@ class Shard:
 
         def call(piece: tuple[int, Matrix]) -> None:
             first = int(self._outside(piece[0]))
-            results[first] = function(first, FeatureKernel(Block(piece[1]), self._similarity))
+            results[first] = function(first, FeatureKernel(RowBlock(piece[1]), self._similarity))
 
         with closing(_pieces(source, None, _ROWS_PER_PIECE)) as pieces:
             for_each(call, pieces, threads)
@@ -89,7 +91,7 @@ class Shard:
     def begin(self, terms: Terms, news: News) -> None:
         """Start a run afresh. The news must then be heard, and go back to the first pick."""
         self._terms, state, problem = terms, self._state, terms.problem
-        self._table = Table(problem, False, news.rows[:0])
+        self._table = HeldRows(problem, False, news.rows[:0])
         if self.round is None:
             state.variance[:] = problem.rule.start(problem.kernel, state.variance)
         open_all(state, terms.scoring)
@@ -126,12 +128,12 @@ class Shard:
         """Return these items' priorities, and their indices in the caller's data."""
         return self._state.priority[items], self._outside(items)
 
-    def candidates(self, items: Integers, rows: Matrix, cutoff: Cutoff) -> Candidates:
+    def candidates(self, items: Integers, rows: Matrix, cutoff: ShardCutoff) -> ShardLeaders:
         priority, indices = self.ranks(items)
         residual = self._state.residual[items]
-        return Candidates(indices, priority, residual, rows, self.in_callers_data(cutoff))
+        return ShardLeaders(indices, priority, residual, rows, self.in_callers_data(cutoff))
 
-    def in_callers_data(self, cutoff: Cutoff) -> Cutoff:
+    def in_callers_data(self, cutoff: ShardCutoff) -> ShardCutoff:
         return cutoff._replace(item=int(self._outside(cutoff.item)))
 
     def _sweep_piece(self, start: int, rows: Matrix, shortlist: Shortlist) -> None:
@@ -139,7 +141,7 @@ class Shard:
         priority, run = self._state.priority[span], table.run
         items = np.flatnonzero(priority >= shortlist.bar(start))
         if items.size and table.made:
-            kernel = kernel_on(Block(rows, norms=self._norms[span]), table.kernel)
+            kernel = kernel_on(RowBlock(rows, norms=self._norms[span]), table.kernel)
             hashes = self._hashes[span if run.repeats.hashes.size else slice(0)]
             run = run._replace(
                 state=GreedyState._make(
@@ -177,7 +179,7 @@ class Shard:
         return is_here, (indices - self._starts[span] + self._offsets[span])[is_here]
 
 
-def _extreme_rows(block: Block) -> Matrix:
+def _extreme_rows(block: RowBlock) -> Matrix:
     norms = block.squared_norms()
     return block.held[[norms.argmax(), np.where(norms > 0, norms, np.inf).argmin()]]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.greedy.scoring import DROPPED
-from dpp_greedy.greedy.sharded.messages import Cutoff, cutoff_at
+from dpp_greedy.greedy.sharded.messages import ShardCutoff, cutoff_at
 
 
 class Shortlist:
@@ -15,7 +15,7 @@ class Shortlist:
 
     def __init__(self, size: int, width: int, dtype: Any) -> None:
         capacity = size + 1 + size // 2
-        self.cutoff = Cutoff()
+        self.cutoff = ShardCutoff()
         self._size, self._count = size, 0
         self._items, self._priority = np.empty((2, capacity), np.int64)
         # Rows stay where they were put. The places beyond the count are vacant.

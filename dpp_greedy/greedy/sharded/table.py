@@ -21,7 +21,7 @@ from submodular.core.kernels.rows import DenseRows, narrow_view, squared_norms
 from submodular.core.kernels.similarities import Similarity
 
 
-class Block(HostRows):
+class RowBlock(HostRows):
     """Some rows of a source, which keep its dtype however few they are, and so compile once."""
 
     def __init__(self, rows: Matrix, name: str = "X", norms: Floats | None = None) -> None:
@@ -29,7 +29,7 @@ class Block(HostRows):
         self._compiled, self._norms = DenseRows(narrow_view(self.held)), norms
 
     def __reduce__(self) -> tuple[type, tuple[Matrix, str]]:
-        return Block, (self.held, self.name)
+        return RowBlock, (self.held, self.name)
 
     def squared_norms(self) -> Floats:
         if self._norms is None:
@@ -37,7 +37,7 @@ class Block(HostRows):
         return self._norms
 
 
-def kernel_on(block: Block, like: Kernel) -> Kernel:
+def kernel_on(block: RowBlock, like: Kernel) -> Kernel:
     similarity: Similarity = like.similarity  # type: ignore[assignment]
     return FeatureKernel(block, similarity, ridge=like.ridge)
 
@@ -48,7 +48,7 @@ def scoring_of(scoring: Scoring, items: Integers | slice) -> Scoring:
     return scoring._replace(bonus=bonus, per_cost=per_cost)
 
 
-class Table(Picker):
+class HeldRows(Picker):
     """The problem's kernel holds only the data's most extreme rows."""
 
     def __init__(self, problem: Problem, by_cost: bool, no_rows: Matrix) -> None:
@@ -66,7 +66,7 @@ class Table(Picker):
         old, made = self._state, int(self._state.made[0])
         self.indices = indices = np.concatenate([self.indices[old.picks[:made]], indices])
         self.rows = np.concatenate([self.rows[old.picks[:made]], rows])
-        self.kernel = kernel = kernel_on(Block(self.rows), self.problem.kernel)
+        self.kernel = kernel = kernel_on(RowBlock(self.rows), self.problem.kernel)
         state = new_state(self.problem.rule.start(kernel, kernel.base_diagonal), 0)
         self._state = state = state._replace(picks=old.picks, pivots=old.pivots, made=old.made)
         state.picks[:made] = np.arange(made)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
-from dpp_greedy.greedy.sharded.messages import Candidates, Cutoff, News, Summary, Terms
+from dpp_greedy.greedy.sharded.messages import News, ShardCutoff, ShardLeaders, ShardSummary, Terms
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM, Shard
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.kernels.rows import DenseRows, entry_hash, narrow_view
@@ -52,7 +52,7 @@ class Resident:
     def __init__(self, recipe: Recipe, chunks: list[Any] | None = None) -> None:
         self._recipe, self._chunks = recipe, list(map(weakref.ref, chunks or ()))
         self.shard = Shard(recipe.spans, recipe.similarity)
-        self.leaders, self.cutoff, self.lock = NO_INTEGERS, Cutoff(), threading.Lock()
+        self.leaders, self.cutoff, self.lock = NO_INTEGERS, ShardCutoff(), threading.Lock()
 
     def __sizeof__(self) -> int:
         return BYTES_PER_ITEM * self.shard.n
@@ -144,7 +144,7 @@ def map_blocks(resident: Resident, chunks: list[Any], function: Any) -> dict[int
         return resident.shard.map_blocks(source, function, _threads())
 
 
-def open_shard(resident: Resident, chunks: list[Any]) -> Summary:
+def open_shard(resident: Resident, chunks: list[Any]) -> ShardSummary:
     with resident.lock:
         source: Any = resident.source(chunks)
         return resident.shard.summary or resident.shard.open(source, _threads())
@@ -162,8 +162,8 @@ def survey(resident: Resident, chunks: list[Any] | None, request: Request, strid
 
 
 def gather(
-    resident: Resident, chunks: list[Any] | None, request: Request, cut: Cutoff
-) -> Candidates | None:
+    resident: Resident, chunks: list[Any] | None, request: Request, cut: ShardCutoff
+) -> ShardLeaders | None:
     """Return the leaders that outrank the cut, with their rows."""
     with resident.lock:
         shard, source = resident.shard, resident.source(chunks)
