@@ -202,13 +202,15 @@ def cover(
             found, settings = by_search()
     value, bound = float(found.gains.sum()), found.upper_bound
     return Cover(
-        *(
-            found.picks,
-            found.gains,
-            value,
-            constraints.stop_reason(found.picks, StopReason.NO_GAIN),
-        ),
-        *(bound, route, found.assignments, found.is_exact, found.may_overstate),
+        found.picks,
+        found.gains,
+        value,
+        constraints.stop_reason(found.picks, StopReason.NO_GAIN),
+        bound,
+        route=route,
+        assignments=found.assignments,
+        value_is_exact=found.is_exact,
+        value_is_estimate=found.may_overstate,
         certificate=None if bound is None else share_in_words(value, bound),
         **settings,
     )
