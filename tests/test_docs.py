@@ -69,4 +69,4 @@ def test_the_manual_builds_without_a_warning(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True)
     reference = (tmp_path / "api/dpp_greedy/index.html").read_text(encoding="utf-8")
-    assert "Choose the k rows that are most unlike each other" in reference
+    assert "Choose the k rows that span the most volume" in reference

@@ -221,6 +221,8 @@ def rehearse() -> None:
     wide, run = np.sin(np.arange(24 * 32) ** 2.0).reshape(24, 32), partial(cover, progress=False)
     narrow = wide.astype(np.float32)
     run(wide, 4, kernel="cosine", refine=True, certify=True)
+    # Copies gain nothing, so this stops with room for the picks that swaps may call for.
+    run(wide[[0, 0, 1, 1]], None, kernel="cosine", costs=np.ones(4), budget=3, refine=True)
     run(wide + 1e4, 4, kernel="cosine", route="sampled")  # Only float64 tells these apart.
     for X, other in (wide, narrow), (narrow, wide):
         run(X, 4, kernel="rbf")

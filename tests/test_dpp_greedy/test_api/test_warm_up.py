@@ -29,7 +29,7 @@ for dtype in np.float32, np.float64:
         scores, costs, groups = rng.random(n).astype(dtype), rng.random(n), np.arange(n) % 3
         shared = [{}, {"given": [0]}, {"exclude": [0]}, {"groups": groups, "max_per_group": 4}]
         shared += [{"costs": costs, "budget": 2.0}]
-        shared += [{"refine": True, "certify": True}] * (n <= 100)
+        shared += [{"refine": True, "certify": True, **each} for each in shared if n <= 100]
         reranking = [{"window": 3}, {"diversity": 0}, {"diversity": 1}, {"method": "mmr"}]
         for verb, own in [
             (functools.partial(dg.rerank, scores=scores), reranking),
