@@ -12,3 +12,4 @@ if __name__ == "__main__":
     floors = re.findall(r"([\w-]+)(?:\[[\w,]+\])?>=([\d.]+)", listed)
     for name, version in dict(sorted(floors)).items():  # Of two floors, the higher binds.
         print(f"{name}=={version}")
+    print("pyparsing<3.3")  # Later ones warn about the oldest Matplotlib.
