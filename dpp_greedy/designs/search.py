@@ -8,8 +8,7 @@ import numpy as np
 from dpp_greedy.designs.exchange import COLD, Designs
 from dpp_greedy.greedy.conditioning import Floats, Indices, first_best
 from dpp_greedy.greedy.relaxation import Ascent
-from submodular.core.constraints import Constraints
-from submodular.core.constraints.fractional import fitted_shares
+from submodular.core.constraints import Constraints, fitted_shares
 from submodular.core.progress import Progress
 
 _GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.

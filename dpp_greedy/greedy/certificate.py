@@ -16,8 +16,7 @@ from dpp_greedy.greedy.partial_factor import PartialFactor
 from dpp_greedy.greedy.problem import Picks, Problem
 from dpp_greedy.greedy.relaxation import Ascent, Dual
 from submodular.core.checks.arrays import best_first
-from submodular.core.constraints import best_allowed, fair_sample, open_items
-from submodular.core.constraints.fractional import fitted_shares
+from submodular.core.constraints import best_allowed, fair_sample, fitted_shares, open_items
 from submodular.core.progress import Progress
 
 # The shares are fitted on a working set of the items, which each round renews.

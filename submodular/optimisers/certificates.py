@@ -6,7 +6,7 @@ f(S) + Σ_{v ∈ O} f(v | S) / γ. Nor is it worth more than all the eligible it
 
 import numpy as np
 
-from submodular.core.constraints import Constraints, most_in_total, open_items
+from submodular.core.constraints import Constraints, best_shares, open_items
 from submodular.core.selection import Selection
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Indices
@@ -43,7 +43,8 @@ def upper_bound(
     for end in _prefix_lengths(len(picks), count) if gamma > 0 else ():
         cursor.add(picks[size:end])
         items, size = constraints.outsiders(picks[:end]), end
-        total = most_in_total(constraints, items, np.maximum(cursor.gains(items), 0))
+        gains = np.maximum(cursor.gains(items), 0)
+        total = gains @ best_shares(constraints, items, gains)
         bound = min(bound, cursor.value() + total / gamma)
     bound += _ROUNDING * abs(bound)
     return max(selection.value, bound - start if len(constraints.given) else bound)

@@ -10,8 +10,7 @@ from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.scoring import DROPPED, Scoring
 from dpp_greedy.greedy.state import Floats, Integers
 from submodular.core.checks.arrays import NO_INTEGERS
-from submodular.core.constraints import Allowance
-from submodular.core.constraints.vectorised import Counters
+from submodular.core.constraints import Allowance, Counters
 from submodular.core.kernels.blocks import Matrix
 
 

@@ -13,8 +13,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 # Compiled code cannot take None for an array, so an empty one stands for "not in use".
-NO_FLOATS: NDArray[np.float64] = np.empty(0)
-NO_INTEGERS: NDArray[np.int64] = np.empty(0, np.int64)
+NO_FLOATS: Floats = np.empty(0)
+NO_INTEGERS: Indices = np.empty(0, np.int64)
 
 _EMBED_FIRST = "; embed texts first, and pass one vector for each"
 # DLPack's codes for CUDA's own and for managed memory.
@@ -80,26 +80,26 @@ def as_matrix(data: Any, name: str) -> Any:
     return matrix if type(matrix) is np.ndarray else _as_csr(matrix, name)
 
 
-def as_vector(data: Any, name: str, length: int) -> NDArray[np.float64]:
+def as_vector(data: Any, name: str, length: int, of: str = "items") -> Floats:
     """Return one float64 per item, contiguous. Values are not checked."""
     vector = as_real_array(data, name)
     if vector.shape != (length,):
         raise ValueError(
-            f"{name} must have one value for each of the {length} items, got shape {vector.shape}"
+            f"{name} must have one value for each of the {length} {of}, got shape {vector.shape}"
         )
     return np.ascontiguousarray(vector, dtype=np.float64)
 
 
-def as_weights(data: Any, name: str, length: int) -> NDArray[np.float64]:
+def as_weights(data: Any, name: str, length: int, of: str = "items") -> Floats:
     """Return one finite, non-negative float64 per item."""
-    weights = as_vector(data, name, length)
+    weights = as_vector(data, name, length, of)
     if not (smallest(weights) >= 0 and largest(weights) < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(f"{name} must be finite and non-negative, but row {row} is {weights[row]}")
     return weights
 
 
-def as_indices(data: Any, name: str, n: int) -> NDArray[np.int64]:
+def as_indices(data: Any, name: str, n: int) -> Indices:
     """Return distinct positions in `range(n)`, in the order in which they first appear."""
     if isinstance(data, set | frozenset):
         data = sorted(data)
@@ -130,7 +130,7 @@ def largest(vector: NDArray[Any]) -> float:
     return vector.item(vector.argmax()) if vector.size else 0.0
 
 
-def best_first(values: NDArray[np.float64], count: int) -> NDArray[np.int64]:
+def best_first(values: Floats, count: int) -> Indices:
     """Return the positions of the `count` highest values, in order. Ties go to the lowest."""
     if not 0 < count < len(values) // 16:
         return (-values).argsort(kind="stable")[:count]
@@ -166,7 +166,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
     """Copy into C order, on several threads. Data frames come column by column."""
     shape = " × ".join(f"{side:,}" for side in array.shape)
-    require_memory(array.nbytes, f"a copy of {shape} in C order", "store the data that way")
+    require_memory(array.nbytes, f"a copy of {shape} in C order", "store the data by rows")
     copy = np.empty(array.shape, array.dtype)
     map_ranges(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), 16 * array.size)
     return copy

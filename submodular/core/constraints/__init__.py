@@ -4,13 +4,10 @@ Solvers ask these names and read no field of a constraint, so a new one changes 
 Every constraint only ever removes items as a run goes on, which lazy solvers rely on.
 """
 
-from submodular.core.constraints.allowance import Allowance, unlimited
-from submodular.core.constraints.bounds import best_allowed, best_shares, fair_sample, most_in_total
-from submodular.core.constraints.budget import best_run
-from submodular.core.constraints.groups import PerGroup
-from submodular.core.constraints.limits import Constraints
-from submodular.core.constraints.parsing import parse_constraints
-from submodular.core.constraints.vectorised import (
+# ruff: noqa: F401
+from submodular.core.constraints.allowance import (
+    Allowance,
+    Counters,
     allowed,
     allowed_instead,
     counters,
@@ -18,26 +15,11 @@ from submodular.core.constraints.vectorised import (
     moved_to,
     open_items,
     restricted,
+    unlimited,
     with_counters,
 )
-
-__all__ = [
-    "Allowance",
-    "Constraints",
-    "PerGroup",
-    "allowed",
-    "allowed_instead",
-    "best_allowed",
-    "best_run",
-    "best_shares",
-    "counters",
-    "fair_sample",
-    "gpu_arguments",
-    "most_in_total",
-    "moved_to",
-    "open_items",
-    "parse_constraints",
-    "restricted",
-    "unlimited",
-    "with_counters",
-]
+from submodular.core.constraints.bounds import best_allowed, best_shares, fair_sample, fitted_shares
+from submodular.core.constraints.budget import best_run
+from submodular.core.constraints.groups import PerGroup
+from submodular.core.constraints.limits import Constraints
+from submodular.core.constraints.parsing import parse_constraints

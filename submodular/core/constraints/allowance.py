@@ -1,41 +1,42 @@
-"""The constraints, one item at a time. Compiled code and plain Python can both call these."""
+"""What one run may still take.
 
+Compiled code and Python can both call the methods, for one item. The functions take many items,
+and an allowance whose arrays are NumPy's or CuPy's.
+"""
+
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import compiled_as, compiled_methods, jitable
+from submodular.core.checks.arrays import Floats, Indices
+from submodular.core.native.compiling import compiled_as, compiled_methods, inlined, jitable
+
+Items = int | Indices | slice
+Counters = dict[str, NDArray[np.generic]]
+
+_PER_ITEM = "free", "group", "costs"
+_COUNTERS = "room", "spent", "owed", "spare", "prices"  # What a pick changes for the other items.
 
 
 @compiled_methods
 class Allowance(NamedTuple):
-    """What one run may still take. An empty array stands for a limit that is not in use."""
+    """An empty array stands for a limit that is not in use."""
 
     free: NDArray[np.bool_]  # (n,), neither taken, given nor excluded
-    group: NDArray[np.int64]  # (n,)
-    room: NDArray[np.int64]  # (groups,), places left
-    costs: NDArray[np.float64]  # (n,)
-    spent: NDArray[np.float64]  # (1,), with the `prices` that are set aside
+    group: Indices  # (n,)
+    room: Indices  # (groups,), places left
+    costs: Floats  # (n,)
+    spent: Floats  # (1,), with the `prices` that are set aside
     budget: float
-    owed: NDArray[np.int64]  # (groups,), picks short of the minimum; negative beyond it
-    spare: NDArray[np.int64]  # (1,), places left that no group is owed
-    prices: NDArray[np.float64]  # for each group, the rising costs of its `owed` cheapest items
-    first_price: NDArray[np.int64]  # (groups,), where they begin
+    owed: Indices  # (groups,), picks short of the minimum; negative beyond it
+    spare: Indices  # (1,), places left that no group is owed
+    prices: Floats  # for each group, the rising costs of its `owed` cheapest items
+    first_price: Indices  # (groups,), where they begin
 
     def allows(self, item: int) -> bool:
-        if self.group.size and self.room[self.group[item]] <= 0:
-            return False
-        cost = self.costs[item] if self.costs.size else 0.0
-        if self.owed.size:
-            group = self.group[item]
-            if self.owed[group] <= 0 and self.spare[0] <= 0:
-                return False
-            if self.owed[group] > 0 and self.prices.size:
-                cost -= self.prices[self.first_price[group] + self.owed[group] - 1]
-        if self.costs.size and self.spent[0] + cost > self.budget:
-            return False
-        return self.free[item]
+        return bool(allowed(self, item))
 
     def take(self, item: int) -> None:
         self.free[item] = False
@@ -59,16 +60,7 @@ class Allowance(NamedTuple):
         return not self.owed.size or self.owed[self.group[member]] < 0
 
     def allows_instead(self, item: int, member: int) -> bool:
-        """Say whether `item` may replace a member of a finished set."""
-        group, costs = self.group, self.costs
-        changes_group = group.size > 0 and group[item] != group[member]
-        if changes_group and self.room[group[item]] <= 0:
-            return False
-        if changes_group and self.owed.size and self.owed[group[member]] >= 0:
-            return False
-        if costs.size and self.spent[0] + (costs[item] - costs[member]) > self.budget:
-            return False
-        return self.free[item]
+        return bool(allowed_instead(self, item, member))
 
     def take_instead(self, item: int, member: int) -> None:
         self.free[member], self.free[item] = True, False
@@ -81,7 +73,7 @@ class Allowance(NamedTuple):
         if self.costs.size:
             self.spent[0] += self.costs[item] - self.costs[member]
 
-    def outlay(self, items: NDArray[np.int64]) -> float:
+    def outlay(self, items: Indices) -> float:
         """Return what taking all these items would cost, or infinity if it breaks a cap."""
         total = 0.0
         if self.costs.size:
@@ -95,7 +87,7 @@ class Allowance(NamedTuple):
                 self.room[self.group[item]] += 1
         return total
 
-    def shortfall(self, items: NDArray[np.int64]) -> int:
+    def shortfall(self, items: Indices) -> int:
         """Return how many picks the groups would still be owed after these items."""
         total = 0
         if self.owed.size:
@@ -108,7 +100,76 @@ class Allowance(NamedTuple):
         return total
 
 
-def _pop_price_loop(prices: NDArray[np.float64], cost: float) -> float:
+@inlined
+def allowed(allowance: Allowance, items: Items = slice(None)) -> NDArray[np.bool_]:
+    """Say which of these items may be taken next. The result may be a view of `free`."""
+    mask = allowance.free[items]
+    if allowance.group.size:
+        mask = mask & (allowance.room[allowance.group[items]] > 0)
+    if allowance.owed.size:
+        group = allowance.group[items]
+        owed = allowance.owed[group]
+        mask = mask & ((owed > 0) | (allowance.spare[0] > 0))
+    if allowance.costs.size:
+        costs = allowance.costs[items]
+        if allowance.prices.size:
+            highest = (allowance.first_price[group] + owed - 1) * (owed > 0)
+            costs = costs - allowance.prices[highest] * (owed > 0)
+        mask = mask & (allowance.spent[0] + costs <= allowance.budget)
+    return mask
+
+
+def open_items(allowance: Allowance) -> Indices:
+    """Return every item that the allowance allows, in order."""
+    return allowed(allowance).nonzero()[0]
+
+
+@inlined
+def allowed_instead(allowance: Allowance, items: Items, members: Items) -> NDArray[np.bool_]:
+    """Say which items may replace which members of a finished set. The two broadcast."""
+    mask, group, costs = allowance.free[items], allowance.group, allowance.costs
+    if group.size:
+        may_move = allowance.room[group[items]] > 0
+        if allowance.owed.size:
+            may_move = may_move & (allowance.owed[group[members]] < 0)
+        mask = mask & ((group[items] == group[members]) | may_move)
+    if costs.size:
+        mask = mask & (allowance.spent[0] + (costs[items] - costs[members]) <= allowance.budget)
+    return mask
+
+
+def restricted(allowance: Allowance, items: Indices | slice) -> Allowance:
+    """Return the allowance of these items, numbered from 0. Its picks count in the original too.
+
+    For an array of items `free` is a copy, so the caller marks the picks in the original's.
+    """
+    arrays = {name: getattr(allowance, name) for name in _PER_ITEM}
+    return allowance._replace(**{name: each[items] for name, each in arrays.items() if each.size})
+
+
+def counters(allowance: Allowance) -> Counters:
+    """Return a copy of what the picks have used up, for allowances that are held elsewhere."""
+    return {name: getattr(allowance, name).copy() for name in _COUNTERS}
+
+
+def with_counters(allowance: Allowance, used: Counters) -> Allowance:
+    """Return the allowance of the same items, after the picks that `counters` describes."""
+    return allowance._replace(**used)  # type: ignore[arg-type]
+
+
+def moved_to(allowance: Allowance, xp: ModuleType) -> Allowance:
+    """Return the allowance in the arrays of another module."""
+    return Allowance._make(
+        xp.asarray(each) if isinstance(each, np.ndarray) else each for each in allowance
+    )
+
+
+def gpu_arguments(allowance: Allowance) -> list[object]:
+    """Return allowance.cu's ALLOWANCE_PARAMETERS, for an allowance that is on the GPU."""
+    return [each if getattr(each, "size", 1) else None for each in allowance]
+
+
+def _pop_price_loop(prices: Floats, cost: float) -> float:
     freed = 0.0
     for place in range(len(prices) - 1, -1, -1):
         freed, prices[place] = prices[place], freed
@@ -118,7 +179,7 @@ def _pop_price_loop(prices: NDArray[np.float64], cost: float) -> float:
 
 
 @compiled_as(_pop_price_loop)
-def _pop_price(prices: NDArray[np.float64], cost: float) -> float:
+def _pop_price(prices: Floats, cost: float) -> float:
     """Take out the highest of the rising `prices` that is within `cost`, and put a 0 last."""
     place = max(0, int((prices <= cost).sum()) - 1)
     freed = float(prices[place])

@@ -1,17 +1,20 @@
-"""The best allowed set when each item has a worth of its own, as certificates and samples need."""
+"""The best allowed set when each item has a worth of its own, as certificates and samples need.
+
+For a certificate, a set may hold a *share* of each item.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from submodular.core.checks.arrays import best_first
+from submodular.core.checks.arrays import Floats, Indices, best_first
 from submodular.core.constraints.allowance import Allowance
 from submodular.core.constraints.groups import places_in_groups
 from submodular.core.constraints.limits import Constraints
 
+_SCALING_ROUNDS = 8
 
-def best_allowed(
-    constraints: Constraints, items: NDArray[np.int64], worth: NDArray[np.float64]
-) -> NDArray[np.int64]:
+
+def best_allowed(constraints: Constraints, items: Indices, worth: Floats) -> Indices:
     """Return the positions in `items` of the best set within the size and the groups, best first.
 
     These limits form a matroid, so no allowed set of m items is worth more than the first m.
@@ -23,9 +26,7 @@ def best_allowed(
     return order[_fit(constraints.group[items[order]], *limits)][: constraints.most_picks]
 
 
-def best_shares(
-    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def best_shares(constraints: Constraints, items: Indices, gains: Floats) -> Floats:
     """Return a share in [0, 1] of each item, such that no allowed set gains more in total.
 
     It is the tighter of `best_allowed` and the fractional knapsack. Gains must not be negative.
@@ -42,16 +43,37 @@ def best_shares(
     return bought if (gains * bought).sum() < (gains * shares).sum() else shares
 
 
-def most_in_total(
-    constraints: Constraints, items: NDArray[np.int64], gains: NDArray[np.float64]
-) -> float:
-    """Bound the sum of an allowed set's gains, none of which is negative."""
-    return float((gains * best_shares(constraints, items, gains)).sum())
+def fitted_shares(
+    constraints: Constraints,
+    items: Indices,
+    wishes: Floats,
+    sizes: tuple[int, int],
+    ceiling: float = 1.0,
+) -> Floats:
+    """Scale positive wishes into shares of at most `ceiling`, with a total between the `sizes`.
+
+    The groups' limits hold too. All of this holds only nearly, and the budget is ignored.
+    """
+    limits: list[tuple[Indices, ArrayLike, ArrayLike]] = []
+    if constraints.group.size:
+        owed = constraints.minimums.owed
+        limits.append((constraints.group[items], owed if owed.size else 0, constraints.room))
+    limits.append((np.zeros(len(items), np.int64), *sizes))
+    for _ in range(_SCALING_ROUNDS):
+        error = 0.0
+        for part, least, most in limits:
+            shares = np.minimum(wishes, ceiling)
+            total = np.bincount(part, shares, np.size(most)) + 1e-300
+            loose = np.bincount(part, shares * (wishes < ceiling), np.size(most)) + 1e-9 * total
+            missing = np.clip(total, least, most) - total
+            wishes = wishes * np.clip(1 + np.minimum(missing, 100 * loose) / loose, 0.1, None)[part]
+            error = max(error, abs(missing).max())
+        if error < 1e-2:
+            break
+    return np.minimum(wishes, ceiling)
 
 
-def fair_sample(
-    allowance: Allowance, items: NDArray[np.int64], count: int, picks: int
-) -> NDArray[np.int64]:
+def fair_sample(allowance: Allowance, items: Indices, count: int, picks: int) -> Indices:
     """Return about `count` of the leading items, from which to make so many picks.
 
     The groups' limits hold in proportion to count / picks, so that none crowds the others out.
@@ -65,12 +87,7 @@ def fair_sample(
     ]
 
 
-def _fit(
-    group: NDArray[np.int64],
-    room: NDArray[np.int64],
-    owed: NDArray[np.int64],
-    spare: NDArray[np.int64],
-) -> NDArray[np.bool_]:
+def _fit(group: Indices, room: Indices, owed: Indices, spare: Indices) -> NDArray[np.bool_]:
     """Say which items the groups' limits allow, if each in turn is taken where it is allowed."""
     places = places_in_groups(group)
     fits = places < room[group]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from submodular.core.checks.arrays import Indices
 from submodular.core.constraints.limits import Constraints
 
 _TIE = 1e-11  # Values and outlays that agree to this share differ only by rounding.
@@ -13,16 +13,14 @@ _TIE = 1e-11  # Values and outlays that agree to this share differ only by round
 
 class HasIndices(Protocol):
     @property
-    def indices(self) -> NDArray[np.int64]: ...
+    def indices(self) -> Indices: ...
 
 
-R = TypeVar("R", bound=HasIndices | NDArray[np.int64])
+R = TypeVar("R", bound=HasIndices | Indices)
 
 
 def best_run(
-    constraints: Constraints,
-    run: Callable[[bool], R],
-    values: Callable[[list[R]], Sequence[float]],
+    constraints: Constraints, run: Callable[[bool], R], values: Callable[[list[R]], Sequence[float]]
 ) -> R:
     """Return `run(by_cost=False)` or, under a budget, the better of that and `run(True)`.
 

@@ -3,24 +3,19 @@
 import copy
 import datetime
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.arguments import as_count
-from submodular.core.checks.arrays import largest, smallest, to_host
+from submodular.core.checks.arrays import Indices, largest, smallest, to_host
 
 PerGroup = int | Mapping[Any, int]
 
 
-class Groups(NamedTuple):
-    number: NDArray[np.int64]  # (n,), each item's group
-    labels: Sequence[Hashable]  # (groups,)
-
-
-def number_groups(groups: ArrayLike, n: int) -> Groups:
-    """Number the distinct labels. Stored checkpoints depend on the order staying as it is."""
+def number_groups(groups: ArrayLike, n: int) -> tuple[Indices, Sequence[Hashable]]:
+    """Return each item's group, and each group's label. Stored checkpoints depend on the order."""
     # NumPy would turn the list [1, "1"] into two equal strings.
     if isinstance(groups, list | tuple):
         labels = np.fromiter(groups, object, len(groups))
@@ -54,7 +49,7 @@ def number_groups(groups: ArrayLike, n: int) -> Groups:
     can_be_missing = names if labels.dtype.kind not in "iuUS" else []
     if missing := [place for place, name in enumerate(can_be_missing) if _is_missing(name)]:
         raise ValueError(f"groups has a missing label in row {np.isin(number, missing).argmax()}")
-    return Groups(number, names)
+    return number, names
 
 
 def per_group(
@@ -98,7 +93,7 @@ def require_a_match(limit: PerGroup, name: str, labels: Sequence[Hashable], unma
         )
 
 
-def places_in_groups(group: NDArray[np.int64]) -> NDArray[np.int64]:
+def places_in_groups(group: Indices) -> Indices:
     """Return how many earlier items share each item's group."""
     sizes, places = np.bincount(group), np.empty(len(group), np.int64)
     order = group.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")  # a radix sort

@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, largest
-from submodular.core.constraints.allowance import Allowance
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, Indices, largest
+from submodular.core.constraints.allowance import Allowance, allowed, open_items
 from submodular.core.constraints.minimums import Minimums
-from submodular.core.constraints.vectorised import allowed, open_items
 from submodular.core.selection import StopReason
 
 _NO_MINIMUMS = Minimums()
@@ -19,11 +17,11 @@ class Constraints(NamedTuple):
 
     n: int
     k: int | None
-    given: NDArray[np.int64] = NO_INTEGERS
-    exclude: NDArray[np.int64] = NO_INTEGERS
-    group: NDArray[np.int64] = NO_INTEGERS
-    room: NDArray[np.int64] = NO_INTEGERS  # each group's cap, less its given items
-    costs: NDArray[np.float64] = NO_FLOATS
+    given: Indices = NO_INTEGERS
+    exclude: Indices = NO_INTEGERS
+    group: Indices = NO_INTEGERS
+    room: Indices = NO_INTEGERS  # each group's cap, less its given items
+    costs: Floats = NO_FLOATS
     budget: float | None = None  # with room for rounding
     stated_budget: float | None = None
     minimums: Minimums = _NO_MINIMUMS
@@ -58,7 +56,7 @@ class Constraints(NamedTuple):
         owed = self.minimums.owed
         return self.k, self.stated_budget, *arrays, *([owed] if owed.size else [])
 
-    def relative_costs(self) -> NDArray[np.float64]:
+    def relative_costs(self) -> Floats:
         """Return what divides a gain, in (0, 1]. Free items then come first, by their gains."""
         return np.maximum(self.costs / (largest(self.costs) or 1), 1e-60)
 
@@ -77,13 +75,13 @@ class Constraints(NamedTuple):
             free, self.group, room, self.costs, spent, budget, owed, spare, prices, first_price
         )
 
-    def without(self, items: NDArray[np.int64]) -> "Constraints":
+    def without(self, items: Indices) -> "Constraints":
         """Return these constraints with more items excluded. The rest must meet the minimums."""
         if not len(items):
             return self
         return self._replace(exclude=np.concatenate([self.exclude, items])).with_minimums_checked()
 
-    def within(self, items: NDArray[np.int64]) -> "Constraints":
+    def within(self, items: Indices) -> "Constraints":
         """Return the constraints of a run that sees only these items, and so may stay short."""
         others = np.ones(self.n, np.bool_)
         others[items] = False
@@ -98,7 +96,7 @@ class Constraints(NamedTuple):
             minimums=self.minimums.among(eligible.group, eligible.costs, self.budget)
         )
 
-    def renumbered(self, items: NDArray[np.int64]) -> "Constraints":
+    def renumbered(self, items: Indices) -> "Constraints":
         """Return these constraints on some eligible items alone, which are numbered from 0."""
         group = self.group[items] if self.group.size else self.group
         costs = self.costs[items] if self.costs.size else self.costs
@@ -106,13 +104,13 @@ class Constraints(NamedTuple):
             n=len(items), given=NO_INTEGERS, exclude=NO_INTEGERS, group=group, costs=costs
         )
 
-    def outsiders(self, members: NDArray[np.int64]) -> NDArray[np.int64]:
+    def outsiders(self, members: Indices) -> Indices:
         """Return the items that some allowed set holds, apart from `members`."""
         allowance = self.start()
         allowance.free[members] = False
         return open_items(allowance)
 
-    def after(self, indices: NDArray[np.int64]) -> Allowance:
+    def after(self, indices: Indices) -> Allowance:
         """Return the allowance of a run that has picked `indices`."""
         allowance = self.start()
         allowance.free[indices] = False
@@ -131,7 +129,7 @@ class Constraints(NamedTuple):
             allowance.spent[0] += allowance.prices.sum()
         return allowance
 
-    def admits(self, indices: NDArray[np.int64]) -> bool:
+    def admits(self, indices: Indices) -> bool:
         """Say whether eligible items are an allowed set, or can grow into one."""
         if self.k is not None and len(indices) > self.k:
             return False
@@ -140,7 +138,7 @@ class Constraints(NamedTuple):
             (left.room >= 0).all() and (left.spare >= 0).all() and left.spent[0] <= left.budget
         )
 
-    def continued(self, indices: NDArray[np.int64]) -> "Constraints":
+    def continued(self, indices: Indices) -> "Constraints":
         """Return the constraints on further picks, with `indices` among the given items."""
         left = self.after(indices)
         budget = float(max(0.0, left.budget - left.spent[0]) + left.prices.sum())
@@ -152,7 +150,7 @@ class Constraints(NamedTuple):
             minimums=self.minimums._replace(owed=left.owed, spare=left.spare, prices=left.prices),
         )
 
-    def filling(self, indices: NDArray[np.int64]) -> "Constraints | None":
+    def filling(self, indices: Indices) -> "Constraints | None":
         """Return the constraints of a run that adds just what the groups are owed, if anything.
 
         A run that ends early for lack of gain needs this one after it, which must take all its k.
@@ -163,13 +161,13 @@ class Constraints(NamedTuple):
         minimums = rest.minimums._replace(spare=np.zeros(1, np.int64))
         return rest._replace(k=int(owed.sum()), minimums=minimums)
 
-    def require_minimums(self, indices: NDArray[np.int64]) -> None:
+    def require_minimums(self, indices: Indices) -> None:
         """Raise `ValueError` naming a group that a finished run has left short."""
         if self.minimums.owed.size and (owed := self._owed_after(indices)).any():
             reason = f"it is {owed.max()} short, and no other of its items can join the picks"
             self.minimums.refuse(int(owed.argmax()), reason)
 
-    def stop_reason(self, indices: NDArray[np.int64], otherwise: StopReason) -> StopReason:
+    def stop_reason(self, indices: Indices, otherwise: StopReason) -> StopReason:
         """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""
         if len(indices) == self.k:
             return StopReason.SIZE
@@ -178,6 +176,6 @@ class Constraints(NamedTuple):
             return StopReason.EXHAUSTED
         return otherwise if allowed(allowance).any() else StopReason.BUDGET
 
-    def _owed_after(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _owed_after(self, indices: Indices) -> Indices:
         owed = self.minimums.owed
         return np.maximum(owed - np.bincount(self.group[indices], minlength=len(owed)), 0)

@@ -8,19 +8,18 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, Indices
 from submodular.core.constraints.groups import places_in_groups, shown
 
 
 class Minimums(NamedTuple):
     """`Allowance` describes the arrays."""
 
-    owed: NDArray[np.int64] = NO_INTEGERS
-    spare: NDArray[np.int64] = NO_INTEGERS
-    prices: NDArray[np.float64] = NO_FLOATS
-    first_price: NDArray[np.int64] = NO_INTEGERS
+    owed: Indices = NO_INTEGERS
+    spare: Indices = NO_INTEGERS
+    prices: Floats = NO_FLOATS
+    first_price: Indices = NO_INTEGERS
     labels: Sequence[Hashable] = ()
 
     def refuse(self, group: int, reason: str) -> NoReturn:
@@ -36,9 +35,7 @@ class Minimums(NamedTuple):
             self.refuse(int(np.argmax(needed > k)), reason)
         return self._replace(spare=k - needed[-1:])
 
-    def among(
-        self, group: NDArray[np.int64], costs: NDArray[np.float64], budget: float | None
-    ) -> "Minimums":
+    def among(self, group: Indices, costs: Floats, budget: float | None) -> "Minimums":
         """Check that the eligible items, which these are, suffice; and price what is owed."""
         owed = np.maximum(self.owed, 0)
         supply = np.bincount(group, minlength=len(owed))
@@ -54,9 +51,7 @@ class Minimums(NamedTuple):
             self.refuse(group[cheapest[np.argmax(prices.cumsum() > budget)]], reason)
         return self._replace(prices=prices, first_price=owed.cumsum() - owed)
 
-    def prices_left(
-        self, group: NDArray[np.int64], costs: NDArray[np.float64]
-    ) -> NDArray[np.float64]:
+    def prices_left(self, group: Indices, costs: Floats) -> Floats:
         """Return `prices` as `Allowance.take` leaves them after items of these groups and costs."""
         owners = np.repeat(np.arange(len(self.owed)), self.owed.clip(0))
         prices = self.prices[self.first_price[owners] + places_in_groups(owners)]
@@ -71,13 +66,7 @@ class Minimums(NamedTuple):
         return left
 
 
-def quotas(
-    k: int,
-    weights: NDArray[np.float64],
-    given: NDArray[np.int64],
-    fewest: NDArray[np.int64],
-    most: NDArray[np.int64],
-) -> NDArray[np.float64]:
+def quotas(k: int, weights: Floats, given: Indices, fewest: Indices, most: Indices) -> Floats:
     """Split k picks so that the groups, with their given items, follow the weights.
 
     What one group cannot take goes to the others.

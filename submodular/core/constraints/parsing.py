@@ -1,10 +1,17 @@
 """From the caller's options to `Constraints`."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.arguments import as_choice, as_count, as_number
-from submodular.core.checks.arrays import NO_INTEGERS, as_indices, as_real_array, as_weights
+from submodular.core.checks.arrays import (
+    NO_INTEGERS,
+    Floats,
+    Indices,
+    as_indices,
+    as_real_array,
+    as_weights,
+)
 from submodular.core.constraints.groups import PerGroup, number_groups, per_group, require_a_match
 from submodular.core.constraints.limits import Constraints
 from submodular.core.constraints.minimums import Minimums, quotas
@@ -22,7 +29,7 @@ def parse_constraints(
     *,
     min_per_group: PerGroup | None = None,
     shares: str | None = None,
-    weights: NDArray[np.float64] | None = None,
+    weights: Floats | None = None,
 ) -> Constraints:
     """Check the options that every selection function shares.
 
@@ -52,7 +59,7 @@ def parse_constraints(
     return constraints.with_minimums_checked()
 
 
-def _as_items(data: ArrayLike | None, name: str, n: int) -> NDArray[np.int64]:
+def _as_items(data: ArrayLike | None, name: str, n: int) -> Indices:
     if data is None:
         return NO_INTEGERS
     items = as_indices(data, name, n)
@@ -102,9 +109,7 @@ def _with_groups(
     return _owing(constraints._replace(group=group, room=room), minimums)
 
 
-def _with_shares(
-    constraints: Constraints, shares: str, weights: NDArray[np.float64] | None
-) -> Constraints:
+def _with_shares(constraints: Constraints, shares: str, weights: Floats | None) -> Constraints:
     """Hold each group to its share, rounded up or down as the objective prefers."""
     is_equal = as_choice(shares, "shares", ("equal", "proportional")) == "equal"
     if constraints.k is None:

@@ -14,9 +14,9 @@ from submodular.core.checks.arguments import as_size
 from submodular.core.constraints import (
     allowed_instead,
     best_allowed,
+    best_shares,
     counters,
     fair_sample,
-    most_in_total,
     open_items,
     parse_constraints,
     restricted,
@@ -47,7 +47,7 @@ def test_an_item_is_allowed_exactly_while_some_allowed_set_holds_it(options, ord
     limits, picks = parse_constraints(N, **options), np.empty(0, np.int64)
     worth, eligible = np.array(order, np.float64), open_items(limits.start())
     best = max(worth[list(A)].sum() for A in sets)
-    assert most_in_total(limits, eligible, worth[eligible]) >= best
+    assert worth[eligible] @ best_shares(limits, eligible, worth[eligible]) >= best
     if limits.budget is None:
         assert worth[eligible][best_allowed(limits, eligible, worth[eligible])].sum() == best
     allowance, elsewhere = limits.start(), restricted(limits.start(), np.arange(N))
