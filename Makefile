@@ -32,21 +32,7 @@ test-lowest:
 	$(LOWEST_VENV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/with-bench
-	$(BIN)/python -m benchmarks.first_call
-	$(BIN)/python -m benchmarks.selection
-	$(BIN)/python -m benchmarks.defaults
-	$(BIN)/python -m benchmarks.tables
-	$(BIN)/python -m benchmarks.rerank
-	$(BIN)/python -m benchmarks.spread
-	$(BIN)/python -m benchmarks.sampling
-	$(BIN)/python -m benchmarks.certificates
-	$(BIN)/python -m benchmarks.corners
-	$(BIN)/python -m benchmarks.objectives
-	$(BIN)/python -m benchmarks.optimisers
-	$(BIN)/python -m benchmarks.approximate
-	$(BIN)/python -m benchmarks.logdet
-	$(BIN)/python -m benchmarks.cover
-	$(BIN)/python -m benchmarks.ratios
+	$(BIN)/python -m benchmarks.publish
 
 # This writes 18 GB of data to FOLDER.
 bench-scaling: $(VENV)/with-test

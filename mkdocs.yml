@@ -23,36 +23,24 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Choosing:
-      - cover.md
-      - selection.md
-      - spread.md
-      - rerank.md
-      - design.md
-      - sampling.md
-  - Shared options:
-      - kernels.md
-      - constraints.md
-      - certificates.md
-  - Your data and tools:
-      - tables.md
-      - files.md
-      - command-line.md
-      - ecosystem.md
-      - examples.md
-      - migrating.md
-  - Set functions:
-      - submodular.md
-      - guarantees.md
-  - Determinants and the two papers:
-      - logdet.md
+  - Jobs:
+      - retrieval.md
+      - training-data.md
+      - molecules-and-points.md
+      - sensors-and-designs.md
+      - determinants.md
+      - set-functions.md
+  - The two papers:
       - approximate.md
       - garsdc.md
-  - Speed and size:
+  - For every job:
+      - data.md
+      - options.md
+      - command-line.md
+      - large-data.md
       - deploying.md
-      - performance.md
-      - scaling.md
       - gpu.md
+      - performance.md
   - API reference:
       - api/dpp_greedy.md
       - api/submodular.md

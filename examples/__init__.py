@@ -1,1 +1,1 @@
-"""Runnable comparisons with the usual alternatives. docs/examples.md has the outcomes."""
+"""Runnable comparisons with the usual alternatives. The manual has the outcomes."""

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from itertools import zip_longest
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -48,6 +49,9 @@ def random_rows(X: np.ndarray, k: int, seed: int) -> np.ndarray:
 
 
 def print_table(header: list[str], rows: dict[str, np.ndarray]) -> None:
-    print(f"{'':<16}" + "".join(f"{name:>20}" for name in header))
-    for name, values in rows.items():
-        print(f"{name:<16}" + "".join(f"{value:>20.3f}" for value in values))
+    """Print a Markdown table whose columns line up."""
+    cells = [["", *header], ["---"] * (1 + len(header))]
+    cells += [[name.strip(), *(f"{value:.3f}" for value in row)] for name, row in rows.items()]
+    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
+    for row in cells:
+        print("|", " | ".join(map(str.ljust, row, widths)), "|")

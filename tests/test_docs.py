@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ import pytest
 
 import garsdc
 from dpp_greedy.cli import main
-from dpp_greedy.cli.parser import build_parser
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(<!-- not run: .*-->\n+)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
@@ -58,11 +58,9 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
                 exec(code, namespace)
             continue
         for line in re.findall(r"^dpp-greedy (.*)", source.replace("\\\n", ""), re.MULTILINE):
-            arguments = shlex.split(line, comments=True)
-            # A command on the reader's own file can only be parsed.
-            file = getattr(build_parser().parse_args(arguments), "file", None)
-            if file is not None and file.exists():
-                assert main(arguments) == 0, line
+            command, _, output = line.partition(" > ")
+            with open(output or "printed.csv", "w") as file, redirect_stdout(file):
+                assert main(shlex.split(command, comments=True)) == 0, line
 
 
 def test_the_manual_builds_without_a_warning(tmp_path):

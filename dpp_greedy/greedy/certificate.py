@@ -1,4 +1,4 @@
-"""A proven upper bound on the best log det. docs/certificates.md explains it."""
+"""A proven upper bound on the best log det. docs/architecture.md explains it."""
 
 from collections.abc import Iterator
 from functools import partial

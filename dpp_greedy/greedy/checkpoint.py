@@ -1,6 +1,6 @@
 """Save a run's picks as it goes, so that a run that is killed can resume.
 
-Everything else follows from the picks, in one sweep. docs/selection.md describes the file.
+Everything else follows from the picks, in one sweep. docs/large-data.md describes the file.
 """
 
 import hashlib

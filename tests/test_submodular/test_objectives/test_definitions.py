@@ -125,7 +125,7 @@ def test_set_cover_takes_labels_and_matrices_alike():
 
 @pytest.mark.parametrize("compiled", [True, False])
 def test_the_manuals_compiled_objective_makes_set_covers_picks(compiled):
-    page = (Path(__file__).parents[3] / "docs/submodular.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/set-functions.md").read_text(encoding="utf-8")
     source = page.split("## Writing a compiled objective")[1].split("```")[1]
     names = {"__name__": "recipe", "np": np, "sm": sm}
     exec(source.removeprefix("python").split("mine =")[0], names)
