@@ -1,7 +1,6 @@
 """Turn the arguments of `select` and `cover` into a kernel."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from numpy.typing import ArrayLike
 
@@ -13,6 +12,7 @@ from submodular.core.kernels.matrices import MatrixKernel
 from submodular.core.kernels.precomputed import RadialMatrixKernel
 from submodular.core.kernels.profiles import PROFILES
 from submodular.core.kernels.scales import (
+    Purpose,
     Readable,
     as_readable,
     column_scales,
@@ -22,8 +22,6 @@ from submodular.core.kernels.scales import (
 from submodular.core.kernels.similarities import Cosine, Linear, Similarity
 from submodular.core.kernels.tanimoto import tanimoto_for
 
-Purpose = Literal["select", "cover"]
-
 _WITHOUT_LENGTH: dict[str, Callable[[Readable], Similarity]] = {
     "cosine": lambda rows: Cosine(),
     "linear": lambda rows: Linear(),
@@ -31,9 +29,6 @@ _WITHOUT_LENGTH: dict[str, Callable[[Readable], Similarity]] = {
 }
 KERNEL_NAMES = ("auto", *_WITHOUT_LENGTH, *PROFILES, "precomputed")
 METRICS = ("euclidean", "haversine", "precomputed")
-# The default length scale, in distances from a row to the nearest of k. With more, `select` lets
-# its picks drift to the border; with less, `cover` overlooks the rows in thin regions.
-_REACH = {"select": 1.0, "cover": 2.0}
 
 
 def build_kernel(
@@ -65,7 +60,7 @@ def build_kernel(
         built = MatrixKernel(X, quality=quality, name="X")
     elif _is(metric, "precomputed"):
         name = _checked_name(kernel, length_scale, metric)
-        built = RadialMatrixKernel(X, name, length_scale, k, _REACH[purpose], quality)
+        built = RadialMatrixKernel(X, name, length_scale, k, purpose, quality)
     else:
         rows = stored_rows(X, "X")
         similarity = choose_similarity(
@@ -93,12 +88,12 @@ def choose_similarity(
     if name in _WITHOUT_LENGTH:
         return _WITHOUT_LENGTH[name](rows)
     if name != "auto":
-        return radial_similarity(rows, name, length_scale, metric, k, _REACH[purpose])
+        return radial_similarity(rows, name, length_scale, metric, k, purpose)
     if looks_like_embeddings(rows):
         return Cosine()
     scales = column_scales(rows)
     units = 1.0 if (scales == 1).all() else scales
-    return radial_similarity(rows, "rbf", None, metric, k, _REACH[purpose], units)
+    return radial_similarity(rows, "rbf", None, metric, k, purpose, units)
 
 
 def _checked_name(kernel: str, length_scale: object, metric: str) -> str:

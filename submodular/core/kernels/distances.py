@@ -23,7 +23,7 @@ DISTANCE_NAMES = ("euclidean", "cosine", "tanimoto", "haversine", "precomputed")
 
 def distance_kernel(X: Matrix, metric: str) -> Kernel:
     """Return the kernel for the rows of `X` or, under "precomputed", for the distances in it."""
-    if as_choice(metric, "metric", DISTANCE_NAMES) == "precomputed":
+    if metric == "precomputed":
         return StoredDistances(X)
     rows = stored_rows(X, "X")
     return FeatureKernel(rows, choose_distance(rows, metric))

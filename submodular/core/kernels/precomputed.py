@@ -10,7 +10,7 @@ from submodular.core.kernels.blocks import Indices, Matrix, widened
 from submodular.core.kernels.checks import entry_slack
 from submodular.core.kernels.matrices import MatrixKernel
 from submodular.core.kernels.profiles import PROFILES
-from submodular.core.kernels.scales import as_length_scale, matrix_length_scale
+from submodular.core.kernels.scales import Purpose, as_length_scale, default_length
 from submodular.core.kernels.similarities import Settings
 from submodular.core.memory import require_memory
 
@@ -85,13 +85,14 @@ class RadialMatrixKernel(MatrixKernel):
         name: str,
         length_scale: ArrayLike | None,
         k: int | None,
-        reach: float,
+        purpose: Purpose,
         quality: ArrayLike | None,
     ) -> None:
         distances = StoredDistances(matrix)
         n = distances.n
         if length_scale is None:
-            length_scale = matrix_length_scale(distances.block, n, k, reach)
+            found = default_length(lambda *items: distances.block(*items) ** 2, n, k, purpose)
+            length_scale = found or 1.0
         length = float(as_length_scale(length_scale, n, "precomputed"))
         self._settings = Settings(kernel=name, length_scale=length, metric="precomputed")
         if not distances.is_cuda:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,9 @@ from submodular.core.kernels.blocks import (
 )
 from submodular.core.kernels.similarities import SMALLEST_SQUARE, Cosine, LengthScale, Radial
 
-_PROBES, _COLUMN_SAMPLE, _MOST_ANCHORS, _ANCHORS_PER_STEP = 256, 1024, 2**14, 2**10
+Purpose = Literal["select", "cover"]
+
+_PROBES, _COLUMN_SAMPLE, _MOST_ANCHORS = 256, 1024, 2**14
 # Steps of an irrational share of the rows spread evenly, and follow no period in the data.
 _GOLDEN_RATIO, _ROOT_TWO = (1 + math.sqrt(5)) / 2, math.sqrt(2)
 _FEWEST_UNIT_COLUMNS, _FEWEST_EMBEDDING_COLUMNS, _MOST_COORDINATES = 8, 32, 3
@@ -134,31 +136,53 @@ def radial_similarity(
     length_scale: object,
     metric: str,
     k: int | None = None,
-    reach: float = 1.0,
+    purpose: Purpose = "select",
     units: LengthScale = 1.0,
 ) -> Radial:
     """Check the options of a radial kernel on these rows, and fill in its length scale.
 
-    That is `reach` times the median distance from a row to the nearest of `k` sampled rows or,
-    without `k`, the median distance between rows. Distances are measured in `units`.
+    Distances are measured in `units`.
     """
     as_choice(metric, "metric", ("euclidean", "haversine"))
     if length_scale is not None:
         return Radial(name, as_length_scale(length_scale, rows.shape[1], metric), metric)
     unit = Radial(name, units, metric)
-    length = None if k is None else _spacing(rows, unit, k)
-    length = median_distance(rows, unit) if length is None else reach * length
-    return Radial(name, length * units, metric)
+    if not math.prod(rows.shape):
+        return unit
+
+    def squares(items: Indices, others: Indices) -> NDArray[np.float64]:
+        both, places = np.unique(np.append(items, others), return_inverse=True)
+        points = unit.points(_take(rows, both))  # For a file, each `take` may be a pass.
+        return squared_distances(points[places[: len(items)]], points[places[len(items) :]])
+
+    with np.errstate(over="ignore", invalid="ignore"):  # The kernel refuses such lengths.
+        length = default_length(squares, rows.shape[0], k, purpose)
+        if length is None:  # The sampled rows are all equal.
+            first = unit.points(sample_of(rows, 1))
+            parts = (squared_distances(unit.points(block), first) for _, block in _all(rows))
+            length = _median(np.concatenate([_distances(part) for part in parts]))
+    return Radial(name, (length or 1.0) * units, metric)
 
 
-def matrix_length_scale(
-    block: Callable[[Indices, Indices], NDArray[np.float64]], n: int, k: int | None, reach: float
-) -> float:
-    """Like `radial_similarity`'s default, for distances that `block` looks up."""
+def default_length(
+    squares: Callable[[Indices, Indices], NDArray[np.float64]],
+    n: int,
+    k: int | None,
+    purpose: Purpose,
+) -> float | None:
+    """Return the usual distance from a row to the nearest of `k`, or without `k` to any other.
+
+    `squares` gives a block of squared distances. Equal rows do not count, so there may be none.
+    """
     probes = _spread_items(n, _PROBES)
-    if k is not None and (length := _median(_nearest(block(probes, _anchors(n, k)) ** 2))):
-        return reach * length
-    return _median(block(probes, probes) ** 2) or 1.0
+    if k is not None:
+        block = squares(probes, _spread_items(n, min(max(k, 1), _MOST_ANCHORS), _ROOT_TWO, first=1))
+        nearest = _distances(block.min(axis=1, where=block > SMALLEST_SQUARE, initial=np.inf))
+        if len(nearest) and purpose == "select":  # With more, the picks drift to the border.
+            return _median(nearest)
+        if len(nearest):  # With a median, `cover` would overlook a long tail. Strays are clipped.
+            return 2 * float(np.minimum(nearest, np.sort(nearest)[-1 - len(nearest) // 100]).mean())
+    return _median(_distances(squares(probes, probes)))
 
 
 def as_length_scale(value: Any, columns: int, metric: str) -> LengthScale:
@@ -179,55 +203,20 @@ def as_length_scale(value: Any, columns: int, metric: str) -> LengthScale:
     return lengths
 
 
-def median_distance(rows: Readable, unit: Radial) -> float:
-    """Return the median distance between the `unit.points` of unequal rows."""
-    if not math.prod(rows.shape):
-        return 1.0
-    sample = unit.points(sample_of(rows, _PROBES))
-    squares = _squares(sample, sample)
-    if not squares.any():
-        parts = (_squares(unit.points(block), sample[:1]) for _, block in _all(rows))
-        squares = np.concatenate([part[part > 0] for part in parts])
-    return _median(squares) or 1.0
-
-
 def sample_of(rows: Readable, size: int) -> Matrix:
     """Return up to so many rows, in float64 on the host."""
     return _take(rows, _spread_items(rows.shape[0], size))
 
 
-def _spacing(rows: Readable, unit: Radial, k: int) -> float | None:
-    if not math.prod(rows.shape):
-        return None
-    probes, items = _spread_items(rows.shape[0], _PROBES), _anchors(rows.shape[0], k)
-    both, places = np.unique(np.concatenate([probes, items]), return_inverse=True)
-    points, nearest = unit.points(_take(rows, both)), np.full(len(probes), np.inf)
-    for first in range(len(probes), len(places), _ANCHORS_PER_STEP):
-        anchors = points[places[first : first + _ANCHORS_PER_STEP]]
-        nearest = np.minimum(nearest, _nearest(_squares(points[places[: len(probes)]], anchors)))
-    return _median(nearest)
+def _distances(squares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return those between unequal rows."""
+    return np.sqrt(squares[(squares > SMALLEST_SQUARE) & (squares < np.inf)])
 
 
-def _squares(left: Matrix, right: Matrix) -> NDArray[np.float64]:
-    with np.errstate(over="ignore", invalid="ignore"):  # The kernel refuses such lengths.
-        return squared_distances(left, right)
-
-
-def _nearest(squares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return each row's least squared distance to an unequal one."""
-    return squares.min(axis=1, where=squares > SMALLEST_SQUARE, initial=np.inf)
-
-
-def _median(squares: NDArray[np.float64]) -> float | None:
-    """Return the median of the distances between unequal rows, if there are any."""
-    squares = np.sort(squares[(squares > SMALLEST_SQUARE) & (squares < np.inf)])
-    # If each pair stands twice, the middle two are still those of the distinct pairs.
-    middle = [(len(squares) - 1) // 2, len(squares) // 2]
-    return float(np.sqrt(squares[middle]).mean()) if squares.size else None
-
-
-def _anchors(n: int, k: int) -> Indices:
-    return _spread_items(n, min(max(k, 1), _MOST_ANCHORS), _ROOT_TWO, first=1)
+def _median(values: NDArray[np.float64]) -> float | None:
+    """`np.median` imports `np.ma`, which takes longer than a small job."""
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    return float(np.sort(values)[middle].mean()) if len(values) else None
 
 
 def _spread_items(n: int, size: int, step: float = _GOLDEN_RATIO, first: int = 0) -> Indices:

@@ -91,6 +91,15 @@ def test_the_default_length_scale_is_the_distance_to_the_nearest_of_k_rows(k):
     assert build_kernel(X, "rbf", k=k).length_scale == pytest.approx(expected, rel=0.3)
 
 
+def test_the_length_scale_of_cover_follows_a_long_tail_but_not_one_stray():
+    def length(X):
+        return build_kernel(X, "rbf", k=10, purpose="cover").length_scale
+
+    X = normal(2)
+    assert length(X * np.where(np.arange(N) % 3, 1e-3, 1)[:, None]) > length(X) / 10
+    assert length(np.r_[[[-9999, -9999]], X[1:]]) == pytest.approx(length(X), rel=0.2)
+
+
 @pytest.mark.parametrize("n", [0, 1, 2, 300])
 def test_equal_rows_have_a_length_scale(n):
     np.testing.assert_array_equal(build_kernel(np.full((n, 2), 3.0), k=2).block(), np.ones((n, n)))
