@@ -1,12 +1,13 @@
 """Han et al.'s claims, and the tuned solvers beside exact greedy and the plain loop.
 
-python -m benchmarks.approximate [paper] [tuned] [large] [--plot FILE]
+python -m benchmarks.approximate paper [--plot FILE]
+python -m benchmarks.approximate probes
+python -m benchmarks.approximate tuned
 """
 
 import argparse
 import heapq
 import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import numpy as np
 import dpp_greedy as dg
 from benchmarks.baselines import one_row_per_pick
 from benchmarks.harness import (
+    Timing,
     best_time,
     format_seconds,
     han_kernel,
@@ -27,28 +29,30 @@ from dpp_greedy.determinants.chebyshev import chebyshev_samples
 from dpp_greedy.determinants.probes import sign_probes
 
 BASELINE, RIDGE = "lazy greedy with CG", 1e-3
+# Without a parameter, the tuned methods leave a stored matrix or embeddings to exact greedy.
+APPROXIMATE = {"partitioned": dg.Partitioned(reserve=300), "batch": dg.Batch(reserve=300)}
 METHODS = {
     "Algorithm 1": dg.Partitioned.published(),
     "Algorithm 2": dg.Batch.published(),
-    "partitioned": "partitioned",
-    "batch": "batch",
-    "exact": "exact",
+    **{f"tuned {name}, reserve=300": method for name, method in APPROXIMATE.items()},
+    "exact greedy": "exact",
 }
-SIZES, PROBES = (250, 500, 1000, 2000), (5, 10, 20, 40, 80)
+SIZES, PROBES = (300, 600, 1200, 2400), (5, 10, 20, 40, 80)
 
 
 def lazy_greedy_with_cg(L):
-    """The paper's baseline: one solve for each gain, by the routine that Algorithm 1 uses."""
+    """The paper's baseline: one solve for each gain, by Algorithm 1's compiled routine."""
     heap = sorted((-variance, item, 0) for item, variance in enumerate(L.diagonal().tolist()))
     picks, method = [], METHODS["Algorithm 1"]
     while heap and -heap[0][0] > 1:
         _, item, seen = heapq.heappop(heap)
         if seen == len(picks):
             picks.append(item)
-            between = L[np.ix_(picks, picks)]
+            chosen = np.array(picks)
+            between = L[np.ix_(chosen, chosen)]
         else:
-            target = L[item, picks][:, None]
-            explained = (target * conjugate_gradients(between, target, method)).sum()
+            target = L[item].take(chosen)
+            explained = target @ conjugate_gradients(between, target[None], method)[0]
             heapq.heappush(heap, (explained - L[item, item], item, len(picks)))
     return picks
 
@@ -57,31 +61,31 @@ def log_det(kernel, picks):
     return np.linalg.slogdet(kernel.block(picks, picks))[1]
 
 
-def once(run):
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
+def timed(run):
+    """A call of over a second is not repeated."""
+    start, result = time.perf_counter(), run()
+    seconds = time.perf_counter() - start
+    return Timing(seconds, result) if seconds > 1 else best_time(run, 0.1)
 
 
 def on_the_papers_kernel():
     """Return each solver's seconds and share of exact greedy's log det, for each size."""
     solvers = {BASELINE: lazy_greedy_with_cg}
     solvers |= {name: partial(dg.greedy_map, method=m, rng=0) for name, m in METHODS.items()}
-    print_header("n", *solvers)
     for solver in solvers.values():
-        solver(han_kernel(200))  # To compile.
+        solver(han_kernel(300))  # To compile.
     results = {name: [] for name in solvers}
-    for n in SIZES:
-        L = han_kernel(n)
+    for L in map(han_kernel, SIZES):
         best = dg.greedy_map(L).value
         for name, solver in solvers.items():
-            is_slow = name == BASELINE or name.startswith("Algorithm")
-            seconds, picks = (
-                once(partial(solver, L)) if is_slow else best_time(partial(solver, L), 0.1)
-            )
+            seconds, picks = timed(partial(solver, L))
             results[name].append((seconds, log_det(dg.MatrixKernel(L), list(picks)) / best))
-        cells = (f"{format_seconds(runs[-1][0])}, {runs[-1][1]:.3f}" for runs in results.values())
-        print_row([f"{n:,}", *cells])
+    sizes = (f"n = {n:,}" for n in SIZES[1:])
+    print_header("method", *sizes, "speed-up, largest n", "share of exact greedy's log det")
+    for name, runs in results.items():
+        seconds, share = runs[-1]
+        speed_up = f"{results[BASELINE][-1][0] / seconds:.1f}×"
+        print_row([name, *(format_seconds(run[0]) for run in runs[1:]), speed_up, f"{share:.3f}"])
     return results
 
 
@@ -97,20 +101,16 @@ def errors_of_a_difference(seeds=30):
             -np.diff(chebyshev_samples(pair.__matmul__, probes, interval, 15).mean(axis=1)) - truth
         )
 
-    errors = {
+    return {
         name: [np.sqrt(np.mean([error(m, draws) ** 2 for _ in range(seeds)])) for m in PROBES]
         for name, draws in (("shared probes", 1), ("separate probes", 2))
     }
-    print_header("RMS error of a difference", *(f"{count} probes" for count in PROBES))
-    for name, row in errors.items():
-        print_row([name, *(f"{each:.2f}" for each in row)])
-    return errors
 
 
 def plot(path, results, errors):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure = Figure(figsize=(10, 4), layout="constrained")
     times, shares, differences = figure.subplots(1, 3)
     for (name, runs), marker in zip(results.items(), "Dv^sxo", strict=True):
         times.loglog(SIZES, [run[0] for run in runs], marker=marker, label=name)
@@ -122,17 +122,21 @@ def plot(path, results, errors):
         axes.set(ylabel=label, xlabel="n" if ticks is SIZES else "probes")
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.set_xticks([], minor=True)
+    differences.set_yticks(ticks := [0.2, 0.5, 1, 2, 5], map(str, ticks))
+    differences.set_yticks([], minor=True)
     differences.legend()
-    figure.legend(*times.get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.legend(*times.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(path, dpi=90)
 
 
 def compare(name, kernel, k, rival_name, rival):
     """Print each tuned method's time, its speed-up, and its share of the rival's lead on chance."""
-    seconds, picks = rival()
+    for method in "exact", *APPROXIMATE.values():
+        dg.greedy_map(kernel, 40, method=method)  # To compile.
+    seconds, picks = timed(rival)
     chance = log_det(kernel, np.random.default_rng(0).choice(kernel.n, k, replace=False))
     lead, cells = log_det(kernel, list(picks)) - chance, []
-    for method in "partitioned", "batch":
+    for method in "partitioned", "batch", APPROXIMATE["partitioned"]:
         ours, result = best_time(partial(dg.greedy_map, kernel, k, method=method, rng=0), 0.3)
         share = (result.value - chance) / lead
         cells.append(f"{format_seconds(ours)}, {seconds / ours:.1f}×, {share:.2f}")
@@ -140,39 +144,36 @@ def compare(name, kernel, k, rival_name, rival):
 
 
 def tuned():
+    print_header("case", "rival", '`"partitioned"`', '`"batch"`', "`Partitioned(reserve=300)`")
+    points = np.random.default_rng(0).random((200_000, 3))
+    kernel = dg.RBFKernel(points, 0.1, ridge=RIDGE)
+    compare("RBF on 200,000 × 3", kernel, 2000, "exact", partial(dg.greedy_map, kernel, 2000))
     cases = [
-        ("12,000 embeddings", dg.CosineKernel, "cosine", real_embeddings()[:12_000], 300),
-        ("Han's kernel, n = 2,000", dg.MatrixKernel, "matrix", han_kernel(2000), 405),
-        ("Han's kernel, n = 5,000", dg.MatrixKernel, "matrix", han_kernel(5000), 1000),
+        ("RBF on 50,000 × 3", dg.RBFKernel, "rbf", points[:50_000], 600, {"length_scale": 0.1}),
+        ("12,000 embeddings", dg.CosineKernel, "cosine", real_embeddings()[:12_000], 300, {}),
+        ("Han's kernel, n = 2,000", dg.MatrixKernel, "matrix", han_kernel(2000), 405, {}),
+        ("Han's kernel, n = 5,000", dg.MatrixKernel, "matrix", han_kernel(5000), 1000, {}),
     ]
-    for name, build, kind, data, k in cases:
-        loop = partial(best_time, partial(one_row_per_pick, data, kind, k, RIDGE), 0.3)
-        compare(name, build(data, ridge=RIDGE), k, "plain loop", loop)
-
-
-def large():
-    kernel = dg.RBFKernel(np.random.default_rng(0).random((200_000, 3)), 0.1, ridge=RIDGE)
-    exact = partial(best_time, partial(dg.greedy_map, kernel, 2000), 0.0)
-    compare("RBF on 200,000 × 3", kernel, 2000, "exact greedy", exact)
-    tracemalloc.start()
-    dg.greedy_map(kernel, 2000, method="partitioned", rng=0)
-    print(f"\nPeak memory: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB, against 3,200 MB")
+    for name, build, kind, data, k, options in cases:
+        loop = partial(one_row_per_pick, data, kind, k, RIDGE, **options)
+        compare(name, build(data, ridge=RIDGE, **options), k, "plain loop", loop)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["paper", "tuned", "large"])
+    parser.add_argument("part", choices=["paper", "probes", "tuned"])
     parser.add_argument("--plot", type=Path, help="where to write the picture")
     arguments = parser.parse_args()
-    if "paper" in arguments.parts:
-        results, _, errors = on_the_papers_kernel(), print(), errors_of_a_difference()
+    if arguments.part == "tuned":
+        tuned()
+    elif arguments.part == "probes":
+        print_header("RMS error of a difference", *(f"{count} probes" for count in PROBES))
+        for name, row in errors_of_a_difference().items():
+            print_row([name, *(f"{each:.2f}" for each in row)])
+    else:
+        results = on_the_papers_kernel()
         if arguments.plot:
-            plot(arguments.plot, results, errors)
-    if parts := [part for part in (tuned, large) if part.__name__ in arguments.parts]:
-        print()
-        print_header("case", "rival", "partitioned", "batch")
-    for part in parts:
-        part()
+            plot(arguments.plot, results, errors_of_a_difference())
 
 
 if __name__ == "__main__":

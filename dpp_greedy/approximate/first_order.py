@@ -8,6 +8,9 @@ from dpp_greedy.approximate.methods import ApproximateMethod, Batch
 from dpp_greedy.determinants.chebyshev import chebyshev_samples
 from dpp_greedy.determinants.probes import sign_probes
 from dpp_greedy.greedy.state import Floats, Integers
+from submodular.core.kernels.pairs import pair_buffer, products
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.vectors import add_multiple, dot
 
 Tiles = Iterable[tuple[slice, Floats]]  # Spans of the items, with their entries against the picks.
 
@@ -21,24 +24,49 @@ def deal(
     """Return each of so many things' random part, and the weights that give the parts' means."""
     part = rng.permutation(count) % (method.partitions or 5)
     sizes = np.bincount(part)
-    return part, (part[:, None] == np.arange(len(sizes))) / sizes
+    return part, (part == np.arange(len(sizes))[:, None]) / sizes[:, None]
 
 
 def conjugate_gradients(matrix: Floats, targets: Floats, method: ApproximateMethod) -> Floats:
-    """Solve `matrix @ solutions = targets`, column by column, for a matrix or a stack of them."""
-    solutions, remainders, directions = np.zeros(targets.shape), targets, targets
-    squares = (targets * targets).sum(axis=-2, keepdims=True)
-    goals = max(1e-10 if method.cg_tolerance is None else method.cg_tolerance, 1e-16) ** 2 * squares
-    for _ in range(method.cg_steps or 30):
-        images = matrix @ directions
-        curvatures = (directions * images).sum(axis=-2, keepdims=True)
-        if not (goes_on := (squares > goals) & (curvatures > 0)).any():
-            break
-        lengths = goes_on * squares / np.where(goes_on, curvatures, 1)
-        solutions, remainders = solutions + lengths * directions, remainders - lengths * images
-        earlier, squares = squares, (remainders * remainders).sum(axis=-2, keepdims=True)
-        directions = remainders + goes_on * squares / np.where(goes_on, earlier, 1) * directions
+    """Solve `matrix @ solution = target` for each row of `targets`."""
+    count, size = targets.shape
+    tolerance = max(1e-10 if method.cg_tolerance is None else method.cg_tolerance, 1e-16)
+    solutions, remainders = np.zeros((count, size)), targets.copy()
+    scratch = targets.copy(), pair_buffer(count, size), np.empty(count), np.arange(max(count, size))
+    _iterate(matrix, method.cg_steps or 30, tolerance, solutions, remainders, *scratch)
     return solutions
+
+
+@jit_in_place
+def _iterate(
+    matrix: Floats,
+    steps: int,
+    tolerance: float,
+    solutions: Floats,
+    remainders: Floats,
+    directions: Floats,
+    images: Floats,
+    goals: Floats,
+    numbers: Integers,
+) -> None:
+    count, size = solutions.shape
+    for system in range(count):
+        goals[system] = tolerance**2 * dot(remainders[system], remainders[system])
+    for _ in range(steps):
+        products(matrix, numbers[:size], directions, numbers[:count], size, images)
+        goes_on = False
+        for system in range(count):
+            remainder, direction, image = remainders[system], directions[system], images[system]
+            square, curvature = dot(remainder, remainder), dot(direction, image)
+            if square > goals[system] and curvature > 0:
+                add_multiple(solutions[system], square / curvature, direction)
+                add_multiple(remainder, -square / curvature, image)
+                share = dot(remainder, remainder) / square
+                for i in range(size):
+                    direction[i] = remainder[i] + share * direction[i]
+                goes_on |= share * square > goals[system]
+        if not goes_on:
+            return
 
 
 @np.errstate(invalid="ignore")  # Entries that are not finite are refused later.
@@ -46,22 +74,24 @@ def item_estimates(
     between: Floats,
     tiles: Callable[[], Tiles],
     variances: Floats,
+    items: Integers,
     method: ApproximateMethod,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
-    """Return r and σ for each item, given the kernel between the picks.
+    """Return r and σ for these items, given the kernel between the picks, and all the variances.
 
     With w solved for the mean of its part, r_i = K_ii − 2 wᵀ K_Xi + wᵀ K_X w bounds its residual,
     and σ is the mean's own residual. The paper's estimate of its gain is log σ + r / σ − 1.
     """
-    part, weights = deal(len(variances), method, rng)
-    unit = between.diagonal().max() or 1.0  # So that no square overflows.
-    means = np.sum([tile @ weights[span] for span, tile in tiles()], axis=0)
-    solutions = conjugate_gradients(between / unit, means / unit, method)
-    bounds = variances + (solutions * (between @ solutions)).sum(axis=0)[part]
-    for span, tile in tiles():
-        bounds[span] -= 2 * np.take_along_axis(solutions.T @ tile, part[None, span], axis=0)[0]
-    return bounds, (variances @ weights - (means * solutions).sum(axis=0))[part]
+    part, shares = deal(len(items), method, rng)
+    weights, unit = np.zeros((len(shares), len(variances))), between.diagonal().max() or 1.0
+    weights[:, items] = shares
+    means = np.sum([weights[:, span] @ tile.T for span, tile in tiles()], axis=0)
+    solutions = conjugate_gradients(between / unit, means / unit, method)  # No square overflows.
+    overlaps = np.hstack([solutions @ tile for _, tile in tiles()])[part, items]
+    energies = (solutions * (solutions @ between)).sum(axis=1)
+    sigmas = weights @ variances - (means * solutions).sum(axis=1)
+    return variances[items] - 2 * overlaps + energies[part], sigmas[part]
 
 
 def batch_estimates(
@@ -75,19 +105,20 @@ def batch_estimates(
     size, made = method.size, len(bordered) - method.leaders
     part, weights = deal(len(batches), method, rng)
     rows = np.hstack([np.broadcast_to(np.arange(made), (len(batches), made)), batches + made])
-    columns = bordered[rows[:, :, None], rows[:, None, made:]]  # The last ones, for each batch.
-    means = np.empty((weights.shape[1], made + size, made + size))
+    borders = bordered[rows[:, made:, None], rows[:, None, :]]  # The last rows, for each batch.
+    means = np.empty((len(weights), made + size, made + size))
     means[:, :made, :made] = bordered[:made, :made]
-    means[:, :, made:] = np.tensordot(weights.T, columns, 1)
-    means[:, made:, :made] = means[:, :made, made:].swapaxes(1, 2)
+    means[:, made:] = np.tensordot(weights, borders, 1)
+    means[:, :made, made:] = means[:, made:, :made].swapaxes(1, 2)
 
-    last = np.broadcast_to(np.eye(made + size, size, -made), means[:, :, made:].shape)
-    terms = conjugate_gradients(means, last, method)[part] * (columns - means[part, :, made:])
+    last = np.eye(size, made + size, made)
+    inverses = np.array([conjugate_gradients(mean, last, method) for mean in means])
+    terms = inverses[part] * (borders - means[part, made:])
     high = abs(means).sum(axis=2).max()  # No eigenvalue exceeds it.
     probes = sign_probes(rng, made + size, method.probes or 20) * np.ones((len(means), 1, 1))
     interval = _LOWEST_SHARE * high, high
     log_dets = chebyshev_samples(means.__matmul__, probes, interval, method.degree or 15)
-    slopes = 2 * terms.sum(axis=(1, 2)) - terms[:, made:].sum(axis=(1, 2))
+    slopes = 2 * terms.sum(axis=(1, 2)) - terms[:, :, made:].sum(axis=(1, 2))
     return log_dets.mean(axis=1)[part] + slopes
 
 

@@ -10,7 +10,7 @@ from submodular.core.checks.arguments import as_count, as_flag, as_number
 class ApproximateMethod:
     """The parameters that both solvers take. `Partitioned` describes them."""
 
-    leaders: int = 20
+    leaders: int = 4
     reserve: int | None = None
     max_loss: float = 5.0
     shortfalls: bool = False
@@ -28,7 +28,7 @@ class ApproximateMethod:
     @classmethod
     def published(cls, **parameters: float) -> Self:
         """Return the method as the paper states it, with its parameters unless others are given."""
-        return cls(**{"redeal": 0.0, **parameters}, is_published=True)  # type: ignore[arg-type]
+        return cls(**{"leaders": 20, "redeal": 0.0, **parameters}, is_published=True)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         for stage in self._STAGES:
@@ -49,19 +49,20 @@ class ApproximateMethod:
 
 @dataclass(frozen=True, kw_only=True)
 class Partitioned(ApproximateMethod):
-    """Greedy among the items that cheap bounds rank first, to pass to `greedy_map` as `method`.
+    """Greedy among the items that a cheap estimate ranks first: a `method` for `greedy_map`.
 
     The defaults are tuned: k picks take O(leaders · k³) arithmetic, O((n + leaders · k) · k) kernel
     entries and O(n + k²) memory. `Partitioned.published()` is Han et al.'s Algorithm 1.
-    With no parameter given, a linear or cosine kernel gets true gains throughout, which is quicker.
+    With no parameter given, exact greedy answers where it is the quicker: on a small job, a stored
+    matrix, or a linear or cosine kernel.
 
     Parameters
     ----------
     leaders : int
-        How many items get a true gain for each pick (the paper's ℓ).
+        How many items get a true gain for each pick (the paper's ℓ, 20). The tuned method
+        takes more while they are cheap.
     reserve : int, optional
-        How many of the best evaluated items have their true gains kept up to date. By default
-        1,000, or all of them if there are at most 4,096 items, or 8 for each pick.
+        How many of the best evaluated items have their true gains kept up to date, by default 300.
     max_loss : float
         No pick's gain is more than so many nats below the best eligible gain. More leaders are
         evaluated until that is certain. 0 gives exact greedy's picks.
@@ -95,9 +96,10 @@ class Batch(ApproximateMethod):
     Parameters
     ----------
     size : int
-        The most items in a batch (the paper's k). At most `leaders`.
+        The most items in a batch (the paper's k). At most `leaders`. A round adds up to three
+        greedy batches, or one random one.
     screened : int
-        How many items get a true gain for each pick.
+        How many items get a true gain for each pick, or more while that is cheap.
     leaders : int
         The length of the shortlist that random batches come from, and how many of them get a true
         gain (the paper's ℓ). At most `reserve`.
@@ -115,8 +117,9 @@ class Batch(ApproximateMethod):
     ValueError: size (30) must be at most leaders (20), since a batch is drawn from the leaders
     """
 
+    leaders: int = 20
     size: int = 10
-    screened: int = 8
+    screened: int = 2
     batches: int | None = None
     probes: int | None = None
     degree: int | None = None

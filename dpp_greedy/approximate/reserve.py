@@ -94,6 +94,10 @@ class Reserve(Picker, Store):
         """The given and picked items."""
         return self.items[self.run.state.picks[: self.made]]
 
+    @property
+    def best_priority(self) -> int:
+        return int(self.run.state.priority[self.members].max(initial=DROPPED))
+
     def gains(self, slots: Integers) -> Floats:
         residuals = np.maximum(self.run.state.residual[slots], self.kernel.ridge or 5e-324)
         bonus = self.problem.bonus
@@ -105,8 +109,9 @@ class Reserve(Picker, Store):
 
     def release(self, kept: int) -> tuple[Integers, Floats, Integers]:
         """Update the members, and keep the best. Return the others, with residual and priority."""
-        state = self.run.state
-        members = np.setdiff1d(self.members, state.picks[self._caught_up : self.made], True)
+        state, is_pick = self.run.state, np.zeros(len(self.items), bool)
+        is_pick[state.picks[self._caught_up : self.made]] = True
+        members = self.members[~is_pick[self.members]]
         if kept:
             self._update(members, self._caught_up)
         self._caught_up, priority = self.made, state.priority[members]

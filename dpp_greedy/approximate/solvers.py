@@ -19,12 +19,15 @@ from submodular.core.constraints import allowed, open_items
 from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.memory import require_memory
 from submodular.core.native.engine import either
+from submodular.core.native.threads import WORK_PER_SECOND
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 
 # A round ranks the items once, evaluates the leaders, and makes up to so many picks.
-_MOST_PICKS_A_ROUND, _SHORTLISTED_FOR_A_PICK = 32, 5
-_MOST_ENTRANTS, _KEPT, _FEW_ITEMS, _SMALL_FACTOR = 1024, 1000, 4096, 2**25
+_MOST_PICKS_A_ROUND, _BATCHES_A_ROUND, _SHORTLISTED_FOR_A_PICK = 32, 3, 5
+_MOST_ENTRANTS, _KEPT = 1024, 300
+# Entries in a factor that is no burden, and in one that is worth holding where it saves time.
+_SMALL_FACTOR, _LARGE_FACTOR = 2**21, 2**25
 # A round ends once its gains are so many nats below its first: the leaders were too much alike.
 _MOST_FALL = 0.5
 
@@ -59,7 +62,10 @@ def solve_approximately(
 
     with problem.kernel.on_its_device(), Progress(constraints.k, progress) as bar:
         run = partial(_run, problem, method, generator, bar)
-        picks, shortfalls = either(run, run, math.inf)  # They have no form without compiled code.
+        kernel, most = problem.kernel, problem.most_picks
+        seconds = kernel.n * most * (most + kernel.entry_cost) / WORK_PER_SECOND
+        has_array_form = _is_left_to_exact(problem, method) and not kernel.reads_by_row
+        picks, shortfalls = either(run, run, seconds if has_array_form else math.inf)
         constraints.require_minimums(picks.indices)
         picks = refined_picks(problem, picks, bar) if refine else picks
     if certify:
@@ -72,24 +78,31 @@ def solve_approximately(
     return selection
 
 
+def _is_left_to_exact(problem: Problem, method: ApproximateMethod) -> bool:
+    """Say whether no parameter was given, and exact greedy is quicker and needs little memory."""
+    kernel, n, k = problem.kernel, problem.kernel.n, problem.most_picks
+    entries = n * (k // 4 if problem.constraints.k is None else k)
+    is_small = entries <= _SMALL_FACTOR or n <= 4 * (problem.constraints.k or 0)
+    # In feature space a true gain costs no more than a pair estimate, and needs no factor.
+    has_directions = kernel.feature_count is not None and not kernel.is_sparse
+    is_quicker = kernel.feature_count is not None or kernel.matrix is not None
+    is_affordable = is_quicker and entries <= _LARGE_FACTOR
+    is_default = method == type(method)(shortfalls=method.shortfalls)
+    return is_default and (is_small or has_directions or is_affordable)
+
+
 def _run(
     problem: Problem, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
 ) -> tuple[Picks, Floats]:
-    kernel, most_entrants = problem.kernel, max(_MOST_ENTRANTS, method.leaders)
-    # In feature space a true gain costs no more than a pair bound, and needs no n × k factor.
-    has_directions = kernel.feature_count is not None and (
-        not kernel.is_sparse or kernel.n * problem.most_picks <= _SMALL_FACTOR
-    )
-    if has_directions and method == type(method)(shortfalls=method.shortfalls):
+    if _is_left_to_exact(problem, method):
         picks = greedy_picks(problem, bar)
         return picks, np.zeros(len(picks.indices))
+    most_entrants = max(_MOST_ENTRANTS, method.leaders)
     if method.is_published:  # Its batches may hold a negative gain, so it judges gains itself.
         reserve = Reserve(problem._replace(stops_at_baseline=False), most_entrants)
         _as_published(reserve, problem.stops_at_baseline, method, rng, bar)
     else:
-        # With so few items for each pick, keeping them all beats evaluating them again.
-        has_few = kernel.n <= max(_FEW_ITEMS, 8 * (problem.constraints.k or 0))
-        kept = method.reserve or max(method.leaders, kernel.n if has_few else _KEPT)
+        kept = method.reserve or max(_KEPT, method.leaders)
         reserve = Reserve(problem, kept + most_entrants)
         _as_tuned(reserve, kept, method, rng, bar)
     picks = reserve.finish()
@@ -106,28 +119,30 @@ def _run(
 def _as_tuned(
     reserve: Reserve, kept: int, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
 ) -> None:
-    kernel, most = reserve.kernel, reserve.problem.most_picks
-    ranking = Ranking(reserve, method, rng)
-    largest, per_pick, size, count = _MOST_PICKS_A_ROUND, method.leaders, 1, 1
+    kernel, most, allowed_loss = reserve.kernel, reserve.problem.most_picks, method.max_loss + 1e-9
+    ranking, largest, per_pick = Ranking(reserve, method, rng), _MOST_PICKS_A_ROUND, method.leaders
     if isinstance(method, Batch):
-        largest, per_pick = method.size, method.screened
+        largest = method.size * (1 if method.batches else _BATCHES_A_ROUND)
+        per_pick = method.screened
+    size, count, added = 1, 1, 0
     while (made := reserve.made) < most:
         ranking.take_back(*reserve.release(kept))
-        entrants, beyond = ranking.leaders(max(method.leaders, min(count, _MOST_ENTRANTS)))
-        reserve.admit(entrants)
-        if beyond == DROPPED and not len(reserve.members):
+        # Bounds are needed only once the members may be too far below an item outside.
+        is_safe = added and reserve.best_priority >= _lowered(ranking.beyond, allowed_loss)
+        count = max(method.leaders, min(count, _MOST_ENTRANTS))
+        reserve.admit(ranking.by_estimate(count) if is_safe else ranking.by_bound(count))
+        has_rivals, least = ranking.beyond != DROPPED, _lowered(ranking.beyond, allowed_loss)
+        if not (has_rivals or len(reserve.members)):
             return
-        least = _lowered(beyond, method.max_loss + 1e-9)
         if isinstance(method, Batch) and method.batches and largest <= made < most - largest:
             _add_batch(reserve, method, rng, least)
         if reserve.made == made:
-            _add_best(reserve, ranking, min(size, most - made), least, beyond != DROPPED)
+            _add_best(reserve, ranking, min(size, most - made), least, has_rivals)
         added = reserve.made - made
-        count = per_pick * added or 2 * max(len(entrants), 1)
-        if 0 < added < size:  # More leaders may go further, for what one more ranking would cost.
-            affordable = int(4 * kernel.n / (made + 1) / (1 + made / 2 / kernel.entry_cost))
-            count = max(count, min(2 * len(entrants), affordable))
-        size = max(1, min(_MOST_PICKS_A_ROUND if beyond == DROPPED else largest, 2 * added))
+        size = max(1, min(largest if has_rivals else _MOST_PICKS_A_ROUND, 2 * added))
+        # While the picks are few, many more true gains cost little beside the ranking.
+        cheap = int(kernel.n / 32 / (made + 1) / (1 + made / 2 / kernel.entry_cost))
+        count = size * max(per_pick, min(cheap, 8 * per_pick)) if added else 2 * count
         bar.update(len(reserve.new_picks))
 
 
@@ -168,14 +183,17 @@ def _as_published(
             require_memory(16.0 * made * kernel.n, "the picks' rows", "use the tuned method")
             rows = np.concatenate([rows, np.empty((2 * made - len(rows), kernel.n))])
         rows[fetched:made], fetched = block_of(kernel, picks[fetched:], everything), made
-        between = rows[:made, picks] + kernel.ridge * np.eye(made)
+        between = rows[:made].take(picks, axis=1)
+        between.flat[:: made + 1] += kernel.ridge
         bounds = sigmas = variances[items]
         if made:
-            tiles = [(slice(None), rows[:made].take(items, axis=1))]
-            bounds, sigmas = item_estimates(between, tiles.__iter__, bounds, method, rng)
+            tiles = [(slice(None), rows[:made])].__iter__
+            bounds, sigmas = item_estimates(between, tiles, variances, items, method, rng)
         sigmas = np.maximum(sigmas, max(1e-300, 1e-16 * variances.max() * bool(made)))
         scores = np.log(sigmas) + bounds / sigmas - 1 + (bonus[items] if bonus.size else 0.0)
-        reserve.admit(items[np.argsort(-scores, kind="stable")[:count]])
+        place = max(0, len(items) - count)
+        near = np.flatnonzero(~(scores < np.partition(scores, place)[place]))
+        reserve.admit(items[near[np.argsort(-scores[near], kind="stable")[:count]]])
 
         if isinstance(method, Batch) and method.size <= min(len(reserve.new_picks), most - made):
             _add_batch(reserve, method, rng, DROPPED, least_gain, (between, rows[:made]))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dpp_greedy as dg
-from dpp_greedy.approximate.ranking import pair_bounds
+from dpp_greedy.approximate.ranking import add_pairs
 from submodular.core.kernels import base as kernels
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_approximate.cases import assert_true_gains, both, both_types
@@ -51,9 +51,11 @@ def test_no_loss_gives_exact_greedy_and_stops_at_the_rank(cp, make):
 def test_bounds_in_several_tiles_from_rows_that_stream(card, monkeypatch, kernel):
     monkeypatch.setattr(kernels, "_ENTRIES_PER_TILE", 1200)
     card.free_bytes = 150_000
-    ours, picks, items = kernel.on_device("cuda"), np.arange(9), np.arange(10, 300)
+    ours, there, here = kernel.on_device("cuda"), np.ones((2, 300)), np.ones((2, 300))
     assert ours.data.held is None
-    np.testing.assert_allclose(pair_bounds(ours, picks, items), pair_bounds(kernel, picks, items))
+    add_pairs(ours, np.arange(9), *there)
+    add_pairs(kernel, np.arange(9), *here)
+    np.testing.assert_allclose(there[:, 9:], here[:, 9:])
     for method in dg.Partitioned(partitions=5), dg.Batch.published():
         there, here = (
             dg.greedy_map(each, 22, method=method, given=[0], rng=0) for each in (ours, kernel)

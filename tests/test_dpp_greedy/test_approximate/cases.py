@@ -3,7 +3,7 @@ import pytest
 
 import dpp_greedy as dg
 
-# With no parameter, they would give a linear or cosine kernel exact gains and keep every item.
+# With no parameter, they would leave jobs this small to exact greedy.
 TUNED = dg.Partitioned(reserve=100), dg.Batch(reserve=100)
 both = pytest.mark.parametrize("method", TUNED, ids=["partitioned", "batch"])
 PUBLISHED = dg.Partitioned.published(), dg.Batch.published()

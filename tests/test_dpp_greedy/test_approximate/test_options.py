@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dpp_greedy as dg
+from tests.test_dpp_greedy.test_approximate.cases import both
 
 KERNEL = dg.RBFKernel(np.random.default_rng(0).random((300, 2)), 0.2, ridge=1e-3)
 GROUPS = np.arange(300) % 12
@@ -20,7 +21,7 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("method", ["partitioned", "batch"])
+@both
 @pytest.mark.parametrize("pair", list(itertools.combinations(OPTIONS, 2)), ids=str)
 def test_no_option_is_ignored(pair, method, capsys):
     options = {"method": method, "rng": 0, **OPTIONS[pair[0]], **OPTIONS[pair[1]]}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import dpp_greedy as dg
 from dpp_greedy.approximate import first_order
 from dpp_greedy.approximate.first_order import conjugate_gradients, item_estimates
-from dpp_greedy.approximate.ranking import pair_bounds
+from dpp_greedy.approximate.ranking import add_pairs
 from tests.reference import log_det, log_det_gains
 
 GREEDY_SHARE = 1 - 1 / math.e
@@ -50,8 +50,8 @@ def papers_estimates(L, picks, items):
 def scores(L, size, seed=0, **options):
     picks, items = np.split(np.arange(len(L)), [size])
     method, rng = dg.Partitioned(**options), np.random.default_rng(seed)
-    tiles = [(slice(None), L[:size, size:])]
-    bounds, _ = item_estimates(L[:size, :size], tiles.__iter__, L.diagonal()[size:], method, rng)
+    tiles = [(slice(None), L[:size])].__iter__
+    bounds, _ = item_estimates(L[:size, :size], tiles, L.diagonal(), items, method, rng)
     return picks, items, bounds
 
 
@@ -71,20 +71,22 @@ def test_scores_bound_the_gains_however_rough_the_solves(L, size, parts, steps, 
 
 
 @given(kernels(), st.integers(1, 4))
-def test_the_pair_bound_is_the_least_gain_after_one_pick(L, size):
+def test_the_pair_bound_and_estimate_follow_from_the_gains_after_one_pick(L, size):
     picks, items = np.split(np.arange(len(L)), [size])
-    bounds = np.log(pair_bounds(dg.MatrixKernel(L), picks, items))
-    expected = np.min([log_det_gains(L, [pick])[items] for pick in picks], axis=0)
-    assert bounds == pytest.approx(expected, abs=1e-6)
-    assert np.all(bounds >= log_det_gains(L, picks)[items] - 1e-6)
+    precision, least = np.ones(len(L)), np.ones(len(L))
+    add_pairs(dg.MatrixKernel(L), picks, precision, least)
+    shares = np.exp([log_det_gains(L, [pick])[items] for pick in picks]) / L.diagonal()[items]
+    assert least[items] == pytest.approx(shares.min(axis=0), rel=1e-5)
+    assert precision[items] == pytest.approx(1 + (1 / shares - 1).sum(axis=0), rel=1e-5)
+    assert np.all(np.log((least * L.diagonal())[items]) >= log_det_gains(L, picks)[items] - 1e-6)
 
 
 @given(kernels((1.0,)), seeds)
 def test_conjugate_gradients_solve_every_system(L, seed):
     targets = np.random.default_rng(seed).normal(size=(3, len(L)))
     targets[1] = 0
-    solutions = conjugate_gradients(L, targets.T, dg.Partitioned(cg_steps=60, cg_tolerance=1e-12))
-    assert pytest.approx(targets, abs=1e-7) == solutions.T @ L
+    solutions = conjugate_gradients(L, targets, dg.Partitioned(cg_steps=60, cg_tolerance=1e-12))
+    assert pytest.approx(targets, abs=1e-7) == solutions @ L
 
 
 @given(kernels((1.0,)), st.integers(1, 10), seeds)

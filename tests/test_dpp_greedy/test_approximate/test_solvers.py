@@ -15,6 +15,7 @@ from tests.reference import log_det, select_matrix, similarity
 from tests.test_dpp_greedy.exactness import clustered
 from tests.test_dpp_greedy.test_approximate.cases import (
     PUBLISHED,
+    all_four,
     assert_true_gains,
     both,
     both_types,
@@ -61,11 +62,11 @@ def test_gains_are_true_on_every_kernel_type(name, k, method):
         assert (len(result), result.stop_reason) == (k, "size")
 
 
-@pytest.mark.parametrize(("method", "share"), [("partitioned", 0.99), ("batch", 0.95)])
+@pytest.mark.parametrize(("make", "share"), [(dg.Partitioned, 0.99), (dg.Batch, 0.95)])
 @pytest.mark.parametrize("seed", range(3))
-def test_quality_on_the_papers_kernel(method, share, seed):
+def test_quality_on_the_papers_kernel(make, share, seed):
     kernel = han_kernel(1000, seed)
-    result = dg.greedy_map(kernel, method=method, rng=seed)
+    result = dg.greedy_map(kernel, method=make(reserve=300), rng=seed)
     assert log_det(kernel, result.indices) >= share * dg.greedy_map(kernel).value
 
 
@@ -80,8 +81,8 @@ def test_real_embeddings_close_most_of_the_gap_from_random_to_exact(method, real
 
 
 @pytest.mark.parametrize("method", ["partitioned", "batch"])
-def test_by_default_embeddings_get_exact_greedys_picks(method):
-    kernel = dg.CosineKernel(X, quality=QUALITY, ridge=0.01)
+def test_by_default_a_small_job_gets_exact_greedys_picks(method, engine):
+    kernel = dg.RBFKernel(X, quality=QUALITY, ridge=0.01)
     assert list(dg.greedy_map(kernel, 40, method=method)) == list(dg.greedy_map(kernel, 40))
 
 
@@ -109,12 +110,21 @@ def test_no_pick_loses_more_than_allowed(method, max_loss):
     assert_true_gains(result, L, max_loss=max_loss)
 
 
+@pytest.mark.parametrize("offset", [0, 3e3, 1e7])
+@pytest.mark.parametrize("nu", [0.5, 2.5])
+def test_rounding_in_the_distances_loses_nothing(offset, nu):
+    points = 1e-3 * clustered(1, 400, 4) + offset * (np.arange(400) % 2)[:, None]
+    kernel = dg.MaternKernel(points, 1.0, nu, ridge=1e-7, quality=1 + np.arange(400) / 400)
+    result = dg.greedy_map(kernel, 12, method=dg.Partitioned(reserve=1, max_loss=0), rng=0)
+    assert list(result) == list(dg.greedy_map(kernel, 12))
+
+
 def test_the_batch_solver_adds_several_picks_a_round(monkeypatch):
     made, admit = [], Reserve.admit
     monkeypatch.setattr(Reserve, "admit", lambda own, new: made.append(own.made) or admit(own, new))
     kernel = dg.MatrixKernel(han_kernel(300), quality=QUALITY)
     dg.greedy_map(kernel, 100, method=dg.Batch(size=8, reserve=30), rng=0)
-    assert np.diff(made).max() == 8
+    assert np.diff(made).max() == 3 * 8
     assert np.diff(made).mean() > 6
 
 
@@ -146,8 +156,8 @@ def test_a_parameter_changes_the_picks(change):
 def test_rougher_solves_loosen_the_bounds(rough):
     def total(**options):
         method, rng = dg.Partitioned(partitions=5, **options), np.random.default_rng(0)
-        tiles = [(slice(None), L[:40, 40:])].__iter__
-        return item_estimates(L[:40, :40], tiles, L.diagonal()[40:], method, rng)[0].sum()
+        tiles, items = [(slice(None), L[:40])].__iter__, np.arange(40, len(L))
+        return item_estimates(L[:40, :40], tiles, L.diagonal(), items, method, rng)[0].sum()
 
     assert total(**rough) > total() + 1
 
@@ -168,7 +178,7 @@ def test_more_probes_and_a_higher_degree_sharpen_the_batch_scores():
 
 @both_types
 def test_a_name_means_the_defaults_and_a_seed_fixes_the_picks(make):
-    kernel = dg.RBFKernel(clustered(3, 3000, 5), ridge=1e-3)
+    kernel = dg.RBFKernel(clustered(3, 36_000, 5), ridge=1e-3)
     method = pickle.loads(pickle.dumps(make()))
     expected = dg.greedy_map(kernel, 60, method=method, rng=np.random.default_rng(7)).indices
     with ThreadPoolExecutor(8) as pool:
@@ -204,7 +214,7 @@ def test_group_caps_hold_inside_a_batch_and_count_given_items(method):
 
 
 @pytest.mark.parametrize("k", [None, 30])
-@pytest.mark.parametrize("method", [dg.Partitioned(), dg.Batch(), *PUBLISHED])
+@all_four
 def test_minimums_are_met_even_by_items_that_gain_nothing(method, k):
     groups = np.arange(len(L)) % 10
     matrix = L * np.outer(*[np.where(groups == 3, 0.01, 1)] * 2)
@@ -213,11 +223,12 @@ def test_minimums_are_met_even_by_items_that_gain_nothing(method, k):
     assert_true_gains(result, matrix)
 
 
-@pytest.mark.parametrize("make", [dg.Batch, dg.Partitioned.published, dg.Batch.published])
-def test_shortfalls_are_those_among_the_items_that_were_eligible(make):
+@pytest.mark.parametrize("method", [dg.Batch(), dg.Batch(reserve=20), *PUBLISHED])
+def test_shortfalls_are_those_among_the_items_that_were_eligible(method):
     groups, given = np.arange(len(L)) % 20, [4, 9]
     limits = {"given": given, "exclude": [int(QUALITY.argmax())], "groups": groups}
-    kernel, method = dg.MatrixKernel(RBF, quality=QUALITY, ridge=0.01), make(shortfalls=True)
+    kernel = dg.MatrixKernel(RBF, quality=QUALITY, ridge=0.01)
+    method = dataclasses.replace(method, shortfalls=True)
     result = dg.greedy_map(kernel, 50, method=method, max_per_group=3, rng=0, **limits)
     order, steps = [*given, *result], true_gains(L, [*given, *result])
     steps[:, limits["exclude"]] = -np.inf
