@@ -15,7 +15,7 @@ from submodular.core.native.vectors import add_multiple, dot
 Tiles = Iterable[tuple[slice, Floats]]  # Spans of the items, with their entries against the picks.
 
 # The Chebyshev interval starts at this share of its end. Degree 15 could resolve no less.
-_LOWEST_SHARE = 1e-4
+_LOWEST = 1e-4
 
 
 def deal(
@@ -106,20 +106,18 @@ def batch_estimates(
     part, weights = deal(len(batches), method, rng)
     rows = np.hstack([np.broadcast_to(np.arange(made), (len(batches), made)), batches + made])
     borders = bordered[rows[:, made:, None], rows[:, None, :]]  # The last rows, for each batch.
-    means = np.empty((len(weights), made + size, made + size))
-    means[:, :made, :made] = bordered[:made, :made]
-    means[:, made:] = np.tensordot(weights, borders, 1)
-    means[:, :made, made:] = means[:, made:, :made].swapaxes(1, 2)
-
-    last = np.eye(size, made + size, made)
-    inverses = np.array([conjugate_gradients(mean, last, method) for mean in means])
-    terms = inverses[part] * (borders - means[part, made:])
-    high = abs(means).sum(axis=2).max()  # No eigenvalue exceeds it.
-    probes = sign_probes(rng, made + size, method.probes or 20) * np.ones((len(means), 1, 1))
-    interval = _LOWEST_SHARE * high, high
-    log_dets = chebyshev_samples(means.__matmul__, probes, interval, method.degree or 15)
-    slopes = 2 * terms.sum(axis=(1, 2)) - terms[:, :, made:].sum(axis=(1, 2))
-    return log_dets.mean(axis=1)[part] + slopes
+    means, mean = np.tensordot(weights, borders, 1), bordered[: made + size, : made + size].copy()
+    row_sums = abs(mean[:made, :made]).sum(axis=1) + abs(means[:, :, :made]).sum(axis=1)
+    high = max(row_sums.max(initial=0), abs(means).sum(axis=2).max())  # No eigenvalue exceeds it.
+    probes, interval = sign_probes(rng, made + size, method.probes or 20), (_LOWEST * high, high)
+    inverses, log_dets = np.empty(means.shape), np.empty(len(means))
+    for each, border in enumerate(means):  # The parts' means differ only in their borders.
+        mean[made:], mean[:, made:] = border, border.T
+        inverses[each] = conjugate_gradients(mean, np.eye(size, made + size, made), method)
+        samples = chebyshev_samples(mean.__matmul__, 1.0 * probes, interval, method.degree or 15)
+        log_dets[each] = samples.mean()
+    terms = inverses[part] * (borders - means[part])
+    return log_dets[part] + 2 * terms.sum(axis=(1, 2)) - terms[:, :, made:].sum(axis=(1, 2))
 
 
 def best_batch(
