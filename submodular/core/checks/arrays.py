@@ -74,6 +74,8 @@ def as_matrix(data: Any, name: str) -> Any:
         if matrix.shape == (0,):
             return np.empty((0, 0))
         remedy = f"; for one feature pass {name}.reshape(-1, 1)" if matrix.ndim == 1 else ""
+        if matrix.ndim > 2:
+            remedy = f"; for images pass {name}.reshape(len({name}), -1)"
         raise ValueError(
             f"{name} must be 2-D with one row per item, got shape {matrix.shape}{remedy}"
         )

@@ -39,10 +39,10 @@ def number_groups(groups: ArrayLike, n: int) -> tuple[Indices, Sequence[Hashable
             raise TypeError(f"groups must hold hashable labels: {error}") from None
         names = list(numbers)
     elif labels.dtype.kind in "iu" and smallest(labels) >= 0 and largest(labels) < n:
-        distinct = np.flatnonzero(np.bincount(labels.astype(np.int64)))  # This needs no sort.
-        numbering = np.empty(n, np.int64)
-        numbering[distinct] = np.arange(len(distinct))
-        number, names = numbering[labels], distinct.tolist()
+        number = labels.astype(np.int64)
+        names = (sizes := np.bincount(number)).nonzero()[0].tolist()  # This needs no sort.
+        if len(names) < len(sizes):
+            number = ((sizes > 0).cumsum() - 1)[number]
     else:
         distinct, number = np.unique(labels, return_inverse=True)
         names = list(distinct) if distinct.dtype.kind in "fMm" else distinct.tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, Indices, largest
 from submodular.core.constraints.allowance import Allowance, allowed, open_items
-from submodular.core.constraints.minimums import Minimums
+from submodular.core.constraints.minimums import Minimums, refuse_minimum
 from submodular.core.selection import StopReason
 
 _NO_MINIMUMS = Minimums()
@@ -41,7 +41,7 @@ class Constraints(NamedTuple):
         ):
             # The margin covers sums that round differently in another order.
             cheapest = np.sort(self.costs).cumsum()
-            most = min(most, int(np.searchsorted(cheapest, self.budget * (1 + 1e-9), "right")))
+            most = min(most, int(cheapest.searchsorted(self.budget * (1 + 1e-9), "right")))
         return most
 
     @property
@@ -91,10 +91,11 @@ class Constraints(NamedTuple):
         """Raise `ValueError` naming a group, unless the eligible items can meet the minimums."""
         if not self.minimums.owed.size:
             return self
-        eligible = self.renumbered(np.flatnonzero(self.start().free))
-        return self._replace(
-            minimums=self.minimums.among(eligible.group, eligible.costs, self.budget)
-        )
+        eligible = self
+        if self.given.size or self.exclude.size:
+            eligible = self.renumbered(self.start().free.nonzero()[0])
+        minimums = self.minimums.among(eligible.group, eligible.costs, self.budget)
+        return self if minimums is self.minimums else self._replace(minimums=minimums)
 
     def renumbered(self, items: Indices) -> "Constraints":
         """Return these constraints on some eligible items alone, which are numbered from 0."""
@@ -165,16 +166,16 @@ class Constraints(NamedTuple):
         """Raise `ValueError` naming a group that a finished run has left short."""
         if self.minimums.owed.size and (owed := self._owed_after(indices)).any():
             reason = f"it is {owed.max()} short, and no other of its items can join the picks"
-            self.minimums.refuse(int(owed.argmax()), reason)
+            refuse_minimum(self.minimums.labels[owed.argmax()], reason)
 
     def stop_reason(self, indices: Indices, otherwise: StopReason) -> StopReason:
         """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""
         if len(indices) == self.k:
             return StopReason.SIZE
         allowance = self.after(indices)
-        if not allowed(allowance._replace(costs=NO_FLOATS)).any():
+        if not np.count_nonzero(allowed(allowance._replace(costs=NO_FLOATS))):
             return StopReason.EXHAUSTED
-        return otherwise if allowed(allowance).any() else StopReason.BUDGET
+        return otherwise if np.count_nonzero(allowed(allowance)) else StopReason.BUDGET
 
     def _owed_after(self, indices: Indices) -> Indices:
         owed = self.minimums.owed

@@ -22,25 +22,13 @@ class Minimums(NamedTuple):
     first_price: Indices = NO_INTEGERS
     labels: Sequence[Hashable] = ()
 
-    def refuse(self, group: int, reason: str) -> NoReturn:
-        raise ValueError(
-            f"min_per_group cannot be met for group {shown(self.labels[group])}: {reason}"
-        )
-
-    def within_size(self, k: int) -> "Minimums":
-        """Set aside the places that are owed, out of k."""
-        needed = self.owed.cumsum()
-        if needed[-1] > k:
-            reason = f"the minimums need {needed[-1]} picks in all, and k is {k}"
-            self.refuse(int(np.argmax(needed > k)), reason)
-        return self._replace(spare=k - needed[-1:])
-
     def among(self, group: Indices, costs: Floats, budget: float | None) -> "Minimums":
         """Check that the eligible items, which these are, suffice; and price what is owed."""
         owed = np.maximum(self.owed, 0)
         supply = np.bincount(group, minlength=len(owed))
-        for short in np.flatnonzero(supply < owed).tolist():
-            self.refuse(short, f"it needs {owed[short]} picks, and {supply[short]} can be chosen")
+        for short in (supply < owed).nonzero()[0]:
+            reason = f"it needs {owed[short]} picks, and {supply[short]} can be chosen"
+            refuse_minimum(self.labels[short], reason)
         if budget is None:
             return self
         order = np.lexsort((costs, group))
@@ -48,7 +36,9 @@ class Minimums(NamedTuple):
         prices = costs[cheapest]
         if prices.sum() > budget:
             reason = f"the minimums cost at least {prices.sum():g}, and the budget is {budget:g}"
-            self.refuse(group[cheapest[np.argmax(prices.cumsum() > budget)]], reason)
+            refuse_minimum(
+                self.labels[group[cheapest[np.argmax(prices.cumsum() > budget)]]], reason
+            )
         return self._replace(prices=prices, first_price=owed.cumsum() - owed)
 
     def prices_left(self, group: Indices, costs: Floats) -> Floats:
@@ -64,6 +54,21 @@ class Minimums(NamedTuple):
         is_owed = places < (self.owed - np.bincount(group, minlength=len(self.owed)))[owners]
         left[(self.first_price[owners] + places)[is_owed]] = prices[is_owed]
         return left
+
+
+def owing(owed: Indices, labels: Sequence[Hashable], k: int | None, n: int) -> Minimums:
+    """Set aside the places that the groups are owed, out of k."""
+    if not np.count_nonzero(owed):
+        return Minimums(labels=labels)
+    needed = int(owed.sum())
+    if k is not None and needed > k:
+        reason = f"the minimums need {needed} picks in all, and k is {k}"
+        refuse_minimum(labels[np.argmax(owed.cumsum() > k)], reason)
+    return Minimums(owed, np.array([n if k is None else min(k - needed, n)]), labels=labels)
+
+
+def refuse_minimum(label: Hashable, reason: str) -> NoReturn:
+    raise ValueError(f"min_per_group cannot be met for group {shown(label)}: {reason}")
 
 
 def quotas(k: int, weights: Floats, given: Indices, fewest: Indices, most: Indices) -> Floats:

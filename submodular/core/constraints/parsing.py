@@ -14,7 +14,7 @@ from submodular.core.checks.arrays import (
 )
 from submodular.core.constraints.groups import PerGroup, number_groups, per_group, require_a_match
 from submodular.core.constraints.limits import Constraints
-from submodular.core.constraints.minimums import Minimums, quotas
+from submodular.core.constraints.minimums import owing, quotas, refuse_minimum
 
 
 def parse_constraints(
@@ -37,19 +37,17 @@ def parse_constraints(
     A group that a mapping leaves out has no limit. `shares` splits k over the groups, equally or
     in proportion to their items' checked `weights`.
     """
-    constraints = Constraints(n, None if k is None else as_count(k, "k"))
+    k = None if k is None else as_count(k, "k")
     has_no_limits = max_per_group is min_per_group is shares is None
     if has_no_limits and given is exclude is groups is costs is budget is None:
-        return constraints
+        return Constraints(n, k)
     if (groups is None) != has_no_limits:
         name = "shares" if shares else "min_per_group" if min_per_group else "max_per_group"
         other = "" if groups is None else " (or min_per_group)"
         raise ValueError(f"groups and {name}{other} must be passed together")
     if (costs is None) != (budget is None):
         raise ValueError("costs and budget must be passed together")
-    constraints = constraints._replace(
-        given=_as_items(given, "given", n), exclude=_as_items(exclude, "exclude", n)
-    )
+    constraints = Constraints(n, k, _as_items(given, "given", n), _as_items(exclude, "exclude", n))
     if costs is not None and budget is not None:
         constraints = _with_budget(constraints, costs, budget)
     if groups is not None:
@@ -63,7 +61,7 @@ def _as_items(data: ArrayLike | None, name: str, n: int) -> Indices:
     if data is None:
         return NO_INTEGERS
     items = as_indices(data, name, n)
-    if n > 2 and 0 < len(items) <= 2 and items.max() <= 1 and len(data) == n:  # type: ignore[arg-type]
+    if n > 2 and 0 < len(items) <= 2 and len(data) == n and items.max() <= 1:  # type: ignore[arg-type]
         raise TypeError(
             f"{name} must hold integer indices, got a 0 or 1 for each of the {n} items; "
             "for a mask pass np.flatnonzero(mask)"
@@ -75,15 +73,15 @@ def _with_budget(constraints: Constraints, costs: ArrayLike, budget: float) -> C
     """Widen the budget by rounding alone, so that 0.1 fits three times into 0.3."""
     supplied, stated = as_real_array(costs, "costs"), as_number(budget, "budget", minimum=0)
     costs = as_weights(supplied, "costs", constraints.n).copy()
-    constraints = constraints._replace(costs=costs, budget=stated, stated_budget=stated)
-    if supplied.dtype.kind != "f" or not (inexact := costs[costs != np.rint(costs)].sum()):
-        return constraints  # Whole numbers add up exactly.
-    slack = 2.0**-52 * (constraints.most_picks + 1) * stated
+    priced = constraints._replace(costs=costs, budget=stated, stated_budget=stated)
+    if supplied.dtype.kind != "f" or not (inexact := float(costs.dot(costs != np.rint(costs)))):
+        return priced  # Whole numbers add up exactly.
+    slack = 2.0**-52 * (priced.most_picks + 1) * stated
     if supplied.dtype.itemsize < 8:
         slack += 2.0**-24 * min(inexact, stated)
     if isinstance(budget, np.float32) and not stated.is_integer():
         slack += 2.0**-24 * stated
-    return constraints._replace(budget=float(stated + slack))
+    return priced._replace(budget=stated + slack)
 
 
 def _with_groups(
@@ -91,22 +89,25 @@ def _with_groups(
 ) -> Constraints:
     n = constraints.n
     group, labels = number_groups(groups, n)
-    caps, minimums = [n] * len(labels), Minimums(labels=labels)
+    caps, floors = [n] * len(labels), []
     if most is not None:
         caps, unmatched = per_group(most, "max_per_group", labels, n)
         require_a_match(most, "max_per_group", labels, len(unmatched))
-    held = np.bincount(group[constraints.given], minlength=len(labels))
     if fewest is not None:
         floors, unmatched = per_group(fewest, "min_per_group", labels, 0)
         for label in filter(unmatched.get, unmatched):
-            Minimums(labels=[label]).refuse(0, "no item has that label")
-        for number, (floor, cap) in enumerate(zip(floors, caps, strict=True)):
-            if floor > min(cap, n):
+            refuse_minimum(label, "no item has that label")
+        for label, floor, cap in zip(labels, floors, caps, strict=True):
+            if floor > cap or floor > n:
                 limit = f"its max_per_group of {cap}" if cap < n else f"the {n} items"
-                minimums.refuse(number, f"its minimum of {floor} exceeds {limit}")
-        minimums = minimums._replace(owed=np.maximum(np.array(floors, np.int64) - held, 0))
-    room = np.maximum(np.array([min(n, cap) for cap in caps], np.int64) - held, 0)
-    return _owing(constraints._replace(group=group, room=room), minimums)
+                refuse_minimum(label, f"its minimum of {floor} exceeds {limit}")
+    room = np.array([cap if cap < n else n for cap in caps], np.int64)
+    owed = np.array(floors, np.int64) if floors else NO_INTEGERS
+    if len(constraints.given):
+        held = np.bincount(group[constraints.given], minlength=len(labels))
+        room, owed = (np.maximum(each - held[: len(each)], 0) for each in (room, owed))
+    minimums = owing(owed, labels, constraints.k, n)
+    return constraints._replace(group=group, room=room, minimums=minimums)
 
 
 def _with_shares(constraints: Constraints, shares: str, weights: Floats | None) -> Constraints:
@@ -125,13 +126,5 @@ def _with_shares(constraints: Constraints, shares: str, weights: Floats | None) 
         minimums.owed if minimums.owed.size else np.zeros(count, np.int64),
         np.minimum(constraints.room, supply),
     )
-    constraints = constraints._replace(room=np.ceil(quota).astype(np.int64))
-    return _owing(constraints, minimums._replace(owed=quota.astype(np.int64)))
-
-
-def _owing(constraints: Constraints, minimums: Minimums) -> Constraints:
-    if not minimums.owed.any():
-        return constraints._replace(minimums=Minimums(labels=minimums.labels))
-    size = int(minimums.owed.sum()) + constraints.n
-    k = size if constraints.k is None else min(constraints.k, size)
-    return constraints._replace(minimums=minimums.within_size(k))
+    minimums = owing(quota.astype(np.int64), minimums.labels, constraints.k, constraints.n)
+    return constraints._replace(room=np.ceil(quota).astype(np.int64), minimums=minimums)
