@@ -1,26 +1,24 @@
 """What every objective offers, and the sums and multiples that its operators make."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_positive
-from submodular.core.checks.arrays import NO_INTEGERS, as_indices, read_only
+from submodular.core.checks.arrays import NO_INTEGERS, as_indices, is_on_gpu, read_only
 from submodular.core.constraints import Constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
-from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection
-from submodular.objectives.combined_states import CalledFromPython, ScaledState, SumState
-from submodular.objectives.states import Cursor, Floats, Indices, Snapshot, State, T, value_with
+from submodular.objectives.combined_states import CalledFromPython, SumState, WrappedState
+from submodular.objectives.states import Cursor, Floats, Indices, State, T
 
 # How much of `gain_cost` NumPy gets through in a second.
 _ARRAY_WORK_PER_SECOND = 2.5e9
@@ -59,7 +57,7 @@ class Objective(ABC):
     first_gains : (n,) array or None
         Every item's gain on the empty set, where that is known already.
     reserved : int64 array
-        Items that are never chosen.
+        Items that are never chosen, and whose gain is never asked for.
     is_modular : bool
         Every gain stays at `first_gains`.
     row_labels : pandas frame or None
@@ -174,22 +172,31 @@ class Objective(ABC):
                 f"masks must be a boolean array with {self.n} columns, "
                 f"got shape {masks.shape} and dtype {masks.dtype}"
             )
-        rows, values = read_only(masks), np.empty(len(masks))
-        capacity = int(rows.sum(axis=1).max(initial=0))
+        capacity, items = int(masks.sum(axis=1).max(initial=0)), np.arange(self.n)
 
-        def fill(start: int, stop: int) -> None:
-            cursor, members = Cursor(self, capacity), np.empty(self.n, np.int64)
-            cursor.call(
-                _fill_values, cursor.snapshot(), rows[start:stop], members, values[start:stop]
-            )
+        def values_of(start: int, stop: int) -> Floats:
+            return Cursor(self, capacity).values_with(items, masks[start:stop])
 
-        map_ranges(fill, len(rows), len(rows) * capacity * self.gain_cost if self.compiled else 0)
-        return values
+        work = len(masks) * capacity * self.gain_cost if self.compiled else 0
+        return np.concatenate(map_ranges(values_of, len(masks), work))
 
-    def on_either_engine(self, job: Callable[[], T], gains: float, seconds: float = 0.0) -> T:
+    def on_either_engine(
+        self,
+        job: Callable[[], T],
+        gains: float,
+        seconds: float = 0.0,
+        rng: "np.random.Generator | None" = None,
+    ) -> T:
         """Run a job of so many gains and further seconds; on arrays, if that spares compiling."""
+        first_state = rng and rng.bit_generator.state
+
+        def attempt() -> T:
+            if rng and first_state:  # An abandoned attempt may have drawn from it.
+                rng.bit_generator.state = first_state
+            return job()
+
         seconds += gains * self.gain_cost / _ARRAY_WORK_PER_SECOND
-        return either(job, job, seconds) if self.vectorised else job()
+        return either(attempt, attempt, seconds) if self.vectorised else job()
 
     def __add__(self, other: "Objective") -> "Objective":
         if not isinstance(other, Objective):
@@ -225,7 +232,6 @@ class Sum(Objective):
         self.terms: list[Objective] = []
         for term in terms:
             self.terms += term.terms if isinstance(term, Sum) else [term]
-        self.n = terms[0].n
         inherit(self, terms)
         firsts = [term.first_gains for term in terms if term.first_gains is not None]
         self.first_gains = np.sum(firsts, axis=0) if len(firsts) == len(terms) else None
@@ -251,35 +257,17 @@ class Sum(Objective):
 
 
 class Wrapper(Objective):
-    """`factor` times the gain of `inner` on top of `items`. It keeps the shortcuts of `inner`."""
+    """factor · (inner(S ∪ items) − offset). `maximize` works on `inner`, to keep its shortcuts."""
 
-    def __init__(self, inner: Objective, factor: float, items: Indices) -> None:
-        self.inner, self.factor, self.items, self.n = inner, factor, items, inner.n
+    def __init__(self, inner: Objective, factor: float, items: Indices, offset: float) -> None:
+        self.inner, self.factor, self.items, self.offset = inner, factor, items, offset
         inherit(self, (inner,))
         self.reserved = np.union1d(inner.reserved, items)
+        self._is_inert = read_only(np.bincount(items, minlength=self.n) > 0)
 
-    def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
-        selection = self.inner.fast_greedy(self._given(constraints), progress)
-        return None if selection is None else _scale(selection, self.factor)
-
-    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
-        refined = self.inner.fast_refine(self._unscale(selection), self._given(constraints))
-        return None if refined is None else _scale(refined, self.factor)
-
-    def fast_swaps(
-        self, members: Indices, constraints: Constraints, tolerance: float
-    ) -> Indices | None:
-        return self.inner.fast_swaps(members, self._given(constraints), tolerance / self.factor)
-
-    def upper_bound(
-        self, selection: Selection, constraints: Constraints, progress: bool | None
-    ) -> float | None:
-        bound = self.inner.upper_bound(self._unscale(selection), self._given(constraints), progress)
-        return None if bound is None else max(selection.value, self.factor * bound)
-
-    @property
-    def bounds_itself(self) -> bool:
-        return self.inner.bounds_itself
+    def start(self, capacity: int) -> WrappedState:
+        inner = Cursor(self.inner, capacity, self.items).state
+        return WrappedState(inner, self.factor, self._is_inert, self.offset)
 
     def adding_cost(self, count: int) -> float:
         return self.inner.adding_cost(count)
@@ -287,24 +275,14 @@ class Wrapper(Objective):
     def gamma_floor(self) -> float:
         return self.inner.gamma_floor()
 
-    def _given(self, constraints: Constraints) -> Constraints:
-        more = np.setdiff1d(self.items, constraints.given)
-        return constraints._replace(given=np.concatenate([more, constraints.given]))
-
-    def _unscale(self, selection: Selection) -> Selection:
-        return _scale(selection, 1 / self.factor)
-
 
 class Scaled(Wrapper):
     """What `factor * f` returns."""
 
     def __init__(self, f: Objective, factor: float) -> None:
-        super().__init__(f, as_positive(factor, "an objective's factor"), NO_INTEGERS)
+        super().__init__(f, as_positive(factor, "an objective's factor"), NO_INTEGERS, 0.0)
         self.first_gains = None if f.first_gains is None else self.factor * f.first_gains
         self.is_modular = f.is_modular
-
-    def start(self, capacity: int) -> ScaledState:
-        return ScaledState(self.inner.start(capacity), self.factor)
 
     def with_scores(self, scores: Floats) -> Objective | None:
         inner = self.inner.with_scores(scores / self.factor)
@@ -317,6 +295,9 @@ class Scaled(Wrapper):
 
 def inherit(objective: Objective, parts: tuple[Objective, ...]) -> None:
     """Declare for `objective` what follows from its parts."""
+    if any(map(is_on_gpu, parts)):
+        refuse_on_gpu("a combination of objectives")
+    objective.n = parts[0].n
     shapes = "monotone", "submodular", "submodular_information"
     for name in *shapes, "compiled", "vectorised", "concurrent_gains":
         setattr(objective, name, all(getattr(part, name) for part in parts))
@@ -329,12 +310,6 @@ def inherit(objective: Objective, parts: tuple[Objective, ...]) -> None:
         objective.reserved = reduce(np.union1d, reserved)
 
 
-def _scale(selection: Selection, factor: float) -> Selection:
-    return dataclasses.replace(
-        selection, gains=factor * selection.gains, value=factor * selection.value
-    )
-
-
 def require_objective(f: object, name: str = "f") -> None:
     """Raise `TypeError` unless `f` is an objective."""
     if not isinstance(f, Objective):
@@ -343,15 +318,3 @@ def require_objective(f: object, name: str = "f") -> None:
             f"{name} must be an objective such as FacilityLocation(X), "
             f"got {type(f).__name__}{remedy}"
         )
-
-
-@jit_in_place
-def _fill_values(
-    state: State, empty: Snapshot, masks: NDArray[np.bool_], members: Indices, values: Floats
-) -> None:
-    for row in range(len(masks)):
-        size = 0
-        for item in range(masks.shape[1]):
-            members[size] = item
-            size += masks[row, item]
-        values[row] = value_with(state, empty, members[:size])

@@ -1,7 +1,7 @@
 """Objectives that are a sum over the columns of a matrix with one row for each item.
 
-Each supplies a rule, which says what one entry does to its column. The walks over dense and
-sparse rows are here, each as a loop to compile and as array operations for Python.
+Each supplies a rule, which says what one entry does to its column. The walks over the rows are
+here: dense and sparse loops to compile, and array operations for Python.
 """
 
 from abc import abstractmethod
@@ -20,7 +20,7 @@ from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges, map_tasks
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Floats, Indices, State
+from submodular.objectives.states import Floats, Indices, State, is_on_arrays
 
 _LARGEST = float(np.finfo(np.float64).max)
 _ENTRIES_PER_TASK = 2**20
@@ -60,39 +60,17 @@ class DenseColumns(NamedTuple):
     rule: ColumnRule
 
     def gain(self, item: int) -> float:
-        return _dense_gain(self, item)
+        total = 0.0
+        for column in range(self.table.shape[1]):
+            total += self.rule.entry_gain(column, widen(self.table[item, column]))
+        return total
 
     def add(self, item: int) -> None:
-        _dense_add(self, item)
+        for column in range(self.table.shape[1]):
+            self.rule.absorb(column, widen(self.table[item, column]))
 
     def current_value(self) -> float:
         return self.rule.current_value()
-
-
-def _dense_gain_loop(state: DenseColumns, item: int) -> float:
-    total = 0.0
-    for column in range(state.table.shape[1]):
-        total += state.rule.entry_gain(column, widen(state.table[item, column]))
-    return total
-
-
-@compiled_as(_dense_gain_loop)
-def _dense_gain(state: DenseColumns, items: int | Indices) -> float:
-    return state.rule.entry_gain(slice(None), _widened(state.table[items])).sum(axis=-1)
-
-
-def _dense_add_loop(state: DenseColumns, item: int) -> None:
-    for column in range(state.table.shape[1]):
-        state.rule.absorb(column, widen(state.table[item, column]))
-
-
-@compiled_as(_dense_add_loop)
-def _dense_add(state: DenseColumns, item: int) -> None:
-    state.rule.absorb(slice(None), _widened(state.table[item]))
-
-
-def _widened(stored: NDArray[Any]) -> Floats:
-    return (stored.view(np.float16) if stored.dtype == np.uint16 else stored).astype(np.float64)
 
 
 @compiled_methods
@@ -104,40 +82,39 @@ class SparseColumns(NamedTuple):
     rule: ColumnRule
 
     def gain(self, item: int) -> float:
-        return _sparse_gain(self, item)
+        total = 0.0
+        for entry in range(self.row_start[item], self.row_stop[item]):
+            total += self.rule.entry_gain(self.column_of[entry], widen(self.nonzeros[entry]))
+        return total
 
     def add(self, item: int) -> None:
-        _sparse_add(self, item)
+        for entry in range(self.row_start[item], self.row_stop[item]):
+            self.rule.absorb(self.column_of[entry], widen(self.nonzeros[entry]))
 
     def current_value(self) -> float:
         return self.rule.current_value()
 
 
-def _sparse_gain_loop(state: SparseColumns, item: int) -> float:
-    total = 0.0
-    for entry in range(state.row_start[item], state.row_stop[item]):
-        total += state.rule.entry_gain(state.column_of[entry], widen(state.nonzeros[entry]))
-    return total
+class ColumnsOnArrays(NamedTuple):
+    matrix: Matrix
+    rule: ColumnRule
 
+    def gain(self, item: int) -> float:
+        if not is_sparse(self.matrix):
+            return self.rule.entry_gain(slice(None), self.matrix[item].astype(float)).sum(axis=-1)
+        rows = self.matrix[np.ravel(item)]
+        rows.data = self.rule.entry_gain(rows.indices, rows.data)
+        return rows.sum(axis=1).reshape(np.shape(item))
 
-@compiled_as(_sparse_gain_loop)
-def _sparse_gain(state: SparseColumns, items: int | Indices) -> Any:
-    starts, stops = (np.ravel(ends[items]).astype(np.int64) for ends in state[2:4])
-    row = np.repeat(np.arange(len(starts)), stops - starts)
-    entries = np.arange(len(row)) + (stops - (stops - starts).cumsum())[row]
-    terms = state.rule.entry_gain(state.column_of[entries], _widened(state.nonzeros[entries]))
-    return np.bincount(row, terms, len(starts)).reshape(np.shape(items))
+    def add(self, item: int) -> None:
+        if is_sparse(self.matrix):
+            span = slice(*self.matrix.indptr[item : item + 2])
+            self.rule.absorb(self.matrix.indices[span], self.matrix.data[span])
+        else:
+            self.rule.absorb(slice(None), self.matrix[item].astype(float))
 
-
-def _sparse_add_loop(state: SparseColumns, item: int) -> None:
-    for entry in range(state.row_start[item], state.row_stop[item]):
-        state.rule.absorb(state.column_of[entry], widen(state.nonzeros[entry]))
-
-
-@compiled_as(_sparse_add_loop)
-def _sparse_add(state: SparseColumns, item: int) -> None:
-    entries = slice(state.row_start[item], state.row_stop[item])
-    state.rule.absorb(state.column_of[entries], _widened(state.nonzeros[entries]))
+    def current_value(self) -> float:
+        return self.rule.current_value()
 
 
 class ColumnObjective(Objective):
@@ -174,14 +151,15 @@ class ColumnObjective(Objective):
 
 def by_rows(matrix: Matrix) -> Matrix:
     """Return a CSR array as it is, and a dense one in C order."""
-    if is_sparse(matrix) or matrix.flags.c_contiguous:
-        return matrix
-    require_memory(matrix.nbytes, "a copy of the matrix in C order", "store it by rows")
-    return read_only(matrix)
+    return matrix if is_sparse(matrix) or matrix.flags.c_contiguous else read_only(matrix)
 
 
-def column_state(matrix: Matrix, rule: ColumnRule) -> DenseColumns | SparseColumns:
+def column_state(
+    matrix: Matrix, rule: ColumnRule
+) -> DenseColumns | SparseColumns | ColumnsOnArrays:
     """Return the state that applies `rule` to the rows of an array or a CSR array."""
+    if is_on_arrays():
+        return ColumnsOnArrays(matrix, rule)
     if not is_sparse(matrix):
         return DenseColumns(compiled_view(matrix), rule)
     nonzeros, column_of, row_start = sparse_rows(matrix)
@@ -193,12 +171,7 @@ def column_weights(weights: ArrayLike | None, columns: int, name: str = "weights
     """Return one non-negative number for each column; by default, 1."""
     if weights is None:
         return np.ones(columns)
-    if np.shape(weights) != (columns,):
-        raise ValueError(
-            f"{name} must have one value for each of the {columns} columns, "
-            f"got shape {np.shape(weights)}"
-        )
-    return as_weights(weights, name, columns).copy()
+    return as_weights(weights, name, columns, "columns").copy()
 
 
 def checked_sums(
@@ -261,8 +234,8 @@ def _compiled_sums(matrix: Matrix, low: float, high: float, width: int) -> tuple
     row_sums, column_sums = np.empty(n), np.zeros((tasks, width))
 
     def add_up(task: int) -> None:
-        start, stop = n * task // tasks, n * (task + 1) // tasks
-        _sum_dense(table, start, stop, low, high, row_sums, column_sums[task])
+        span = slice(n * task // tasks, n * (task + 1) // tasks)
+        _sum_dense(table[span], low, high, row_sums[span], column_sums[task])
 
     map_tasks(add_up, tasks)
     return row_sums, column_sums.sum(axis=0)
@@ -286,15 +259,9 @@ def _gains_in_fours(state: DenseColumns, items: Indices, gains: Floats) -> None:
 
 @jit_in_place
 def _sum_dense(
-    table: Matrix,
-    start: int,
-    stop: int,
-    low: float,
-    high: float,
-    row_sums: Floats,
-    column_sums: Floats,
+    table: Matrix, low: float, high: float, row_sums: Floats, column_sums: Floats
 ) -> None:
-    for row in range(start, stop):
+    for row in range(len(table)):
         total = 0.0
         for column in range(table.shape[1]):
             entry = widen(table[row, column])

@@ -1,8 +1,9 @@
-"""The states of sums and multiples of objectives."""
+"""The states of objectives that are made of others."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from submodular.core.native.compiling import compiled_methods
 from submodular.objectives.states import State, add_items, fill_gains, read_value
@@ -25,18 +26,21 @@ class SumState(NamedTuple):
 
 
 @compiled_methods
-class ScaledState(NamedTuple):
+class WrappedState(NamedTuple):
     inner: State
     factor: float
+    is_inert: NDArray[np.bool_]  # (n,), the items that `inner` holds already
+    offset: float
 
     def gain(self, item: int) -> float:
         return self.factor * self.inner.gain(item)
 
     def add(self, item: int) -> None:
-        self.inner.add(item)
+        if not self.is_inert[item]:
+            self.inner.add(item)
 
     def current_value(self) -> float:
-        return self.factor * self.inner.current_value()
+        return self.factor * (self.inner.current_value() - self.offset)
 
 
 class CalledFromPython(NamedTuple):

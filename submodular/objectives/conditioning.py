@@ -3,29 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from submodular.core.checks.arrays import as_indices, read_only
+from submodular.core.checks.arrays import as_indices
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.objectives.base import Objective, Wrapper, inherit, require_objective
-from submodular.objectives.states import Cursor, Indices, State
-
-
-@compiled_methods
-class ConditionedState(NamedTuple):
-    inner: State
-    is_inert: NDArray[np.bool_]
-    offset: float
-
-    def gain(self, item: int) -> float:
-        return 0.0 if self.is_inert[item] else self.inner.gain(item)
-
-    def add(self, item: int) -> None:
-        if not self.is_inert[item]:
-            self.inner.add(item)
-
-    def current_value(self) -> float:
-        return self.inner.current_value() - self.offset
+from submodular.objectives.combined_states import WrappedState
+from submodular.objectives.states import Indices, State
 
 
 @compiled_methods
@@ -57,13 +41,7 @@ class ConditionalGain(Wrapper):
     """
 
     def __init__(self, f: Objective, items: ArrayLike) -> None:
-        require_objective(f)
-        super().__init__(f, 1.0, as_indices(items, "items", f.n))
-        self._offset, self.vectorised = _finite_value(f, self.items, "items"), False
-
-    def start(self, capacity: int) -> ConditionedState:
-        inner = Cursor(self.inner, capacity, self.items).state
-        return ConditionedState(inner, _mask(self.items, self.n), self._offset)
+        super().__init__(f, 1.0, *_with_value(f, items, "items"))
 
 
 class MutualInformation(Objective):
@@ -82,22 +60,19 @@ class MutualInformation(Objective):
     """
 
     def __init__(self, f: Objective, query: ArrayLike) -> None:
-        require_objective(f)
-        self.inner, self.query, self.n = f, as_indices(query, "query", f.n), f.n
-        inherit(self, (f,))
+        self.informed = Wrapper(f, 1.0, *_with_value(f, query, "query"))
+        inherit(self, (self.informed,))
         self.monotone, self.submodular = f.submodular, f.submodular_information
         self.submodular_information = self.exact_size = self.vectorised = False
         self.gain_cost *= 2
-        self.reserved = np.union1d(f.reserved, self.query)
-        self._offset = -_finite_value(f, self.query, "query")
 
-    def start(self, capacity: int) -> ConditionedState:
-        informed = Cursor(self.inner, capacity, self.query).state
-        both = InformationState(self.inner.start(capacity), informed)
-        return ConditionedState(both, _mask(self.query, self.n), self._offset)
+    def start(self, capacity: int) -> WrappedState:
+        informed = self.informed.start(capacity)
+        both = InformationState(self.informed.inner.start(capacity), informed.inner)
+        return informed._replace(inner=both, offset=-informed.offset)
 
     def adding_cost(self, count: int) -> float:
-        return 2 * self.inner.adding_cost(count)
+        return 2 * self.informed.adding_cost(count)
 
 
 @jitable_in_place
@@ -110,14 +85,9 @@ def _information(plain: float, informed: float) -> float:
     return plain - informed
 
 
-def _finite_value(f: Objective, items: Indices, name: str) -> float:
-    value = f(items)
-    if value == -np.inf:
+def _with_value(f: Objective, indices: ArrayLike, name: str) -> tuple[Indices, float]:
+    require_objective(f)
+    items = as_indices(indices, name, f.n)
+    if (value := f(items)) == -np.inf:
         raise ValueError(f"f is -inf on {name}, {items.tolist()}, so nothing can be added to them")
-    return value
-
-
-def _mask(items: Indices, n: int) -> NDArray[np.bool_]:
-    mask = np.zeros(n, np.bool_)
-    mask[items] = True
-    return read_only(mask)
+    return items, value

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import jit_in_place
 from submodular.core.progress import Progress
-from submodular.objectives.states import Cursor, Floats, Indices, Snapshot, State
+from submodular.objectives.states import Cursor, Floats, Indices
 
 # Halving a range costs a trip through Python. For each item that is about so many multiply-adds.
 _WORK_PER_HALVING = 2e4
@@ -29,7 +28,7 @@ def halves(
             middle, before = (low + high) // 2, cursor.snapshot()
             cursor.add(items[middle:high])
             yield from visit(low, middle)
-            cursor.restore(before)
+            before.restore()
             cursor.add(items[low:middle][kept[low:middle]])
             yield from visit(middle, high)
 
@@ -42,16 +41,6 @@ def values_without_each(cursor: Cursor, items: Indices, progress: Progress) -> F
     shortest = 1 + min(15, int(_WORK_PER_HALVING / cursor.objective.adding_cost(1)))
     for low, high in halves(cursor, items, np.ones(len(items), np.bool_), shortest):
         if high - low <= shortest:
-            cursor.call(_fill_values_without, cursor.snapshot(), items[low:high], values[low:high])
+            values[low:high] = cursor.values_with(items[low:high], ~np.eye(high - low, dtype=bool))
             progress.update(high)
     return values
-
-
-@jit_in_place
-def _fill_values_without(state: State, start: Snapshot, items: Indices, values: Floats) -> None:
-    for absent in range(len(items)):
-        start.restore()
-        for position in range(len(items)):
-            if position != absent:
-                state.add(items[position])
-        values[absent] = state.current_value()

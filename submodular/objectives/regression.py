@@ -17,11 +17,11 @@ from submodular.core.checks.arrays import (
 )
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import compiled_as, compiled_methods, jitable_in_place
+from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.core.native.vectors import add_multiple, dot
 from submodular.objectives.base import Objective
 from submodular.objectives.standardising import in_fewer_dimensions, standardised_columns
-from submodular.objectives.states import WORK_PER_CALL, Floats, Indices
+from submodular.objectives.states import WORK_PER_CALL, Floats, Indices, is_on_arrays
 
 # Both are shares of a column's variance that the members leave unexplained. Below the first,
 # a running difference has lost too many digits. Below the second, only rounding is left.
@@ -47,78 +47,69 @@ class RegressionState(NamedTuple):
     fit: Floats  # (capacity,), the response's loadings, and then zeros
 
     def gain(self, item: int) -> float:
-        return _gain(self, item)
+        rank, left, product = self.rank[0], self.unexplained[item], self.products[item]
+        if left > _DEPENDENT:
+            for step in range(self.loaded[item], rank):
+                loading = self.loadings[item, step] = dot(self.predictors[item], self.basis[step])
+                left -= loading * loading
+                product -= loading * self.fit[step]
+            if left < _IMPRECISE and self.loaded[item] < rank:
+                left, product = _unexplained_afresh(self, item), np.nan
+            if np.isnan(product):
+                product = dot(self.predictors[item], self.residual)
+            self.loaded[item], self.unexplained[item], self.products[item] = rank, left, product
+        return product**2 / left if left > _DEPENDENT and abs(product) > _ORTHOGONAL else 0.0
 
     def add(self, item: int) -> None:
-        _add(self, item)
+        rank = self.rank[0]
+        if rank == len(self.basis):
+            return
+        direction, left = self.basis[rank], 1.0
+        for position in range(len(direction)):
+            direction[position] = self.predictors[item, position]
+        for _ in range(2):  # After heavy cancellation, a second pass restores orthogonality.
+            for step in range(rank):
+                _remove(self.basis[step], direction)
+            left = dot(direction, direction)
+            if left > 0.01:
+                break
+        if left > _DEPENDENT:
+            scale = 1 / math.sqrt(left)
+            for position in range(len(direction)):
+                direction[position] *= scale
+            self.fit[rank] = _remove(direction, self.residual)
+            self.rank[0] += 1
 
     def current_value(self) -> float:
         return min(dot(self.fit, self.fit), 1.0)
 
 
-def _gain_loop(state: RegressionState, item: int) -> float:
-    rank, left, product = state.rank[0], state.unexplained[item], state.products[item]
-    if left > _DEPENDENT:
-        for step in range(state.loaded[item], rank):
-            loading = state.loadings[item, step] = dot(state.predictors[item], state.basis[step])
-            left -= loading * loading
-            product -= loading * state.fit[step]
-        if left < _IMPRECISE and state.loaded[item] < rank:
-            left, product = _unexplained_afresh(state, item), np.nan
-        if np.isnan(product):
-            product = dot(state.predictors[item], state.residual)
-        state.loaded[item], state.unexplained[item], state.products[item] = rank, left, product
-    return product**2 / left if left > _DEPENDENT and abs(product) > _ORTHOGONAL else 0.0
-
-
-@compiled_as(_gain_loop)
-def _gain(state: RegressionState, items: int | Indices) -> Any:
+class _RegressionOnArrays(RegressionState):
     """Products go by `einsum`, in which equal columns round alike wherever they stand."""
-    rank, each = state.rank[0], np.ravel(items)
-    rows, left, loaded = state.predictors[each], state.unexplained[each], state.loaded[each]
-    for step in range(loaded.min(initial=rank), rank):
-        state.loadings[each, step] = loadings = np.einsum("ij,j", rows, state.basis[step])
-        left -= (loaded <= step) * loadings**2
-    if (afresh := (left < _IMPRECISE) & (loaded < rank)).any():
-        fitted = np.einsum("is,sj", state.loadings[each[afresh], :rank], state.basis[:rank])
-        left[afresh] = ((rows[afresh] - fitted) ** 2).sum(axis=1)
-    products = np.einsum("ij,j", rows, state.residual)
-    state.loaded[each], state.unexplained[each], state.products[each] = rank, left, products
-    counts = (left > _DEPENDENT) & (abs(products) > _ORTHOGONAL)
-    return (counts * products**2 / np.maximum(left, _DEPENDENT)).reshape(np.shape(items))
 
+    def gain(self, item: int) -> float:
+        rank, each = self.rank[0], np.ravel(item)
+        rows, left, loaded = self.predictors[each], self.unexplained[each], self.loaded[each]
+        for step in range(loaded.min(initial=rank), rank):
+            self.loadings[each, step] = loadings = np.einsum("ij,j", rows, self.basis[step])
+            left -= (loaded <= step) * loadings**2
+        if (afresh := (left < _IMPRECISE) & (loaded < rank)).any():
+            fitted = np.einsum("is,sj", self.loadings[each[afresh], :rank], self.basis[:rank])
+            left[afresh] = ((rows[afresh] - fitted) ** 2).sum(axis=1)
+        products = np.einsum("ij,j", rows, self.residual)
+        self.loaded[each], self.unexplained[each], self.products[each] = rank, left, products
+        counts = (left > _DEPENDENT) & (abs(products) > _ORTHOGONAL)
+        return (counts * products**2 / np.maximum(left, _DEPENDENT)).reshape(np.shape(item))
 
-def _add_loop(state: RegressionState, item: int) -> None:
-    rank = state.rank[0]
-    if rank == len(state.basis):
-        return
-    direction, left = state.basis[rank], 1.0
-    for position in range(len(direction)):
-        direction[position] = state.predictors[item, position]
-    for _ in range(2):  # After heavy cancellation, a second pass restores orthogonality.
-        for step in range(rank):
-            _remove(state.basis[step], direction)
-        left = dot(direction, direction)
-        if left > 0.01:
-            break
-    if left > _DEPENDENT:
-        scale = 1 / math.sqrt(left)
-        for position in range(len(direction)):
-            direction[position] *= scale
-        state.fit[rank] = _remove(direction, state.residual)
-        state.rank[0] += 1
-
-
-@compiled_as(_add_loop)
-def _add(state: RegressionState, item: int) -> None:
-    rank, direction = state.rank[0], state.predictors[item]
-    for _ in range(2):
-        direction = direction - state.basis[:rank] @ direction @ state.basis[:rank]
-    if rank < len(state.basis) and (left := direction @ direction) > _DEPENDENT:
-        state.basis[rank] = direction / math.sqrt(left)
-        state.fit[rank] = state.basis[rank] @ state.residual
-        state.residual[:] -= state.fit[rank] * state.basis[rank]
-        state.rank[0] += 1
+    def add(self, item: int) -> None:
+        rank, direction = self.rank[0], self.predictors[item]
+        for _ in range(2):
+            direction = direction - self.basis[:rank] @ direction @ self.basis[:rank]
+        if rank < len(self.basis) and (left := direction @ direction) > _DEPENDENT:
+            self.basis[rank] = direction / math.sqrt(left)
+            self.fit[rank] = self.basis[rank] @ self.residual
+            self.residual[:] -= self.fit[rank] * self.basis[rank]
+            self.rank[0] += 1
 
 
 class RegressionR2(Objective):
@@ -164,7 +155,7 @@ class RegressionR2(Objective):
     def start(self, capacity: int) -> RegressionState:
         length = len(self.response)
         capacity = min(capacity, length)
-        return RegressionState(
+        return (_RegressionOnArrays if is_on_arrays() else RegressionState)(
             read_only(self.predictors),
             np.empty((capacity, length)),
             np.empty((self.n, capacity)),

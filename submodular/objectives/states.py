@@ -16,8 +16,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import NO_INTEGERS, Floats, Indices
-from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
+from submodular.core.checks.arrays import NO_INTEGERS, Floats, Indices, read_only
+from submodular.core.native.compiling import compiled_as, compiled_methods, jit_in_place
 from submodular.core.native.threads import map_ranges
 from submodular.core.native.toolchain import Patience, patience
 
@@ -64,9 +64,7 @@ class Snapshot(NamedTuple):
 
     def restore(self) -> None:
         for position in range(len(self.live)):
-            live, saved = self.live[position], self.saved[position]
-            for byte in range(len(live)):
-                live[byte] = saved[byte]
+            _copy(self.live[position], self.saved[position])
 
 
 class Cursor:
@@ -87,15 +85,14 @@ class Cursor:
         self._first_gains = objective.first_gains
         self._value_is_counted = False
         self._live: tuple[NDArray[np.uint8], ...] = ()
-        if len(given):
-            self.add(given)
+        self.add(given)
 
     def call(self, loop: Callable[..., T], *args: object) -> T:
         """Return `loop(state, *args)` for a `jit` function, uncompiled if the state is."""
         self._first_gains = None
         return self._runnable(loop)(self.state, *args)
 
-    def add(self, items: NDArray[np.int64]) -> None:
+    def add(self, items: Indices) -> None:
         step = adds_per_call(self.objective, len(items))
         for start in range(0, len(items), step):
             self.call(add_items, items[start : start + step])
@@ -105,7 +102,7 @@ class Cursor:
         self._count(0)
         return float(self._runnable(read_value)(self.state))
 
-    def gains(self, items: NDArray[np.int64]) -> NDArray[np.float64]:
+    def gains(self, items: Indices) -> Floats:
         self._count(len(items))
         if self._first_gains is not None:
             return self._first_gains[items]
@@ -126,13 +123,15 @@ class Cursor:
             fill(0, len(items))
         return gains
 
+    def values_with(self, items: Indices, masks: NDArray[np.bool_]) -> Floats:
+        """Return the set's value with the `items` that each row of `masks` marks. It is used up."""
+        values = np.empty(len(masks))
+        self.call(_fill_values, self.snapshot(), read_only(items), read_only(masks), values)
+        return values
+
     def snapshot(self) -> Snapshot:
         self._live = self._live or tuple(_changing_bytes(self.state))
         return Snapshot(self._live, tuple(array.copy() for array in self._live))
-
-    def restore(self, snapshot: Snapshot) -> None:
-        for live, saved in zip(*snapshot, strict=True):
-            live[:] = saved
 
     def _count(self, gains: int) -> None:
         self.evaluations += gains + (not self._value_is_counted)
@@ -170,13 +169,26 @@ def read_value(state: State) -> float:
     return state.current_value()
 
 
-@jitable_in_place
-def value_with(state: State, snapshot: Snapshot, items: Indices) -> float:
-    """Return the value of the snapshot's set together with `items`."""
-    snapshot.restore()
-    for item in items:
-        state.add(item)
-    return state.current_value()
+@jit_in_place
+def _fill_values(
+    state: State, start: Snapshot, items: Indices, masks: NDArray[np.bool_], values: Floats
+) -> None:
+    for row in range(len(masks)):
+        start.restore()
+        for position in range(len(items)):
+            if masks[row, position]:
+                state.add(items[position])
+        values[row] = state.current_value()
+
+
+def _copy_loop(target: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
+    for byte in range(len(target)):
+        target[byte] = source[byte]
+
+
+@compiled_as(_copy_loop)
+def _copy(target: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
+    target[:] = source
 
 
 def _changing_bytes(state: object) -> Iterator[NDArray[np.uint8]]:

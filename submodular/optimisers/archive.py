@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from submodular.core.constraints import Allowance, Constraints, open_items
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit_in_place, jitable_in_place
-from submodular.objectives.states import Floats, Indices
+from submodular.objectives.states import Floats, Indices, Snapshot, State
 
 # Without costs there is one member for each size. With them, the weakest make way beyond this.
 _MOST_MEMBERS = 1024
@@ -32,59 +32,62 @@ class Archive(NamedTuple):
     by_size: bool  # whether only sets of one size can be compared
     seed: NDArray[np.uint64]  # (1,)
 
+    @staticmethod
+    def empty(
+        constraints: Constraints, by_size: bool, empty_value: float, batch_size: int, seed: int
+    ) -> "Archive":
+        """Return an archive whose one member is the empty set."""
+        allowance, limit = constraints.start(), constraints.most_picks
+        pool = open_items(allowance)
+        width = min(len(pool), 2 * limit - 1)
+        members = min(width + 1, _MOST_MEMBERS) if constraints.budget is None else _MOST_MEMBERS
+        slots = 1 + batch_size + members
+        require_memory(
+            8.0 * slots * (width + 3), f"an archive of {slots:,} sets", "lower k or batch_size"
+        )
+        worth = np.full(slots, empty_value)
+        if constraints.filling(pool[:0]) is not None:  # The empty set is short of a minimum.
+            worth[_BEST] = -np.inf
+        return Archive(
+            np.empty((slots, width), np.int64),
+            np.zeros(slots, np.int64),
+            worth,
+            np.zeros(slots),
+            1 + batch_size,
+            np.array([2 + batch_size]),
+            pool,
+            allowance,
+            limit,
+            by_size,
+            np.array([seed], np.uint64),
+        )
 
-def new_archive(
-    constraints: Constraints, by_size: bool, empty_value: float, batch_size: int, seed: int
-) -> Archive:
-    """Return an archive whose one member is the empty set."""
-    allowance, limit = constraints.start(), constraints.most_picks
-    pool = open_items(allowance)
-    width = min(len(pool), 2 * limit - 1)
-    members = min(width + 1, _MOST_MEMBERS) if constraints.budget is None else _MOST_MEMBERS
-    slots = 1 + batch_size + members
-    require_memory(
-        8.0 * slots * (width + 3), f"an archive of {slots:,} sets", "lower k or batch_size"
-    )
-    worth = np.full(slots, empty_value)
-    if constraints.filling(pool[:0]) is not None:  # The empty set is short of a minimum.
-        worth[_BEST] = -np.inf
-    return Archive(
-        np.empty((slots, width), np.int64),
-        np.zeros(slots, np.int64),
-        worth,
-        np.zeros(slots),
-        1 + batch_size,
-        np.array([2 + batch_size]),
-        pool,
-        allowance,
-        limit,
-        by_size,
-        np.array([seed], np.uint64),
-    )
+    def best_set(self) -> tuple[Indices, float]:
+        """Return the best set seen that meets the constraints, and its value."""
+        return self.sets[_BEST, : self.sizes[_BEST]].copy(), float(self.worth[_BEST])
 
-
-def best_set(archive: Archive) -> tuple[Indices, float]:
-    """Return the best set seen that meets the constraints, and its value."""
-    return archive.sets[_BEST, : archive.sizes[_BEST]].copy(), float(archive.worth[_BEST])
-
-
-def plant(archive: Archive, items: Indices, values: Floats) -> None:
-    """Offer every prefix of `items`, whose values are known."""
-    archive.sets[1, : len(items)] = items
-    for last in range(len(items)):
-        archive.sizes[1], archive.worth[1] = last + 1, values[last]
-        archive.spending[1] = archive.allowance.outlay(items[: last + 1])
-        (admit if len(items) <= _MOST_PLANTED_UNCOMPILED else compiled_admit)(archive, 1)
+    def plant(self, items: Indices, values: Floats) -> None:
+        """Offer every prefix of `items`, whose values are known."""
+        self.sets[1, : len(items)] = items
+        for last in range(len(items)):
+            self.sizes[1], self.worth[1] = last + 1, values[last]
+            self.spending[1] = self.allowance.outlay(items[: last + 1])
+            (admit if len(items) <= _MOST_PLANTED_UNCOMPILED else compiled_admit)(self, 1)
 
 
 @jit_in_place
-def compiled_breed(archive: Archive, count: int) -> None:
-    breed(archive, count)
-
-
-@jit_in_place
-def compiled_admit(archive: Archive, count: int) -> None:
-    admit(archive, count)
+def evolve(state: State, start: Snapshot, archive: Archive, evaluations: int) -> None:
+    """Breed, evaluate and admit so many children. `start` holds the given items."""
+    while evaluations:
+        count = min(evaluations, archive.first_member - 1)
+        breed(archive, count)
+        for slot in range(1, count + 1):
+            start.restore()
+            for item in archive.sets[slot, : archive.sizes[slot]]:
+                state.add(item)
+            archive.worth[slot] = state.current_value()
+        admit(archive, count)
+        evaluations -= count
 
 
 @jitable_in_place
@@ -126,6 +129,10 @@ def admit(archive: Archive, count: int) -> None:
         elif member == archive.end[0]:
             _copy(archive, child, member)
             archive.end[0] += 1
+
+
+# For objectives that Python evaluates.
+compiled_breed, compiled_admit = jit_in_place(breed), jit_in_place(admit)
 
 
 @jitable_in_place

@@ -44,7 +44,7 @@ def upper_bound(
         cursor.add(picks[size:end])
         items, size = constraints.outsiders(picks[:end]), end
         gains = np.maximum(cursor.gains(items), 0)
-        total = gains @ best_shares(constraints, items, gains)
+        total = float(gains @ best_shares(constraints, items, gains))
         bound = min(bound, cursor.value() + total / gamma)
     bound += _ROUNDING * abs(bound)
     return max(selection.value, bound - start if len(constraints.given) else bound)

@@ -32,12 +32,11 @@ def double_greedy(
         else:
             _decide_in_order(run, complement, items, draws, bar)
     chosen = run.selection()
-    quiet = Progress(None, False)
     if not constraints.admits(chosen.indices):
-        chosen = greedy_selection(f, constraints.within(chosen.indices), quiet)
+        chosen = greedy_selection(f, constraints.within(chosen.indices))
     indices, gains = chosen.indices, chosen.gains
     if wants_all_k(f, constraints):
-        more = greedy_selection(f, constraints.continued(indices), quiet)
+        more = greedy_selection(f, constraints.continued(indices))
         indices, gains = np.append(indices, more.indices), np.append(gains, more.gains)
     return as_selection(f, constraints, indices, gains, run.start_value)
 

@@ -13,11 +13,13 @@ from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.plain import plain_greedy
 from submodular.optimisers.run import Run, S, unconstrained_stop, wants_all_k
 
+_QUIET = Progress(None, False)
+
 
 def greedy_selection(
     f: Objective,
     constraints: Constraints,
-    progress: Progress,
+    progress: Progress = _QUIET,
     steps: Callable[[Run, Progress], None] | None = None,
     *,
     pads: bool = False,
@@ -50,7 +52,7 @@ def with_minimums(f: Objective, constraints: Constraints, selection: S) -> S:
     rest = constraints.filling(selection.indices)
     if rest is None:
         return selection
-    more = greedy_selection(f, rest, Progress(None, False), pads=True)
+    more = greedy_selection(f, rest, pads=True)
     indices = np.append(selection.indices, more.indices)
     return dataclasses.replace(
         selection,

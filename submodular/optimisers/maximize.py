@@ -1,9 +1,9 @@
 """The one entry point to the optimisers."""
 
 import copy
-import dataclasses
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from submodular.core.constraints import Constraints, PerGroup, parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu, uses_gpu
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason, gap_in_words, share_in_words
-from submodular.objectives.base import Objective, require_objective
+from submodular.objectives.base import Objective, Wrapper, require_objective
 from submodular.optimisers.certificates import require_certifiable, upper_bound
 from submodular.optimisers.double import double_greedy
 from submodular.optimisers.executors import sharing
@@ -31,7 +31,7 @@ from submodular.optimisers.greedy import greedy_selection, with_minimums
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.pareto import pareto_search
 from submodular.optimisers.plain import plain_greedy
-from submodular.optimisers.run import Run, best_of, wants_all_k
+from submodular.optimisers.run import Run, best_of, unless_overflowed, wants_all_k
 from submodular.optimisers.sampled import random_greedy, stochastic_greedy
 from submodular.optimisers.swaps import refine_by_swaps
 from submodular.optimisers.two_round import two_round
@@ -162,41 +162,36 @@ def maximize(
         )
     if as_flag(exact_size, "exact_size") and k is None:
         raise ValueError("exact_size=True needs a k")
-    refine = as_flag(refine, "refine")
-    if as_flag(certify, "certify"):
-        require_certifiable(f)
+    refine, certify = as_flag(refine, "refine"), as_flag(certify, "certify")
     require_aligned(X=f.row_labels, groups=groups, costs=costs)
     shared = given, exclude, groups, max_per_group, costs, budget
     constraints = parse_constraints(f.n, k, *shared, min_per_group=min_per_group)
     constraints = constraints.without(f.reserved)
     if on_gpu and method not in _EXACT:
         refuse_on_gpu(f"method={method!r}")
-    f = f.on_device(on_gpu)
+    f, constraints, factor = _unwrapped(f.on_device(on_gpu), constraints)
+    if certify:
+        require_certifiable(f)
     is_log_det = f.exact_size and not f.monotone
     if exact_size:
         f = copy.copy(f)
         f.exact_size = True
-
     generator = None if rng is None and method in _EXACT else as_generator(rng)
-    first_state = generator and generator.bit_generator.state
 
     def job() -> Selection:
-        if generator and first_state:  # An attempt on the other engine may have drawn from it.
-            generator.bit_generator.state = first_state
-        selection = _solve(f, constraints, method, generator, progress, options)
-        constraints.require_minimums(selection.indices)
+        found = _solve(f, constraints, method, generator, progress, options)
+        constraints.require_minimums(found.indices)
         if refine:
-            refined = refine_by_swaps(f, constraints, selection, progress)
-            selection = dataclasses.replace(selection, **vars(refined))
+            found = replace(found, **vars(refine_by_swaps(f, constraints, found, progress)))
+        value = unless_overflowed(f, factor * found.value)
+        result = replace(found, gains=factor * found.gains, value=value)
         if not certify:
-            return selection
-        value, bound = selection.value, upper_bound(f, constraints, selection, progress)
+            return result
+        bound = factor * float(upper_bound(f, constraints, found, progress))
         words = (
-            gap_in_words(value, bound, len(selection))
-            if is_log_det
-            else share_in_words(value, bound)
+            gap_in_words(value, bound, len(found)) if is_log_det else share_in_words(value, bound)
         )
-        return dataclasses.replace(selection, upper_bound=bound, certificate=words)
+        return replace(result, upper_bound=bound, certificate=words)
 
     with f.on_its_device():
         if "pareto" in (method, inner) or executor is not None:
@@ -204,7 +199,17 @@ def maximize(
         # Roughly how many steps a method takes, and how often it asks for every item's gain.
         picks = f.n if method == "double" else constraints.most_picks
         passes = (picks if method == "greedy" else 10) + 50 * refine + 20 * certify
-        return f.on_either_engine(job, passes * f.n, picks * (1e-4 + 2e-8 * f.n))
+        return f.on_either_engine(job, passes * f.n, picks * (1e-4 + 2e-8 * f.n), generator)
+
+
+def _unwrapped(f: Objective, constraints: Constraints) -> tuple[Objective, Constraints, float]:
+    """Turn multiples into a factor, and conditional gains into given items."""
+    factor = 1.0
+    while isinstance(f, Wrapper) and (len(f.items) or not f.offset):
+        given = np.append(np.setdiff1d(f.items, constraints.given), constraints.given)
+        factor *= f.factor
+        f, constraints = f.inner, constraints._replace(given=given)
+    return f, constraints, factor
 
 
 def _check_options(method: str, **options: Any) -> dict[str, Any]:
@@ -263,7 +268,7 @@ def _solve(
     if best_of(f, constraints, [selection, alone]) is selection:
         return selection
     # Chance did worse than the best single item, which exact greedy never does.
-    return greedy_selection(f, constraints, Progress(None, False))
+    return greedy_selection(f, constraints)
 
 
 def _tidied(f: Objective, constraints: Constraints, selection: Selection) -> Selection:
@@ -274,7 +279,7 @@ def _tidied(f: Objective, constraints: Constraints, selection: Selection) -> Sel
     if not (is_needed.all() or wants_all_k(f, constraints)):
         indices = selection.indices[is_needed]
         reason = constraints.stop_reason(indices, StopReason.NO_GAIN)
-        selection = dataclasses.replace(
+        selection = replace(
             selection, indices=indices, gains=selection.gains[is_needed], stop_reason=reason
         )
     return with_minimums(f, constraints, selection)

@@ -4,6 +4,7 @@ The first restart begins from greedy's prefixes, so more evaluations can only im
 """
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,30 +13,12 @@ import numpy as np
 
 from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.constraints import Constraints, open_items
-from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective
-from submodular.objectives.states import (
-    WORK_PER_CALL,
-    Cursor,
-    Floats,
-    Indices,
-    Snapshot,
-    State,
-    value_with,
-)
-from submodular.optimisers.archive import (
-    Archive,
-    admit,
-    best_set,
-    breed,
-    compiled_admit,
-    compiled_breed,
-    new_archive,
-    plant,
-)
+from submodular.objectives.states import WORK_PER_CALL, Cursor, Floats, Indices
+from submodular.optimisers.archive import Archive, compiled_admit, compiled_breed, evolve
 from submodular.optimisers.greedy import with_minimums
 from submodular.optimisers.run import Run, as_selection, best_of, wants_all_k, while_allowed
 from submodular.optimisers.sampled import best_of_samples
@@ -74,15 +57,9 @@ def pareto_search(
     progress: bool | None = False,
 ) -> SearchResult:
     """Search within `max_evaluations`, which must be at least 1; `maximize` has the options."""
-    first_state = rng.bit_generator.state
-
-    def greedy_runs() -> list[Run]:
-        rng.bit_generator.state = first_state  # An attempt on the other engine may have drawn.
-        return _greedy_runs(f, constraints, rng, max_evaluations, executor)
-
-    runs = f.on_either_engine(
-        greedy_runs, f.n * constraints.most_picks, 2e-6 * f.n * constraints.most_picks
-    )
+    greedy_runs = partial(_greedy_runs, f, constraints, rng, max_evaluations, executor)
+    gains = f.n * constraints.most_picks
+    runs = f.on_either_engine(greedy_runs, gains, 2e-6 * gains, rng)
     best = best_of(f, constraints, [with_minimums(f, constraints, run.selection()) for run in runs])
     spent, start = sum(run.cursor.evaluations for run in runs), runs[0].start_value
     n, k = len(open_items(constraints.start())), constraints.most_picks
@@ -127,10 +104,12 @@ def _greedy_runs(
     runs, left = [], max_evaluations or math.inf
     orders = (False,) if constraints.budget is None else (True, False)
     sample_size = min(f.n, max(1, left / (2 * len(orders) * max(1, constraints.most_picks))))
-    pooled = Cursor if executor is None or f.compiled else partial(_PooledCursor, executor)
     for by_cost in orders:
         if left:
-            runs.append(run := Run(f, constraints, by_cost, pooled))
+            pooled = (
+                None if executor is None or f.compiled else _PooledCursor(executor, f, constraints)
+            )
+            runs.append(run := Run(f, constraints, by_cost, cursor=pooled))
             best_of_samples(run, Progress(None, False), rng, int(sample_size), left)
             left -= run.cursor.evaluations
     return runs
@@ -139,9 +118,9 @@ def _greedy_runs(
 class _PooledCursor(Cursor):
     """Computes a Python objective's gains on an executor."""
 
-    def __init__(self, executor: Executor, f: Objective, capacity: int, given: Indices) -> None:
+    def __init__(self, executor: Executor, f: Objective, constraints: Constraints) -> None:
         self._executor, self._f, self._members = executor, f, NO_INTEGERS
-        super().__init__(f, capacity, given)
+        super().__init__(f, constraints.most_picks, constraints.given)
 
     def add(self, items: Indices) -> None:
         self._members = np.append(self._members, items)
@@ -163,16 +142,16 @@ class _Restart:
     batch_size: int
     seed: int
     left: int
-    planted: list[Selection] | None = None
+    planted: Sequence[Selection] = ()
 
     @cached_property
     def archive(self) -> Archive:
         by_size = wants_all_k(self.f, self.constraints)
-        archive = new_archive(
+        archive = Archive.empty(
             self.constraints, by_size, self.start_value, self.batch_size, self.seed
         )
-        for selection in self.planted or ():
-            plant(archive, selection.indices, self.start_value + selection.gains.cumsum())
+        for selection in self.planted:
+            archive.plant(selection.indices, self.start_value + selection.gains.cumsum())
         return archive
 
     def advance(self, executor: Executor | None = None) -> None:
@@ -182,7 +161,7 @@ class _Restart:
             cursor = Cursor(f, archive.sets.shape[1], given)
             batches = WORK_PER_CALL / (self.batch_size * _evaluation_cost(f, cursor, archive.limit))
             count = min(self.left, self.batch_size * math.ceil(batches))
-            cursor.call(_evolve, cursor.snapshot(), archive, count)
+            cursor.call(evolve, cursor.snapshot(), archive, count)
         else:
             count = min(self.left, self.batch_size)
             compiled_breed(archive, count)
@@ -197,7 +176,7 @@ class _Restart:
     def finish(self) -> tuple[Indices, float]:
         while self.left:
             self.advance()
-        found = best_set(self.archive)
+        found = self.archive.best_set()
         del self.archive
         return found
 
@@ -206,25 +185,19 @@ def _complete(
     searches: list[_Restart], executor: Executor | None, progress: Progress
 ) -> list[tuple[Indices, float]]:
     """Return each search's best set. Compiled searches run side by side, others in turn."""
-    found, done, compiled = [], 0, searches[0].f.compiled
+    found, compiled = [], searches[0].f.compiled
+    total = sum(search.left for search in searches)
     if compiled and executor is not None:
-        for count, best in zip(
-            [search.left for search in searches],
-            executor.map(_Restart.finish, searches),
-            strict=True,
-        ):
+        for best in executor.map(_Restart.finish, searches):
             found.append(best)
-            progress.update(done := done + count)
+            progress.update(total * len(found) // len(searches))
         return found
-    width = _RESTARTS if compiled else 1
+    done, width = 0, _RESTARTS if compiled else 1
     for first in range(0, len(searches), width):
         wave = searches[first : first + width]
         done += sum(search.left for search in wave)
         while busy := [search for search in wave if search.left]:
-            if compiled:
-                map_tasks(lambda index: busy[index].advance(), len(busy))
-            else:
-                busy[0].advance(executor)
+            map_tasks(lambda index: busy[index].advance(executor), len(busy))
             progress.update(done - sum(search.left for search in wave))
         found += [search.finish() for search in wave]
     return found
@@ -252,16 +225,3 @@ def _evaluation_cost(f: Objective, cursor: Cursor, k: int) -> float:
     if not f.compiled:
         return f.gain_cost
     return 1000 + f.adding_cost(k) + sum(map(len, cursor.snapshot().live)) / 4
-
-
-@jit_in_place
-def _evolve(state: State, start: Snapshot, archive: Archive, evaluations: int) -> None:
-    while evaluations:
-        count = min(evaluations, archive.first_member - 1)
-        breed(archive, count)
-        for slot in range(1, count + 1):
-            archive.worth[slot] = value_with(
-                state, start, archive.sets[slot, : archive.sizes[slot]]
-            )
-        admit(archive, count)
-        evaluations -= count

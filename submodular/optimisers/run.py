@@ -1,6 +1,6 @@
 """What the optimisers share: a set that grows within the constraints, and how results compare."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -27,13 +27,13 @@ class Run:
         f: Objective,
         constraints: Constraints,
         by_cost: bool = False,
-        make_cursor: Callable[..., Cursor] | None = None,
         *,
         pads: bool = False,
+        cursor: Cursor | None = None,
     ) -> None:
         self.f, self.constraints = f, constraints
         self.limit = constraints.most_picks
-        self.cursor = (make_cursor or type(f).cursor)(f, self.limit, constraints.given)
+        self.cursor = cursor or f.cursor(self.limit, constraints.given)
         self.allowance = constraints.start()
         self.indices, self.gains = np.empty(self.limit, np.int64), np.empty(self.limit)
         self.size = 0
@@ -69,18 +69,18 @@ def per_cost(gain: float, cost: float) -> float:
 
 
 def as_selection(
-    f: Objective,
-    constraints: Constraints,
-    indices: Indices,
-    gains: Floats,
-    start: float,
+    f: Objective, constraints: Constraints, indices: Indices, gains: Floats, start: float
 ) -> Selection:
     """Describe picks that were made from a set of value `start`."""
     value = float(gains.sum()) + (0.0 if len(constraints.given) else start)
+    reason = constraints.stop_reason(indices, unconstrained_stop(f, constraints))
+    return Selection(indices, gains, unless_overflowed(f, value), reason)
+
+
+def unless_overflowed(f: Objective, value: float) -> float:
     if not value < np.inf:
         raise ValueError(f"the value of {f!r} overflows; rescale its data or its weights")
-    reason = constraints.stop_reason(indices, unconstrained_stop(f, constraints))
-    return Selection(indices, gains, value, reason)
+    return value
 
 
 def unconstrained_stop(f: Objective, constraints: Constraints) -> StopReason:

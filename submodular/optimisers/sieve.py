@@ -36,7 +36,6 @@ from submodular.core.constraints.groups import per_group, places_in_groups
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.threads import map_tasks
-from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
@@ -184,7 +183,7 @@ class SieveStreaming:
         f = final._sift(rows)
         constraints = self._constraints(f, rows, self._max_per_group, self._min_per_group)
         sets = [np.searchsorted(rows.positions, members) for members in final._sieves.values()]
-        candidates = [greedy_selection(f, constraints, Progress(None, False), pads=True)]
+        candidates = [greedy_selection(f, constraints, pads=True)]
         if sets:
             best_sieve = max(sets, key=lambda items: f(np.append(constraints.given, items)))
             sieved = replay(f, constraints, while_allowed(constraints, NO_INTEGERS, best_sieve))

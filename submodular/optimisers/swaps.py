@@ -107,6 +107,6 @@ def _extend(f: Objective, constraints: Constraints, members: Indices, tolerance:
     """Add greedily whatever now fits and helps."""
     if len(members) == constraints.k:
         return members
-    more = greedy_selection(f, constraints.continued(members), Progress(None, False))
+    more = greedy_selection(f, constraints.continued(members))
     helps = wants_all_k(f, constraints) or more.gains.sum() > tolerance
     return np.append(members, more.indices) if helps else members

@@ -80,7 +80,7 @@ def _solve(
 ) -> Selection:
     if inner == "pareto":
         return pareto_search(f, constraints.within(items), rng, **search_options)
-    return greedy_selection(f, constraints.within(items), Progress(None, False))
+    return greedy_selection(f, constraints.within(items))
 
 
 def _evaluations(answers: list[Any]) -> int:

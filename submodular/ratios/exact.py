@@ -1,19 +1,18 @@
 """The least quotient, by enumeration. Subsets are bit masks, and each is evaluated once."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import jit, jitable_in_place
+from submodular.core.native.compiling import jit
 from submodular.core.native.threads import map_tasks, thread_count
 from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import values_without_each
 from submodular.objectives.states import Cursor, Floats, Indices
-from submodular.ratios.terms import Term, Values, as_witness, rounding_in
+from submodular.ratios.terms import Survey, Term, as_witness, family_size, rounding_in
 
 _MASK_BYTES = 2**18
 _TERMS_PER_TASK = 2**24
@@ -46,22 +45,10 @@ class Family(NamedTuple):
         return np.flatnonzero(self.masks(np.array([position])))
 
 
-def family_size(n: int, inside: int, size: int, limit: int) -> float:
-    """Return how many sets a family has, or infinity once that passes `limit`."""
-    total = 0
-    for tail in range(min(size, n - inside) + 1):
-        total += math.comb(n - inside, tail) << inside
-        if total > limit:
-            return math.inf
-    return total
-
-
-def least_gamma_term(
-    values: Values, subset: Indices, size: int, largest_base: int, show: bool | None
-) -> Term:
+def least_gamma_term(survey: Survey, subset: Indices, size: int, largest_base: int) -> Term:
     """Search every W ⊆ `subset` of at most `largest_base` items, and every M of at most `size`."""
-    family = _family(values.n, subset, size)
-    table = _tabulate(values, family, show)
+    family = _family(survey.n, subset, size)
+    table = _tabulate(survey, family)
     rounding, bases = rounding_in(table), np.arange(2 ** len(subset))
     bases = bases[np.bitwise_count(bases) <= largest_base]
     tasks = min(len(bases), 1 + len(family.parent) * 3 ** len(subset) // _TERMS_PER_TASK)
@@ -74,12 +61,12 @@ def least_gamma_term(
     return Term(numerator, table[union] - table[base], rounding, witness)
 
 
-def least_gain_term(values: Values, larger_on_top: bool, show: bool | None) -> Term:
+def least_gain_term(survey: Survey, larger_on_top: bool) -> Term:
     """Search F(v|U) / F(v|M) over every U ⊆ M and v ∉ M, or that quotient upside down."""
-    family = _family(values.n, np.arange(values.n), 0)
-    table = _tabulate(values, family, show)
+    family = _family(survey.n, np.arange(survey.n), 0)
+    table = _tabulate(survey, family)
     rounding, best = rounding_in(table), Term()
-    for item in range(values.n):
+    for item in range(survey.n):
         pairs = table.reshape(-1, 2, 1 << item)
         gains = (pairs[:, 1] - pairs[:, 0]).ravel()
         # Reversing a table takes complements, which turns supersets into subsets.
@@ -95,8 +82,10 @@ def least_gain_term(values: Values, larger_on_top: bool, show: bool | None) -> T
 
 def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     """Search F(v | all others) / F(v | ∅), the least term if F is monotone and submodular."""
-    items = np.arange(f.n)
-    with Progress(f.n, show, "item") as progress:
+    items = np.setdiff1d(np.arange(f.n), f.reserved)
+    if not len(items):
+        return Term()
+    with Progress(len(items), show, "item") as progress:
         without = values_without_each(Cursor(f, f.n), items, progress)
     start, whole = Cursor(f, 0), f(items)
     empty = start.value()
@@ -105,17 +94,17 @@ def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     rounding = rounding_in(np.array([empty, whole]))
     pairs = zip((whole - without).tolist(), start.gains(items).tolist(), strict=True)
     terms = [Term(top, bottom, rounding) for top, bottom in pairs]
-    item = min(range(f.n), key=lambda item: terms[item].rank())
-    return terms[item]._replace(witness=as_witness([], np.delete(items, item), [item]))
+    at = min(range(len(items)), key=lambda at: terms[at].rank())
+    return terms[at]._replace(witness=as_witness([], np.delete(items, at), items[[at]]))
 
 
-def _tabulate(values: Values, family: Family, show: bool | None) -> Floats:
+def _tabulate(survey: Survey, family: Family) -> Floats:
     count = len(family.parent) << len(family.inside)
     table, step = np.empty(count), 1 + _MASK_BYTES // (1 + len(family.inside) + len(family.outside))
-    with Progress(count, show, "set") as progress:
+    with Progress(count, survey.show, "set") as progress:
         for start in range(0, count, step):
             stop = min(start + step, count)
-            table[start:stop] = values(family.masks(np.arange(start, stop)))
+            table[start:stop] = survey.values(family.masks(np.arange(start, stop)))
             progress.update(stop)
     return table
 
@@ -154,11 +143,23 @@ def _search(
             if tail:
                 gain = table[(1 + family.last[tail]) << bits | base] - value
                 sums[tail] = sums[family.parent[tail]] + gain
-        count = tails
+        count, fullest = tails, family.tail_size[-1]
         for bit in range(bits):
-            if not base >> bit & 1:
-                gain = table[base | 1 << bit] - value
-                count = _extend(sums, unions, sizes, count, np.uint64(1 << bit), gain, size)
+            if base >> bit & 1:
+                continue
+            gain, item = table[base | 1 << bit] - value, np.uint64(1 << bit)
+            new_sums, new_unions, new_sizes, added = sums[count:], unions[count:], sizes[count:], 0
+            if fullest < size:  # Every set has room, and this form vectorises.
+                for entry in range(count):
+                    new_sums[entry], new_unions[entry] = sums[entry] + gain, unions[entry] | item
+                    new_sizes[entry] = sizes[entry] + 1
+                added = count
+            else:
+                for entry in range(count):
+                    new_sums[added], new_unions[added] = sums[entry] + gain, unions[entry] | item
+                    new_sizes[added] = sizes[entry] + 1
+                    added += sizes[entry] < size
+            count, fullest = count + added, fullest + 1
         for entry in range(count):
             joint = table[unions[entry]] - value
             if (joint > rounding) & (sums[entry] + rounding < least * joint):
@@ -167,49 +168,12 @@ def _search(
     return least, numerator, best_base, int(best_union)
 
 
-@jitable_in_place
-def _extend(
-    sums: Floats,
-    unions: NDArray[np.uint64],
-    sizes: NDArray[np.uint8],
-    count: int,
-    bit: np.uint64,
-    gain: float,
-    size: int,
-) -> int:
-    """Append each set that has room for one more item, with that item. Returns the new count."""
-    new_sums, new_unions, new_sizes = sums[count:], unions[count:], sizes[count:]
-    fullest = np.uint8(0)
-    for entry in range(count):
-        fullest = max(fullest, sizes[entry])
-    if fullest < size:  # The same as below, in a form that vectorises.
-        for entry in range(count):
-            new_sums[entry], new_unions[entry] = sums[entry] + gain, unions[entry] | bit
-            new_sizes[entry] = sizes[entry] + 1
-        return 2 * count
-    added = 0
-    for entry in range(count):
-        new_sums[added], new_unions[added] = sums[entry] + gain, unions[entry] | bit
-        new_sizes[added] = sizes[entry] + 1
-        added += sizes[entry] < size
-    return count + added
-
-
-@jit
 def _least_over_subsets(gains: Floats, rounding: float) -> tuple[int, int]:
     """Return the masks `top` ⊆ `bottom` with the least `gains[top] / gains[bottom]`."""
-    lowest = gains.copy()
-    bit = 1
-    while bit < len(gains):
-        for start in range(0, len(gains), 2 * bit):
-            for mask in range(start, start + bit):
-                lowest[mask + bit] = min(lowest[mask + bit], lowest[mask])
-        bit *= 2
-    least, bottom = np.inf, 0
-    for mask in range(len(gains)):
-        if gains[mask] > rounding and lowest[mask] + rounding < least * gains[mask]:
-            least, bottom = (lowest[mask] + rounding) / gains[mask], mask
-    top = bottom
-    while gains[top] > lowest[bottom]:
-        top = (top - 1) & bottom
-    return top, bottom
+    lowest, ranks = gains.copy(), np.full(len(gains), np.inf)
+    for bit in range(len(gains).bit_length() - 1):
+        pairs = lowest.reshape(-1, 2, 1 << bit)
+        np.minimum(pairs[:, 0], pairs[:, 1], out=pairs[:, 1], order="F" if bit < 3 else "C")
+    bottom = int(np.divide(lowest + rounding, gains, out=ranks, where=gains > rounding).argmin())
+    tops = np.flatnonzero(gains == lowest[bottom])
+    return int(tops[tops & ~bottom == 0][-1]), bottom

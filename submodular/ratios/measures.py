@@ -2,22 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from numpy.typing import ArrayLike
 
-from submodular.core.checks.arguments import Seed, as_count, as_generator
+from submodular.core.checks.arguments import Seed, as_count
 from submodular.core.checks.arrays import as_indices
 from submodular.objectives.base import Objective
 from submodular.objectives.states import Indices
-from submodular.ratios.exact import (
-    family_size,
-    last_to_first_gain_term,
-    least_gain_term,
-    least_gamma_term,
-)
+from submodular.ratios.exact import last_to_first_gain_term, least_gain_term, least_gamma_term
 from submodular.ratios.sampled import sampled_gain_term, sampled_gamma_term
-from submodular.ratios.terms import Ratio, Values
+from submodular.ratios.terms import Ratio, Survey
 
 MAX_EVALUATIONS, SAMPLES = 2**20, 2000
 _ONE = Ratio(1.0, exact=True, witness=None)
@@ -65,9 +59,9 @@ def gamma_ratio(
     >>> gamma_ratio([0, 1, 1, 4], subset=[], size=2)
     Ratio(value=0.5, exact=True, witness=((), (0, 1)))
     """
-    effort = _Effort(f, max_evaluations, samples, rng, progress)
-    subset = as_indices(subset, "subset", effort.values.n)
-    return effort.gamma(subset, as_count(size, "size"), len(subset))
+    survey = Survey(f, max_evaluations, samples, rng, progress)
+    subset = as_indices(subset, "subset", survey.n)
+    return _gamma(survey, subset, as_count(size, "size"), len(subset))
 
 
 def least_gamma_ratio(
@@ -90,11 +84,11 @@ def least_gamma_ratio(
     >>> least_gamma_ratio([0, 1, 1, 4], parts=[[0], [1]], k=2).value
     0.5
     """
-    effort, k = _Effort(f, max_evaluations, samples, rng, progress), as_count(k, "k")
+    survey, k = Survey(f, max_evaluations, samples, rng, progress), as_count(k, "k")
     if not isinstance(parts, Iterable):
         raise TypeError(f"parts must be a list of index lists, got {parts!r}")
-    subsets = [as_indices(part, "each part", effort.values.n) for part in parts]
-    ratios = [effort.gamma(subset, k, k - 1) for subset in subsets]
+    subsets = [as_indices(part, "each part", survey.n) for part in parts]
+    ratios = [_gamma(survey, subset, k, k - 1) for subset in subsets]
     least = min(ratios, key=lambda ratio: ratio.value, default=_ONE)
     return replace(least, exact=all(ratio.exact for ratio in ratios))
 
@@ -117,10 +111,10 @@ def alpha_ratio(
     >>> alpha_ratio([0, 1, 1, 5])
     Ratio(value=0.25, exact=True, witness=((), (1,), (0,)))
     """
-    effort = _Effort(f, max_evaluations, samples, rng, progress)
-    if effort.values.submodular and not effort.affords(effort.values.n, 0):
+    survey = Survey(f, max_evaluations, samples, rng, progress)
+    if survey.submodular and not survey.can_enumerate(survey.n, 0):
         return _ONE
-    return effort.gain_ratio(larger_on_top=False)
+    return _gain_ratio(survey, larger_on_top=False)
 
 
 def curvature(
@@ -142,47 +136,25 @@ def curvature(
     >>> curvature([0, 4, 4, 5]).value
     0.75
     """
-    effort = _Effort(f, max_evaluations, samples, rng, progress)
-    values = effort.values
-    shortcut = values.submodular and 2 * values.n + 2 <= effort.limit
-    if isinstance(f, Objective) and f.monotone and shortcut and not effort.affords(f.n, 0):
+    survey = Survey(f, max_evaluations, samples, rng, progress)
+    shortcut = survey.submodular and 2 * survey.n + 2 <= survey.limit
+    if isinstance(f, Objective) and f.monotone and shortcut and not survey.can_enumerate(f.n, 0):
         ratio = last_to_first_gain_term(f, progress).as_ratio(exact=True)
     else:
-        ratio = effort.gain_ratio(larger_on_top=True)
+        ratio = _gain_ratio(survey, larger_on_top=True)
     return replace(ratio, value=1 - ratio.value)
 
 
-class _Effort:
-    """The options that all ratios share, and the choice between enumerating and sampling."""
+def _gamma(survey: Survey, subset: Indices, size: int, largest_base: int) -> Ratio:
+    size = min(size, survey.n)
+    exact = survey.can_enumerate(len(subset), size)
+    if size <= 1 or (survey.submodular and not exact):  # With one item, each term is 1.
+        return _ONE
+    search = least_gamma_term if exact else sampled_gamma_term
+    return search(survey, subset, size, largest_base).as_ratio(exact)
 
-    def __init__(
-        self, f: Any, max_evaluations: int, samples: int, rng: Seed, progress: bool | None
-    ) -> None:
-        self.values = Values(f)
-        self.limit = as_count(max_evaluations, "max_evaluations")
-        self.samples = as_count(samples, "samples", minimum=1)
-        self.rng, self.show = as_generator(rng), progress
 
-    def affords(self, inside: int, size: int) -> bool:
-        n = self.values.n
-        return self.values.is_table or family_size(n, inside, size, self.limit) <= self.limit
-
-    def gamma(self, subset: Indices, size: int, largest_base: int) -> Ratio:
-        values, size = self.values, min(size, self.values.n)
-        if size <= 1:  # Each numerator is its own denominator.
-            return _ONE
-        if self.affords(len(subset), size):
-            term = least_gamma_term(values, subset, size, largest_base, self.show)
-            return term.as_ratio(exact=True)
-        if values.submodular:
-            return _ONE
-        term = sampled_gamma_term(
-            values, subset, size, largest_base, self.samples, self.rng, self.show
-        )
-        return term.as_ratio(exact=False)
-
-    def gain_ratio(self, larger_on_top: bool) -> Ratio:
-        if not self.values.n or self.affords(self.values.n, 0):
-            return least_gain_term(self.values, larger_on_top, self.show).as_ratio(exact=True)
-        term = sampled_gain_term(self.values, larger_on_top, self.samples, self.rng, self.show)
-        return term.as_ratio(exact=False)
+def _gain_ratio(survey: Survey, larger_on_top: bool) -> Ratio:
+    exact = not survey.n or survey.can_enumerate(survey.n, 0)
+    search = least_gain_term if exact else sampled_gain_term
+    return search(survey, larger_on_top).as_ratio(exact)

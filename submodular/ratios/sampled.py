@@ -6,23 +6,15 @@ import numpy as np
 
 from submodular.core.progress import Progress
 from submodular.objectives.states import Floats, Indices
-from submodular.ratios.terms import Term, Values, Witness, as_witness, rounding_in
+from submodular.ratios.terms import Survey, Term, Witness, as_witness, rounding_in
 
 # Larger random sets are slow to evaluate, and most of their gains are 0.
 _LARGEST_DRAW = 128
 
 
-def sampled_gamma_term(
-    values: Values,
-    subset: Indices,
-    size: int,
-    largest_base: int,
-    samples: int,
-    rng: np.random.Generator,
-    show: bool | None,
-) -> Term:
-    """Like `exact.least_gamma_term`, from `samples` terms."""
-    everything = np.arange(values.n)
+def sampled_gamma_term(survey: Survey, subset: Indices, size: int, largest_base: int) -> Term:
+    """Like `exact.least_gamma_term`, from a sample of the terms."""
+    everything, rng = np.arange(survey.n), survey.rng
 
     def propose(near: Witness | None) -> Term:
         if near is None:
@@ -32,50 +24,48 @@ def sampled_gamma_term(
             base = _nudge(near[0], subset, rng)[-largest_base:] if largest_base else []
             added = _nudge(near[1], everything, rng)[-size:]
         added = [item for item in added if item not in base]
-        found = _evaluate(values, [[], base, base + added, *([*base, item] for item in added)])
+        found = _evaluate(survey, [[], base, base + added, *([*base, item] for item in added)])
         numerator, denominator = (found[3:] - found[1]).sum(), found[2] - found[1]
         return Term(numerator, denominator, rounding_in(found), as_witness(base, added))
 
-    return _descend(propose, samples, show)
+    return _descend(survey, propose)
 
 
-def sampled_gain_term(
-    values: Values, larger_on_top: bool, samples: int, rng: np.random.Generator, show: bool | None
-) -> Term:
-    """Like `exact.least_gain_term`, from `samples` terms."""
-    everything = np.arange(values.n)
+def sampled_gain_term(survey: Survey, larger_on_top: bool) -> Term:
+    """Like `exact.least_gain_term`, from a sample of the terms."""
+    everything, rng = np.arange(survey.n), survey.rng
 
     def propose(near: Witness | None) -> Term:
         if near is None:
-            *larger, item = _draw(everything, 2, values.n, rng)
+            *larger, item = _draw(everything, 2, survey.n, rng)
             smaller = larger[: rng.integers(len(larger) + 1)]
         else:
             (item,) = near[2]
             smaller, larger = (_nudge(items, everything, rng) for items in near[:2])
             smaller = list(set(smaller) - {item})
             larger = list({*smaller, *larger} - {item})
-        found = _evaluate(values, [[], smaller, [*smaller, item], larger, [*larger, item]])
+        found = _evaluate(survey, [[], smaller, [*smaller, item], larger, [*larger, item]])
         gains = found[2] - found[1], found[4] - found[3]
         top, bottom = gains[::-1] if larger_on_top else gains
         return Term(top, bottom, rounding_in(found), as_witness(smaller, larger, [item]))
 
-    return _descend(propose, samples, show)
+    return _descend(survey, propose)
 
 
-def _descend(propose: Callable[[Witness | None], Term], samples: int, show: bool | None) -> Term:
+def _descend(survey: Survey, propose: Callable[[Witness | None], Term]) -> Term:
     best = Term()
-    with Progress(samples, show, "sample") as progress:
-        for done in range(samples):
+    with Progress(survey.samples, survey.show, "sample") as progress:
+        for done in range(survey.samples):
             best = min(best, propose(best.witness if done % 2 else None), key=Term.rank)
             progress.update(done + 1)
     return best
 
 
-def _evaluate(values: Values, sets: list[list[int]]) -> Floats:
-    masks = np.zeros((len(sets), values.n), np.bool_)
+def _evaluate(survey: Survey, sets: list[list[int]]) -> Floats:
+    masks = np.zeros((len(sets), survey.n), np.bool_)
     for mask, items in zip(masks, sets, strict=True):
         mask[items] = True
-    return values(masks)
+    return survey.values(masks)
 
 
 def _draw(items: Indices, low: int, high: int, rng: np.random.Generator) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.checks.arguments import Seed, as_count, as_generator
 from submodular.core.checks.arrays import as_real_array
 from submodular.objectives.base import require_objective
 from submodular.objectives.states import Floats
@@ -60,10 +61,12 @@ class Term(NamedTuple):
         return Ratio(float(self.numerator / self.denominator), exact, self.witness)
 
 
-class Values:
-    """An objective, or a table of its 2**n values, as a function of rows of a boolean array."""
+class Survey:
+    """The function whose ratio is wanted, and the options that all ratios share."""
 
-    def __init__(self, f: Any) -> None:
+    def __init__(
+        self, f: Any, max_evaluations: int, samples: int, rng: Seed, progress: bool | None
+    ) -> None:
         self.is_table = not callable(f)
         if self.is_table:
             f = as_real_array(f, "f").astype(np.float64, copy=False)
@@ -76,8 +79,15 @@ class Values:
         self._f = f
         self.n: int = f.size.bit_length() - 1 if self.is_table else f.n
         self.submodular: bool = not self.is_table and f.submodular
+        self.limit = as_count(max_evaluations, "max_evaluations")
+        self.samples = as_count(samples, "samples", minimum=1)
+        self.rng, self.show = as_generator(rng), progress
 
-    def __call__(self, masks: NDArray[np.bool_]) -> Floats:
+    def can_enumerate(self, inside: int, size: int) -> bool:
+        """Say so for every subset of so many items, joined to at most `size` others."""
+        return self.is_table or family_size(self.n, inside, size, self.limit) <= self.limit
+
+    def values(self, masks: NDArray[np.bool_]) -> Floats:
         f = self._f
         values = f[masks @ (1 << np.arange(self.n))] if self.is_table else f.values(masks)
         finite = np.isfinite(values)
@@ -88,6 +98,16 @@ class Values:
                 f"{np.flatnonzero(masks[row]).tolist()}"
             )
         return values
+
+
+def family_size(n: int, inside: int, size: int, limit: int) -> float:
+    """Return how many sets a family has, or infinity once that passes `limit`."""
+    total = 0
+    for tail in range(min(size, n - inside) + 1):
+        total += math.comb(n - inside, tail) << inside
+        if total > limit:
+            return math.inf
+    return total
 
 
 def rounding_in(values: Floats) -> float:

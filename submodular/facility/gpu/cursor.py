@@ -74,9 +74,6 @@ class GpuCursor(Cursor):
     def snapshot(self) -> Any:
         return Saved(self.best, self.best.copy())
 
-    def restore(self, snapshot: Any) -> None:
-        snapshot.restore()
-
 
 def checked_gains(matrix: Array) -> NDArray[np.float64]:
     """Refuse a matrix whose entries cannot be added up, and return each item's first gain."""

@@ -10,28 +10,22 @@ from submodular.core.kernels import CosineKernel
 from submodular.objectives.states import Cursor
 from tests.reference import KERNEL_NAMES, select_matrix, similarity
 from tests.test_submodular import definitions
-from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy, subsets
+from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy
 
 
 @pytest.mark.parametrize("name", CASE_NAMES)
-def test_values_and_gains_match_the_definition_on_every_subset(name):
+def test_values_gains_and_declared_properties_match_the_definition_on_every_subset(name):
     f, value = cases()[name]
-    f = pickle.loads(pickle.dumps(f))
-    for A in subsets(range(N)):
-        others = np.setdiff1d(np.arange(N), A)
-        assert f(A[::-1]) == pytest.approx(value(A), abs=1e-12)
-        assert Cursor(f, 0, np.array(A, np.int64)).gains(others) == pytest.approx(
-            [value([*A, item]) - value(A) for item in others], abs=1e-12
-        )
-
-
-@pytest.mark.parametrize("name", CASE_NAMES)
-def test_declared_properties_hold(name):
-    f, value = cases()[name]
-    values = np.array([value([i for i in range(N) if bits >> i & 1]) for bits in range(2**N)])
-    cube = values.reshape([2] * N)
+    f, bits = pickle.loads(pickle.dumps(f)), 1 << np.arange(N)
+    table = np.array([value(np.flatnonzero(mask & bits).tolist()) for mask in range(2**N)])
+    for mask in range(2**N):
+        A, others = np.flatnonzero(mask & bits), np.flatnonzero(~mask & bits)
+        others = np.setdiff1d(others, f.reserved)
+        assert abs(f(A[::-1]) - table[mask]) < 1e-10
+        errors = Cursor(f, 0, A).gains(others) - (table[mask | bits[others]] - table[mask])
+        assert (abs(errors) < 1e-10).all()
     for axis in range(N):
-        gains = np.diff(cube, axis=axis)
+        gains = np.diff(table.reshape([2] * N), axis=axis)
         assert not f.monotone or gains.min() > -1e-12
         assert not f.submodular or all(np.diff(gains, axis=a).max() < 1e-12 for a in range(axis))
 
@@ -86,13 +80,13 @@ def test_a_matrix_that_is_mirrored_is_the_whole_kernel(kernel, columns):
     np.testing.assert_allclose(matrix, similarity(X, kernel, length_scale), atol=1e-12)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("n", "d"), [(300, 70), (703, 200)])
+@pytest.mark.parametrize(("n", "d", "dtype"), [(300, 70, np.float64), (703, 200, np.float32)])
 def test_equal_rows_tie_exactly_wherever_they_stand(n, d, dtype):
     rng = np.random.default_rng(10)
     X = rng.normal(size=(20, d)).astype(dtype)[np.r_[:20, rng.integers(20, size=n - 20)]]
     for options in {}, {"targets": X[::2]}, {"n_neighbors": 3}:
-        assert sorted(sm.maximize(sm.FacilityLocation(X, **options), None)) == list(range(20))
+        f = sm.FacilityLocation(X, **options)
+        assert sorted(sm.maximize(f, None, method="greedy")) == list(range(20))
     matrix = sm.GraphCut(X).matrix
     assert (matrix == matrix.T).all()
 
@@ -133,7 +127,8 @@ def test_the_manuals_compiled_objective_makes_set_covers_picks(compiled):
     mine = names["Topics"](covers)
     mine.compiled = compiled
     options = {"groups": np.arange(60) // 50, "min_per_group": 4, "given": [3]}
-    result, expected = (sm.maximize(f, 10, **options) for f in (mine, sm.SetCover(covers)))
+    result = sm.maximize(mine, 10, **options)
+    expected = sm.maximize(sm.SetCover(covers), 10, method="greedy", **options)
     assert result.indices.tolist() == expected.indices.tolist()
     assert result.value == expected.value == mine([3, *result]) - mine([3])
 

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,8 +8,6 @@ from scipy.sparse import coo_array, csr_array
 
 import submodular as sm
 from submodular.core.kernels import MatrixKernel
-
-pytestmark = pytest.mark.usefixtures("engine")
 
 COUNTS = np.random.default_rng(0).integers(0, 9, size=(12, 12)).astype(np.float64)
 WITH_NAN = [[1, 0, 0], [0, 1, np.nan], [0, np.nan, 1]]
@@ -44,8 +44,12 @@ def with_repeated_entries(X):
         with_repeated_entries,
     ],
 )
-@pytest.mark.parametrize("name", BUILDERS)
-def test_every_layout_gives_the_clean_result(name, convert):
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [("precomputed", "compiled"), *product(BUILDERS, ["array"])],
+    indirect=["engine"],
+)
+def test_every_layout_gives_the_clean_result(name, convert, engine):
     clean = COUNTS // 6 if name in ("cover", "probabilistic") else COUNTS
     X = clean.copy()
     assert BUILDERS[name](convert(X))([1, 5, 7]) == pytest.approx(BUILDERS[name](clean)([1, 5, 7]))
@@ -56,9 +60,10 @@ def test_every_layout_gives_the_clean_result(name, convert):
 @pytest.mark.parametrize("name", ["facility", "features", "saturated", "regression"])
 def test_the_units_of_the_data_change_no_pick(name, scale):
     X = np.random.default_rng(2).random((12, 12))
-    assert list(sm.maximize(BUILDERS[name](scale * X), 2)) == list(
-        sm.maximize(BUILDERS[name](X), 2)
+    scaled, plain = (
+        sm.maximize(BUILDERS[name](each), 2, method="greedy") for each in (scale * X, X)
     )
+    assert list(scaled) == list(plain)
 
 
 def test_zero_rows_are_chosen_last():
@@ -69,7 +74,7 @@ def test_zero_rows_are_chosen_last():
 @pytest.mark.parametrize("name", BUILDERS)
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
-def test_the_first_bad_row_is_named(name, bad, layout):
+def test_the_first_bad_row_is_named(name, bad, layout, engine):
     X = COUNTS / 10
     X[5, 2] = X[9, 0] = bad
     with pytest.raises(ValueError, match="NaN or infinite value in row 5"):
@@ -86,6 +91,7 @@ def test_complex_numbers_are_refused(name):
     ("build", "message"),
     [
         (lambda: sm.FeatureBased([[1.0], [-1.0]]), "non-negative, but row 1"),
+        (lambda: sm.FeatureBased(np.ones((2, 3, 3))), r"images pass X.reshape\(len"),
         (lambda: sm.FeatureBased([[1e308], [1e308]]), "too large"),
         (lambda: sm.FeatureBased(COUNTS, "cube"), "'sqrt', 'log', 'inverse'"),
         (lambda: sm.FeatureBased(COUNTS, weights=[1, 2]), "each of the 12 columns"),
@@ -104,12 +110,13 @@ def test_complex_numbers_are_refused(name):
         (lambda: sm.AOptimalDesign(1e9 * COUNTS), "lower prior_variance"),
         (lambda: sm.Modular([1, np.nan]), "row 1"),
         (lambda: sm.Modular([1]) + sm.Modular([1, 2]), "1 and 2 items"),
-        (lambda: sm.maximize(sm.SetCover([[1, 1]], weights=[1e308] * 2), 1), "overflows"),
+        (lambda: sm.maximize(sm.FeatureBased([[1, 1]], weights=[1e308] * 2), 1), "overflows"),
+        (lambda: sm.maximize(1e300 * sm.FeatureBased([[1]], weights=[1e300]), 1), "overflows"),
         (lambda: -1 * sm.Modular([1]), "must be positive"),
         (lambda: sm.Modular([1])([1]), "out of range"),
     ],
 )
-def test_bad_arguments_name_their_cause(build, message):
+def test_bad_arguments_name_their_cause(build, message, engine):
     with pytest.raises(ValueError, match=message):
         build()
 
@@ -130,7 +137,7 @@ def test_a_numpy_scalar_multiplies():
     assert (np.float64(0.5) * sm.Modular([4.0]))([0, 0]) == 2
 
 
-def test_float32_far_from_the_origin_keeps_its_distances():
+def test_float32_far_from_the_origin_keeps_its_distances(engine):
     X = (np.random.default_rng(1).normal(size=(20, 2)) + 1e4).astype(np.float32)
     narrow, wide = sm.FacilityLocation(X, "rbf"), sm.FacilityLocation(X.astype(float), "rbf")
     np.testing.assert_allclose(narrow.matrix, wide.matrix, atol=1e-7)

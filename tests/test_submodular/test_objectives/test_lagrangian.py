@@ -52,7 +52,7 @@ def test_no_allowed_set_beats_the_bound(seed, k, limit, kind):
         )
     sets = (S for size in range(k + 1) for S in combinations(range(2, 10), size) if is_allowed(S))
     best = max(s[[0, *S]].max(axis=0).clip(0).sum() for S in sets) - s[0].clip(0).sum()
-    result = sm.maximize(f, k, given=[0], exclude=[1], certify=True, **options)
+    result = sm.maximize(f, k, given=[0], exclude=[1], method="greedy", certify=True, **options)
     assert result.upper_bound >= best - 1e-12
 
 
@@ -80,5 +80,5 @@ def test_the_bound_on_a_weighted_cover_nears_the_linear_programme(route, k, monk
 
 def test_the_bound_on_set_cover_nears_the_linear_programme():
     covers = np.random.default_rng(0).random((200, 400)) < 0.3 / np.arange(1, 401) ** 0.6
-    bound = sm.maximize(sm.SetCover(covers), 20, certify=True).upper_bound
+    bound = sm.maximize(sm.SetCover(covers), 20, method="greedy", certify=True).upper_bound
     assert 1 - 1e-7 < bound / linear_programme(1.0 * covers, 20) < 1.01

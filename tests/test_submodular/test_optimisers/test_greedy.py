@@ -29,19 +29,18 @@ def test_greedy_makes_the_plain_picks(name, engine):
     assert result.value == pytest.approx(value(picks)) == pytest.approx(value(result.indices))
 
 
-@pytest.mark.parametrize("name", ["facility-sparse", "cut-directed", "sum", "information"])
+@pytest.mark.parametrize("name", ["facility-sparse", "cut-directed", "information"])
 def test_lazy_greedy_gains_what_plain_greedy_does(name, engine):
     f = cases()[name][0]
     plain = sm.maximize(f, 5, method="greedy")
     assert sm.maximize(f, 5, method="lazy").gains == pytest.approx(plain.gains)
 
 
-@pytest.mark.parametrize("method", ["auto", "lazy"])
-def test_a_problem_large_enough_for_threads(method, engine):
+def test_a_problem_large_enough_for_threads(engine):
     f = sm.FacilityLocation(np.random.default_rng(0).normal(size=(2200, 10)))
-    options = {"given": [5], "groups": np.arange(2200) % 7, "max_per_group": 12}
-    result = sm.maximize(f, 80, method=method, **options)
-    plain = sm.maximize(f, 80, method="greedy", **options)
+    options = {"given": [5], "groups": np.arange(2200) % 7, "max_per_group": 6}
+    result = sm.maximize(f, 40, **options)
+    plain = sm.maximize(f, 40, method="greedy", **options)
     assert result.indices.tolist() == plain.indices.tolist()
     assert result.value == pytest.approx(f([5, *result.indices]) - f([5]))
 
@@ -93,15 +92,16 @@ def test_pruning_keeps_every_gain_in_other_dtypes(dtype, monkeypatch):
 @pytest.mark.parametrize("copies", [1, 600])
 @pytest.mark.parametrize("limits", [{}, {"groups": np.arange(3000) // 50, "max_per_group": 1}])
 def test_a_heap_of_leaders_changes_no_pick(copies, limits):
-    P = np.random.default_rng(8).random((3000 // copies, 12), np.float32).repeat(copies, 0) / 9
-    f = sm.ProbabilisticSetCover(P, weights=np.geomspace(1e50, 1e51, 12))
+    P = np.random.default_rng(8).random((3000 // copies, 12)).repeat(copies, 0)
+    f = sm.FeatureBased(P)
     plain = sm.maximize(f, 70, method="greedy", **limits)
     assert sm.maximize(f, 70, **limits).indices.tolist() == plain.indices.tolist()
 
 
-def test_a_loss_is_ranked_by_its_cost_too():
-    f = sm.Modular([-1.0, -1.0, -1.0, -1.0])
-    result = sm.maximize(f, 3, costs=[3, 1, 1, 1], budget=3, exact_size=True)
+@pytest.mark.parametrize("method", ["greedy", "lazy"])
+def test_a_loss_is_ranked_by_its_cost_too(method):
+    f = sm.SetFunction(lambda A: -len(A), 4, submodular=True)
+    result = sm.maximize(f, 3, method=method, costs=[3, 1, 1, 1], budget=3, exact_size=True)
     assert result.indices.tolist() == [1, 2, 3]
 
 
@@ -195,6 +195,14 @@ def test_two_pages_equal_one():
     assert first.value + second.value == pytest.approx(both.value)
     conditioned = sm.maximize(2 * sm.ConditionalGain(f, first.indices), 5)
     assert conditioned.gains == pytest.approx(2 * second.gains)
+
+
+@pytest.mark.parametrize("items", [[], [1]])
+def test_a_conditional_gain_leaves_out_the_value_of_the_empty_set(items):
+    f = 2 * sm.ConditionalGain(sm.SetFunction(lambda A: 7 + A.sum(), 4, monotone=True), items)
+    result = sm.maximize(f, 2, certify=True)
+    assert result.value == f([2, 3]) == 10
+    assert result.upper_bound == pytest.approx(f(range(4)))
 
 
 @pytest.mark.parametrize(

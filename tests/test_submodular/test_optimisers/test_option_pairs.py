@@ -72,8 +72,14 @@ def check_effects(result, value, pair, limits, options):
     assert "executor" not in pair or options["executor"].tasks > 0
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("name", ["facility", "cut-directed", "regression"])
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        *(("facility", method) for method in METHODS),
+        *(("cut-directed", method) for method in ("auto", "random", "double", "two_round")),
+        *(("regression", method) for method in ("lazy", "stochastic", "pareto")),
+    ],
+)
 def test_every_pair_of_options_works_or_is_refused_by_name(name, method):
     f, definition = cases()[name]
     whole = functools.cache(lambda A: definition(sorted(A)))

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 import submodular as sm
 from submodular.core.constraints import parse_constraints
-from submodular.optimisers.archive import best_set, compiled_admit, compiled_breed, new_archive
+from submodular.optimisers.archive import Archive, compiled_admit, compiled_breed
 from tests.test_submodular.test_ratios.definitions import (
     Table,
     monotone_tables,
@@ -76,12 +76,12 @@ def test_pareto_search_from_the_empty_set_misses_no_more_often_than_promised(F, 
     goal = sm.greedy_guarantee(sm.least_gamma_ratio(F.values, [range(F.n)], k)) * F.optimum(k)
     misses = 0
     for seed in range(runs):
-        archive = new_archive(parse_constraints(F.n, k), False, F([]), 1, seed)
+        archive = Archive.empty(parse_constraints(F.n, k), False, F([]), 1, seed)
         for _ in range(iterations):
             compiled_breed(archive, 1)
             archive.worth[1] = F(archive.sets[1, : archive.sizes[1]])
             compiled_admit(archive, 1)
-        misses += F(best_set(archive)[0]) < goal - 1e-9
+        misses += F(archive.best_set()[0]) < goal - 1e-9
     assert misses <= binom.ppf(0.999, runs, sm.pareto_miss_probability(F.n, k, iterations))
 
 
