@@ -11,7 +11,7 @@ from dpp_greedy.api.cover import cover
 from dpp_greedy.api.select import select
 from dpp_greedy.files.frames import features_of, is_frame, read_encoded
 from dpp_greedy.files.sources import as_source
-from dpp_greedy.files.tables.table import take_rows
+from dpp_greedy.files.tables.column import take_rows
 from submodular import FacilityLocation, Selection, maximize
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_count

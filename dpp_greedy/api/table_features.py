@@ -86,7 +86,7 @@ def table_features(
     features = read_features(reader, "columns=", columns, dropped=dropped, missing=missing)
     scales = features.scales() if as_flag(scale, "scale") else None
     matrix = features.scaled(scales)
-    matrix = matrix.load() if isinstance(matrix, RowSource) else matrix
+    matrix = matrix.copy() if isinstance(matrix, RowSource) else matrix
     if scales is not None:
         matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
         if looks_like_embeddings(matrix):  # "auto" must still take it by distance, as the table.

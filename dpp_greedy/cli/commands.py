@@ -11,8 +11,10 @@ from dpp_greedy.cli.inputs import Input
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.reading import read_matrix
 from dpp_greedy.cli.writing import check_destinations, write_csv, write_rows
-from dpp_greedy.files.tables.table import Rows, Table, take_rows
+from dpp_greedy.files.tables.column import take_rows
+from dpp_greedy.files.tables.table import Table
 from submodular.core.checks.arguments import as_count, as_size
+from submodular.core.checks.arrays import Indices
 from submodular.core.gpu.runtime import uses_gpu
 from submodular.core.replacing import replacing
 from submodular.core.selection import Selection
@@ -65,7 +67,7 @@ def _run_selection(options: Namespace) -> None:
     selection = getattr(dg, options.command)(data.X, **settings)
 
     id_name, picks = data.roles.get("id"), data.in_file(selection.indices)
-    ids = [] if id_name is None else [(id_name, data.table.take(picks, [id_name]).cells(id_name))]
+    ids = data.table.take(picks, [id_name]).columns if id_name else {}
     if options.output:
         matrix = data.features.matrix if data.features and data.divisors is not None else data.X
         features = take_rows(matrix, selection.indices)
@@ -76,11 +78,11 @@ def _run_selection(options: Namespace) -> None:
         figure = dg.plot_selection(data.X, selection)
         with replacing(options.plot) as file:
             figure.savefig(file, format=options.plot.suffix[1:].lower(), dpi=120)
-    write_csv(sys.stdout, [("index", picks.tolist()), *ids, ("gain", selection.gains.tolist())])
+    write_csv(sys.stdout, [("index", picks), *ids.items(), ("gain", selection.gains)])
     say(_summary(selection, data))
 
 
-def _write_assignments(options: Namespace, assignments: Rows, data: Input) -> None:
+def _write_assignments(options: Namespace, assignments: Indices, data: Input) -> None:
     """Write a row for each row of the file, or each target, with −1 where no pick stands for it."""
     picks = np.where(assignments < 0, -1, data.in_file(assignments))
     if data.rows is not None and not options.targets:

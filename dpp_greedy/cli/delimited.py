@@ -12,18 +12,20 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dpp_greedy.cli.messages import say
 from dpp_greedy.files.tables.choosing import PROSE_NAME
-from dpp_greedy.files.tables.columns import kind_of_cell
-from dpp_greedy.files.tables.table import Table
+from dpp_greedy.files.tables.column import Values, kind_of_cell
+from dpp_greedy.files.tables.table import Table, require_distinct
 
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
 # On a tie the earlier wins, since a comma may also be a decimal mark.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _SAMPLE_NUMBERS = 200, 2**22, 10_000
+# Long rows show their layout soon, and are slow to split in Python.
+_ENOUGH_ROWS, _ENOUGH_CHARACTERS = 12, 2**16
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -90,7 +92,8 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
         cells = [cell.strip() for cell in cells]
         if any(cells):
             rows.append(_Row(cells, start, stream.tell(), is_spaced))
-        start = stream.tell()
+        if (start := stream.tell()) > _ENOUGH_CHARACTERS and len(rows) >= _ENOUGH_ROWS:
+            break
     return rows
 
 
@@ -212,14 +215,14 @@ def _is_value(cell: str) -> bool:
     return _is_number(cell) or kind_of_cell(cell) == "vectors"
 
 
-def _read_cells(text: str, separator: str, width: int) -> list[Any]:
+def _read_cells(text: str, separator: str, width: int) -> list[Values]:
     import pyarrow as pa
     import pyarrow.compute as pc
-    from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+    from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
     misfits = []
 
-    def skip_if_blank(row: Any) -> str:
+    def skip_if_blank(row: InvalidRow) -> str:
         if not row.text.replace(separator, "").strip():
             return "skip"
         misfits.append(f"the row {row.text[:60]!r} has {row.actual_columns} cells, not {width}")
@@ -250,18 +253,17 @@ def _read_cells(text: str, separator: str, width: int) -> list[Any]:
     return data.filter(is_filled).columns
 
 
-def _has_text(column: Any) -> Any:
+def _has_text(column: Values) -> Values:
     import pyarrow.compute as pc
 
     return pc.match_substring_regex(column, r"\S")
 
 
-def _named(names: list[str], columns: list[Any]) -> dict[str, Any]:
+def _named(names: list[str], columns: list[Values]) -> dict[str, Values]:
     """Give each column its name, and drop those with neither a name nor contents."""
-    named = {}
-    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-        if name in named:
-            raise ValueError(f"two columns are named {name!r}")
-        if name or _has_text(column).to_numpy().any():
-            named[name or f"Unnamed: {position}"] = column
-    return named
+    require_distinct(list(filter(None, names)))
+    return {
+        name or f"Unnamed: {position}": column
+        for position, (name, column) in enumerate(zip(names, columns, strict=True))
+        if name or _has_text(column).to_numpy().any()
+    }

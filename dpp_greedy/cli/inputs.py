@@ -15,10 +15,11 @@ from dpp_greedy.cli.reading import open_input
 from dpp_greedy.files.sources import RowSource, decoded_once
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
-from dpp_greedy.files.tables.columns import as_labels, as_numbers, empty_cells
+from dpp_greedy.files.tables.column import Column, Values
 from dpp_greedy.files.tables.encoding import latitude_and_longitude
-from dpp_greedy.files.tables.table import Rows, Table, TableReader, find_column
+from dpp_greedy.files.tables.table import TableReader, find_column
 from dpp_greedy.greedy.checkpoint import is_released
+from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.checks.extras import needing_extra
 from submodular.core.kernels.profiles import PROFILES
 
@@ -27,22 +28,11 @@ _ARGUMENTS = {"quality": "quality", "cost": "costs", "group": "groups", "weight"
 
 
 class Input:
-    """The command's file.
+    """The command's file, and `X`: the features that the verb is given."""
 
-    Attributes
-    ----------
-    table : TableReader
-    roles : dict
-        The column that was named for each role, such as "id".
-    X : array, CSR array or RowSource
-        The features that the verb is given.
-    rows : int array or None
-        The file's rows that `X` holds, if some were skipped.
-    features : Features or None
-        The columns in their own units, unless text was embedded.
-    divisors : array or None
-        What X's columns were divided by.
-    """
+    features: Features | None = None  # The columns in their own units, unless text was embedded.
+    divisors: Floats | None = None  # What X's columns were divided by.
+    rows: Indices | None = None  # The file's rows that X holds, if some were skipped.
 
     def __init__(self, options: Namespace) -> None:
         self._options, self.table = options, _open(options.file, options)
@@ -52,32 +42,24 @@ class Input:
             if (name := getattr(options, f"{role}_column", None)) is not None
             and not (role == "weight" and options.targets)
         }
-        self.rows: Rows | None = None
-        self.divisors: NDArray[np.float64] | None = None
-        self.features: Features | None = None
-        if name := self.roles.get("text"):
-            texts = self.table.read([name])
-            if options.missing == "skip":
-                self.rows = np.flatnonzero(~empty_cells(texts, name, np.arange(texts.n)))
-                texts = texts.take(self.rows, [name])
-            self.X: Any = _embedded(as_labels(texts, name), options)
-        else:
-            self._read_features()
+        text = self.roles.get("text")
+        if text and options.missing == "skip":
+            self.rows = np.flatnonzero(~_column(self.table, text).empty_cells())
+        self.X = _embedded(_column(self.table, text, self.rows), options) if text else self._read()
 
     def row_arguments(self) -> dict[str, Any]:
         """Return the arguments that have a value for each row of `X`, or that name its rows."""
         arguments = self._target_arguments() if self._options.targets else {}
         for role, name in self.roles.items():
             if key := _ARGUMENTS.get(role):
-                column = self.table.read([name])
-                column = column if self.rows is None else column.take(self.rows, [name])
-                arguments[key] = (as_labels if role == "group" else as_numbers)(column, name)
+                column = _column(self.table, name, self.rows)
+                arguments[key] = column.labels() if role == "group" else column.numbers()
         for key in "given", "exclude":
             if (asked := getattr(self._options, key)) is not None:
                 arguments[key] = asked if self.rows is None else self._places(key, asked, self.rows)
         return arguments
 
-    def in_file(self, places: Rows) -> Rows:
+    def in_file(self, places: Indices) -> Indices:
         """Return the file's numbers for rows of `X`."""
         return places if self.rows is None else self.rows[places]
 
@@ -85,42 +67,37 @@ class Input:
         """Read the targets as the file was read. The weights are then theirs."""
         options, features = self._options, self.features
         reader = _open(options.targets, options)
-
-        def column(name: str) -> tuple[Table, str]:
-            return reader.read([own := find_column(reader.head.columns, name)]), own
-
         try:
             if features is None:
-                targets = _embedded(as_labels(*column(options.text_column)), options)
+                targets = _embedded(_column(reader, options.text_column), options)
             elif len(features.columns) == 1 and all(features.encoding.widths.values()):
                 targets = read_features(reader, "--columns").matrix  # Vectors, by any name.
             else:
                 targets = features.encoding.apply(reader.read(features.columns), options.missing)[0]
                 targets = targets if self.divisors is None else targets / self.divisors
-            weights = options.weight_column and as_numbers(*column(options.weight_column))
+            weights = options.weight_column and _column(reader, options.weight_column).numbers()
         except ValueError as error:
             raise ValueError(f"{options.targets}: {error}") from None
         return {"targets": targets, "weights": weights}
 
-    def _places(self, key: str, asked: list[int], rows: Rows) -> Rows:
+    def _places(self, key: str, asked: list[int], rows: Indices) -> Indices:
         for row in np.setdiff1d(asked, rows):
             if key == "given" or not 0 <= row < self.table.n:
                 raise ValueError(f"--{key} names row {row}, which is skipped or out of range")
         return np.flatnonzero(np.isin(rows, asked))
 
-    def _read_features(self) -> None:
+    def _read(self) -> Values:
         options, head = self._options, self.table.head
         as_released = is_released(options.checkpoint)
         keeps_units = as_released or _keeps_units(options)
+        is_matrix = "precomputed" in (options.kernel, options.metric)
         features = self.features = read_features(
             self.table,
             "--columns",
             self._places_on_globe() or options.columns,
             taken=list(self.roles.values()),
             dropped=named_columns(head, options.drop_columns, "--drop-columns"),
-            missing="error"
-            if "precomputed" in (options.kernel, options.metric)
-            else options.missing,
+            missing="error" if is_matrix else options.missing,
             categories=not keeps_units or (options.command == "deduplicate" and not options.kernel),
             as_released=as_released,
         )
@@ -135,7 +112,7 @@ class Input:
         if options.command == "spread" or options.kernel in PROFILES:
             self.divisors = scales  # Otherwise "auto" does the same, and needs no copy.
         X, self.rows = features.scaled(self.divisors), features.rows
-        self.X = decoded_once(X, options.progress) if isinstance(X, RowSource) else X
+        return decoded_once(X, options.progress) if isinstance(X, RowSource) else X
 
     def _places_on_globe(self) -> list[str] | None:
         """Return the latitude and the longitude, in that order, if the metric calls for them."""
@@ -150,6 +127,11 @@ def _open(path: Path, options: Namespace) -> TableReader:
     return open_input(path, told)
 
 
+def _column(reader: TableReader, name: str, rows: Indices | None = None) -> Column:
+    table = reader.read([name := find_column(reader.head.columns, name)])
+    return (table if rows is None else table.take(rows, [name]))[name]
+
+
 def _keeps_units(options: Namespace) -> bool:
     """Say whether the options only make sense in the file's own units."""
     has_length = options.length_scale is not None or options.min_distance is not None
@@ -157,7 +139,7 @@ def _keeps_units(options: Namespace) -> bool:
     return has_length or has_metric or options.kernel not in (None, "auto", *PROFILES)
 
 
-def _describe(features: Features, scales: Any, n: int, options: Namespace) -> None:
+def _describe(features: Features, scales: Floats | None, n: int, options: Namespace) -> None:
     note = features.note(scales)
     if features.rows is not None:
         note += f"; rows skipped for an empty cell: {n - len(features.rows):,}"
@@ -168,8 +150,9 @@ def _describe(features: Features, scales: Any, n: int, options: Namespace) -> No
         say(note)  # A bare matrix needs none.
 
 
-def _embedded(texts: list[str], options: Namespace) -> NDArray[np.float32]:
+def _embedded(column: Column, options: Namespace) -> NDArray[np.float32]:
     """Equal texts are embedded once, so that their rows are equal."""
+    texts = column.labels()
     with needing_extra("text", "--text-column"):
         from sentence_transformers import SentenceTransformer
 

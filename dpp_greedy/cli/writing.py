@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
@@ -18,12 +19,13 @@ from dpp_greedy.cli.delimited import NUMBER
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
 from dpp_greedy.files.paths import PARQUET
-from dpp_greedy.files.tables.columns import with_types
+from dpp_greedy.files.tables.column import Values, cells_of, is_arrow
 from dpp_greedy.files.tables.ids import is_id
 from dpp_greedy.files.tables.parquet import require_arrow
-from dpp_greedy.files.tables.table import Rows, Table, TableReader, is_arrow, listed
-from submodular.core.checks.arrays import is_sparse
+from dpp_greedy.files.tables.table import Table, TableReader, listed
+from submodular.core.checks.arrays import Indices, is_sparse
 from submodular.core.checks.extras import needing_extra
+from submodular.core.kernels.blocks import dense
 from submodular.core.replacing import replacing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
@@ -59,12 +61,13 @@ def check_destinations(source: Path, destinations: Mapping[str, Path]) -> None:
 
 
 def write_rows(
-    path: Path, table: TableReader, rows: Rows, features: Any, id_name: str | None
+    path: Path, table: TableReader, rows: Indices, features: Values, id_name: str | None
 ) -> None:
     """Write a table's chosen rows in the format that the path names, or else their `features`."""
     suffix = path.suffix.lower()
-    if table.head.separator and suffix not in (*DELIMITED, ".npy"):
-        table = _typed(table.head, id_name)
+    if (text := table.head).separator and suffix not in (*DELIMITED, ".npy"):  # Ids stay text.
+        typed = [name for name in text.columns if name != id_name and not is_id(text, name)]
+        table = Table(text.columns | {name: text[name].typed() for name in typed})
     chosen = table.take(rows[:0] if suffix == ".npy" else rows)
     with replacing(path) as file:
         if suffix == ".npz" and is_sparse(features):
@@ -72,14 +75,14 @@ def write_rows(
 
             save_npz(file, features)
         elif suffix == ".npy":
-            np.save(file, features.toarray() if is_sparse(features) else features)
+            np.save(file, dense(features))
         elif suffix in ARRAYS:
             _write_archive(file, chosen)
         elif suffix in PARQUET:
             import pyarrow as pa
             from pyarrow.parquet import write_table
 
-            write_table(pa.table({name: _as_arrow(chosen, name) for name in chosen.columns}), file)
+            write_table(pa.table({name: _as_arrow(c) for name, c in chosen.columns.items()}), file)
         elif suffix in DELIMITED:
             with io.TextIOWrapper(file, "utf-8", newline="") as stream:
                 _write_delimited(stream, chosen, suffix)
@@ -87,16 +90,21 @@ def write_rows(
             file.writelines(f"{line}\n".encode() for line in _json_lines(chosen))
 
 
-def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: str = ",") -> None:
+def write_csv(stream: TextIO, columns: list[tuple[str, Values]], separator: str = ",") -> None:
     """Write named columns, with no text that a spreadsheet would run as a formula."""
     marked = 0
-    for row in zip(*([name, *cells] for name, cells in columns), strict=True):
-        cells = [c if c is None or isinstance(c, int | float) else _as_text(c) for c in row]
-        marked += sum(map(_is_formula, cells))
-        cells = [f"'{cell}" if _is_formula(cell) else cell for cell in cells]
-        line = io.StringIO()  # The writer quotes a lone CR only if its own line ending has one.
-        csv.writer(line, delimiter=separator).writerow(cells)
-        stream.write(line.getvalue().removesuffix("\r\n") + "\n")
+
+    def as_cell(value: object) -> object:
+        nonlocal marked
+        if value is None or isinstance(value, int | float):
+            return value
+        marked += (is_formula := _is_formula(text := _as_text(value)))
+        return "'" * is_formula + text
+
+    # The writer quotes a lone CR only if its own line ending has one.
+    lines = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
+    cells = (map(as_cell, [name, *cells_of(values)]) for name, values in columns)
+    csv.writer(lines, delimiter=separator).writerows(zip(*cells, strict=True))
     if marked:
         say(
             f"cells with a ' put before them, so that no spreadsheet runs them: {marked:,}; "
@@ -104,10 +112,9 @@ def write_csv(stream: TextIO, columns: list[tuple[str, list[Any]]], separator: s
         )
 
 
-def _is_formula(cell: object) -> bool:
-    if not (isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)):
-        return False
-    return not re.fullmatch(rf"{NUMBER}|[-+][\d.,]+%?", cell.strip())
+def _is_formula(text: str) -> bool:
+    starts_one = re.match(r"[\t\r]|\s*[=+\-@]", text)
+    return bool(starts_one and not re.fullmatch(rf"{NUMBER}|[-+][\d.,]+%?", text.strip()))
 
 
 def _as_text(value: Any) -> str:
@@ -128,10 +135,9 @@ def _without_nan(value: Any) -> Any:
 
 
 def _write_delimited(stream: TextIO, table: Table, suffix: str) -> None:
-    columns = [(name, table.cells(name)) for name in table.columns]
-    [first, *others] = table.columns.values()
+    [(_, first), *others] = columns = list(table.columns.items())
     if not others and not is_arrow(first) and first.ndim == 2:  # A matrix: a cell for each number.
-        columns = [(f"x{j}", [row[j] for row in columns[0][1]]) for j in range(first.shape[1])]
+        columns = [(f"x{j}", values) for j, values in enumerate(dense(first).T)]
     usual = ";" if table.separator == ";" else ","
     write_csv(stream, columns, "\t" if suffix == ".tsv" else usual)
 
@@ -139,46 +145,30 @@ def _write_delimited(stream: TextIO, table: Table, suffix: str) -> None:
 def _json_lines(chosen: Table) -> list[str]:
     if chosen.lines is not None:
         return chosen.lines
-    rows = zip(*map(chosen.cells, chosen.columns), strict=True)
+    rows = zip(*map(cells_of, chosen.columns.values()), strict=True)
     return [_as_json(dict(zip(chosen.columns, row, strict=True))) for row in rows]
 
 
 def _write_archive(file: BinaryIO, chosen: Table) -> None:
     with zipfile.ZipFile(file, "w") as archive:  # np.savez refuses a column named "file".
-        for name in chosen.columns:
+        for name, values in chosen.columns.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _as_array(chosen, name), allow_pickle=False)
+                np.lib.format.write_array(member, _as_array(values), allow_pickle=False)
 
 
-def _as_array(table: Table, name: str) -> Any:
+def _as_array(values: Values) -> Values:
     """Return a column as an array; as one of text, if NumPy has no type for its cells."""
-    if not is_arrow(table.columns[name]):
-        return table.columns[name]
-    cells = table.columns[name].to_pylist()
+    if not is_arrow(values):
+        return values
+    cells = values.to_pylist()
     with contextlib.suppress(ValueError):  # Lists of several lengths.
         if (array := np.array(cells)).dtype != object:
             return array
     return np.array(["" if cell is None else _as_text(cell) for cell in cells])
 
 
-def _typed(table: Table, id_name: str | None) -> Table:
-    """Make a text file's numbers numbers. Its ids stay text."""
-    return Table(
-        {
-            name: column if name == id_name or is_id(table, name) else with_types(table, name)
-            for name, column in table.columns.items()
-        }
-    )
-
-
-def _as_arrow(table: Table, name: str) -> Any:
-    import pyarrow as pa
-
-    column = table.columns[name]
-    if is_arrow(column):
-        return column
-    column = column.toarray() if is_sparse(column) else column
-    column = column.astype(column.dtype.newbyteorder("="))
-    if column.ndim > 2:
-        return pa.array(column.tolist())
-    return pa.array(list(column) if column.ndim == 2 else column)
+def _as_arrow(values: Values) -> Values:
+    if is_arrow(values):
+        return values
+    values = dense(values).astype(values.dtype.newbyteorder("="))
+    return values if values.ndim == 1 else list(values) if values.ndim == 2 else values.tolist()

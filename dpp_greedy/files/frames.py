@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.sources.opening import NAMING, as_source, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
-from dpp_greedy.files.tables.columns import empty_cells
 from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding, latitude_and_longitude
 from dpp_greedy.files.tables.ids import ID_NAME
-from dpp_greedy.files.tables.table import Table, TableReader
+from dpp_greedy.files.tables.table import Table, TableReader, require_distinct
 from submodular.core.checks.arrays import is_on_gpu
 from submodular.core.checks.extras import needing_extra
 
@@ -43,7 +42,7 @@ def read_encoded(rows: Any, encoding: Encoding | None) -> Any:
     """Return rows in memory: a table's by `encoding`, if there is one."""
     if encoding and (reader := _reader(rows)):
         return encoding.apply(reader.read(list(encoding.widths)), "fill")[0]
-    return source.load() if (source := as_source(rows := read_table(rows))) else rows
+    return source.copy() if (source := as_source(rows := read_table(rows))) else rows
 
 
 def features_of(X: Any, metric: object = None, as_released: bool = False) -> Features | None:
@@ -75,12 +74,8 @@ def is_frame(X: Any) -> bool:
 
 def as_table(frame: Any) -> Table:
     labels = _labels(frame)
-    names = list(map(str, labels))
-    if len(set(names)) < len(names):
-        raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
-    return Table(
-        {name: _as_column(frame[label]) for name, label in zip(names, labels, strict=True)}
-    )
+    require_distinct(list(map(str, labels)))
+    return Table({str(label): _as_column(frame[label]) for label in labels})
 
 
 def _frame_features(table: Table) -> Features:
@@ -92,13 +87,12 @@ def _frame_features(table: Table) -> Features:
     if "vectors" in roles.values():
         return read_features(table, _OPTION)
     numbers = [name for name, role in roles.items() if role == "numbers"]
-    is_embedding = len(numbers) < len(roles) and are_embeddings(table, numbers)
+    is_embedding = len(numbers) < len(roles) and are_embeddings([table[n] for n in numbers])
     for name, role in roles.items():
         if role in ("prose", "other", "empty") and not is_embedding:
             found = "holds text or other values that are neither numbers nor a few categories"
             if role == "empty":
-                row = empty_cells(table, name, np.arange(table.n)).argmax()
-                found = f"is too empty to fill, from row {row} on"
+                found = f"is too empty to fill, from row {table[name].empty_cells().argmax()} on"
             raise ValueError(
                 f"X's column {name!r} {found}; pass dg.table_features(X).matrix, which leaves it "
                 "out, or drop the column. To choose among texts, pass their embeddings"

@@ -6,16 +6,14 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 
 PARQUET = (".parquet", ".pq")
 # Some systems let a process open only 256 files.
 MOST_OPEN_FILES = 64
 
-_PART_OF = re.compile(r"(.*?)(\d+)([-_]of[-_](\d+)).*")
-_PADDED = re.compile(r"(.*?)(?<!\d)(0\d{2,})")
-_ONLY_SOME = "to use only some, rename them or pass a list of their paths"
+_PART_OF = re.compile(r"(.*?)(\d+)([-_]of[-_]\d+)")
+_PADDED = re.compile(r"(.*?)(?<!\d)(0\d{2,})()")
 _DAMAGE = (EOFError, LookupError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -45,6 +43,9 @@ class Stamp:
         if self._now() != self._first:
             raise ValueError(f"{self.path} changed while it was being read")
 
+    def has_changed(self) -> bool:
+        return not self.path.exists() or self._now() != self._first
+
     def _now(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
@@ -64,38 +65,24 @@ def shard_paths(folder: Path, suffixes: Collection[str]) -> list[Path]:
         found = ", ".join(kinds) or f"none of {', '.join(suffixes)}"
         raise ValueError(f"{folder} must hold shards of one format, got {found}")
     paths.sort(key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name) + path.name)
-    _require_every_part(folder, [path.name for path in paths])
-    _require_no_gap(folder, [path.name for path in paths])
+    for absent in _absent_shards([path.name for path in paths]):
+        raise FileNotFoundError(
+            f"{folder} lacks the shard {absent}, so its rows would be incomplete or misnumbered; "
+            "to use only some, rename them or pass a list of their paths"
+        )
     return paths
 
 
-def _require_every_part(folder: Path, names: list[str]) -> None:
-    """Names such as train-00001-of-00004 say what else must be there. They count from 0 or 1."""
-    series: dict[tuple[str, int, str], dict[int, str]] = {}
-    for match in filter(None, map(_PART_OF.fullmatch, names)):
-        series.setdefault((match[1], int(match[4]), match[3]), {})[int(match[2])] = match[2]
-    for (stem, total, tail), present in series.items():
-        if len(present) < total:
-            first = int(total in present)
-            absent = next(part for part in range(first, total + first) if part not in present)
-            name = f"{stem}{absent:0{len(min(present.values()))}}{tail}"
-            raise FileNotFoundError(
-                f"{folder} lacks the shard {name}, and holds {len(present)} of {total}; "
-                f"{_ONLY_SOME}"
-            )
-
-
-def _require_no_gap(folder: Path, names: list[str]) -> None:
-    """Padded numbers, as in part-00003, count the shards, unless they are far apart."""
-    series: dict[str, list[str]] = {}
-    for match in filter(None, map(_PADDED.match, names)):
-        series.setdefault(match[1], []).append(match[2])
-    for stem, texts in series.items():
-        numbers = sorted(set(map(int, texts)))
-        steps = [after - before for before, after in pairwise(numbers)]
-        if steps and min(steps) <= 2 <= max(steps):
-            absent = numbers[next(place for place, step in enumerate(steps) if step > 1)] + 1
-            raise FileNotFoundError(
-                f"{folder} lacks the shard {stem}{absent:0{len(texts[0])}}, so the rows after it "
-                f"would be misnumbered; {_ONLY_SOME}"
-            )
+def _absent_shards(names: list[str]) -> Iterator[str]:
+    """Names such as train-00001-of-00004 or part-00003 say what else must be there."""
+    series: dict[tuple[str, str], dict[int, int]] = {}
+    for match in filter(None, (_PART_OF.match(name) or _PADDED.match(name) for name in names)):
+        series.setdefault((match[1], match[3]), {})[int(match[2])] = len(match[2])
+    for (stem, tail), digits in series.items():
+        if tail:  # They count from 0 or from 1.
+            total = int(tail[4:])
+            parts = range(total in digits, total + (total in digits)) if len(digits) < total else ()
+        else:  # Numbers that are far apart do not count shards.
+            is_count = any(part + 1 in digits or part + 2 in digits for part in digits)
+            parts = range(min(digits), max(digits)) if is_count else ()
+        yield from (f"{stem}{p:0{min(digits.values())}}{tail}" for p in parts if p not in digits)

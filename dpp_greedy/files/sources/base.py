@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from dpp_greedy.files.sources.pieces import MOST_READERS, Blocks, Piece, read_ahead
-from submodular.core.checks.arrays import as_real_array, require_finite
+from dpp_greedy.files.sources.pieces import Blocks, Piece, read_ahead
+from submodular.core.checks.arrays import Indices, as_real_array, require_finite
 from submodular.core.memory import require_memory
 
 
@@ -26,13 +26,13 @@ class RowSource(ABC):
     is_one_array : bool
         Whether `load` is cheap, however large the source.
     is_encoded : bool
-        Whether decoding a pass costs more than all the arithmetic on it.
+        Whether reading a pass costs more than all the arithmetic on it.
     name : str
         What errors call it.
     """
 
     is_mapped = is_one_array = is_encoded = False
-    readers = MOST_READERS
+    readers = 4
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, name: str) -> None:
         if len(shape) != 2:
@@ -73,14 +73,14 @@ class RowSource(ABC):
             self.gather(rows[order], out, order)
         return out
 
-    def gather(self, rows: NDArray[np.int64], out: NDArray[Any], places: NDArray[np.int64]) -> None:
+    def gather(self, rows: Indices, out: NDArray[Any], places: Indices) -> None:
         """Copy some rows, which are sorted, to `out[places]`."""
         with closing(read_ahead(self.pieces_holding(rows), self.readers)) as blocks:
             for first, block in blocks:
                 span = slice(*np.searchsorted(rows, [first, first + len(block)]))
                 out[places[span]] = block[rows[span] - first]
 
-    def pieces_holding(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
+    def pieces_holding(self, rows: Indices) -> Iterator[Piece]:
         """Yield pieces that hold these sorted rows, and as few others as can be."""
         for piece in self.pieces():
             low, high = np.searchsorted(rows, [piece.start, piece.stop])
@@ -88,12 +88,16 @@ class RowSource(ABC):
                 yield piece._replace(stop=int(rows[high - 1]) + 1)
 
     def load(self) -> NDArray[Any]:
-        """Return all the rows."""
+        """Return all the rows, perhaps in place. Call `require_unchanged` after using them."""
+        return self.copy()
+
+    def copy(self) -> NDArray[Any]:
         require_memory(self.nbytes, f"loading {self.name}", "save it as one C-ordered .npy file")
         out = np.empty(self.shape, self.dtype)
         with closing(self.blocks()) as blocks:
             for first, block in blocks:
                 out[first : first + len(block)] = block
+        self.require_unchanged()
         return out
 
     def require_unchanged(self) -> None:  # noqa: B027

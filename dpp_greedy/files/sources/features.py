@@ -2,22 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.parquet import parquet_source
-from dpp_greedy.files.tables.choosing import (
-    found_features,
-    named_columns,
-    released_features,
-    role_of,
-)
+from dpp_greedy.files.tables import choosing
+from dpp_greedy.files.tables.column import Values, take_rows
 from dpp_greedy.files.tables.encoding import Encoding, plain_matrix
 from dpp_greedy.files.tables.parquet import ParquetFiles
-from dpp_greedy.files.tables.table import Rows, TableReader, listed
+from dpp_greedy.files.tables.table import TableReader, listed
+from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.kernels.scales import column_scales, looks_like_embeddings
 from submodular.core.memory import fits_in_memory, require_memory
 
@@ -28,32 +23,19 @@ _BYTES_PER_LOADED_VALUE = 24
 
 @dataclass(frozen=True)
 class Features:
-    """A table as a matrix.
+    """A table as a matrix."""
 
-    Attributes
-    ----------
-    matrix : array, CSR array or RowSource
-    encoding : Encoding
-        It names the columns that were used, and makes the same matrix of new rows.
-    left_out : list of str
-        The columns that were passed over without the user's word.
-    filled : dict
-        How many empty cells were filled in each column.
-    rows : (n,) int array or None
-        The table's rows that the matrix holds, if some were skipped.
-    """
-
-    matrix: Any
-    encoding: Encoding
-    left_out: list[str]
-    filled: dict[str, int] = field(default_factory=dict)
-    rows: Rows | None = None
+    matrix: Values
+    encoding: Encoding  # It makes the same matrix of new rows.
+    left_out: list[str]  # The columns that were passed over without the user's word.
+    filled: dict[str, int] = field(default_factory=dict)  # Each column's count of empty cells.
+    rows: Indices | None = None  # The table's rows that the matrix holds, if some were skipped.
 
     @property
     def columns(self) -> list[str]:
         return list(self.encoding.widths)
 
-    def scales(self) -> NDArray[np.float64] | None:
+    def scales(self) -> Floats | None:
         """Return the columns' divisors under `kernel="auto"`, or None if there is no need."""
         if self.matrix.shape[1] < 2 or (len(self.columns) == 1 and not self.encoding.categories):
             return None
@@ -62,14 +44,14 @@ class Features:
         scales = column_scales(self.matrix)
         return scales if np.any(scales != 1) else None
 
-    def scaled(self, scales: NDArray[np.float64] | None) -> Any:
+    def scaled(self, scales: Floats | None) -> Values:
         """Return the matrix, divided by `scales` if there are any."""
         if scales is None:
             return self.matrix
-        matrix = self.matrix.load() if isinstance(self.matrix, RowSource) else self.matrix
+        matrix = self.matrix.copy() if isinstance(self.matrix, RowSource) else self.matrix
         return matrix / scales
 
-    def note(self, scales: NDArray[np.float64] | None) -> str:
+    def note(self, scales: Floats | None) -> str:
         """Say in one line what was done."""
         parts = {
             "on comparable scales, " * (scales is not None) + "using columns": listed(self.columns),
@@ -108,15 +90,14 @@ def read_features(
         reader = reader.read(list(reader.head.columns))  # The first rows may show few labels.
     head, others = reader.head, {*taken, *dropped}
     if columns is not None:
-        names = [
-            name for name in named_columns(head, columns, option, taken) if name not in dropped
-        ]
+        named = choosing.named_columns(head, columns, option, taken)
+        names = [name for name in named if name not in dropped]
         if not names:
             raise ValueError(f"{option} names no column")
     elif as_released:
-        names = released_features(head, others, option)
+        names = choosing.released_features(head, others, option)
     else:
-        names = found_features(head, others, option, categories=categories)
+        names = choosing.found_features(head, others, option, categories=categories)
     rest = others.union(names)
     left_out = [name for name in head.columns if name not in rest and columns is None]
     encoding = Encoding.of(head, names)
@@ -140,13 +121,13 @@ def read_features(
         rows = np.flatnonzero(~np.any(list(empty.values()), axis=0))
         if not len(rows):
             raise ValueError(f"every row has an empty cell in one of {listed(empty)}")
-        return Features(matrix[rows], encoding, left_out, rows=rows)
-    return Features(
-        matrix, encoding, left_out, {name: cells.sum() for name, cells in empty.items()}
-    )
+        return Features(take_rows(matrix, rows), encoding, left_out, rows=rows)
+    filled = {name: cells.sum() for name, cells in empty.items()}
+    return Features(matrix, encoding, left_out, filled)
 
 
 def _is_small_table(reader: TableReader) -> bool:
     head = reader.head
     is_small = head.n < reader.n <= _MOST_LOADED_VALUES // max(1, len(head.columns))
-    return is_small and not {"vectors", "prose"} & {role_of(head, name) for name in head.columns}
+    roles = (choosing.role_of(head, name) for name in head.columns)
+    return is_small and {"vectors", "prose"}.isdisjoint(roles)

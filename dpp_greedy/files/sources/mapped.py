@@ -1,7 +1,6 @@
 """Memory-mapped arrays and .npy files."""
 
 import math
-import mmap
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -13,8 +12,9 @@ from numpy.typing import NDArray
 
 from dpp_greedy.files.paths import Stamp, naming
 from dpp_greedy.files.sources.base import RowSource
+from dpp_greedy.files.sources.guard import guarded_map
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
-from submodular.core.checks.arrays import read_only
+from submodular.core.checks.arrays import Indices, read_only
 from submodular.core.memory import fits_in_memory
 
 _VIEW_BYTES = 2**25
@@ -41,13 +41,14 @@ class MappedArray(RowSource):
         for start, stop in even_spans(0, self.shape[0], most):
             yield Piece(start, stop, partial(self._read, start, stop))
 
-    def gather(self, rows: NDArray[np.int64], out: NDArray[Any], places: NDArray[np.int64]) -> None:
+    def gather(self, rows: Indices, out: NDArray[Any], places: Indices) -> None:
         array = self.array()
         for start, stop in even_spans(0, len(rows), BLOCK_BYTES // self.row_bytes):
             out[places[start:stop]] = array[rows[start:stop]]
+        self.require_unchanged()
 
     def load(self) -> NDArray[Any]:
-        return self.array() if self.is_mapped else super().load()
+        return self.array() if self.is_mapped else self.copy()
 
     def _read(self, start: int, stop: int) -> Arrays:
         block = read_only(self.array()[start:stop].astype(self.dtype, copy=False))
@@ -87,18 +88,11 @@ class NpyFile(MappedArray):
 
     def load(self) -> NDArray[Any]:
         is_small = self.nbytes <= MOST_COPIED_BYTES and fits_in_memory(4 * self.nbytes)
-        if not (is_small and self.is_mapped):
-            return super().load()
-        # To touch the map of a file that is being rewritten ends the process.
-        rows = np.fromfile(self._stamp.path, self.dtype, offset=self._offset)
-        self._stamp.check()
-        return rows.reshape(self.shape)
+        return self.copy() if is_small else super().load()
 
     def array(self) -> NDArray[Any]:
         self._stamp.check()
         if self._stays_open:
             return self._array
-        with self._stamp.path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         shape, dtype, order = self._layout
-        return np.ndarray(shape, dtype, memory, self._offset, order=order)
+        return np.ndarray(shape, dtype, guarded_map(self._stamp), self._offset, order=order)

@@ -1,17 +1,17 @@
 """The feature columns of Parquet files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dpp_greedy.files.paths import MOST_OPEN_FILES, Stamp, naming
+from dpp_greedy.files.paths import naming
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.joined import joined_source
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, joined_spans
-from dpp_greedy.files.tables.encoding import Widths, feature_widths, plain_matrix
+from dpp_greedy.files.tables.encoding import Widths, plain_matrix
 from dpp_greedy.files.tables.parquet import ParquetFile, ParquetFiles
 from dpp_greedy.files.tables.table import find_column
 
@@ -20,29 +20,18 @@ _MANY_COLUMNS = 16
 
 
 class ParquetSource(RowSource):
-    """One file. `widths` gives each feature column's vector length, or None for single numbers.
-
-    A layout can take megabytes, so it is kept only with `stays_open`.
-    """
+    """Some columns of one file, side by side."""
 
     is_encoded = True
 
-    def __init__(
-        self,
-        file: ParquetFile,
-        widths: Widths,
-        dtype: DTypeLike,
-        stays_open: bool,
-    ) -> None:
+    def __init__(self, file: ParquetFile, widths: Widths, dtype: DTypeLike) -> None:
         super().__init__((file.n, sum(w or 1 for w in widths.values())), dtype, str(file.path))
-        self._stamp, self._widths = Stamp(file.path), widths
+        self._file, self._widths = file, widths
         self._spans = joined_spans(file.edges, BLOCK_BYTES // (2 * self.row_bytes))
-        self._file = file if stays_open else None
         # Within a large row group, only one reader can make progress.
-        is_coarse = self.nbytes > 2 * BLOCK_BYTES * len(self._spans)
-        if is_coarse or len(widths) > _MANY_COLUMNS:
+        if self.nbytes > 2 * BLOCK_BYTES * len(self._spans) or len(widths) > _MANY_COLUMNS:
             self.readers = 2
-        for start, stop in _doubtful_groups(file, widths):
+        for start, stop in file.doubtful_groups(widths):
             for _ in self._read(start, stop):  # The error names the row.
                 pass
 
@@ -50,54 +39,31 @@ class ParquetSource(RowSource):
         return (Piece(start, stop, partial(self._read, start, stop)) for start, stop in self._spans)
 
     def _read(self, start: int, stop: int) -> Arrays:
-        self._stamp.check()
-        with naming(self._stamp.path):
-            file = self._file or ParquetFile(self._stamp.path)
-            with closing(file.batches(list(self._widths), start, stop)) as batches:
-                for batch in batches:
-                    yield np.ascontiguousarray(plain_matrix(batch, self._widths), self.dtype)
+        with closing(self._file.batches(list(self._widths), start, stop)) as batches:
+            for batch in batches:
+                with naming(self._file.path):
+                    block = plain_matrix(batch, self._widths)
+                yield np.ascontiguousarray(block, self.dtype)
 
 
-def parquet_source(files: ParquetFiles, names: Sequence[str]) -> RowSource:
-    """Return these columns side by side. Every file is held to the widths of the first."""
-    first, head = next(files.files()), files.head
-    with naming(first.path):
-        own_rows = head.take(np.arange(min(first.n, head.n, 1000)), names)
-        widths = feature_widths(own_rows, names)
-        dtype = plain_matrix(own_rows, widths).dtype
-    sources: list[RowSource] = []
-    for file in files.files():
+def parquet_source(files: ParquetFiles, names: list[str]) -> RowSource:
+    """Return these columns, which must have the first file's types and widths in every file."""
+    first = files.files[0]
+    for file in files.files:
         with naming(file.path):
-            own = {_counterpart(file, first, name): width for name, width in widths.items()}
-        sources.append(ParquetSource(file, own, dtype, len(sources) < MOST_OPEN_FILES))
-    return joined_source(sources, "X")
-
-
-def _counterpart(file: ParquetFile, first: ParquetFile, name: str) -> str:
-    """Return a shard's name for one of the first shard's columns, which must be of its type."""
-    own = find_column(file.names, name)
-    found, usual = _number_type(file, own), _number_type(first, name)
-    if found != usual:
-        raise ValueError(f"column {own!r} has dtype {found}, but in {first.path} it has {usual}")
-    return own
+            for name in names if file.types is not first.types else ():
+                if (found := _number_type(file, name)) != (usual := _number_type(first, name)):
+                    raise ValueError(
+                        f"column {name!r} has dtype {found}, but in {first.path} it has {usual}"
+                    )
+    with naming(first.path):
+        own_rows = files.head.take(np.arange(min(first.n, files.head.n, 40)), names)
+        widths = {name: own_rows[name].width() for name in names}
+        dtype = plain_matrix(own_rows, widths).dtype
+    return joined_source([ParquetSource(file, widths, dtype) for file in files.files], "X")
 
 
 def _number_type(file: ParquetFile, name: str) -> str:
-    place = file.schema.get_field_index(name)
-    kind = file.schema.field(place).type if place >= 0 else "int64"
+    kind = file.types[find_column(file.types, name)]
     inner = str(getattr(kind, "value_type", kind)).removeprefix("large_")
     return f"list of {inner}" if "list" in str(kind) else inner
-
-
-def _doubtful_groups(file: ParquetFile, widths: Widths) -> Iterator[tuple[int, int]]:
-    """Yield the row groups whose counts show a missing value or a list of another length."""
-    leaves = file.leaves(list(widths))
-    lists = {leaf for leaf in leaves if file.metadata.schema.column(leaf).max_repetition_level}
-    for place in range(file.metadata.num_row_groups):
-        group = file.metadata.row_group(place)
-        for leaf, name in leaves.items():
-            chunk = group.column(leaf)
-            expected = group.num_rows * ((widths[name] or 1) if leaf in lists else 1)
-            if chunk.num_values != expected or (chunk.is_stats_set and chunk.statistics.null_count):
-                yield file.edges[place], file.edges[place + 1]
-                break

@@ -1,17 +1,15 @@
 """Read ranges of rows on threads, ahead of whoever uses them."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from itertools import islice, pairwise
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 BLOCK_BYTES = 2**23
-MOST_READERS = 4
 
 Arrays = Generator[NDArray[Any], None, None]
 Blocks = Generator[tuple[int, NDArray[Any]], None, None]
@@ -40,26 +38,6 @@ def joined_spans(edges: Iterable[int], most: int) -> list[tuple[int, int]]:
         elif stop > start:
             spans.append((start, stop))
     return spans
-
-
-def joined_pieces(pieces: Iterable[Piece], most: int) -> Iterator[Piece]:
-    """Join neighbours into pieces of one block, as long as they stay within `most` rows."""
-    run: list[Piece] = []
-    for piece in pieces:
-        if run and piece.stop - run[0].start > most:
-            yield _as_one(run)
-            run = []
-        run.append(piece)
-    if run:
-        yield _as_one(run)
-
-
-def _as_one(run: list[Piece]) -> Piece:
-    def read() -> Arrays:
-        # Copied one by one, since each view of a map holds its file open.
-        yield np.concatenate([block.copy() for piece in run for block in piece.read()])
-
-    return run[0] if len(run) == 1 else Piece(run[0].start, run[-1].stop, read)
 
 
 class _Fetch:

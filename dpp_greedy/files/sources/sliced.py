@@ -12,15 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.files.sources.base import RowSource
-from dpp_greedy.files.sources.pieces import (
-    BLOCK_BYTES,
-    MOST_READERS,
-    Arrays,
-    Piece,
-    even_spans,
-    joined_spans,
-)
-from submodular.core.checks.arrays import as_real_array
+from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans, joined_spans
+from submodular.core.checks.arrays import Indices, as_real_array
 
 # A taller band of chunks is read in parts, although each part then decodes all of it.
 _MOST_BAND_BYTES = 6 * BLOCK_BYTES
@@ -43,12 +36,13 @@ class Sliced(RowSource):
         self._lock = nullcontext() if self._is_trusted else threading.Lock()
         self._edges, self._spans = self._layout()
         tallest = max((stop - start for start, stop in self._spans), default=1)
-        self.readers = MOST_READERS if tallest * self.row_bytes < 1.5 * BLOCK_BYTES else 2
+        if tallest * self.row_bytes >= 1.5 * BLOCK_BYTES:
+            self.readers = 2
 
     def pieces(self) -> Iterator[Piece]:
         return (self._piece(start, stop) for start, stop in self._spans)
 
-    def pieces_holding(self, rows: NDArray[np.int64]) -> Iterator[Piece]:
+    def pieces_holding(self, rows: Indices) -> Iterator[Piece]:
         is_apart = np.diff(rows) > _GAP_BYTES // self.row_bytes + 1
         if self._edges:
             is_apart &= np.diff(np.searchsorted(self._edges, rows, "right")) > 0

@@ -1,10 +1,7 @@
 """A copy of a source that is cheap to read many times, and at scattered rows."""
 
-import ctypes
 import mmap
-import platform
 import shutil
-import sys
 import tempfile
 from contextlib import closing
 
@@ -20,7 +17,7 @@ _MOST_BYTES_IN_MEMORY = 2**25
 def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
     """Read a source once, into a temporary file that has no name and goes with the result."""
     if source.nbytes <= _MOST_BYTES_IN_MEMORY:
-        return MappedArray(source.load(), source.name)
+        return MappedArray(source.copy(), source.name)
     if source.nbytes > (free := _temporary_room()):
         folder = tempfile.gettempdir()
         raise OSError(
@@ -37,7 +34,7 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
             bar.update(first + len(block))
         file.flush()
         memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    _return_freed_memory()
+    source.require_unchanged()
     return MappedArray(np.ndarray(source.shape, source.dtype, memory), source.name)
 
 
@@ -49,11 +46,3 @@ def decoded_once(source: RowSource, show: bool | None = None) -> RowSource:
 
 def _temporary_room() -> int:
     return shutil.disk_usage(tempfile.gettempdir()).free
-
-
-def _return_freed_memory() -> None:
-    """Allocators keep what the reading threads have freed, where no other thread can use it."""
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -6,14 +6,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from dpp_greedy.files.tables.columns import (
-    as_numbers,
-    categories_of,
-    empty_cells,
-    has_fractions,
-    kind_of,
-    sampled_rows,
-)
+from dpp_greedy.files.tables.column import Column, sampled_rows
 from dpp_greedy.files.tables.ids import has_id_name, is_id, without_ids
 from dpp_greedy.files.tables.table import Table, find_column, listed
 from submodular.core.kernels.scales import looks_like_embeddings
@@ -59,17 +52,16 @@ def found_features(
     numbers = [name for name, role in roles.items() if role == "numbers"]
     times = [name for name in numbers if re.fullmatch(_TIME_NAME, name)]
     numbers = without_ids(table, numbers, option, spared=times)
+    measured = [table[name] for name in numbers]
     for name, role in roles.items():
-        if role in ("prose", "other") and _is_mostly_text(table, name, role, numbers):
-            embed = (
-                f"with --text-column {name}" if option == "--columns" else "and pass the vectors"
-            )
+        if role in ("prose", "other") and _is_mostly_text(table[name], role, measured):
+            how = f"with --text-column {name}" if option == "--columns" else "and pass the vectors"
             raise ValueError(
                 f"column {name!r} holds text, and little else tells the rows apart; embed it "
-                f"{embed}, or name the features with {option}"
+                f"{how}, or name the features with {option}"
             )
     found = [name for name, role in roles.items() if role == "category" and categories]
-    if found and are_embeddings(table, numbers):
+    if found and are_embeddings(measured):
         return numbers
     used = {*numbers, *found}
     return _required([name for name in roles if name in used], table, option)
@@ -77,77 +69,66 @@ def found_features(
 
 def released_features(table: Table, taken: Collection[str], option: str) -> list[str]:
     """Return the columns that release 0.1 took. Its checkpoints were made of them."""
-    kinds = {
-        name: kind_of(table, name)
-        for name in table.columns
-        if name not in taken and not has_id_name(table, name)
-    }
+    others = [name for name in table.columns if name not in taken and not has_id_name(table, name)]
+    kinds = {name: table[name].kind for name in others}
     numbers = [name for name, kind in kinds.items() if kind == "numbers"]
-    return _required(
-        _lone_vectors(kinds, option) or without_ids(table, numbers, option), table, option
-    )
+    names = _lone_vectors(kinds, option) or without_ids(table, numbers, option)
+    return _required(names, table, option)
 
 
 def role_of(table: Table, name: str) -> str:
     """Return "id", "class", "vectors", "numbers", "category", "prose", "empty" or "other"."""
     if is_id(table, name):
         return "id"
-    kind = kind_of(table, name)
-    if kind in ("vectors", "codes"):
-        return "vectors" if kind == "vectors" else "other"
-    if _is_class(table, name, kind):
+    if (column := table[name]).kind in ("vectors", "codes"):
+        return "vectors" if column.kind == "vectors" else "other"
+    if _is_class(table, column):
         return "class"
-    if kind == "other":
-        words = [len(re.findall(r"[^\W\d]\S*", cell)) for cell in _sampled_text(table, name)] or [0]
+    if column.kind == "other":
+        words = [len(re.findall(r"[^\W\d]\S*", cell)) for cell in _sampled_text(column)] or [0]
         if np.median(words) > 4 or (re.fullmatch(PROSE_NAME, name) and words[0]):
             return "prose"
-        if not is_category(table, name, _MOST_CATEGORIES):
+        if not column.is_category(_MOST_CATEGORIES):
             return "prose" if np.median(words) > 2 else "other"
-    if empty_cells(table, name, sampled_rows(table.n, 1000)).mean() >= 0.5:
+    if column.empty_cells(sampled_rows(table.n, 1000)).mean() >= 0.5:
         return "empty"
-    return "numbers" if kind == "numbers" else "category"
+    return "numbers" if column.kind == "numbers" else "category"
 
 
-def is_category(table: Table, name: str, most: int) -> bool:
-    """Say whether a column holds a few labels, which repeat."""
-    found = categories_of(table, name, most) if kind_of(table, name) in ("other", "codes") else None
-    return found is not None and 2 <= len(found[0]) <= table.n / 2
-
-
-def are_embeddings(table: Table, names: list[str]) -> bool:
+def are_embeddings(columns: list[Column]) -> bool:
     """Say whether numeric columns are the parts of one signed vector, and not measurements."""
-    if len(names) < _FEWEST_EMBEDDING_COLUMNS:
+    if len(columns) < _FEWEST_EMBEDDING_COLUMNS:
         return False
-    head = table.take(np.arange(min(table.n, 256)), names)
-    rows = np.column_stack([as_numbers(head, name, may_be_empty=True) for name in names])
+    rows = np.column_stack([column.parsed()[:256].real for column in columns])
     rows = rows[np.isfinite(rows).all(axis=1)]
     return np.count_nonzero(rows < 0) > rows.size / 10 and looks_like_embeddings(rows)
 
 
-def _is_class(table: Table, name: str, kind: str) -> bool:
-    is_y = name.casefold() == "y"
+def _is_class(table: Table, column: Column) -> bool:
+    is_y = (name := column.name).casefold() == "y"
     if is_y and (len(table.columns) < 3 or any(re.fullmatch(_AXIS, n) for n in table.columns)):
         return False
-    if kind != "numbers":
+    if column.kind != "numbers":
         return re.fullmatch(CLASS_NAME, name) is not None
     if not (re.fullmatch(CLASS_NAME, name) or re.fullmatch(CODE_NAME, name)):
         return False
     may_be_amount = is_y or re.fullmatch(r"(?i).*[\W_]targets?", name)  # Such as a sales target.
     most = min(table.n - 1, _MOST_CATEGORIES if may_be_amount else table.n)
-    return not has_fractions(table, name) and categories_of(table, name, most) is not None
+    return not column.has_fractions() and column.categories(most) is not None
 
 
-def _is_mostly_text(table: Table, name: str, role: str, numbers: list[str]) -> bool:
+def _is_mostly_text(column: Column, role: str, numbers: list[Column]) -> bool:
     """Say whether a table is about this column's text, and its numbers only describe that."""
-    are_counts = len(numbers) < 8 and not any(has_fractions(table, each) for each in numbers)
+    are_counts = len(numbers) < 8 and not any(each.has_fractions() for each in numbers)
     if role == "prose":
-        return are_counts or len(numbers) < (4 if name.casefold() in ("text", "sentence") else 2)
-    is_rating = are_counts and len(numbers) == 1 and categories_of(table, numbers[0], table.n // 2)
-    return bool(is_rating) and any(re.search(r"[^\W\d]", c) for c in _sampled_text(table, name))
+        is_named = column.name.casefold() in ("text", "sentence")
+        return are_counts or len(numbers) < (4 if is_named else 2)
+    is_rating = are_counts and len(numbers) == 1 and numbers[0].categories(column.n // 2)
+    return bool(is_rating) and any(re.search(r"[^\W\d]", cell) for cell in _sampled_text(column))
 
 
-def _sampled_text(table: Table, name: str) -> list[str]:
-    cells = table.cells(name, sampled_rows(table.n))
+def _sampled_text(column: Column) -> list[str]:
+    cells = column.cells(sampled_rows(column.n))
     return [cell for cell in cells if isinstance(cell, str) and cell.strip()]
 
 

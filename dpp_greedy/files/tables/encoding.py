@@ -1,23 +1,16 @@
 """Make a matrix of a table's columns, in their own units."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_greedy.files.tables.choosing import are_embeddings, is_category
-from dpp_greedy.files.tables.columns import (
-    as_numbers,
-    as_vectors,
-    categories_of,
-    kind_of,
-    require_cells,
-    vector_length,
-)
-from dpp_greedy.files.tables.table import Table, find_column
+from dpp_greedy.files.tables.choosing import are_embeddings
+from dpp_greedy.files.tables.column import Mask, Values
+from dpp_greedy.files.tables.table import Table
 from submodular.core.checks.arrays import is_sparse, read_only
 
 MISSING_RULES = ("fill", "skip", "error")
@@ -30,22 +23,10 @@ _HOW_TO_SKIP = "; to leave out such rows pass --missing skip, or missing='skip' 
 Widths = Mapping[str, int | None]
 
 
-def feature_widths(table: Table, names: Iterable[str]) -> Widths:
-    """Return the length of each column's vectors, or None for a column of single values."""
-    return {
-        name: vector_length(table, name) if kind_of(table, name) == "vectors" else None
-        for name in names
-    }
-
-
-def plain_matrix(table: Table, widths: Widths) -> Any:
+def plain_matrix(table: Table, widths: Widths) -> Values:
     """Put columns of numbers and vectors side by side, as they are."""
-    return _side_by_side(
-        [
-            as_numbers(table, name)[:, None] if width is None else as_vectors(table, name, width)
-            for name, width in widths.items()
-        ]
-    )
+    columns = [(table[name], width) for name, width in widths.items()]
+    return _side_by_side([c.vectors(w) if w else c.numbers()[:, None] for c, w in columns])
 
 
 @dataclass
@@ -55,7 +36,7 @@ class Encoding:
     Attributes
     ----------
     widths : mapping
-        As from `feature_widths`.
+        The length of each column's vectors, or None for a column of single values.
     categories : list of str
         The columns that become one 0/1 column for each label, or a single one for two labels.
     """
@@ -68,48 +49,41 @@ class Encoding:
 
     @classmethod
     def of(cls, table: Table, names: list[str]) -> "Encoding":
-        categories = [name for name in names if is_category(table, name, _MOST_CATEGORIES)]
-        return cls(feature_widths(table, names), categories)
+        categories = [name for name in names if table[name].is_category(_MOST_CATEGORIES)]
+        return cls({name: table[name].width() for name in names}, categories)
 
-    def apply(self, table: Table, missing: str) -> tuple[Any, dict[str, NDArray[np.bool_]]]:
+    def apply(self, table: Table, missing: str) -> tuple[Values, dict[str, Mask]]:
         """Return a matrix of every row, and the empty cells of each column that has any.
 
         Embeddings are never filled, since no part of one can be guessed.
         """
-        spelled = {name: table.columns[find_column(table.columns, name)] for name in self.widths}
-        if spelled.keys() - table.columns.keys():
-            table = replace(table, columns=spelled)
         parts, empty = [], {}
         for name, width in self.widths.items():
             if width is None:
                 read = self._indicators if name in self.categories else self._numbers
                 part, is_empty = read(table, name)
             else:
-                part = as_vectors(table, name, width, may_be_empty=missing == "skip")
-                is_empty = np.zeros(0, bool)
-                if missing == "skip" and not is_sparse(part):
-                    part = part if isinstance(part, np.ndarray) else part.load()
-                    is_empty = np.isnan(part).any(axis=1)
+                part = table[name].vectors(width, may_be_empty=missing == "skip")
+                is_empty = _rows_with_gaps(part) if missing == "skip" else np.zeros(0, bool)
             parts.append(part)
             if is_empty.any():
                 empty[name] = is_empty
-        if empty and missing != "skip":
-            numbers = list(self._fills)
-            if missing == "error" or are_embeddings(table, numbers):
-                name = min(empty, key=lambda name: empty[name].argmax())
-                require_cells(~empty[name], table, name, "a value", _HOW_TO_SKIP)
+        numbers = [table[name] for name in self._fills]
+        if empty and (missing == "error" or (missing == "fill" and are_embeddings(numbers))):
+            name = min(empty, key=lambda name: empty[name].argmax())
+            table[name].require(~empty[name], "a value", _HOW_TO_SKIP)
         matrix = _side_by_side(parts)
         if table.separator and _ends_with_totals(table, matrix):
             raise ValueError(f"the last row, {table.n - 1} (from 0), holds totals; delete it")
         return matrix, empty
 
-    def _numbers(self, table: Table, name: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        values = as_numbers(table, name, may_be_empty=True)
+    def _numbers(self, table: Table, name: str) -> tuple[NDArray[Any], Mask]:
+        values = table[name].numbers(may_be_empty=True)
         is_empty = np.isnan(values)
         known = values[~is_empty] if is_empty.any() else values
         if name not in self._fills:
             if not len(known):
-                require_cells(~is_empty, table, name, "a finite number")
+                table[name].require(~is_empty, "a finite number")
             sample = np.sort(known[:: 1 + len(known) // 2000])
             self._fills[name] = sample[len(sample) // 2]
             self._crosses_date_line[name] = _is_cut_by_date_line(table, name, sample)
@@ -117,8 +91,8 @@ class Encoding:
             values = np.where(is_empty, self._fills[name], values)
         return (values % 360.0 if self._crosses_date_line[name] else values)[:, None], is_empty
 
-    def _indicators(self, table: Table, name: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        found, codes = categories_of(table, name, table.n) or ([], np.full(table.n, -1))
+    def _indicators(self, table: Table, name: str) -> tuple[NDArray[Any], Mask]:
+        found, codes = table[name].categories(table.n) or ([], np.full(table.n, -1))
         if name not in self._labels:
             self._labels[name] = found, found[np.bincount(codes[codes >= 0]).argmax()]
         labels, commonest = self._labels[name]
@@ -140,7 +114,14 @@ def _is_cut_by_date_line(table: Table, name: str, values: NDArray[Any]) -> bool:
     return has_latitude and bool(2 * np.std(values % 360.0) < np.std(values))
 
 
-def _side_by_side(parts: list[Any]) -> Any:
+def _rows_with_gaps(matrix: Values) -> Mask:
+    if is_sparse(matrix):
+        return np.zeros(0, bool)
+    blocks = [(0, matrix)] if isinstance(matrix, np.ndarray) else matrix.blocks()
+    return np.concatenate([np.isnan(block).any(axis=1) for _, block in blocks])
+
+
+def _side_by_side(parts: list[Values]) -> Values:
     """A lone array is not copied."""
     return parts[0] if len(parts) == 1 else read_only(np.vstack([part.T for part in parts]).T)
 

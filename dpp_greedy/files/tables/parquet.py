@@ -1,21 +1,22 @@
 """Parquet files as tables: some columns, some rows, or a batch of rows at a time."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from itertools import accumulate
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dpp_greedy.files.paths import MOST_OPEN_FILES, naming
-from dpp_greedy.files.tables.table import Rows, Table, find_column, joined, listed
+from dpp_greedy.files.paths import MOST_OPEN_FILES, Stamp, naming
+from dpp_greedy.files.tables.table import Table, find_column, joined, odd_columns, require_distinct
+from submodular.core.checks.arrays import Indices
 from submodular.core.checks.extras import needing_extra
 
 # Arrow keeps several bytes of its own for each value that it decodes.
-_VALUES_PER_BATCH = 2**20
-_BYTES_PER_BATCH = 2**23
-_BUFFER_BYTES = 2**16
+_VALUES_PER_BATCH, _BYTES_PER_BATCH = 2**20, 2**23
+# Unbuffered or pre-buffered, Arrow would fetch a row group whole.
+_READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
 # So many rows tell ids from features.
 _ENOUGH_ROWS = 1000
 
@@ -26,164 +27,129 @@ def require_arrow(path: Path) -> None:
 
 
 class ParquetFiles:
-    """Shards that are one `TableReader`. Files without rows are left out, unless all are so."""
+    """Shards that are one `TableReader`. Files without rows are left out."""
 
     def __init__(self, paths: Sequence[Path], *, same_columns: bool = True) -> None:
-        self._files: list[ParquetFile | Path] = []  # A layout can take megabytes, so few are kept.
-        self._starts, heads = [0], []
-        for file in filter(lambda file: file.n, map(open_file, paths)):
-            self._files.append(file if len(self._files) < MOST_OPEN_FILES else file.path)
-            self._starts.append(self._starts[-1] + file.n)
-            first = next(self.files())
-            with naming(file.path):
-                if same_columns:
-                    _require_same_columns(file, first)
-                is_alike = file.schema == first.schema and file.names == first.names
-                if is_alike and self._starts[-2] < _ENOUGH_ROWS:
-                    heads.append(file.head())
-        self.n = self._starts[-1]
-        self.head = joined(heads or [open_file(paths[0]).read()])
-
-    def files(self) -> Iterator["ParquetFile"]:
-        return (open_file(file) if isinstance(file, Path) else file for file in self._files)
+        self.files: list[ParquetFile] = []
+        self.n, heads = 0, []
+        opened = (ParquetFile(path, place < MOST_OPEN_FILES) for place, path in enumerate(paths))
+        for file in filter(lambda file: file.n, opened):
+            self.files.append(file)
+            first = self.files[0]
+            if file.types == first.types:
+                file.types = first.types  # Thousands of wide shards would fill the memory.
+                heads += [file.head()] if self.n < _ENOUGH_ROWS else []
+            elif same_columns and (odd := odd_columns(file.types, first.types)):
+                raise ValueError(f"{file.path}: it differs from {first.path} in its columns: {odd}")
+            self.n += file.n
+        self.head = joined(heads or [Table({})])
 
     def read(self, names: Sequence[str]) -> Table:
-        parts = []
-        for file in self.files():
-            with naming(file.path):
-                parts.append(file.read([find_column(file.names, name) for name in names]))
-        return joined(parts or [self.head])
+        return joined([file.read(names) for file in self.files] or [self.head])
 
-    def take(self, rows: Rows, names: Sequence[str] | None = None) -> Table:
+    def take(self, rows: Indices, names: Sequence[str] | None = None) -> Table:
         ordered, places = np.unique(rows, return_inverse=True)
-        parts, cuts = [self.head.take(rows[:0], names)], np.searchsorted(ordered, self._starts)
-        for place, file in enumerate(self.files()):
-            with naming(file.path):
-                own_rows = ordered[cuts[place] : cuts[place + 1]] - self._starts[place]
-                parts += file.take(own_rows, [find_column(file.names, n) for n in parts[0].columns])
+        parts = [self.head.take(rows[:0], names)]
+        for file in self.files:
+            parts += file.take(ordered, list(parts[0].columns))
+            ordered = ordered[ordered >= file.n] - file.n
         return joined(parts).take(places)
 
 
-def open_file(path: Path) -> "ParquetFile":
-    with naming(path):
-        return ParquetFile(path.absolute())
-
-
-def _require_same_columns(file: "ParquetFile", first: "ParquetFile") -> None:
-    own, usual = ({name.casefold(): name for name in each.names} for each in (file, first))
-    if odd := sorted((own | usual)[key] for key in own.keys() ^ usual.keys()):
-        raise ValueError(f"it differs from {first.path} in its columns: {listed(odd)}")
-
-
 class ParquetFile:
-    """A file's layout. The file is open only while it is being read.
+    """A file, which is open only while it is read. Its layout can take megabytes to keep.
 
     Attributes
     ----------
-    schema, metadata
-        As Arrow gives them.
+    types : dict
+        Each column's type, as Arrow gives it.
     edges : list of int
         The row at which each row group starts, and the number of rows.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keeps_layout: bool) -> None:
         require_arrow(path)
-        from pyarrow import parquet
-
-        self.path = path
-        with parquet.ParquetFile(path) as file:
-            self.schema, self.metadata = file.schema_arrow, file.metadata
-        names = self.schema.names
-        if len(set(names)) < len(names):
-            raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
-        groups = list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
+        with naming(path):
+            self.path, self.stamp, self._layout = path.absolute(), Stamp(path), None
+        with self._opened() as file:
+            schema, layout = file.schema_arrow, file.metadata
+            require_distinct(schema.names)
+        self._layout = layout if keeps_layout else None
+        groups = map(layout.row_group, range(layout.num_row_groups))
         self.edges = list(accumulate((group.num_rows for group in groups), initial=0))
-        self.n = self.edges[-1]
-        self._saved_index: list[str] = []
+        self.n, self.types = self.edges[-1], dict(zip(schema.names, schema.types, strict=True))
+        indexes = (schema.pandas_metadata or {}).get("index_columns", ())
         self._ranges: dict[str, range] = {}  # pandas saves evenly spaced labels as a range alone.
-        for index in (self.schema.pandas_metadata or {}).get("index_columns", ()):
-            if isinstance(index, str):
-                self._saved_index.append(index)
-            elif index["name"] is not None and (name := str(index["name"])) not in names:
-                labels = range(index["start"], index["stop"], index["step"])
-                if len(labels) == self.n:
-                    self._ranges[name] = labels
-                    self._saved_index.append(name)
-        self.names = [*names, *self._ranges]
+        for index in (each for each in indexes if isinstance(each, dict)):
+            name, labels = str(index["name"]), range(index["start"], index["stop"], index["step"])
+            if index["name"] is not None and name not in self.types and len(labels) == self.n:
+                self._ranges[name], self.types[name] = labels, "int64"
+        self._saved_index = (*(each for each in indexes if isinstance(each, str)), *self._ranges)
 
-    def read(self, names: Sequence[str] | None = None) -> Table:
-        """Read whole columns; by default, all."""
-        names = self.names if names is None else names
-        with self._open() as file:
+    def read(self, names: Sequence[str]) -> Table:
+        with self._opened() as file:
             return self._table(file.read(self._stored(names)), names, 0, self.n)
 
     def head(self) -> Table:
-        """Read the first batch of rows, from which the features can be told."""
-        with closing(self.batches(self.names, 0, self.n)) as batches:
+        with closing(self.batches(list(self.types), 0, self.n)) as batches:
             return next(batches)
 
-    def take(self, rows: Rows, names: Sequence[str]) -> list[Table]:
-        """Read some sorted rows, and only the row groups that hold them."""
-        tables, cuts = [], np.searchsorted(rows, self.edges)
+    def take(self, rows: Indices, names: Sequence[str]) -> Iterator[Table]:
+        """Read those of some sorted rows that are here, from the row groups that hold them."""
+        cuts = rows.searchsorted(self.edges)
         for group in np.flatnonzero(np.diff(cuts)):
             for batch in self.batches(names, self.edges[group], rows[cuts[group + 1] - 1] + 1):
-                span = slice(*np.searchsorted(rows, [batch.first_row, batch.first_row + batch.n]))
-                tables.append(batch.take(rows[span] - batch.first_row))
-        return tables
+                span = slice(*rows.searchsorted([batch.first_row, batch.first_row + batch.n]))
+                yield batch.take(rows[span] - batch.first_row)
 
     def batches(self, names: Sequence[str], start: int, stop: int) -> Generator[Table, None, None]:
         """Read from the row group that starts at `start` until `stop` is passed."""
         import pyarrow as pa
 
         first, last = np.searchsorted(self.edges, [start, stop - 1], "right") - 1
-        size, groups = self._batch_rows(names, first), range(first, last + 1)
-        with self._open() as file:
+        with self._opened() as file:
+            group, groups = file.metadata.row_group(first), range(first, last + 1)
+            values = sum(group.column(place).num_values for place in range(group.num_columns))
+            count = max(values / _VALUES_PER_BATCH, group.total_byte_size / _BYTES_PER_BATCH)
+            size = max(1, int(group.num_rows / count))
             for batch in file.iter_batches(size, groups, self._stored(names), use_threads=False):
                 yield self._table(pa.table(batch), names, start, batch.num_rows)
                 if (start := start + batch.num_rows) >= stop:
                     return
-        raise ValueError(f"it ends at row {start}, before the {self.n} rows that it declares")
+            raise ValueError(f"it ends at row {start}, before the {self.n} rows that it declares")
 
-    def leaves(self, names: Sequence[str]) -> dict[int, str]:
-        """Return the places in a row group of these columns of single values or of lists."""
-        wanted, schema, found = set(names), self.metadata.schema, {}
-        for place in range(len(schema)):
-            leaf = schema.column(place)
-            name = leaf.path.rsplit(".", 2)[0] if leaf.max_repetition_level else leaf.path
-            if name in wanted:
-                found[place] = name
-        return found
+    def doubtful_groups(self, widths: Mapping[str, int | None]) -> Iterator[tuple[int, int]]:
+        """Yield the row groups whose counts show a missing value or a list of another length."""
+        with self._opened() as file:
+            layout, own = file.metadata, {find_column(self.types, n): widths[n] for n in widths}
+        for place, span in enumerate(pairwise(self.edges)):
+            group = layout.row_group(place)
+            for chunk in map(group.column, range(group.num_columns)):
+                path = chunk.path_in_schema  # For a list, such as "name.list.element".
+                width = 1 if path in own else own.get(path.rsplit(".", 2)[0])
+                has_nulls = width and chunk.is_stats_set and chunk.statistics.null_count
+                if has_nulls or (width and chunk.num_values != width * group.num_rows):
+                    yield span
+                    break
 
-    def _batch_rows(self, names: Sequence[str], place: int) -> int:
-        group = self.metadata.row_group(place)
-        chunks = [group.column(leaf) for leaf in self.leaves(names)]
-        batches = max(
-            sum(chunk.num_values for chunk in chunks) / _VALUES_PER_BATCH,
-            sum(chunk.total_uncompressed_size for chunk in chunks) / _BYTES_PER_BATCH,
-            group.num_rows / _VALUES_PER_BATCH,
-        )
-        return max(1, int(group.num_rows / batches))
-
-    def _open(self) -> Any:
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         from pyarrow import parquet
 
-        # Unbuffered or pre-buffered, Arrow would fetch a row group whole.
-        return parquet.ParquetFile(
-            self.path,
-            metadata=self.metadata,
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
+        self.stamp.check()
+        path = self.path
+        with naming(path), parquet.ParquetFile(path, metadata=self._layout, **_READING) as file:
+            yield file
 
     def _stored(self, names: Sequence[str]) -> list[str]:
-        return [name for name in names if name not in self._ranges]
+        return [own for name in names if (own := find_column(self.types, name)) not in self._ranges]
 
     def _table(self, data: Any, names: Sequence[str], start: int, count: int) -> Table:
+        """Return Arrow's table under the names as they were asked for."""
         import pyarrow as pa
 
         columns = dict(zip(data.column_names, data.columns, strict=True))
-        for name in self._ranges.keys() & set(names):
-            columns[name] = pa.chunked_array([self._ranges[name][start:][:count]], pa.int64())
-        ordered = {name: columns[name] for name in names}
-        return Table(ordered, saved_index=tuple(self._saved_index), first_row=start)
+        for name, labels in self._ranges.items():
+            columns[name] = pa.chunked_array([labels[start:][:count]], pa.int64())
+        asked = {name: columns[find_column(self.types, name)] for name in names}
+        return Table(asked, saved_index=self._saved_index, first_row=start)

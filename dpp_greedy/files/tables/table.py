@@ -1,24 +1,22 @@
 """A file's contents, whatever its format."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import is_sparse
+from dpp_greedy.files.tables.column import NUMBER_TYPE, Column, Values, is_arrow, length, take_rows
+from submodular.core.checks.arrays import Indices, is_sparse
 
 _MOST_LISTED = 12
-
-Rows = NDArray[np.int64]
 
 
 class TableReader(Protocol):
     """A table that is read only as far as it is needed: `ParquetFiles`, or a `Table` itself."""
 
-    @property
-    def n(self) -> int: ...
+    n: int
 
     @property
     def head(self) -> "Table":
@@ -27,44 +25,32 @@ class TableReader(Protocol):
     def read(self, names: Sequence[str]) -> "Table":
         """Return all of at least these columns."""
 
-    def take(self, rows: Rows, names: Sequence[str] | None = None) -> "Table":
+    def take(self, rows: Indices, names: Sequence[str] | None = None) -> "Table":
         """Return these rows, in the order asked, of these columns or of all."""
 
 
 @dataclass
 class Table:
-    """Named columns of one length.
+    """Named columns of one length. `table[name]` reads one, whose name may be in any case."""
 
-    Attributes
-    ----------
-    columns : dict
-        Arrow, NumPy or CSR arrays, or a `RowSource`. A matrix is one column of vectors.
-    separator : str or None
-        For delimited text, where every cell is held as it was typed.
-    decimal : str
-        The decimal mark in cells of text.
-    lines : list of str or None
-        For JSON Lines, each record as it was written.
-    saved_index : tuple of str
-        Columns that the file itself declares to be a row index.
-    first_row : int
-        Where these rows start in their file, if they are only a part of it.
-    kinds : dict
-        What `kind_of` has found so far.
-    """
+    columns: dict[str, Values]
+    separator: str | None = None  # For delimited text, whose cells are held as they were typed.
+    decimal: str | None = None
+    lines: list[str] | None = None  # For JSON Lines, each record as it was written.
+    saved_index: tuple[str, ...] = ()  # What the file itself declares to be a row index.
+    first_row: int = 0  # Where these rows start in their file.
 
-    columns: dict[str, Any]
-    separator: str | None = None
-    decimal: str = "."
-    lines: list[str] | None = None
-    saved_index: tuple[str, ...] = ()
-    first_row: int = 0
-    kinds: dict[str, str] = field(default_factory=dict, init=False)
+    def __post_init__(self) -> None:
+        self.n = length(next(iter(self.columns.values()), ()))
+        types = {str(each.type if is_arrow(each) else each.dtype) for each in self.columns.values()}
+        self._has_numbers = any(re.search(rf"(?<!indices=)\b{NUMBER_TYPE}", t) for t in types)
+        self._read: dict[str, Column] = {}
 
-    @property
-    def n(self) -> int:
-        first = next(iter(self.columns.values()), ())
-        return first.shape[0] if hasattr(first, "shape") else len(first)
+    def __getitem__(self, name: str) -> Column:
+        if (name := find_column(self.columns, name)) not in self._read:
+            facts = self.decimal, self.first_row, self._has_numbers
+            self._read[name] = Column(name, self.columns[name], *facts)
+        return self._read[name]
 
     @property
     def head(self) -> "Table":
@@ -73,23 +59,9 @@ class Table:
     def read(self, names: Sequence[str]) -> "Table":
         return self
 
-    def take(self, rows: Rows, names: Sequence[str] | None = None) -> "Table":
+    def take(self, rows: Indices, names: Sequence[str] | None = None) -> "Table":
         columns = {name: take_rows(self.columns[name], rows) for name in names or self.columns}
         return replace(self, columns=columns, lines=self.lines and [self.lines[i] for i in rows])
-
-    def cells(self, name: str, rows: Rows | None = None) -> list[Any]:
-        """Return some or all of a column's cells as Python values."""
-        chosen = take_rows(self.columns[name], np.arange(self.n) if rows is None else rows)
-        if is_arrow(chosen):
-            try:
-                return chosen.to_pylist()
-            except (OverflowError, ValueError):  # Python has no nanoseconds, and no year 10000.
-                return chosen.cast("string").to_pylist()
-        chosen = chosen.toarray() if is_sparse(chosen) else chosen
-        if chosen.dtype.kind == "S":
-            return np.char.decode(chosen, "utf-8", "backslashreplace").tolist()
-        # `tolist` would turn times in nanoseconds into integers.
-        return (chosen.astype(str) if chosen.dtype.kind in "mM" else chosen).tolist()
 
 
 def find_column(names: Collection[str], name: str) -> str:
@@ -102,14 +74,15 @@ def find_column(names: Collection[str], name: str) -> str:
     return found[0]
 
 
-def take_rows(column: Any, rows: Rows) -> Any:
-    return (
-        column[rows] if isinstance(column, np.ndarray) or is_sparse(column) else column.take(rows)
-    )
+def require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
 
 
-def is_arrow(column: Any) -> bool:
-    return hasattr(column, "to_pylist")
+def odd_columns(ours: Iterable[str], theirs: Iterable[str]) -> str:
+    """List the names that only one side has, in whatever case."""
+    left, right = ({name.casefold(): name for name in names} for names in (ours, theirs))
+    return listed(sorted((left | right)[key] for key in left.keys() ^ right.keys()))
 
 
 def listed(names: Iterable[str]) -> str:
@@ -123,25 +96,23 @@ def listed(names: Iterable[str]) -> str:
 
 def joined(tables: list[Table]) -> Table:
     """Put tables one below another. Their columns may be spelled in another case."""
-    first = tables[0]
-    if len(tables) == 1:
+    first, *others = tables
+    if not others:
         return first
-    own_names = {name.casefold(): name for name in first.columns}
-    for table in tables:
-        respelled = {own_names.get(name.casefold(), name): c for name, c in table.columns.items()}
-        if len(respelled) == len(table.columns):
-            table.columns = respelled
-        if odd := table.columns.keys() ^ first.columns.keys():
-            raise ValueError(f"the shards differ in their columns: {listed(sorted(odd))}")
+    for odd in filter(None, (odd_columns(first.columns, table.columns) for table in others)):
+        raise ValueError(f"the shards differ in their columns: {odd}")
     return replace(
         first,
-        columns={name: _stacked([t.columns[name] for t in tables]) for name in first.columns},
-        decimal="," if any(table.decimal == "," for table in tables) else ".",
+        columns={
+            name: _stacked([table.columns[find_column(table.columns, name)] for table in tables])
+            for name in first.columns
+        },
+        decimal="," if any(table.decimal == "," for table in tables) else first.decimal,
         lines=first.lines and [line for table in tables for line in table.lines or ()],
     )
 
 
-def _stacked(parts: list[Any]) -> Any:
+def _stacked(parts: list[Values]) -> Values:
     if is_arrow(parts[0]):
         import pyarrow as pa
 

@@ -37,8 +37,9 @@ class Run(NamedTuple):
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Run a command line in an empty folder."""
+    """Run a command line in an empty folder, with no compiler: the engines are tested apart."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
 
     def run(line):
         try:

@@ -129,6 +129,11 @@ def test_what_rises_with_a_measurement_is_no_id(run):
     assert "using columns: people, output" in run("select in.csv -k 2").err
 
 
+def test_grades_that_end_in_a_word_are_a_category(run):
+    save(["pay,children", *(f"{i}.5,{['0', '1', '2', '3+'][i % 4]}" for i in range(20))])
+    assert "encoded categories: children" in run("select in.csv -k 2").err
+
+
 def test_years_after_a_name_are_a_header(run):
     save(["country,1960,1961,1962,1963", *CLEAN[1:]])
     assert run("select in.csv -k 12").indices == list(BEST)

@@ -1,5 +1,8 @@
 import os
 import shutil
+import signal
+import subprocess
+import sys
 import threading
 import time
 from itertools import islice
@@ -10,7 +13,7 @@ import pytest
 import scipy.sparse
 
 from dpp_greedy import RBFKernel
-from dpp_greedy.files.sources import as_source, joined
+from dpp_greedy.files.sources import as_source
 from submodular.core.kernels.choosing import choose_similarity
 from tests.test_dpp_greedy.test_files.stores import STORES, Recorded, npy_shards
 
@@ -106,6 +109,32 @@ def test_a_shard_that_changes_between_passes_is_named(tmp_path):
         source.load()
 
 
+CUT_SHORT = """
+import os, sys, numpy as np
+from dpp_greedy.files.sources import as_source
+source = as_source(sys.argv[1])
+_, block = next(source.blocks())
+others = np.load(sys.argv[1], mmap_mode="r")
+os.truncate(sys.argv[1], 0)
+print(block.sum(), flush=True)
+try:
+    as_source(sys.argv[2]).take([0])
+    source.take([0])
+except ValueError as error:
+    print(error, flush=True)
+others.sum()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows lets no one shorten a mapped file")
+def test_a_file_that_is_cut_short_in_the_middle_of_a_block_is_named(tmp_path):
+    """A fault in a map that is not ours still ends the process."""
+    line = [sys.executable, "-c", CUT_SHORT, *npy_shards(X, tmp_path, 2)]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=60)
+    assert "part-0.npy changed while it was being read" in done.stdout
+    assert done.returncode == -signal.SIGBUS
+
+
 def test_a_gap_in_padded_numbers_is_named(tmp_path):
     for part in 0, 1, 3:
         np.save(tmp_path / f"part-{part:05}.npy", X)
@@ -125,9 +154,7 @@ def test_a_lost_band_of_zarr_chunks_is_named(tmp_path):
         as_source(array).load()
 
 
-@pytest.mark.parametrize("tiny_bytes", [0, 2**20])
-def test_many_shards_keep_few_files_open(tiny_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(joined, "_TINY_BYTES", tiny_bytes)
+def test_many_shards_keep_few_files_open(tmp_path):
     source = as_source(npy_shards(X, tmp_path, 500))
     process = psutil.Process()
     assert max(len(process.open_files()) for _ in islice(source.blocks(), 0, None, 10)) < 100
