@@ -1,7 +1,10 @@
 """The steps that several verbs share: checking options, placing the rows, choosing an engine."""
 
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,11 +19,48 @@ from submodular.core.native.toolchain import Patience
 from submodular.core.selection import Selection
 
 if TYPE_CHECKING:
+    from dpp_greedy.files.sources import RowSource
     from dpp_greedy.greedy.sharded.gathered import Shards
 
 
 def as_ridge(ridge: object) -> float:
     return as_number(ridge, "ridge", minimum=0, maximum=1e12)
+
+
+class Placed(NamedTuple):
+    """The data as a call will read it. It has `shards` if it stays in files or on a cluster."""
+
+    X: Matrix | Kernel
+    shards: "Shards | None" = None
+    source: "RowSource | None" = None
+
+    def solve(
+        self,
+        run: "Callable[[Matrix, Shards | None], Selection]",
+        picks: int,
+        rehearsal: engine.Rehearsal,
+        *,
+        is_lean: bool = True,
+    ) -> Selection:
+        """Call `run(X, shards)` on either engine. `is_lean` says that it keeps no n × k factor."""
+        X, shards, source = self
+        try:
+            if shards is None:
+                return on_either_engine(partial(run, X, None), X, picks, rehearsal)
+            from dpp_greedy.greedy.sharded.opening import MappedRows, seconds_to_map
+
+            def on_arrays() -> Selection:
+                with MappedRows.of(shards.source) as rows:
+                    return replace(run(rows, None), passes=rows.passes)
+
+            seconds = seconds_to_map(shards) if is_lean else math.inf
+            if seconds == math.inf:
+                return engine.run(partial(run, X, shards), Patience.COMPILE)
+            seconds += _seconds_on_arrays(*X.shape, picks)
+            return engine.either(partial(run, X, shards), on_arrays, seconds)
+        finally:
+            if source is not None:
+                source.require_unchanged()
 
 
 def place_rows(
@@ -31,43 +71,43 @@ def place_rows(
     *,
     needs_all_rows: bool = False,
     **reading: bool,
-) -> tuple[Matrix | Kernel, "Shards | None"]:
-    """Return the data where the call will read it, and its shards if it stays in files or Dask.
-
-    `reading` holds the options of `read_table`.
-    """
+) -> Placed:
+    """`reading` holds the options of `read_table`."""
     if isinstance(X, Kernel):
-        return X.on_device(device), None
+        return Placed(X.on_device(device))
     on_gpu = uses_gpu(device, X)
     if (type(X) is np.ndarray or is_sparse(X)) and not on_gpu:
-        return as_matrix(X, "X"), None
+        return Placed(as_matrix(X, "X"))
     from dpp_greedy.files import read_table
     from dpp_greedy.files.sources import as_source
 
     X = read_table(X, metric, **reading)
     if on_gpu:
-        return on_device(as_source(X) or X, "X", "cuda"), None
+        source = as_source(X)
+        return Placed(on_device(source or X, "X", "cuda"), None, source)
     from dpp_greedy.greedy.sharded.opening import locate
 
     needs_all_rows |= str(metric) == "precomputed"
-    X, shards = locate(to_host(X), progress, needs_all_rows=needs_all_rows)
-    return (X, shards) if shards else (as_matrix(X, "X"), None)
+    X, shards, source = locate(to_host(X), progress, needs_all_rows=needs_all_rows)
+    return Placed(X if shards else as_matrix(X, "X"), shards, source)
 
 
 def on_either_engine(
     run: Callable[[], Selection], X: Matrix | Kernel, picks: int, rehearsal: engine.Rehearsal | None
 ) -> Selection:
-    """Run a job on what `place_rows` returned, on arrays if that beats waiting for a compiler."""
+    """Run a job on data in memory, on arrays if that beats waiting for a compiler."""
     if is_on_gpu(X):
         return run()
-    is_in_memory = type(X) is np.ndarray or is_sparse(X) or isinstance(X, Kernel)
-    if not is_in_memory or getattr(X, "reads_by_row", False):  # These have no array form.
+    if getattr(X, "reads_by_row", False):  # It has no array form.
         return engine.run(run, Patience.COMPILE)
     n, width = X.shape
     if isinstance(X, Kernel):
         width = X.entry_cost
     elif is_sparse(X):
         width = 40 * X.nnz / max(n, 1)
-    # NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python.
-    seconds = n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks
-    return engine.either(run, run, seconds, rehearsal)
+    return engine.either(run, run, _seconds_on_arrays(n, width, picks), rehearsal)
+
+
+def _seconds_on_arrays(n: int, width: float, picks: int) -> float:
+    """NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python."""
+    return n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks

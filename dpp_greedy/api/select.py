@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.api.options import as_ridge, on_either_engine, place_rows
+from dpp_greedy.api.options import as_ridge, place_rows
 from dpp_greedy.greedy.problem import Problem, weigh
 from dpp_greedy.greedy.solver import solve
 from submodular.core.checks.alignment import require_aligned
@@ -20,7 +20,10 @@ from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.selection import Selection
 
-_RIDGE = 1e-3
+if TYPE_CHECKING:
+    from dpp_greedy.greedy.sharded.gathered import Shards
+
+_RIDGE, _EMBEDDING_COLUMNS = 1e-3, 32
 
 
 def select(
@@ -112,12 +115,12 @@ def select(
     # A run that release 0.1 began goes on under that release's defaults.
     is_old = saved is not None and saved.is_released
     kernel = "cosine" if is_old and kernel == "auto" else kernel
-    X, shards = place_rows(
+    placed = place_rows(
         X, metric, device, progress, needs_all_rows=needs_all_rows, as_released=is_old
     )
-    if saved and is_on_gpu(X):
+    if saved and is_on_gpu(placed.X):
         refuse_on_gpu("checkpoint")
-    n, share = X.shape[0], _RIDGE if ridge is None else as_ridge(ridge)
+    (n, d), share = placed.X.shape, _RIDGE if ridge is None else as_ridge(ridge)
     size = as_count(k, "k") if k is None and budget is None else as_size(k, n)
     limits = given, exclude, groups, max_per_group, costs, budget
     constraints = parse_constraints(n, size, *limits, min_per_group=min_per_group)
@@ -125,7 +128,7 @@ def select(
     options: dict[str, Any] = {"length_scale": length_scale, "metric": metric}
     options["k"] = None if is_old else picks
 
-    def run() -> Selection:
+    def run(X: Matrix | Kernel, shards: "Shards | None") -> Selection:
         if shards is None:
             built = build_kernel(
                 X, kernel, **options, quality=quality, ridge=ridge, default_ridge=_RIDGE
@@ -146,11 +149,13 @@ def select(
             if built is X:
                 stated, its_ridge = {**built.settings}, built.ridge
             job = weights, its_ridge, *constraints.identity
-            saved.begin(X if shards is None else shards.identity(), stated, job)
+            saved.begin(placed.shards.identity() if placed.shards else X, stated, job)
         wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
         return replace(solve(problem, **wishes, checkpoint=saved, shards=shards), **built.settings)
 
-    return on_either_engine(run, X, picks, rehearse)
+    may_be_cosine = str(kernel) == "auto" and length_scale is None and d >= _EMBEDDING_COLUMNS
+    is_lean = may_be_cosine or str(kernel) in ("cosine", "linear")
+    return placed.solve(run, picks, rehearse, is_lean=is_lean)
 
 
 def rehearse() -> None:

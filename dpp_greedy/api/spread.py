@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.api.options import on_either_engine, place_rows
+from dpp_greedy.api.options import place_rows
 from dpp_greedy.greedy.farthest import spread_out
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.rules.max_min import MaxMin
@@ -93,20 +93,20 @@ def spread(
         raise TypeError("spread needs k, min_distance or a budget, to know when to stop")
     least = 0.0 if min_distance is None else as_number(min_distance, "min_distance", minimum=0)
     is_scaled = metric == "euclidean" and min_distance is None
-    X, shards = place_rows(X, metric, device, progress, scale=is_scaled)
+    placed = place_rows(X, metric, device, progress, scale=is_scaled)
     limits = given, exclude, groups, max_per_group, costs, budget
-    n = X.shape[0]
+    n = placed.X.shape[0]
     constraints = parse_constraints(n, as_size(k, n), *limits, min_per_group=min_per_group)
     expected = min(constraints.most_picks, math.isqrt(100 * n)) if least else constraints.most_picks
     expected += len(constraints.given)
 
-    def run() -> Selection:
+    def run(X: Matrix, shards: "Shards | None") -> Selection:
         problem = Problem(_distances(X, shards, rule, expected), constraints, rule=rule)
         if least:
             problem = problem._replace(baseline=rule.baseline_for(least), stops_at_baseline=True)
         return replace(spread_out(problem, rule, shards, certify, progress), metric=metric)
 
-    return on_either_engine(run, X, expected, rehearse)
+    return placed.solve(run, expected, rehearse)
 
 
 def _distances(X: Matrix, shards: "Shards | None", rule: MaxMin, picks: int) -> Kernel:

@@ -24,7 +24,7 @@ class RowSource(ABC):
     is_mapped : bool
         Whether blocks are views of mapped files, so that a pass is cheap.
     is_one_array : bool
-        Whether `load` is cheap, however large the source.
+        Whether `array` reads in place, however large the source.
     is_encoded : bool
         Whether reading a pass costs more than all the arithmetic on it.
     name : str
@@ -89,6 +89,10 @@ class RowSource(ABC):
 
     def load(self) -> NDArray[Any]:
         """Return all the rows, perhaps in place. Call `require_unchanged` after using them."""
+        return self.copy()
+
+    def array(self) -> NDArray[Any]:
+        """Like `load`, but a mapped file is read in place even if it is small."""
         return self.copy()
 
     def copy(self) -> NDArray[Any]:

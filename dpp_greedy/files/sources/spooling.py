@@ -40,8 +40,11 @@ def mapped_copy(source: RowSource, show: bool | None = None) -> RowSource:
 
 def decoded_once(source: RowSource, show: bool | None = None) -> RowSource:
     """Return a source for many passes: a `mapped_copy`, if decoding is dear and there is room."""
-    is_worth_it = source.is_encoded and 2 * source.nbytes < _temporary_room()
-    return mapped_copy(source, show) if is_worth_it else source
+    return mapped_copy(source, show) if source.is_encoded and has_room_to_copy(source) else source
+
+
+def has_room_to_copy(source: RowSource) -> bool:
+    return 2 * source.nbytes < _temporary_room()
 
 
 def _temporary_room() -> int:

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import numpy as np
@@ -6,6 +7,7 @@ from scipy import sparse
 
 import dpp_greedy as dg
 from dpp_greedy.greedy.sharded.gathered import Gathered
+from submodular.core.progress import Progress
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, by_cosine, clustered
 from tests.test_dpp_greedy.sharded_cases import QUALITY, X, assert_solved, each_job
@@ -68,6 +70,27 @@ def test_a_large_source_is_never_held_whole_and_its_passes_are_counted():
     tracemalloc.stop()
     assert peak < 110e6  # The rows take 205 MB.
     assert 2 <= source.rows_read / source.shape[0] <= result.passes <= 12
+
+
+@pytest.mark.parametrize("verb", [by_cosine, dg.spread])
+def test_files_are_answered_without_a_compiler(verb, shards, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    monkeypatch.setattr(Gathered, "sweep", None)
+    data = X.astype(np.float16)
+    result = verb(shards(data), 30)
+    assert (list(result), result.passes > 1) == (list(verb(data, 30)), True)
+    data[320, 3] = np.nan
+    with pytest.raises(ValueError, match=r"NaN .* row 320 .*row 15 of .*part-4\.npy"):
+        verb(shards(data), 5)
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_a_file_that_is_cut_short_during_a_run_is_named(refine, small_pools, tmp_path, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    np.save(path := tmp_path / "X.npy", X)
+    monkeypatch.setattr(Progress, "update", lambda *_: os.truncate(path, 0))
+    with pytest.raises(ValueError, match=r"X\.npy changed while it was being read"):
+        dg.select(path, 50, kernel="cosine", refine=refine)
 
 
 @pytest.mark.parametrize("option", ["refine", "certify"])
