@@ -17,7 +17,7 @@ from submodular.core.native.simd import widen
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import by_rows, checked_sums, column_state, larger
 from submodular.objectives.similarities import similarity_matrix
-from submodular.objectives.states import Floats, Indices
+from submodular.objectives.states import Floats, Indices, is_on_arrays
 
 
 @compiled_methods
@@ -104,7 +104,7 @@ class GraphCut(Objective):
     (2.0, 1.0)
     """
 
-    submodular = submodular_information = True
+    submodular = submodular_information = vectorised = True
     gain_cost = 30.0
 
     def __init__(
@@ -128,7 +128,6 @@ class GraphCut(Objective):
             is_supplied = kernel == "precomputed" or isinstance(X, Kernel)
             self._transpose = None if is_supplied else self.matrix
         self.catches_up, self.row_labels = self._transpose is None, row_labels(X)
-        self.vectorised = not self.catches_up
         may_be_monotone = self.penalty <= 0.5
         leaving, arriving = checked_sums(self.matrix, "X", by_column=may_be_monotone)
         self._loops = np.maximum(matrix.diagonal().astype(np.float64), 0)
@@ -138,16 +137,12 @@ class GraphCut(Objective):
 
     def start(self, capacity: int) -> CutState:
         incoming: LinksFromMembers | LinksToMembers
-        if self._transpose is None:
-            incoming = LinksToMembers(
-                compiled_view(self.matrix),
-                np.empty(capacity, np.int64),
-                np.zeros(1, np.int64),
-                np.zeros(self.n, np.int64),
-                np.zeros(self.n),
-            )
+        if self._transpose is not None or is_on_arrays():
+            incoming = _row_tally(self.matrix.T if self.catches_up else self._transpose)
         else:
-            incoming = _row_tally(self._transpose)
+            table, members = compiled_view(self.matrix), np.empty(capacity, np.int64)
+            size, counted = np.zeros(1, np.int64), np.zeros(self.n, np.int64)
+            incoming = LinksToMembers(table, members, size, counted, np.zeros(self.n))
         outgoing = _row_tally(self.matrix)
         return CutState(read_only(self._alone), self.penalty, outgoing, incoming, np.zeros(1))
 
