@@ -11,7 +11,7 @@ import numpy as np
 import dpp_greedy as dg
 import submodular as sm
 from benchmarks.harness import best_time, format_seconds, print_header, print_row, real_embeddings
-from benchmarks.optimisers import words
+from benchmarks.objectives import words
 from benchmarks.selection import airports
 
 

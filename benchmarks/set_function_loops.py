@@ -30,12 +30,6 @@ def rbf(X, length_scale):
     return np.exp(S, out=S)
 
 
-def nearest(S, count):
-    items = np.argpartition(S, -count, axis=1)[:, -count:]
-    values, points = np.take_along_axis(S, items, 1), np.arange(len(S)).repeat(count)
-    return csr_array((values.ravel(), (items.ravel(), points)), S.shape)
-
-
 def by_columns(X, rise, combine):
     """A sum over columns, each of which keeps one number."""
     held = np.zeros(X.shape[1], X.dtype if X.dtype.kind == "f" else float)
@@ -67,8 +61,8 @@ def facility(S):
     return by_columns(S, lambda rows, best: np.maximum(rows - best, 0), np.maximum)
 
 
-def features(X, concave=np.sqrt):
-    return by_columns(X, lambda rows, totals: concave(totals + rows) - concave(totals), np.add)
+def features(X):
+    return by_columns(X, lambda rows, totals: np.sqrt(totals + rows) - np.sqrt(totals), np.add)
 
 
 def chances(P):
@@ -156,23 +150,21 @@ def greedy(objective, k, choose=None):
     return value
 
 
-def lazy(objective, k, groups=None, max_per_group=None, costs=None, budget=math.inf):
+def lazy(objective, k, costs=None, budget=math.inf):
     n, gains, add = objective
     costs = np.ones(n) if costs is None else costs
     heap = list(zip((-(gains(EVERY) / costs)).tolist(), range(n), itertools.repeat(0)))
     heapq.heapify(heap)
-    counts, size, value = {}, 0, 0.0
+    size, value = 0, 0.0
     while heap and size != k:
         rank, item, step = heapq.heappop(heap)
-        if costs[item] > budget or (max_per_group and counts.get(groups[item]) == max_per_group):
+        if costs[item] > budget:
             continue
         if step < size:
             heapq.heappush(heap, (-float(gains(item) / costs[item]), item, size))
             continue
         add(item)
         size, value, budget = size + 1, value - rank * costs[item], budget - costs[item]
-        if max_per_group:
-            counts[groups[item]] = counts.get(groups[item], 0) + 1
     return value
 
 
@@ -206,29 +198,6 @@ def double_cut(S):
     return value
 
 
-def picks_of(objective, k):
-    (n, gains, add), picks = objective, []
-    lazy((n, gains, lambda item: (picks.append(item), add(item))), k)
-    return picks
-
-
-def swaps(start, k):
-    """Swap from greedy's set until none helps. `start()` returns a new objective."""
-    picks, stable = picks_of(start(), k), 0
-    for slot in itertools.cycle(range(k)):
-        (_, gains, add), others, value = start(), picks[:slot] + picks[slot + 1 :], 0.0
-        for item in others:
-            value += gains(item)
-            add(item)
-        current = gains(EVERY)
-        current[others] = -np.inf
-        stable += 1
-        if current.max() > current[picks[slot]] * (1 + 1e-6):
-            picks[slot], stable = current.argmax(), 1
-        if stable == k:
-            return value + current.max()
-
-
 def bound(objective, k):
     """The least, over greedy's prefixes, of the value plus the k largest gains."""
     (_, gains, add), value, least = objective, 0.0, math.inf
@@ -237,52 +206,6 @@ def bound(objective, k):
         least = min(least, value + np.partition(current, -k)[-k:].sum())
         value += current.max()
         add(current.argmax())
-    return least
-
-
-def pareto(value, n, k, evaluations):
-    rng, archive = np.random.default_rng(0), {0: (0.0, np.zeros(n, bool))}
-    while evaluations:
-        parent = list(archive.values())[rng.integers(len(archive))][1]
-        flips = rng.random(n) < 1 / n
-        child = parent ^ flips
-        if flips.any() and 0 < (size := child.sum()) < 2 * k:
-            worth, evaluations = value(np.flatnonzero(child)), evaluations - 1
-            if not any(s <= size and w > worth for s, (w, _) in archive.items()):
-                archive = {s: kept for s, kept in archive.items() if s < size or kept[0] > worth}
-                archive[size] = worth, child
-    return max(worth for size, (worth, _) in archive.items() if size <= k)
-
-
-def facility_table(S):
-    """Every subset's value, by doubling."""
-    best = np.zeros((1, S.shape[1]))
-    for row in S:
-        best = np.vstack([best, np.maximum(best, row)])
-    return best.sum(axis=1)
-
-
-def alpha(table):
-    cube, least = table.reshape([2] * (len(table).bit_length() - 1)), 1.0
-    for item in range(cube.ndim):
-        gains = lowest = np.diff(cube, axis=item)
-        for axis in range(cube.ndim):
-            lowest = np.minimum.accumulate(lowest, axis=axis)
-        least = min(least, (lowest[gains > 1e-12] / gains[gains > 1e-12]).min(initial=1))
-    return least
-
-
-def gamma(table):
-    """Over all pairs of disjoint sets."""
-    least, bits = 1.0, [1 << item for item in range(len(table).bit_length() - 1)]
-    for base in range(len(table)):
-        sums, unions = np.zeros(1), np.array([base])
-        for bit in bits:
-            if not base & bit:
-                sums = np.append(sums, sums + table[base | bit] - table[base])
-                unions = np.append(unions, unions | bit)
-        joint = table[unions] - table[base]
-        least = min(least, (sums[joint > 1e-12] / joint[joint > 1e-12]).min(initial=1))
     return least
 
 
