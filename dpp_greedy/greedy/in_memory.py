@@ -25,7 +25,7 @@ class InMemory(Picker):
 
     def __init__(self, problem: Problem, by_cost: bool) -> None:
         kernel, constraints, most = problem.kernel, problem.constraints, problem.most_picks
-        n, self._by_cost = kernel.n, by_cost
+        n = kernel.n
         store = problem.rule.store(kernel, StoreNeeds(n, most, problem.stops_at_baseline))
         require_memory(_BYTES_PER_ITEM * n, f"a run over {n:,} items", "select from parts of them")
         super().__init__(problem, store)
@@ -67,12 +67,6 @@ class InMemory(Picker):
             growth = min(16, 2 * growth)
         self._reach = max(size, min(n, int(self._reach * (0.7 if has_plenty else 1.1))))
         return self._in_tie_order(pool)
-
-    def pick(self, pool: Pool) -> bool:
-        has_more, floor = super().pick(pool), self.store.rank_floor
-        if floor > max(self.run.scoring.rank_floor, 0):  # A callback returned float32.
-            self.run = self.run._replace(scoring=self.problem.scoring(floor, self._by_cost))
-        return has_more
 
     def admit_repeats(self) -> bool:
         if not super().admit_repeats():

@@ -42,10 +42,11 @@ class Picker:
     def new_picks(self) -> Integers:
         return self._in_callers_data(self.run.state.picks[self._given : self.made])
 
-    def pick(self, pool: Pool) -> bool:
-        """Make some picks, and say whether the pool may yield more."""
+    def pick(self, pool: Pool, most: int = _PICKS_PER_CALL) -> bool:
+        """Make up to so many picks, and say whether the pool may yield more."""
         made, size, store = self.made, len(pool.members), self.store
-        stop, board = self._next_stop(1 if pool.is_forced else size), np.empty(size + 1, np.int64)
+        stop = min(self._next_stop(1 if pool.is_forced else size), made + most)
+        board = np.empty(size + 1, np.int64)
         tries = store.single_tries(made if pool.cutoff_priority > DROPPED else (made + stop) // 2)
         if pool.is_forced:
             pool, size = pool._replace(members=pool.members[: stop - made]), 1
@@ -68,6 +69,10 @@ class Picker:
             item = int(self._in_callers_data(np.array(status)))
             refuse_negative_variance(self.problem.kernel, item, self.made)
         store.note_picks(self.run.state)
+        if store.rank_floor > max(self.run.scoring.rank_floor, 0):  # A callback returned float32.
+            scoring = self.run.scoring._replace(rank_floor=store.rank_floor)
+            slack = self.problem.rule.scoring(self.problem.kernel, 0.0).negative_floor
+            self.run = self.run._replace(scoring=scoring._replace(negative_floor=slack))
         return status == REACHED
 
     def condition_on(self, items: Integers) -> None:

@@ -104,7 +104,7 @@ def refresh(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
         items = scratch.lists[0, : _order_by_lag(state, items, scratch)]
     start = 0
     while start < len(items):
-        seen, stop = state.seen[items[start]], min(len(items), start + _BATCH)
+        seen, stop = int(state.seen[items[start]]), min(len(items), start + _BATCH)
         for position in range(start + 1, stop):
             if state.seen[items[position]] != seen:
                 stop = position

@@ -24,7 +24,7 @@ class GreedyState(NamedTuple):
     variance: Floats  # (n,), each residual before any pick
     residual: Floats  # (n,)
     priority: Integers  # (n,)
-    seen: Integers  # (n,), how many picks are in the residual
+    seen: NDArray[np.int32]  # (n,), how many picks are in the residual
     picks: Integers  # given items first
     pivots: Floats  # each pick's residual when it was chosen
     made: Integers  # (1,), the number of picks so far
@@ -36,7 +36,7 @@ def new_state(variance: Floats, most_picks: int) -> GreedyState:
         variance,
         np.empty(n),
         np.empty(n, np.int64),
-        np.empty(n, np.int64),
+        np.empty(n, np.int32),
         np.empty(most_picks, np.int64),
         np.empty(most_picks),
         np.zeros(1, np.int64),
@@ -89,6 +89,10 @@ class Store(Protocol):
     def start_over(self, state: GreedyState) -> None:
         """Let every residual be worked out afresh."""
         state.residual[:], state.seen[:] = state.variance, self.merged
+
+    def take_back(self, state: GreedyState, count: int) -> None:
+        """Forget the last picks. `make_room` must have allowed them all at once."""
+        state.made[0] -= count
 
     def note_picks(self, state: GreedyState) -> None:
         """Fetch what the updater needs of the new picks."""

@@ -81,7 +81,7 @@ def test_the_graph_does_not_grow_and_nothing_is_left(cluster_client, monkeypatch
     gc.collect()
     counts = []
     before_each_sweep(monkeypatch, lambda _: counts.append(count_tasks(cluster_client)))
-    by_cosine(da.from_array(X, (500, -1)), 250)
+    by_cosine(da.from_array(X, (500, -1)), 500)
     assert len(counts) > 20
     assert max(counts[10:]) <= max(counts[:10]) + 4
     deadline = time.monotonic() + 20

@@ -31,4 +31,6 @@ def cp(request):
 def small_pools(monkeypatch):
     """So that small inputs take several rounds."""
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 48)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._GPU_SHORTLIST_SHARE", 8)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GUESSED_COST", 0)
     monkeypatch.setattr("dpp_greedy.greedy.arrays.candidates._SAMPLED_LEADERS", 8)

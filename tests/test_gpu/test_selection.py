@@ -80,6 +80,7 @@ def test_a_matrix_that_does_not_fit_streams(cp, monkeypatch):
 
 def test_the_host_hears_of_rounds_and_not_of_picks(card, monkeypatch):
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 400)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GUESSED_COST", np.inf)
     rounds, sweep = [], OnArrays.sweep
     monkeypatch.setattr(OnArrays, "sweep", lambda self: rounds.append(1) or sweep(self))
     dg.select(clustered(0, 1000, 30), 200, kernel="cosine", quality=QUALITY[:1000], device="cuda")

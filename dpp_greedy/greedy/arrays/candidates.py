@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpp_greedy.greedy.scoring import STEPS_PER_NAT, UNTOUCHED, Scoring
-from submodular.core.constraints import Allowance, allowed, restricted
+from submodular.core.constraints import Allowance, allowed, counters, restricted, with_counters
 from submodular.core.kernels.blocks import Array, array_module
 
 # The leaders' bar is found in a sample that holds about so many of them.
@@ -40,6 +40,22 @@ class Candidates(NamedTuple):
         """Return copies of these entries or, for a slice, views."""
         own = (None if array is None else array[chosen] for array in self[:-1])
         return Candidates._make([*own, restricted(self.allowance, chosen)])
+
+    def branch(self) -> "Candidates":
+        """Return the same items, with copies of all that picks change."""
+        allowance = with_counters(self.allowance, counters(self.allowance))
+        return self._replace(
+            residual=self.residual.copy(),
+            may_go=self.may_go.copy(),
+            remoteness=None if self.remoteness is None else self.remoteness.copy(),
+            allowance=allowance._replace(free=allowance.free.copy()),
+        )
+
+    def follow(self, other: "Candidates") -> None:
+        """Take over what a sweep has found of the same items."""
+        self.residual[:], self.may_go[:] = other.residual, other.may_go
+        if self.remoteness is not None:
+            self.remoteness[:] = other.remoteness
 
     def untouched(self) -> Array:
         return self.residual >= UNTOUCHED * self.variance

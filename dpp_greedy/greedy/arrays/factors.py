@@ -23,14 +23,17 @@ class Factor(Protocol):
 
     rank_floor: float = 0.0
     can_screen: bool = False
-    screens: bool = False  # whether `lower` works in float32
+    screens: bool = False  # whether `overlaps` works in float32
     unswept: Array  # a row for each pick that the next sweep of all the items must take out
 
     def working_bytes(self) -> int:
-        """Return what `lower` needs for each row."""
+        """Return what `overlaps` needs for each row."""
 
-    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
-        """Take some of the `unswept` rows out of these items' residuals."""
+    def overlaps(self, rows: Matrix, items: Array, unswept: Array) -> Array:
+        """Return a row for each of these `unswept` rows, and a column for each item."""
+
+    def lower(self, some: Candidates, overlaps: Array) -> None:
+        """Take some rows of `overlaps` out of these items' residuals."""
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array | None:
         """Make the residuals exact. Return what their rounding is relative to, if they have any."""
@@ -86,10 +89,12 @@ class DirectionFactor(Cholesky):
         is_widened = self._kernel.data.dtype != np.dtype(f"f{width}")
         return width * (len(self.unswept) + is_widened * self.basis.shape[1])
 
-    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
+    def overlaps(self, rows: Matrix, items: Array, unswept: Array) -> Array:
         dtype = np.float32 if self.screens else np.float64
         directions, rows = unswept.astype(dtype), widened(rows, dtype)
-        overlaps = directions @ rows.T if self._kernel.is_cuda else (rows @ directions.T).T
+        return directions @ rows.T if self._kernel.is_cuda else (rows @ directions.T).T
+
+    def lower(self, some: Candidates, overlaps: Array) -> None:
         subtract_squares(overlaps, self._kernel.row_scale[some.items], some.residual)
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array:
@@ -133,10 +138,11 @@ class Inverse(Cholesky):
         width = 0 if self._kernel.X is None or self._kernel.is_sparse else self._kernel.X.shape[1]
         return 32 * (len(self._picks) + width) + 8 * len(self.unswept)
 
-    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
-        subtract_squares(
-            unswept @ entries_with(self._kernel, self._picks, rows, some.items), None, some.residual
-        )
+    def overlaps(self, rows: Matrix, items: Array, unswept: Array) -> Array:
+        return unswept @ entries_with(self._kernel, self._picks, rows, items)
+
+    def lower(self, some: Candidates, overlaps: Array) -> None:
+        subtract_squares(overlaps, None, some.residual)
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> Array:
         kernel, size, made = self._kernel, pool.variance, len(self._picks)
@@ -182,17 +188,19 @@ class NearestFactor(Factor):
     def working_bytes(self) -> int:
         return 24 * (len(self.unswept) + int(self._kernel.entry_cost))
 
-    def lower(self, rows: Matrix, some: Candidates, unswept: Array) -> None:
-        distances = nearest_distances(self._kernel, rows, some.items, unswept)
-        np.minimum(some.residual, distances, out=some.residual)
+    def overlaps(self, rows: Matrix, items: Array, unswept: Array) -> Array:
+        return distances_with(self._kernel, unswept, rows, items)
+
+    def lower(self, some: Candidates, overlaps: Array) -> None:
+        np.minimum(some.residual, overlaps.min(axis=0), out=some.residual)
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> None:
         self._rows = rows
         if len(self.unswept):  # Given items come before any sweep.
-            self.lower(rows, pool, self.unswept)
+            self.lower(pool, self.overlaps(rows, pool.items, self.unswept))
 
     def add(self, pool: Candidates, place: int) -> None:
-        self.lower(self._rows, pool, pool.items[place : place + 1])
+        self.lower(pool, self.overlaps(self._rows, pool.items, pool.items[place : place + 1]))
 
     def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
         self.unswept = np.concatenate([self.unswept, pool.items[chosen]])
@@ -214,13 +222,12 @@ def entries_with(kernel: Kernel, picks: Array, rows: Matrix, items: Array) -> Ar
     return kernel.against(rows, items, kernel.anchors(picks)).T
 
 
-def nearest_distances(kernel: Kernel, rows: Matrix, items: Array, picks: Array) -> Array:
-    """Return each item's least distance to these picks, as `nearest.nearest_among` measures it."""
-    if kernel.X is None:
-        return entries_with(kernel, picks, rows, items).min(axis=0)
-    if kernel.profile is not None:
-        return squared_distances(rows, kernel.anchors(picks)).min(axis=1)
-    return 1 - kernel.against(rows, items, kernel.anchors(picks)).max(axis=1)
+def distances_with(kernel: Kernel, picks: Array, rows: Matrix, items: Array) -> Array:
+    """Like `entries_with`, for distances as `nearest.nearest_among` measures them."""
+    if kernel.profile is not None and kernel.X is not None:
+        return squared_distances(rows, kernel.anchors(picks)).T
+    entries = entries_with(kernel, picks, rows, items)
+    return entries if kernel.X is None else np.subtract(1, entries, out=entries)
 
 
 def require_room(kernel: Kernel, size: float, what: str, remedy: str) -> None:

@@ -1,5 +1,6 @@
 """The driver's `Home` on arrays. With a GPU, the host hears of the picks once in a round."""
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -11,46 +12,53 @@ from dpp_greedy.greedy.arrays.factors import (
     Cholesky,
     DirectionFactor,
     choose_factor,
-    nearest_distances,
+    distances_with,
     require_room,
 )
 from dpp_greedy.greedy.arrays.waiting import Waiting
+from dpp_greedy.greedy.driver import Guessing
 from dpp_greedy.greedy.problem import Picks, Problem
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, to_host
-from submodular.core.constraints import moved_to
+from submodular.core.constraints import counters, moved_to, with_counters
 from submodular.core.kernels.blocks import Array, Indices, Matrix
 from submodular.core.kernels.checks import refuse_negative_variance
 
 # Python goes over the pool at each pick, and a GPU forms its Gram matrix.
 _HOST_POOL, _LEAST_GPU_POOL, _MOST_GPU_POOL = 128, 512, 4096
 # A small pool soon runs out. Sweeping a shortlist then spares most sweeps of all the rows.
-_SHORTLIST_SHARE, _MOST_SHORTLISTED = 12, 16384
+_SHORTLIST_SHARE, _MOST_SHORTLISTED, _GPU_SHORTLIST_SHARE = 12, 16384, 96
+# Guesses are picked twice, which pays only where a pick costs a sweep so many multiply-adds.
+_LEAST_GUESSED_COST = 2**27
 _MOST_PICKS_PER_ROUND = 256
-_BYTES_PER_ITEM = 128
+_BYTES_PER_ITEM = 160
 # After so many rounds in a row of a single pick, float32 no longer tells the leaders apart.
 _MOST_SHORT_ROUNDS = 4
 # That soon passes in the first rounds, where all gains are close. If it recurs, it will last.
 _MOST_STALLS = 3
 
 
-class ArrayPool(NamedTuple):
-    source: Candidates
-    positions: Array  # in the source, in the order that breaks ties
-    cutoff: Cutoff
-
-
 class CopiedLeaders(NamedTuple):
-    """A copy of the leading items, which is swept on its own until the cutoff might win."""
+    """The shortlist: a copy of the leading items, from which pool after pool is drawn."""
 
     candidates: Candidates
     rows: Matrix
-    cutoff: Cutoff
     swept: int  # how many of the factor's `unswept` rows it has seen
     made: int  # and how many picks
 
 
-class OnArrays:
-    """A sweep may screen in float32. The pool's gains are then worked out afresh, in float64."""
+class Outlook(NamedTuple):
+    """All the items, after so many of the factor's `unswept` rows and so many picks."""
+
+    candidates: Candidates
+    swept: int
+    made: int
+
+
+class OnArrays(Guessing[Cutoff]):
+    """A sweep may screen in float32. The pool's gains are then worked out afresh, in float64.
+
+    The driver's pool is the shortlist, which it knows by its cutoff.
+    """
 
     def __init__(self, problem: Problem, by_cost: bool) -> None:
         self._kernel = kernel = problem.kernel
@@ -72,11 +80,17 @@ class OnArrays:
         )
         gpu_pool = min(max(n // 32, _LEAST_GPU_POOL), _MOST_GPU_POOL)
         self._pool_size = gpu_pool if kernel.is_cuda else _HOST_POOL
+        share = _GPU_SHORTLIST_SHARE if kernel.is_cuda else _SHORTLIST_SHARE
+        size = n // share if kernel.is_cuda else min(n // share, _MOST_SHORTLISTED)
+        has_shortlist = kernel.X is not None and size > 2 * self._pool_size
+        self._shortlist_size = size if has_shortlist else self._pool_size
         self._shortlist: CopiedLeaders | None = None
+        self._guesses: list[OnArrays] = []  # for each stage, a twin that has got so far
+        self._outlooks = [Outlook(self._all, 0, 0)]  # the last that came true, and those after it
         self._picks, self._pivots = NO_INTEGERS, NO_FLOATS
         self._given, self._most = len(constraints.given), problem.most_picks
-        self._swept = self._short_rounds = self._stalls = 0
-        self._has_stalled = False
+        self._short_rounds = self._stalls = 0
+        self._is_fresh = False  # whether the shortlist is a plain sweep's, and still unused
         with np.errstate(all="ignore"):
             self._begin_with(np.concatenate([constraints.given, problem.forced]))
 
@@ -89,49 +103,63 @@ class OnArrays:
         return self._picks[self._given :]
 
     @np.errstate(all="ignore")
-    def sweep(self) -> ArrayPool | None:
-        if (short := self._shortlist) is not None:
-            self._update(short.rows, short.candidates, short.swept, short.made)
-            self._shortlist = short._replace(swept=len(self._factor.unswept), made=self.made)
-            pool = self._leaders(short.candidates, self._pool_size, short.cutoff)
-            if len(pool.positions):
-                return pool
-        if self._swept < self.made or len(self._factor.unswept):
-            for start, rows in self._kernel.data.blocks(self._factor.working_bytes()):
-                some = self._all.subset(slice(start, start + rows.shape[0]))
-                self._update(rows, some, 0, self._swept)
-        self._factor.unswept, self._swept = self._factor.unswept[:0], self.made
-        self._shortlist, source, cutoff = None, self._all, Cutoff()
-        size = min(self._kernel.n // _SHORTLIST_SHARE, _MOST_SHORTLISTED)
-        has_rows = self._kernel.X is not None and not self._kernel.is_cuda
-        if has_rows and size > 2 * self._pool_size and not self._has_stalled:
-            _, positions, cutoff = self._leaders(source, size, cutoff)
-            source, rows = source.subset(positions), self._kernel.data.take(positions)
-            self._shortlist = CopiedLeaders(source, rows, cutoff, 0, self.made)
-        pool = self._leaders(source, self._pool_size, cutoff)
-        return pool if len(pool.positions) else None
+    def sweep(self) -> Cutoff | None:
+        self._outlooks = self._update_all()
+        self._all, self._factor.unswept = self._outlooks[0].candidates, self._factor.unswept[:0]
+        found = [
+            some.leaders(
+                some.priorities(self._scoring, self._error), self._shortlist_size, Cutoff()
+            )
+            for some, _, _ in self._outlooks
+        ]
+        positions, self._cutoffs = found[0][0], [cutoff for _, cutoff in found]
+        if self._guesses:
+            positions = np.unique(np.concatenate([each for each, _ in found]))
+        self._guesses, self._is_fresh = [], not self._guesses
+        rows = self._kernel.data.take(positions)
+        self._shortlist = CopiedLeaders(self._all.subset(positions), rows, 0, self.made)
+        return self._cutoffs.pop(0) if len(positions) else None
+
+    def accept_stage(self, pool: Cutoff) -> Cutoff:
+        del self._outlooks[0]
+        return self._cutoffs.pop(0)
 
     @np.errstate(all="ignore")
-    def pick(self, pool: ArrayPool) -> bool:
-        is_fresh, factor, count = self._swept == self.made, self._factor, self._pick_among(pool)
-        if not is_fresh and count <= 1:  # The shortlist is running out; float32 is not to blame.
-            self._shortlist = self._shortlist if count else None
+    def guess(self, pool: Cutoff, stops: list[int]) -> list[Indices]:
+        twin, stages = self, []
+        for stop in (
+            stops if self._kernel.n * self._kernel.entry_cost >= _LEAST_GUESSED_COST else ()
+        ):
+            if (short := twin._shortlist) is None:
+                break
+            twin, first = copy.copy(twin), twin.made
+            twin._factor, twin._most = copy.copy(twin._factor), stop
+            twin._shortlist, twin._guesses = (
+                short._replace(candidates=short.candidates.branch()),
+                [],
+            )
+            while twin.made < stop and twin.pick(Cutoff()):
+                pass
+            if twin.made == first:
+                break
+            self._guesses.append(twin)
+            stages.append(twin._picks[first:])
+        return stages
+
+    @np.errstate(all="ignore")
+    def pick(self, pool: Cutoff) -> bool:
+        if (short := self._shortlist) is None:
             return False
-        self._short_rounds = self._short_rounds + 1 if count == 1 else 0
-        # What a round without picks has learnt must reach all the items, not just a copy.
-        self._has_stalled, self._shortlist = not count, self._shortlist if count else None
-        if factor.screens and (not count or self._short_rounds > _MOST_SHORT_ROUNDS):
-            assert isinstance(factor, DirectionFactor)
-            self._stalls, self._short_rounds, self._shortlist = self._stalls + 1, 0, None
-            factor.screens, factor.unswept = False, factor.basis
-            self._all.residual[:] = self._all.variance
-        elif count and self._stalls <= _MOST_STALLS:
-            factor.screens = factor.can_screen
-        return False
+        positions, cutoff = short.candidates.leaders(self._rank_shortlist(), self._pool_size, pool)
+        count = self._pick_among(short, positions, cutoff) if len(positions) else 0
+        if self._is_fresh:
+            self._is_fresh = False
+            self._review_screening(count)
+        return count > 0 and (len(short.candidates.items) > self._pool_size or pool == Cutoff())
 
     def admit_repeats(self) -> bool:
         self._all.may_go.fill(True)
-        self._shortlist, self._swept = None, 0  # The next sweep finds those that still wait.
+        self._outlooks = [Outlook(self._all, 0, 0)]  # The next sweep finds those that still wait.
         return self._waiting.relax()
 
     def finish(self) -> Picks:
@@ -144,16 +172,58 @@ class OnArrays:
         """As in compiled code, but BLAS may add a row's products up in one chain."""
         return 2.0**-23 * (8 + self._kernel.data.shape[1] / 4) if self._factor.screens else 0.0
 
-    def _leaders(self, source: Candidates, count: int, cutoff: Cutoff) -> ArrayPool:
-        priority = source.priorities(self._scoring, self._error)
-        return ArrayPool(source, *source.leaders(priority, count, cutoff))
+    def _review_screening(self, count: int) -> None:
+        """Hear how many picks the first pool after a sweep made."""
+        factor = self._factor
+        self._short_rounds = self._short_rounds + 1 if count == 1 else 0
+        if factor.screens and (not count or self._short_rounds > _MOST_SHORT_ROUNDS):
+            assert isinstance(factor, DirectionFactor)
+            self._stalls, self._short_rounds, self._shortlist = self._stalls + 1, 0, None
+            factor.screens, factor.unswept = False, factor.basis
+            self._all.residual[:] = self._all.variance
+        elif count and self._stalls <= _MOST_STALLS:
+            factor.screens = factor.can_screen
 
-    def _update(self, rows: Matrix, some: Candidates, swept: int, made: int) -> None:
-        """Bring up to date items that have seen `swept` of the factor's rows and `made` picks."""
-        if len(unswept := self._factor.unswept[swept:]):
-            self._factor.lower(rows, some, unswept)
+    def _update_all(self) -> list[Outlook]:
+        """Make the pass, and return the outlook now and after each stage of the guesses."""
+        (known, first, seen), xp = self._outlooks[0], self._kernel.xp
+        allowance, homes = self._all.allowance, [self, *self._guesses]
+        allowance.free[xp.asarray(self._picks)] = False
+        outlooks = [Outlook(known._replace(allowance=allowance), 0, self.made)]
+        now, factor = len(self._factor.unswept), homes[-1]._factor
+        for twin in homes[1:]:
+            used = counters(twin._shortlist.candidates.allowance)  # type: ignore[union-attr]
+            ahead = known.branch()._replace(allowance=with_counters(allowance, used))
+            outlooks.append(Outlook(ahead, len(twin._factor.unswept) - now, twin.made))
+        unswept, picks = factor.unswept[first:], xp.asarray(homes[-1]._picks[seen:])
+        if not (len(unswept) or len(picks)):
+            return outlooks
+        for start, rows in self._kernel.data.blocks(factor.working_bytes()):
+            span, before, row, pick = slice(start, start + rows.shape[0]), None, 0, 0
+            overlaps = (
+                factor.overlaps(rows, known.items[span], unswept) if len(unswept) else unswept
+            )
+            for everyone, swept, made in outlooks:
+                some, last_row, last_pick = everyone.subset(span), now - first + swept, made - seen
+                if before is not None:
+                    some.follow(before)
+                if row < last_row:
+                    factor.lower(some, overlaps[row:last_row])
+                if pick < last_pick:
+                    self._note(rows, some, picks[pick:last_pick])
+                before, row, pick = some, last_row, last_pick
+        return outlooks
+
+    def _rank_shortlist(self) -> Array:
+        """Bring the shortlist up to date, and return its priorities."""
+        assert self._shortlist is not None
+        (some, rows, swept, made), factor = self._shortlist, self._factor
+        if len(unswept := factor.unswept[swept:]):
+            factor.lower(some, factor.overlaps(rows, some.items, unswept))
         if made < self.made:
             self._note(rows, some, self._kernel.xp.asarray(self._picks[made:]))
+        self._shortlist = CopiedLeaders(some, rows, len(factor.unswept), self.made)
+        return some.priorities(self._scoring, self._error)
 
     def _note(self, rows: Matrix, some: Candidates, picks: Array) -> None:
         """Note what these picks change, apart from the residuals."""
@@ -161,7 +231,7 @@ class OnArrays:
         if some.remoteness is not None and len(far := np.flatnonzero(some.untouched())):
             (kernel, _), items = self._kernel.distances or (self._kernel, 1.0), some.items[far]
             rows = rows[far] if kernel is self._kernel else kernel.data.take(items)
-            squares = nearest_distances(kernel, rows, items, picks)
+            squares = distances_with(kernel, picks, rows, items).min(axis=0)
             some.remoteness[far] = np.minimum(some.remoteness[far], squares)
 
     def _begin_with(self, first: Indices) -> None:
@@ -176,11 +246,10 @@ class OnArrays:
                 self._factor.add(pool, place)
             self._close(pool, self._kernel.xp.arange(len(pivots)), np.array(pivots))
 
-    def _pick_among(self, leaders: ArrayPool) -> int:
+    def _pick_among(self, short: CopiedLeaders, positions: Array, cutoff: Cutoff) -> int:
         """Run the pool step, and return how many picks it made."""
-        (source, positions, cutoff), factor, scoring = leaders, self._factor, self._scoring
-        pool = source.subset(positions)
-        rows = self._kernel.data.take(pool.items)
+        source, factor, scoring = short.candidates, self._factor, self._scoring
+        pool, rows = source.subset(positions), short.rows[positions]
         most = min(self._most - self.made, len(positions), _MOST_PICKS_PER_ROUND)
         top = pool.priorities(scoring).argmax().reshape(1)
         least = self._open(rows, pool, most)
@@ -191,6 +260,9 @@ class OnArrays:
         source.residual[positions] = pool.residual
         # Gains only fall, so a dropped item stays so.
         source.allowance.free[positions] = pool.allowance.free[:] = priority > -math.inf
+        if self._is_fresh:  # Or else a round without picks would be repeated.
+            self._all.residual[pool.items] = pool.residual
+            self._all.allowance.free[pool.items] = pool.allowance.free
         is_fused = self._kernel.is_cuda and not (scoring.tie_scale and pool.untouched().any())
         if is_fused and isinstance(factor, Cholesky):
             entries = fused.PoolEntries(
@@ -253,6 +325,5 @@ class OnArrays:
         self._record(pool.items[chosen], pivots)
 
     def _record(self, picks: Array, pivots: Array) -> None:
-        self._all.allowance.free[picks] = False
         self._picks = np.concatenate([self._picks, to_host(picks)])
         self._pivots = np.concatenate([self._pivots, pivots])

@@ -147,6 +147,10 @@ class DirectionStore(Store):
     def updater_on(self, items: Kernel, picked: Kernel) -> Directions:
         return self.updater._replace(rows=items.rows, row_scale=items.row_scale)
 
+    def take_back(self, state: GreedyState, count: int) -> None:
+        super().take_back(state, count)
+        self.updater.tally[_CONFIRMATIONS] -= count
+
     def make_room(self, state: GreedyState) -> int:
         """Merge a full basis into d rows with the same UᵀU."""
         basis, made = self.updater.basis, int(state.made[0])

@@ -13,13 +13,7 @@ from dpp_greedy.files.sources.sliced import Sliced
 from dpp_greedy.greedy.sharded import worker
 from dpp_greedy.greedy.sharded.files import pool_size
 from dpp_greedy.greedy.sharded.gathered import Gathered, T
-from dpp_greedy.greedy.sharded.messages import (
-    News,
-    ShardCutoff,
-    ShardLeaders,
-    ShardSummary,
-    cutoff_at,
-)
+from dpp_greedy.greedy.sharded.messages import News, ShardLeaders, ShardSummary, cutoff_at
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM
 from submodular.core.cluster import data_in_graphs
 from submodular.core.kernels import Kernel
@@ -71,14 +65,13 @@ class ClusterShards:
         everyone = list(range(len(self._spans)))
         stride = max(1, self.pool_size // (16 * len(everyone)))
         news = driver.news(from_start=driver.is_new_run)
-        priorities, indices, cutoffs = zip(
-            *self._ask(worker.survey, everyone, driver, news, stride), strict=True
-        )
-        cut = cutoff_at(self.pool_size // stride, np.hstack(priorities), np.hstack(indices))
-        cut = cut.better(*cutoffs)
-        ahead = [i for i in everyone if cut.is_outranked_by(priorities[i], indices[i]).any()]
-        parts = self._ask(worker.gather, ahead or [0], driver, None, cut)
-        return _merged(parts, cut.better(*(part.cutoff for part in parts)), self.pool_size)
+        stages = zip(*self._ask(worker.survey, everyone, driver, news, stride), strict=True)
+        cuts = [cutoff_at(self.pool_size // stride, *np.hstack(samples)) for samples in stages]
+        parts = self._ask(worker.gather, everyone, driver, None, cuts)
+        *arrays, lists = zip(*parts, strict=True)
+        order = np.concatenate(arrays[0]).argsort()
+        best = [first.better(*others) for first, *others in zip(*lists, strict=True)]
+        return ShardLeaders._make([*(np.concatenate(each)[order] for each in arrays), best])
 
     def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
         self.passes += 1
@@ -142,13 +135,3 @@ class ClusterShards:
             edges = np.cumsum([0, *heights[numbers]])
             for span in joined_spans(edges.tolist(), most_rows):
                 yield np.array(numbers[slice(*np.searchsorted(edges, span))])
-
-
-def _merged(parts: list[ShardLeaders], cutoff: ShardCutoff, size: int) -> ShardLeaders:
-    items, priority, *others = (
-        np.concatenate(arrays) for arrays in zip(*(p[:-1] for p in parts), strict=True)
-    )
-    cutoff = cutoff.better(cutoff_at(size, priority, items))
-    order = np.flatnonzero(cutoff.is_outranked_by(priority, items))
-    order = order[items[order].argsort(kind="stable")]
-    return ShardLeaders._make([*(array[order] for array in (items, priority, *others)), cutoff])

@@ -6,9 +6,11 @@ import numpy as np
 
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.greedy.sharded.gathered import Gathered, T
-from dpp_greedy.greedy.sharded.messages import ShardLeaders, ShardSummary
+from dpp_greedy.greedy.sharded.messages import ShardCutoff, ShardLeaders, ShardSummary
 from dpp_greedy.greedy.sharded.shard import Shard
+from dpp_greedy.greedy.state import Integers
 from submodular.core.kernels import Kernel
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.threads import thread_count
 
@@ -31,8 +33,8 @@ class FileShards:
 
         self.source, self.passes = source, 0
         self._is_cached = source.is_mapped and source.nbytes < psutil.virtual_memory().available
-        # A pass that must wait for the disk, or decode every row, is worth more memory.
-        self.pool_size = pool_size(source, *((12, 2**26) if self._is_cached else (18, 2**28)))
+        # A pass over a file that is not cached must carry its candidates' rows along.
+        self.pool_size = pool_size(source, *((24, 2**25) if self._is_cached else (10, 2**27)))
         self._spans = np.array([[0, source.shape[0]]])
 
     def place(self) -> None:
@@ -44,16 +46,23 @@ class FileShards:
         return [self._shard.open(self.source, thread_count())]
 
     def sweep(self, driver: Gathered) -> ShardLeaders:
-        self.passes += 1
+        self.passes += bool(driver.made) or not self._is_cached  # Otherwise no block is touched.
         shard, news = self._shard, driver.news(from_start=driver.is_new_run)
         if driver.is_new_run:
             shard.begin(driver.terms(self._spans), news)
         shard.hear(news)
         keeps_rows = not self._is_cached  # Otherwise the pool would need a pass of its own.
-        shortlist = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=keeps_rows)
-        items, places = shortlist.best()
-        rows = shortlist.rows(places) if keeps_rows else self.source.take(items)
-        return shard.candidates(items, rows, shortlist.cutoff)
+        lists = shard.sweep(self.source, self.pool_size, thread_count(), keeps_rows=keeps_rows)
+
+        def kept_rows(items: Integers) -> Matrix:
+            rows = np.empty((len(items), self.source.shape[1]), self.source.dtype)
+            for each in lists:
+                rows[np.searchsorted(items, each.best()[0])] = each.rows()
+            return rows
+
+        return shard.leaders(
+            kept_rows if keeps_rows else self.source.take, [ShardCutoff()] * len(lists)
+        )
 
     def map_blocks(self, function: Callable[[int, Kernel], T]) -> list[T]:
         self.passes += 1

@@ -46,13 +46,13 @@ class ShardSummary(NamedTuple):
 
 
 class ShardLeaders(NamedTuple):
-    """Items with up-to-date gains. No other item ranks above the cutoff."""
+    """Items with up-to-date gains. At each stage, no other item ranks above its cutoff."""
 
     items: Integers
     priority: Integers
     residual: Floats
     rows: Matrix
-    cutoff: ShardCutoff
+    cutoffs: list[ShardCutoff]  # before each stage of guesses, and after the last
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,21 @@ class Terms:
     has_limits: bool
 
 
+class Stage(NamedTuple):
+    """Some picks or guesses, and what has been used up after them."""
+
+    items: Integers
+    rows: Matrix
+    used: Counters
+
+
 @dataclass(frozen=True)
 class News:
     """What happened since the last round or, along with `Terms`, since the start."""
 
     round: int
-    picks: Integers
-    rows: Matrix
+    picks: Stage
+    guesses: list[Stage]
     screens: bool  # whether products may be taken in float32
-    used: Counters
     # After a round without a pick: what the pool found the items' priorities really to be.
     lowered: tuple[Integers, Integers] = (NO_INTEGERS, NO_INTEGERS)

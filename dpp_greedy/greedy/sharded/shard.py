@@ -1,4 +1,4 @@
-"""Some of the items: six numbers for each, and a sweep that reads their rows once."""
+"""Some of the items: a few numbers for each, and a sweep that reads their rows once."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -10,12 +10,13 @@ import numpy as np
 from dpp_greedy.files.sources import RowSource
 from dpp_greedy.files.sources.pieces import Blocks
 from dpp_greedy.greedy.picker import ties_between
-from dpp_greedy.greedy.refresh import open_all, refresh_many
+from dpp_greedy.greedy.refresh import CompiledRun, open_all, refresh_many
 from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.sharded.messages import News, ShardCutoff, ShardLeaders, ShardSummary, Terms
 from dpp_greedy.greedy.sharded.shortlist import Shortlist
 from dpp_greedy.greedy.sharded.table import HeldRows, RowBlock, kernel_on, scoring_of
 from dpp_greedy.greedy.state import GreedyState, Integers, new_state
+from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.constraints import allowed, with_counters
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Matrix
@@ -24,7 +25,7 @@ from submodular.core.kernels.similarities import Similarity
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import for_each
 
-BYTES_PER_ITEM = 48
+BYTES_PER_ITEM = 64
 # A thread takes so much at a time, which keeps Ctrl-C prompt and its lists in the cache.
 _WORK_PER_PIECE, _ROWS_PER_PIECE = 1e10, 2**16
 
@@ -52,6 +53,7 @@ class Shard:
         self._norms, self._hashes = np.empty(self.n), np.zeros(self.n, np.int64)
         diagonal, extremes, faults = np.empty(self.n), [], []
         self._state, self.round = new_state(diagonal, 0), None
+        self._outlook = new_state(diagonal, 0)  # the same, if all the guesses come true
 
         def measure(piece: tuple[int, Matrix]) -> None:
             start, block = piece[0], RowBlock(piece[1])
@@ -91,71 +93,101 @@ class Shard:
     def begin(self, terms: Terms, news: News) -> None:
         """Start a run afresh. The news must then be heard, and go back to the first pick."""
         self._terms, state, problem = terms, self._state, terms.problem
-        self._table = HeldRows(problem, False, news.rows[:0])
+        self._table, self._guessed = HeldRows(problem, False, news.picks.rows[:0]), NO_INTEGERS
         if self.round is None:
             state.variance[:] = problem.rule.start(problem.kernel, state.variance)
         open_all(state, terms.scoring)
         state.priority[~allowed(terms.allowance)] = DROPPED
 
     def hear(self, news: News) -> None:
-        """Repeat the driver's picks, and drop the items that they bar."""
-        table, store, priority = self._table, self._table.store, self._state.priority
+        """Repeat the driver's picks and guesses, and drop the items that the picks bar."""
+        table, store, guessed = self._table, self._table.store, self._guessed
+        if guessed.size and np.array_equal(news.picks.items[: guessed.size], guessed):
+            self._state, self._outlook = self._outlook, self._state
+        self._stages, self._runs = [news.picks, *news.guesses], []
+        self._guessed = np.concatenate([NO_INTEGERS, *(stage.items for stage in news.guesses)])
         before, store.screens = (store.merged, store.screens), news.screens
-        table.condition_on(table.hold(table.made + np.arange(len(news.picks)), news.rows))
+        rows = np.concatenate([stage.rows for stage in self._stages])
+        table.hold(table.made + np.arange(len(rows)), rows)
+        for stage in self._stages:
+            table.condition_on(table.made + np.arange(len(stage.items)))
+            self._runs.append(table.frozen_run())
+        store.take_back(table.run.state, self._guessed.size)
         if before != (store.merged, store.screens):
             store.start_over(self._state)
-        is_here, lowered = self._inside(news.lowered[0])
+        priority, (is_here, lowered) = self._state.priority, self._inside(news.lowered[0])
         priority[lowered] = news.lowered[1][is_here]
-        priority[self._inside(news.picks)[1]] = DROPPED
-        if self._terms.has_limits:
-            priority[~allowed(with_counters(self._terms.allowance, news.used))] = DROPPED
+        priority[self._inside(news.picks.items)[1]] = DROPPED
         self.round = news.round
 
-    def sweep(self, source: RowSource, size: int, threads: int, *, keeps_rows: bool) -> Shortlist:
-        """Find the best `size` items. Those whose stale gains are already too low are skipped."""
-        priority, made, store = self._state.priority, self._table.made, self._table.store
-        shortlist = Shortlist(size, source.shape[1] if keeps_rows else 0, source.dtype)
+    def sweep(
+        self, source: RowSource, size: int, threads: int, *, keeps_rows: bool
+    ) -> list[Shortlist]:
+        """Find the best `size` items at each stage. Those that are already too low are skipped."""
+        made, store = self._table.made + self._guessed.size, self._table.store
+        width = source.shape[1] if keeps_rows else 0
+        lists = [Shortlist(size, width, source.dtype) for _ in self._stages]
 
         def is_wanted(start: int, stop: int) -> bool:
-            return bool(priority[start:stop].max() >= shortlist.bar(start))
+            return bool(self._state.priority[start:stop].max() >= _lowest_bar(lists, start))
 
+        if self._guessed.size:
+            _copy_state(self._state, self._outlook, slice(None))
         step = int(_WORK_PER_PIECE / ((1 + made - store.merged) * (1 + store.update_cost(made))))
         with closing(_pieces(source, is_wanted, min(max(step, 64), _ROWS_PER_PIECE))) as pieces:
-            for_each(lambda piece: self._sweep_piece(*piece, shortlist), pieces, threads)
-        return shortlist
+            for_each(lambda piece: self._sweep_piece(*piece, lists), pieces, threads)
+        self._found = [(*each.best(), each.cutoff) for each in lists]
+        return lists
 
-    def ranks(self, items: Integers) -> tuple[Integers, Integers]:
-        """Return these items' priorities, and their indices in the caller's data."""
-        return self._state.priority[items], self._outside(items)
+    def samples(self, stride: int) -> list[tuple[Integers, Integers]]:
+        """Return, for each stage, the priority and index of every `stride`-th leader."""
+        chosen = [np.lexsort((items, -priority))[::stride] for items, priority, _ in self._found]
+        return [
+            (priority[some], self._outside(items[some]))
+            for (items, priority, _), some in zip(self._found, chosen, strict=True)
+        ]
 
-    def candidates(self, items: Integers, rows: Matrix, cutoff: ShardCutoff) -> ShardLeaders:
-        priority, indices = self.ranks(items)
-        residual = self._state.residual[items]
-        return ShardLeaders(indices, priority, residual, rows, self.in_callers_data(cutoff))
+    def leaders(self, take: Callable[[Integers], Matrix], cuts: list[ShardCutoff]) -> ShardLeaders:
+        """Return the leaders that outrank their stage's cut. `take` supplies their rows."""
+        kept, cutoffs = [], []
+        for (items, priority, cutoff), cut in zip(self._found, cuts, strict=True):
+            kept.append(items[cut.is_outranked_by(priority, self._outside(items))])
+            cutoffs.append(cut.better(cutoff._replace(item=int(self._outside(cutoff.item)))))
+        items = np.unique(np.concatenate(kept))
+        own = self._state.priority[items], self._state.residual[items]
+        return ShardLeaders(self._outside(items), *own, take(items), cutoffs)
 
-    def in_callers_data(self, cutoff: ShardCutoff) -> ShardCutoff:
-        return cutoff._replace(item=int(self._outside(cutoff.item)))
+    def _sweep_piece(self, start: int, rows: Matrix, lists: list[Shortlist]) -> None:
+        span, table, state = slice(start, start + len(rows)), self._table, self._state
+        kernel = kernel_on(RowBlock(rows, norms=self._norms[span]), table.kernel)
+        for number, (stage, run) in enumerate(zip(self._stages, self._runs, strict=True)):
+            if number == 1:
+                _copy_state(state, state := self._outlook, span)
+            priority, bar = state.priority[span], _lowest_bar(lists[number:], start)
+            if self._terms.has_limits:
+                priority[~allowed(with_counters(self._terms.allowance, stage.used), span)] = DROPPED
+            if run.state.made[0] and (items := np.flatnonzero(priority >= bar)).size:
+                bar = bar if table.problem.rule.keeps_nearest else DROPPED
+                refresh_many(
+                    self._run_on(kernel, span, state, run), items, table.store.buffer_width, bar
+                )
+            lists[number].offer(priority, rows, start)
 
-    def _sweep_piece(self, start: int, rows: Matrix, shortlist: Shortlist) -> None:
-        span, table, scoring = slice(start, start + len(rows)), self._table, self._terms.scoring
-        priority, run = self._state.priority[span], table.run
-        items = np.flatnonzero(priority >= shortlist.bar(start))
-        if items.size and table.made:
-            kernel = kernel_on(RowBlock(rows, norms=self._norms[span]), table.kernel)
-            hashes = self._hashes[span if run.repeats.hashes.size else slice(0)]
-            run = run._replace(
-                state=GreedyState._make(
-                    [*(array[span] for array in self._state[:4]), *run.state[4:]]
-                ),
-                scoring=scoring_of(scoring, span),
-                updater=table.store.updater_on(kernel, table.kernel),
-                repeats=run.repeats._replace(rows=kernel.rows, hashes=hashes),
-                ties=ties_between(kernel, table.kernel),
-            )
-            bar = shortlist.bar(start) if table.problem.rule.keeps_nearest else DROPPED
-            refresh_many(run, items, table.store.buffer_width, bar)
-            items = np.flatnonzero(priority >= shortlist.bar(start))
-        shortlist.offer(priority[items], items, rows, start)
+    def _run_on(
+        self, kernel: Kernel, span: slice, state: GreedyState, run: CompiledRun
+    ) -> CompiledRun:
+        """Return the table's run, for the items of a piece."""
+        picked, hashes = (
+            self._table.kernel,
+            self._hashes[span if run.repeats.hashes.size else slice(0)],
+        )
+        return CompiledRun(
+            GreedyState._make([*(array[span] for array in state[:4]), *run.state[4:]]),
+            scoring_of(self._terms.scoring, span),
+            self._table.store.updater_on(kernel, picked),
+            run.repeats._replace(rows=kernel.rows, hashes=hashes),
+            ties_between(kernel, picked),
+        )
 
     def _locate(
         self, error: ValueError, source: RowSource, start: int, block: Matrix
@@ -177,6 +209,15 @@ class Shard:
         span = np.searchsorted(self._starts, indices, "right") - 1
         is_here = (span >= 0) & (indices < self._stops[span])
         return is_here, (indices - self._starts[span] + self._offsets[span])[is_here]
+
+
+def _lowest_bar(lists: list[Shortlist], start: int) -> int:
+    return min(each.bar(start) for each in lists)
+
+
+def _copy_state(source: GreedyState, target: GreedyState, span: slice) -> None:
+    target.residual[span], target.priority[span] = source.residual[span], source.priority[span]
+    target.seen[span] = source.seen[span]
 
 
 def _extreme_rows(block: RowBlock) -> Matrix:

@@ -14,7 +14,7 @@ class Shortlist:
     """Keeps the best `size` items offered from any thread, and `width` columns of their rows."""
 
     def __init__(self, size: int, width: int, dtype: Any) -> None:
-        capacity = size + 1 + size // 2
+        capacity = size + 1 + size // 4
         self.cutoff = ShardCutoff()
         self._size, self._count = size, 0
         self._items, self._priority = np.empty((2, capacity), np.int64)
@@ -27,8 +27,9 @@ class Shortlist:
         cutoff = self.cutoff
         return cutoff.priority + (cutoff.priority == DROPPED or cutoff.item < first_item)
 
-    def offer(self, priority: NDArray[np.int64], positions: Any, block: Any, start: int) -> None:
-        """Offer these rows of a block, whose first row is item `start`."""
+    def offer(self, priorities: NDArray[np.int64], block: Any, start: int) -> None:
+        """Offer the rows of a block, whose first row is item `start`."""
+        priority = priorities[positions := np.flatnonzero(priorities >= self.bar(start))]
         with self._lock:
             if len(positions) > len(self._items) - self._count:
                 self._cut(priority, start + positions)
@@ -40,13 +41,13 @@ class Shortlist:
             self._count = new.stop
 
     def best(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """End the pass, and return the items in ascending order, with the places of their rows."""
+        """End the pass, and return the items and their priorities."""
         self._cut(self._priority[:0], self._items[:0])
-        order = self._items[: self._count].argsort()
-        return self._items[order], self._places[order]
+        return self._items[: self._count], self._priority[: self._count]
 
-    def rows(self, places: NDArray[np.int64]) -> NDArray[Any]:
-        return self._rows[places]
+    def rows(self) -> NDArray[Any]:
+        """Return the rows of the `best`."""
+        return self._rows[self._places[: self._count]]
 
     def _cut(self, new_priority: NDArray[np.int64], new_items: NDArray[np.int64]) -> None:
         """Raise the cutoff until `size` of the old and the new items outrank it."""

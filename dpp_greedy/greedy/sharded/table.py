@@ -7,7 +7,7 @@ import numpy as np
 
 from dpp_greedy.greedy.picker import Picker
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.refresh import open_all
+from dpp_greedy.greedy.refresh import CompiledRun, open_all
 from dpp_greedy.greedy.repeats import remember_picks
 from dpp_greedy.greedy.rules.base import StoreNeeds
 from dpp_greedy.greedy.scoring import Scoring
@@ -77,6 +77,14 @@ class HeldRows(Picker):
         remember_picks(self.run.repeats, state.picks[:made])
         state.seen[:] = self.store.merged
         return np.arange(made, len(indices))
+
+    def frozen_run(self) -> CompiledRun:
+        """Return the run as it stands, which later picks leave alone."""
+        state, repeats = self.run.state, self.run.repeats
+        return self.run._replace(
+            state=state._replace(made=state.made.copy()),
+            repeats=repeats._replace(slots=repeats.slots.copy()),
+        )
 
     def _in_callers_data(self, items: Integers) -> Integers:
         return self.indices[items]

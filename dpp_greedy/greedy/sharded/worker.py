@@ -20,7 +20,6 @@ from dpp_greedy.files.sources import RowSource
 from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
 from dpp_greedy.greedy.sharded.messages import News, ShardCutoff, ShardLeaders, ShardSummary, Terms
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM, Shard
-from submodular.core.checks.arrays import NO_INTEGERS
 from submodular.core.kernels.rows import DenseRows, entry_hash, narrow_view
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native import engine
@@ -52,7 +51,7 @@ class Resident:
     def __init__(self, recipe: Recipe, chunks: list[Any] | None = None) -> None:
         self._recipe, self._chunks = recipe, list(map(weakref.ref, chunks or ()))
         self.shard = Shard(recipe.spans, recipe.similarity)
-        self.leaders, self.cutoff, self.lock = NO_INTEGERS, ShardCutoff(), threading.Lock()
+        self.lock = threading.Lock()
 
     def __sizeof__(self) -> int:
         return BYTES_PER_ITEM * self.shard.n
@@ -62,12 +61,12 @@ class Resident:
         if not self.lock.acquire(blocking=False):
             return Resident, (self._recipe,)
         try:
-            return Resident, (self._recipe,), pickle.dumps((self.shard, self.leaders, self.cutoff))
+            return Resident, (self._recipe,), pickle.dumps(self.shard)
         finally:
             self.lock.release()
 
     def __setstate__(self, state: bytes) -> None:
-        self.shard, self.leaders, self.cutoff = pickle.loads(state)
+        self.shard = pickle.loads(state)
 
     def source(self, chunks: list[Any] | None) -> RowSource | None:
         """Return the rows of these chunks or, if they are still in memory, of the last ones."""
@@ -89,8 +88,7 @@ class Resident:
                 raise fault[1]
             shard.begin(request.terms, news)
         shard.hear(news)
-        shortlist = shard.sweep(source, request.size, _threads(), keeps_rows=False)
-        self.leaders, self.cutoff = shortlist.best()[0], shortlist.cutoff
+        shard.sweep(source, request.size, _threads(), keeps_rows=False)
         return True
 
 
@@ -151,26 +149,20 @@ def open_shard(resident: Resident, chunks: list[Any]) -> ShardSummary:
 
 
 def survey(resident: Resident, chunks: list[Any] | None, request: Request, stride: int) -> Any:
-    """Return the priority and index of every `stride`-th leader from the best, and the cutoff."""
     with resident.lock:
-        shard, source = resident.shard, resident.source(chunks)
-        if source is None or not resident.catch_up(source, request):
-            return None
-        priority, indices = shard.ranks(resident.leaders)
-        sample = np.argsort(-priority, kind="stable")[::stride]
-        return priority[sample], indices[sample], shard.in_callers_data(resident.cutoff)
+        source = resident.source(chunks)
+        is_ready = source is not None and resident.catch_up(source, request)
+        return resident.shard.samples(stride) if is_ready else None
 
 
 def gather(
-    resident: Resident, chunks: list[Any] | None, request: Request, cut: ShardCutoff
+    resident: Resident, chunks: list[Any] | None, request: Request, cuts: list[ShardCutoff]
 ) -> ShardLeaders | None:
-    """Return the leaders that outrank the cut, with their rows."""
     with resident.lock:
-        shard, source = resident.shard, resident.source(chunks)
+        source = resident.source(chunks)
         if source is None or not resident.catch_up(source, request):
             return None
-        items = resident.leaders[cut.is_outranked_by(*shard.ranks(resident.leaders))]
-        return shard.candidates(items, source.take(items), resident.cutoff)
+        return resident.shard.leaders(source.take, cuts)
 
 
 def fingerprint(recipe: Recipe, chunks: list[Any]) -> int:

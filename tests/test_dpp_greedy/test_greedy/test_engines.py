@@ -15,9 +15,10 @@ from tests.test_dpp_greedy.exactness import clustered
 
 @pytest.fixture(autouse=True)
 def small_pools(monkeypatch):
-    """So that a few hundred rows take several rounds, from a shortlist."""
+    """So that a few hundred rows take several rounds, from a shortlist and with guesses."""
     monkeypatch.setattr(home, "_HOST_POOL", 12)
     monkeypatch.setattr(home, "_SHORTLIST_SHARE", 5)
+    monkeypatch.setattr(home, "_LEAST_GUESSED_COST", 0)
 
 
 @st.composite
