@@ -4,6 +4,7 @@ python -m benchmarks.rerank [speed] [recall]
 """
 
 import sys
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -19,36 +20,59 @@ from benchmarks.harness import (
 )
 from examples.rerank_results import compare
 
-# Pyversity's DPP at diversity d maximises what ours does at 1 / (3 − 2d), but for our ridge.
-CONTESTS = {
-    "default": ({}, {"strategy": "dpp", "diversity": 0.5}),
-    "`max_similarity=None`": ({"max_similarity": None}, {"strategy": "dpp", "diversity": 0.5}),
-    '`method="mmr"`': ({"method": "mmr"}, {"strategy": "mmr", "diversity": 0.5}),
-}
+SIZES = (100, 10), (1000, 10), (1000, 50), (10_000, 100)
+
+
+def settings(n: int, k: int) -> dict[str, list[dict[str, object]]]:
+    """Return each row's sets of options."""
+    rng = np.random.default_rng(0)
+    source, tokens = rng.integers(n // 5, size=n), rng.integers(50, 400, n)
+
+    def at_both(*sets: dict[str, object]) -> list[dict[str, object]]:
+        return [options | {"diversity": each} for options in sets for each in (0.5, 0.8)]
+
+    return {
+        "default": [{}],
+        "`diversity=0.8`": [{"diversity": 0.8}],
+        '`method="mmr"`': [{"method": "mmr", "diversity": each} for each in (0.3, 0.5, 0.8)],
+        "`given`, `exclude` or a limit on groups": at_both(
+            {"given": [1, 2, 3]},
+            {"exclude": [1, 2, 3]},
+            {"groups": source, "max_per_group": 2},
+            {"groups": source % 3, "min_per_group": 2},
+        ),
+        "a budget": at_both({"costs": tokens, "budget": 200 * k}),
+        "`window=5`": at_both({"window": 5}),
+    }
 
 
 def speed() -> None:
-    """Each query is a real sentence, and its candidates are the nearest others, shuffled."""
+    """Each query is a real sentence, and its candidates are the nearest others, shuffled.
+
+    A cell has its slowest setting. Pyversity has no options, and the same cost at any diversity.
+    """
     from pyversity import diversify
 
-    dg.warm_up(dg.rerank)
-    X, rng = real_embeddings(), np.random.default_rng(0)
-    print_header("n / k", "options", "ours", "pyversity", "ratio", "same picks")
-    for n, k in (100, 10), (1000, 10), (1000, 50), (10_000, 100):
+    X, rng, rows = real_embeddings(), np.random.default_rng(0), defaultdict(list)
+    for n, k in SIZES:
         queries = []
-        for query in rng.integers(len(X), size=8):
+        for query in rng.integers(len(X), size=6):
             nearest = rng.permutation(np.argsort(-X @ X[query])[1 : n + 1])
             queries.append((X[nearest], X[nearest] @ X[query], k))
-        for name, options in CONTESTS.items():
-            ours, theirs = (
-                [best_time(partial(function, *query, **own), 0.01, 0) for query in queries]
-                for function, own in zip((dg.rerank, diversify), options, strict=True)
-            )
-            pairs = zip(ours, theirs, strict=True)
-            shared = np.mean([np.isin(a.result.indices, b.result.indices) for a, b in pairs])
-            times = [float(np.mean([each.seconds for each in side])) for side in (ours, theirs)]
-            ratio = f"{times[1] / times[0]:.1f}×"
-            print_row([f"{n:,} / {k}", name, *map(format_seconds, times), ratio, f"{shared:.0%}"])
+        theirs = {name: mean_time(diversify, queries, strategy=name) for name in ("dpp", "mmr")}
+        for name, sets in settings(n, k).items():
+            ours = max(mean_time(dg.rerank, queries, **options) for options in sets)
+            ratio = theirs[sets[0].get("method", "dpp")] / ours
+            rows[name].append(f"{format_seconds(ours)}, {ratio:.1f}×")
+    print_header("candidates / k", *(f"{n:,} / {k}" for n, k in SIZES))
+    for name, cells in rows.items():
+        print_row([name, *cells])
+
+
+def mean_time(function, queries, **options) -> float:
+    best_time(lambda: None, 0)  # The last contestant's threads stop spinning.
+    calls = [partial(function, *query, **options) for query in queries]
+    return float(np.mean([best_time(call, 0.004, 0).seconds for call in calls]))
 
 
 def recall() -> None:

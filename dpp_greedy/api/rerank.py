@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_greedy.greedy.reranking.heap import solve_by_heap
-from dpp_greedy.greedy.reranking.query import Tradeoff, parse_tradeoff, solve_query
+from dpp_greedy.greedy.reranking.compiled import solve_lazily
+from dpp_greedy.greedy.reranking.query import solve_query
+from dpp_greedy.greedy.reranking.tradeoff import Tradeoff, parse_tradeoff
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_count
 from submodular.core.checks.arrays import as_matrix, as_vector, is_on_gpu
@@ -24,7 +25,7 @@ from submodular.core.selection import Selection
 # Below this many numbers in a query, threads would spend their time passing the GIL around.
 _LEAST_THREADED_QUERY = 100_000
 _QUERIES_PER_STEP = 256
-_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_FLOATS = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 
 
 def rerank(
@@ -97,18 +98,18 @@ def rerank(
         on_gpu = is_on_gpu(embeddings := on_device(embeddings, "embeddings", device))
         embeddings = embeddings if on_gpu else as_matrix(embeddings, "embeddings")
     n, d = embeddings.shape
-    scores = as_vector(scores, "scores", n)
+    if type(scores) is not np.ndarray or scores.dtype.char not in "fd" or scores.shape != (n,):
+        scores = as_vector(scores, "scores", n)
+    scores = scores.astype(np.float64)  # A copy, since one that is read-only would compile anew.
     tradeoff = _tradeoff(method, diversity, ridge, window, max_similarity)
     k = as_count(k, "k") if budget is None else k
     constraints = parse_constraints(
         n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group=min_per_group
     )
-    query = embeddings, scores, constraints, tradeoff
-    in_steps = partial(solve_query, *query, refine, certify, progress)
+    query = embeddings, scores, constraints, tradeoff, progress, refine, certify
     if on_gpu:
-        return in_steps()
-    is_plain = refine is certify is False and (progress is None or progress is False)
-    compiled = (lambda: solve_by_heap(*query) or in_steps()) if is_plain else in_steps
+        return solve_query(*query)
+    compiled, in_steps = partial(_solve_compiled, *query), partial(solve_query, *query)
     return either(compiled, in_steps, _array_seconds(n, d, constraints.k), rehearse)
 
 
@@ -212,14 +213,15 @@ def rerank_many(
 
 
 def rehearse() -> None:
-    """Reach all the compiled code that re-ranking float32 or float64 embeddings can need."""
-    rows, scores = np.cos(np.arange(8400.0) ** 2).reshape(700, 12), np.arange(700.0)
-    in_rounds = {"given": [2], "costs": np.ones(700), "budget": 3}  # More rows than a pool holds.
-    # The commonest come first, since a server's code is made ready in this order.
-    ways: list[dict[str, Any]] = [{}, {"method": "mmr"}, in_rounds, {"window": 2}]
-    for options in *ways, in_rounds | {"method": "mmr"}:
-        for dtype in np.float32, np.float64:
-            rerank(rows.astype(dtype), scores, 3, progress=False, **options)
+    """Reach the compiled code that serves every usual query on float32 or float64 embeddings."""
+    rows, scores = np.cos(np.arange(120.0) ** 2).reshape(10, 12), np.arange(10.0)
+    for dtype in np.float32, np.float64:
+        rerank(rows.astype(dtype), scores, 3, progress=False)
+
+
+def _solve_compiled(*query: Any) -> Selection:
+    result = solve_lazily(*query[:5]) if query[5] is query[6] is False else None
+    return solve_query(*query) if result is None else result
 
 
 _known_tradeoff = lru_cache(typed=True)(parse_tradeoff)

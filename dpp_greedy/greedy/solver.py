@@ -76,10 +76,6 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
             from dpp_greedy.greedy.buckets import InBuckets
 
             return InBuckets(problem)
-        if window:
-            from dpp_greedy.greedy.window import CompiledWindow
-
-            return CompiledWindow(problem, by_cost, window)
         from dpp_greedy.greedy.in_memory import InMemory
 
         return InMemory(problem, by_cost)
@@ -95,7 +91,7 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
 
     if kernel.reads_by_row or not problem.rule.has_array_form:
         return compiled()
-    if kernel.is_cuda:
+    if kernel.is_cuda or window:
         return on_arrays()
     # Outside a verb's own `either` the run could not be abandoned, so it waits for compiled code.
     return either(compiled, on_arrays, math.inf)

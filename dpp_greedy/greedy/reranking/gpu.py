@@ -7,8 +7,8 @@ import numpy as np
 
 from dpp_greedy.greedy.arrays.candidates import Candidates, Cutoff
 from dpp_greedy.greedy.arrays.fused import PoolEntries, pick_items
-from dpp_greedy.greedy.reranking.query import Tradeoff
 from dpp_greedy.greedy.reranking.relevance import near_copy_limit, standardised
+from dpp_greedy.greedy.reranking.tradeoff import LEAST_RIDGE, Tradeoff
 from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse
 from submodular.core.constraints import moved_to, unlimited
@@ -18,8 +18,8 @@ from submodular.core.kernels import CosineKernel
 from submodular.core.kernels.blocks import Array, widened
 from submodular.core.selection import Selection, StopReason
 
-# A longer list is better served by the whole GPU. A smaller ridge needs the pool's care.
-_MOST_CANDIDATES, _LEAST_RIDGE = 8192, 1e-5
+# A longer list is better served by the whole GPU.
+_MOST_CANDIDATES = 8192
 
 
 def rerank_together(
@@ -27,7 +27,7 @@ def rerank_together(
 ) -> Iterator[Selection | None]:
     """Yield each query's answer, or None for a query that `rerank` must take on its own."""
     n, d = _common_shape(embeddings, scores)
-    is_plain = tradeoff.ridge >= _LEAST_RIDGE and not (tradeoff.is_mmr or tradeoff.window)
+    is_plain = tradeoff.ridge >= LEAST_RIDGE and not (tradeoff.is_mmr or tradeoff.window)
     if not (k and d and is_plain and 0 < n <= _MOST_CANDIDATES):
         yield from [None] * len(embeddings)
         return

@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.reranking.relevance import COSINE_SLACK, measure_limit, standard_scores
+from dpp_greedy.greedy.reranking.relevance import measure_limit, standardised
+from dpp_greedy.greedy.reranking.tradeoff import LARGEST_MMR_SCORE, Tradeoff
 from dpp_greedy.greedy.rules.mmr import MMR
 from dpp_greedy.greedy.solver import solve
 from dpp_greedy.greedy.state import Floats, Integers
-from submodular.core.checks.arguments import as_choice, as_count, as_number
 from submodular.core.checks.arrays import NO_INTEGERS, best_first, largest, smallest
 from submodular.core.constraints import Constraints, open_items
 from submodular.core.gpu.rows import on_device
@@ -20,57 +19,15 @@ from submodular.core.kernels import CosineKernel, Kernel
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.selection import Selection, StopReason
 
-# Under "auto", a near-copy's 1 − cosine is below this share of the candidates' mean. Below the
-# second number the share shrinks with the diversity, so that the picks tend to top-k.
-_NEAR_COPY_SHARE, _SLIGHT_DIVERSITY = 0.25, 0.01
-LARGEST_MMR_SCORE = 1e100
-
-
-class Tradeoff(NamedTuple):
-    """The checked options that weigh relevance against redundancy."""
-
-    is_mmr: bool
-    diversity: float
-    ridge: float
-    window: int | None
-    max_similarity: float  # infinite for none, and where `near_copy_share` is to set it
-    near_copy_share: float  # 0 unless it is
-    # The objective is scale · Σ (weight · score + the rule's gain).
-    weight: float
-    scale: float
-
-
-def parse_tradeoff(
-    method: object, diversity: object, ridge: object, window: object, max_similarity: object
-) -> Tradeoff:
-    is_mmr = as_choice(method, "method", ("dpp", "mmr")) == "mmr"
-    diversity = as_number(diversity, "diversity", minimum=0, maximum=1)
-    if window is not None and is_mmr:
-        raise ValueError("window applies to method='dpp', not to 'mmr'")
-    limit, share = math.inf, 0.0
-    if isinstance(max_similarity, str):
-        if max_similarity != "auto":
-            raise ValueError(
-                f"max_similarity must be 'auto', a cosine or None; got {max_similarity!r}"
-            )
-        share = 0.0 if is_mmr else _NEAR_COPY_SHARE * min(1.0, diversity / _SLIGHT_DIVERSITY)
-    elif max_similarity is not None:
-        cosine = as_number(max_similarity, "max_similarity", minimum=-1, maximum=1)
-        limit = cosine + COSINE_SLACK if diversity else limit
-    scale = max(diversity, 1e-100) if diversity else 1.0
-    width = None if window is None else as_count(window, "window", minimum=1)
-    added = as_number(ridge, "ridge", minimum=0, maximum=1e12) * (not is_mmr)
-    return Tradeoff(is_mmr, diversity, added, width, limit, share, (1 - diversity) / scale, scale)
-
 
 def solve_query(
     embeddings: Matrix,
     scores: Floats,
     constraints: Constraints,
     tradeoff: Tradeoff,
+    progress: bool | None,
     refine: bool,
     certify: bool,
-    progress: bool | None,
 ) -> Selection:
     if tradeoff.is_mmr and (refine or certify):
         raise ValueError("refine and certify need a set function, so they need method='dpp'")
@@ -84,7 +41,7 @@ def solve_query(
     if tradeoff.is_mmr:
         bonus = tradeoff.weight * _raw(scores, is_kept)
     else:
-        bonus = standard_scores(scores, tradeoff.weight)
+        bonus = tradeoff.weight * standardised(scores)
     if not tradeoff.diversity:
         k, is_free = constraints.k, not (constraints.has_limits or constraints.exclude.size)
         is_plain = refine is certify is False and not (constraints.given.size or progress)
@@ -106,7 +63,7 @@ def solve_query(
 def _problem(
     kernel: Kernel, scores: Floats, constraints: Constraints, bonus: Floats, tradeoff: Tradeoff
 ) -> Problem:
-    problem = Problem(kernel, constraints, bonus, window=tradeoff.window)
+    problem = Problem(kernel, constraints, bonus, window=tradeoff.window or None)
     if not tradeoff.diversity:  # Under this kernel every set has log det 0.
         zeros = np.zeros((kernel.n, 1), np.float32)
         blank = CosineKernel(on_device(zeros, "", "cuda" if kernel.is_cuda else None), ridge=1.0)

@@ -4,22 +4,20 @@ import math
 
 import numpy as np
 
-from dpp_greedy.greedy.state import Floats
+from dpp_greedy.greedy.reranking.tradeoff import LARGEST_MMR_SCORE, Tradeoff
+from submodular.core.checks.arrays import Floats
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.blocks import Array, Matrix
-from submodular.core.kernels.pairs import subtract_rows
-from submodular.core.native.compiling import jit_in_place, jitable_in_place
-from submodular.core.native.engine import either
-from submodular.core.native.threads import map_ranges
+from submodular.core.kernels.blocks import Array
+from submodular.core.native.compiling import jitable_in_place
 
-# A cosine this close to a limit may be above it only by rounding.
-COSINE_SLACK = 1e-12
 # Rows that all point one way must all count as near-copies, whatever the rounding.
 _LEAST_DISTANCE = 1e-9
 
 
 def standardised(scores: Array) -> Array:
     """Return z along the last axis, with 0 for a score of −inf, which does not count."""
+    if not scores.size:
+        return scores
     is_kept = scores > -math.inf
     count = np.maximum(is_kept.sum(axis=-1, keepdims=True), 1)
     with np.errstate(all="ignore"):
@@ -34,34 +32,35 @@ def standardised(scores: Array) -> Array:
         return np.where(deviation > 0, centred / deviation, 0.0)
 
 
-def standard_scores(scores: Floats, weight: float) -> Floats:
-    """Return `weight * standardised(scores)`, from whichever engine is in use."""
+@jitable_in_place
+def fill_bonus(scores: Floats, tradeoff: Tradeoff, by_cost: bool, out: Floats) -> tuple[int, float]:
+    """Weigh the scores, `standardised` for log det, less the highest or `by_cost` the lowest.
 
-    def compiled() -> Floats:
-        standardise(scores.copy(), weight, out := np.empty(len(scores)))  # Never read-only.
-        return out
-
-    return either(compiled, lambda: weight * standardised(scores), 0) if len(scores) else scores
-
-
-@jit_in_place
-def standardise(scores: Floats, weight: float, out: Floats) -> None:
-    """Write `weight * standardised(scores)` to `out`, which must be another array."""
+    Return the number of candidates, or 0 if a score is unusual, and what was taken off.
+    """
     low, high, kept = np.inf, -np.inf, 0
     for score in scores:
-        if score > -np.inf:
+        if abs(score) <= LARGEST_MMR_SCORE:
             low, high, kept = min(low, score), max(high, score), kept + 1
-    shrink = 0.5 if high - low == np.inf else 1.0
-    spread, mean, squares = shrink * high - shrink * low, 0.0, 0.0
+        elif score != -np.inf:
+            return 0, 0.0
+    mean, factor = 0.0, tradeoff.weight
+    if tradeoff.is_mmr:
+        for i in range(len(scores)):
+            out[i] = scores[i]
+    else:
+        total, squares, spread = 0.0, 0.0, high - low
+        for i in range(len(scores)):
+            out[i] = (scores[i] - low) / spread if scores[i] > low else 0.0
+            total += out[i]
+        low, high, mean = 0.0, 1.0 if spread > 0 else 0.0, total / kept
+        for i in range(len(scores)):
+            squares += (out[i] - mean) ** 2 if scores[i] > -np.inf else 0.0
+        factor = factor / math.sqrt(squares / kept) if squares > 0 else 0.0
+    origin = low if by_cost else high
     for i in range(len(scores)):
-        out[i] = (shrink * scores[i] - shrink * low) / spread if scores[i] > low else 0.0
-        mean += out[i]
-    for i in range(len(scores)):
-        out[i] = out[i] - mean / kept if scores[i] > -np.inf else 0.0
-        squares += out[i] * out[i]
-    factor = weight / math.sqrt(squares / kept) if squares > 0 else 0.0
-    for i in range(len(scores)):
-        out[i] *= factor
+        out[i] = factor * (out[i] - origin)
+    return kept, factor * (origin - mean)
 
 
 @jitable_in_place
@@ -76,28 +75,9 @@ def near_copy_limit(share: float, count: Array, nonzero: Array, squared_sum: Arr
 
 def measure_limit(kernel: Kernel, is_kept: Array, share: float) -> float:
     """Return `near_copy_limit` for these rows of a cosine kernel."""
-
-    def on_arrays() -> Array:
+    with kernel.on_its_device():
         weights = kernel.xp.asarray(is_kept.astype(np.float64))
         blocks = (points.T @ weights[span] for span, points in kernel.feature_blocks())
-        return sum(blocks, kernel.xp.zeros(kernel.data.shape[1]))
-
-    def compiled() -> Floats:
-        table, weights = kernel.rows[0], kernel.row_scale * is_kept
-
-        def of_range(start: int, stop: int) -> Floats:
-            _subtract(weights[start:stop], table[start:stop], total := np.zeros(table.shape[1]))
-            return total
-
-        return sum(map_ranges(of_range, kernel.n, 8 * table.size), np.zeros(table.shape[1]))
-
-    with kernel.on_its_device():
-        has_no_loop = kernel.is_cuda or kernel.is_sparse or not kernel.n
-        total = on_arrays() if has_no_loop else either(compiled, on_arrays, 0)
+        total = sum(blocks, kernel.xp.zeros(kernel.data.shape[1]))
         counts = np.count_nonzero(is_kept), kernel.base_diagonal @ is_kept
         return float(near_copy_limit(share, *counts, float(total @ total)))
-
-
-@jit_in_place
-def _subtract(weights: Floats, table: Matrix, total: Floats) -> None:
-    subtract_rows(weights, table, 0, total)

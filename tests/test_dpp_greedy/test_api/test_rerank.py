@@ -7,7 +7,6 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance
 from scipy import sparse
 
 import dpp_greedy as dg
-from submodular.core.kernels.pairs import pair_buffer
 from tests.reference import log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
@@ -288,17 +287,24 @@ def test_an_error_names_its_query():
         dg.rerank_many([np.eye(2)] * 2, [[1, 2]], 1)
 
 
-@pytest.mark.parametrize("n", [21, 25, 101])
-def test_a_window_writes_only_inside_its_buffer(n, monkeypatch):
-    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
-    guards = []
+def test_a_given_row_that_has_left_the_window_still_makes_its_twin_wait():
+    X, scores = candidates(9, 40)
+    X[20:] = X[:20]
+    result = dg.rerank(X, scores, 20, window=2, given=range(10), max_similarity=None)
+    assert set(result.indices[:10] % 20) == set(range(10, 20))
 
-    def guarded(others, items):
-        rows, width = pair_buffer(others, items).shape
-        memory = np.full((rows + 1, width), 7.0)
-        guards.append(memory[-1])
-        return memory[:-1]
 
-    monkeypatch.setattr("dpp_greedy.greedy.window.pair_buffer", guarded)
-    dg.rerank(*candidates(9, n), 10, window=3, diversity=1)
-    assert set(guards[0]) == {7.0}
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "mmr"}, {"window": 4}, {"costs": np.arange(2100) % 7, "budget": 60}]
+)
+def test_a_long_query_on_threads_gets_the_answer_of_one_call(options, monkeypatch):
+    X, scores = with_copies(11, 2100, 24)
+    expected = dg.rerank(X, scores, 30, diversity=0.8, **options)
+    for name, value in {
+        "dpp_greedy.greedy.reranking.compiled._LEAST_SHARED_WORK": 0,
+        "dpp_greedy.greedy.reranking.compiled._WORK_PER_CALL": 8 * X.size,
+        "submodular.core.native.teams._LEAST_CALL": 0,
+        "submodular.core.native.teams._LEAST_PART": 1,
+    }.items():
+        monkeypatch.setattr(name, value)
+    assert list(dg.rerank(X, scores, 30, diversity=0.8, **options)) == list(expected)

@@ -1,0 +1,62 @@
+"""The picks as vectors, so that an item catches up with one by a single product.
+
+For log det a pick's vector is its *direction*: its unit row, less what the earlier picks explain,
+over the root of its residual. An item's residual loses the square of its product with that. When a
+pick leaves a window (Chen et al. 2018), one direction is turned out, and that square comes back.
+"""
+
+import math
+from typing import NamedTuple
+
+from submodular.core.checks.arrays import Floats
+from submodular.core.kernels.pairs import subtract_rows
+from submodular.core.native.compiling import jitable_in_place
+from submodular.core.native.vectors import dot
+
+
+class Directions(NamedTuple):
+    """The row after those that are held is a candidate's."""
+
+    vectors: Floats  # (capacity, d)
+    triangle: Floats  # (capacity, capacity), the picks' products with them: a Cholesky factor
+
+
+@jitable_in_place
+def explained(directions: Directions, held: int) -> float:
+    """Return how much of the candidate's unit row the picks explain."""
+    vectors, products = directions.vectors, directions.triangle[held, :held]
+    for step in range(held):
+        products[step] = dot(vectors[step], vectors[held])
+    return dot(products, products)
+
+
+@jitable_in_place
+def add_direction(directions: Directions, held: int, residual: float) -> None:
+    """Turn the unit row that `explained` saw last into a direction."""
+    vector, scale = directions.vectors[held], residual**-0.5
+    subtract_rows(directions.triangle[held, :held], directions.vectors, 0, vector)
+    for column in range(len(vector)):
+        vector[column] *= scale
+    directions.triangle[held, held] = math.sqrt(residual)
+
+
+@jitable_in_place
+def forget_oldest(directions: Directions) -> None:
+    """Rotate a full set of directions so that the last holds what only the oldest pick explains."""
+    (vectors, triangle), held = directions, len(directions.vectors)
+    for step in range(held - 1):
+        length = math.hypot(triangle[step + 1, step], triangle[step + 1, step + 1])
+        cos, sin = triangle[step + 1, step + 1] / length, triangle[step + 1, step] / length
+        _rotate(vectors[step], vectors[step + 1], cos, sin)
+        for row in range(step + 1, held):
+            old, new = triangle[row, step], triangle[row, step + 1]
+            triangle[row, step] = cos * new + sin * old
+            triangle[row, step + 1] = cos * old - sin * new
+        for earlier in range(step + 1):
+            triangle[step, earlier] = triangle[step + 1, earlier]
+
+
+@jitable_in_place
+def _rotate(old: Floats, new: Floats, cos: float, sin: float) -> None:
+    for i in range(len(old)):
+        old[i], new[i] = cos * new[i] + sin * old[i], cos * old[i] - sin * new[i]
