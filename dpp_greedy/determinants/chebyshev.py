@@ -6,13 +6,13 @@ Nothing here checks its input: `logdet` is the entry point that does.
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-Block = NDArray[np.float64]
-Product = Callable[[Block], Block]
+from submodular.core.checks.arrays import Floats
+
+Product = Callable[[Floats], Floats]
 
 
-def log_coefficients(bounds: tuple[float, float], degree: int) -> NDArray[np.float64]:
+def log_coefficients(bounds: tuple[float, float], degree: int) -> Floats:
     """Return c, where Σ c_k T_k interpolates log at the Chebyshev nodes of `bounds`."""
     from scipy.fft import dct
 
@@ -24,27 +24,12 @@ def log_coefficients(bounds: tuple[float, float], degree: int) -> NDArray[np.flo
 
 
 def chebyshev_samples(
-    product: Product, probes: Block, bounds: tuple[float, float], degree: int
-) -> NDArray[np.float64]:
+    product: Product, probes: Floats, bounds: tuple[float, float], degree: int
+) -> Floats:
     """Return vᵀ p(A) v for each probe v, where p interpolates log on `bounds`.
 
-    Their mean over sign probes estimates log det A. It takes degree // 2 + 1 products.
-
-    Parameters
-    ----------
-    product : callable
-        Maps a block V to A @ V.
-    probes : (..., n, m) array
-        The probes, as columns. For p matrices that share them, broadcast them to (p, n, m)
-        and let `product` multiply each layer by its own matrix.
-    bounds : (low, high)
-        An interval around the spectrum, with 0 < low < high.
-    degree : int
-        The degree of p.
-
-    Returns
-    -------
-    (..., m) array
+    Their mean over sign probes estimates log det A. `product` maps a block V to A @ V, and is
+    called degree // 2 + 1 times. The probes are columns, of a matrix or of a stack of them.
     """
     steps = moment_pairs(product, probes, bounds)
     moments = [moment for _ in range(degree // 2 + 1) for moment in next(steps)]
@@ -52,8 +37,8 @@ def chebyshev_samples(
 
 
 def moment_pairs(
-    product: Product, probes: Block, bounds: tuple[float, float]
-) -> Iterator[tuple[Block, Block]]:
+    product: Product, probes: Floats, bounds: tuple[float, float]
+) -> Iterator[tuple[Floats, Floats]]:
     """Yield vᵀ T_k v for k = (0, 1), (2, 3) and so on, at one product for each pair.
 
     T_2k = 2 T_k² − T_0 and T_2k+1 = 2 T_k T_k+1 − T_1 give both from the vectors T_k v.
@@ -67,5 +52,5 @@ def moment_pairs(
         yield 2 * _dots(previous, previous) - zeroth, 2 * _dots(previous, current) - first
 
 
-def _dots(left: Block, right: Block) -> Block:
+def _dots(left: Floats, right: Floats) -> Floats:
     return np.einsum("...ij,...ij->...j", left, right)

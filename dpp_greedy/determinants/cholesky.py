@@ -4,9 +4,9 @@ Each works on a matrix scaled to a unit diagonal. It returns its pivots and Zᵀ
 probes Z, or None unless every pivot is positive.
 """
 
-import functools
 import math
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 
 import numpy as np
@@ -17,6 +17,7 @@ from submodular.core.checks.arrays import to_host
 from submodular.core.kernels.blocks import Array
 
 Factored = tuple[Floats, Floats] | None
+Factorise = Callable[[Floats, Floats, float], Factored]  # From a scale, probes and a shift.
 
 PROBES = 6
 _PAIRS = np.triu_indices(PROBES, 1)
@@ -30,20 +31,27 @@ def dense_cost(n: int) -> float:
 
 
 def dense_cholesky(
-    xp: ModuleType, columns: Callable[[int, int], Array], probes: Floats, shift: float
+    xp: ModuleType,
+    columns: Callable[[int, int], Array],
+    scale: Floats,
+    probes: Floats,
+    shift: float,
 ) -> Factored:
-    """Factorise A + shift · I, where `columns(a, b)` returns A[a:, a:b] but for its diagonal.
+    """Factorise S A S + shift · I, where `columns(a, b)` returns A[a:, a:b] but for its diagonal.
 
     Working in panels stores one triangle only, lets Ctrl-C through between SciPy's calls, and
     avoids a crash in OpenBLAS's threaded dpotrf near n = 20,000.
     """
     (n, count), eliminate = probes.shape, _eliminate if xp is np else _eliminate_on_gpu
     panels: list[Array] = []
+    scale = xp.asarray(scale)
     for start in range(0, n, PANEL):
         stop = min(start + PANEL, n)
         # Columns of the lower factor. The probes ride along as extra rows, and come out solved.
         panel = xp.concatenate([columns(start, stop), xp.asarray(probes[start:stop].T)])
         panel, at = xp.ascontiguousarray(panel), xp.arange(stop - start)
+        panel[:-count] *= scale[start:, None]
+        panel[:-count] *= scale[start:stop]
         panel[at, at] = 1 + shift
         if not eliminate(panel, [earlier[-len(panel) :] for earlier in panels]):
             return None
@@ -81,24 +89,34 @@ def _eliminate_on_gpu(panel: Array, tails: list[Array]) -> bool:
     return bool((panel.diagonal() > 0).all())
 
 
-def judge(
-    factorise: Callable[[Floats, float], Factored],
+def log_dets(
+    factorise: Factorise,
     diagonal: Floats,
+    shifts: Floats,
     name: str,
     precision: float,
     row_length: int,
-) -> tuple[float, float]:
-    """Return log det and its rounding error, or say whether A is singular or indefinite.
+) -> Floats:
+    """Return log det(A + t I) for each shift t, above its rounding error."""
+    probes = np.random.default_rng(0).standard_normal((len(diagonal), PROBES))
+    at = partial(_judge, factorise, probes, name, precision, row_length)
+    return np.array([at(diagonal + shift) for shift in shifts]).T
 
-    Rounding often leaves a singular matrix with positive pivots, so A⁻¹ has to be looked at.
-    """
-    n = len(diagonal)
-    probes = _first_probes()[:n] if n <= PANEL else _gaussians(n)
-    rounding = (8 + math.sqrt(row_length)) * EPS
-    factored = factorise(probes, 0.0)
+
+def _judge(
+    factorise: Factorise,
+    probes: Floats,
+    name: str,
+    precision: float,
+    row_length: int,
+    diagonal: Floats,
+) -> tuple[float, float]:
+    """Rounding often leaves a singular matrix with positive pivots, so A⁻¹ has to be looked at."""
+    rounding, scale = (8 + math.sqrt(row_length)) * EPS, diagonal**-0.5
+    factored = factorise(scale, probes, 0.0)
     if factored is None:
         shift = 8 * math.sqrt(row_length) * max(precision, rounding)
-        raise indefinite(name) if factorise(probes, shift) is None else singular(name)
+        raise indefinite(name) if factorise(scale, probes, shift) is None else singular(name)
     pivots, forms = factored
     inverse_trace = forms.trace() / PROBES
     # uᵀA⁻¹v has variance ‖A⁻¹‖_F², and ‖A⁻¹‖_F² / tr A⁻¹ is at most 1 / λ_min.
@@ -108,13 +126,3 @@ def judge(
     logs = np.log(diagonal), np.log(pivots)
     error = rounding * inverse_trace + 256 * EPS * sum(np.abs(part).sum() for part in logs)
     return float(sum(part.sum() for part in logs)), float(error)
-
-
-def _gaussians(n: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((n, PROBES))
-
-
-@functools.cache
-def _first_probes() -> Floats:
-    """Seeding a generator takes longer than factorising a small matrix."""
-    return _gaussians(PANEL)

@@ -31,48 +31,24 @@ class Operator:
     """A symmetric matrix B = gain · product, with log det A = offset + log det B.
 
     B's diagonal is near 1. Whoever builds it fills in what else is known.
-
-    Attributes
-    ----------
-    low, high : float
-        An interval around B's spectrum. While `low` is 0, B may be singular or indefinite.
-    bounds : tuple or None
-        The caller's interval for A, if that is where they come from.
-    definite : bool
-        Whether A's form proves it positive definite, whatever `bounds` claims.
-    traces : tuple
-        As many of tr B and tr B² as are known.
-    shifts : array
-        The multiples of I, from 0 up, to add to B.
-    offset_error : float
-        A bound on the rounding in `offset`.
-    noise : float
-        The relative rounding error of a product in float64.
-    precision : float
-        The relative rounding error in A's entries.
-    width : int
-        How many probes to advance together.
-    xp : module
-        NumPy or CuPy: whose arrays the blocks, weights and sums are.
-    steps_per_check : int
-        How many steps may be queued before the host reads their sums.
     """
 
-    low, high = 0.0, math.inf
-    bounds: tuple[float, float] | None = None
-    definite = False
-    traces: tuple[float, ...] = ()
-    offset, offset_error, gain = 0.0, 0.0, 1.0
-    noise = precision = EPS
-    shifts = NO_SHIFT
     product: Callable[[Array], Array]
+    low, high = 0.0, math.inf  # around B's spectrum; while `low` is 0, B may not be definite
+    bounds: tuple[float, float] | None = None  # the caller's interval for A, if they come from it
+    definite = False  # A's form proves it positive definite, whatever `bounds` claims.
+    traces: tuple[float, ...] = ()  # as many of tr B and tr B² as are known
+    offset, offset_error, gain = 0.0, 0.0, 1.0
+    noise = precision = EPS  # the relative rounding in a float64 product, and in A's entries
+    shifts = NO_SHIFT  # the multiples of I, from 0 up, to add to B
     xp: ModuleType = np
-    steps_per_check, is_sparse = 1, False
+    steps_per_check = 1  # how many steps may be queued before the host reads their sums
+    is_sparse = False
 
     def __init__(self, name: str, n: int, block_cost: float, vector_cost: float) -> None:
         self.name, self.n = name, n
         self.block_cost, self.vector_cost = block_cost + _CALL_COST, vector_cost
-        self.width = LANES if self.block_cost < 32 * vector_cost else 4 * LANES
+        self.width = LANES if self.block_cost < 32 * vector_cost else 4 * LANES  # probes in a block
 
     @cached_property
     def _gains(self) -> Array:

@@ -37,10 +37,7 @@ def preconditioner_cost(matrix: Matrix) -> float:
 class LowRank:
     """A partial Cholesky factor of a matrix's kernel, grown a block of pivots at a time.
 
-    Attributes
-    ----------
-    variances : (n,) array
-        The diagonal of R = K − F Fᵀ.
+    `variances` is the diagonal of R = K − F Fᵀ.
     """
 
     def __init__(self, matrix: Matrix, negligible: float) -> None:

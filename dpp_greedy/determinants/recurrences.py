@@ -25,13 +25,7 @@ class Jacobi(NamedTuple):
 
 
 class Recurrence(ABC):
-    """A block of probes, advanced by one product at each step.
-
-    Attributes
-    ----------
-    noise : float
-        The relative rounding error of a step.
-    """
+    """A block of probes, advanced by one product at each step, with a relative rounding `noise`."""
 
     most_steps: int
 

@@ -42,10 +42,7 @@ class _Stage(NamedTuple):
 class StochasticTrace:
     """Estimates `signs @ [log det of each operator, at each shift]`.
 
-    Attributes
-    ----------
-    obstacle : str
-        After a run that missed the tolerance, what stood in the way and the remedy.
+    After a run that missed the tolerance, `obstacle` says what stood in the way and the remedy.
     """
 
     def __init__(

@@ -9,7 +9,9 @@ from types import ModuleType
 
 import numpy as np
 
+from dpp_greedy.determinants.cholesky import Factorise, log_dets
 from dpp_greedy.determinants.operators import LANES, NO_SHIFT, Floats, Operator
+from submodular.core.checks.arrays import to_host
 from submodular.core.gpu.runtime import free_gpu_memory, require_gpu_memory
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Array
@@ -33,34 +35,19 @@ class Plan:
 
 
 class Matrix(ABC):
-    """A checked symmetric matrix A, which stands for A + tI at each t in `shifts`.
-
-    Attributes
-    ----------
-    precision : float
-        The relative rounding error in its entries.
-    diagonal : (n,) array of `xp`, or None if it is not known
-    costs : (float, float)
-        Those of a product, for each block and for each vector in it.
-    ridged : Kernel or None
-        The matrix as a dense kernel, if its ridge stands clear of rounding.
-    is_opaque : bool
-        Whether only products can show that it is symmetric.
-    may_be_remote : bool
-        Whether a product may be a round trip to a cluster, whose cost is unknown.
-    factorising_matvecs : int
-        How many products it takes to write it out.
-    """
+    """A checked symmetric matrix A, which stands for A + tI at each t in `shifts`."""
 
     xp: ModuleType = np
     operator_type = Operator
     shifts = NO_SHIFT
-    diagonal: Array = None
-    costs: tuple[float, float]
-    ridged: Kernel | None = None
+    diagonal: Array = None  # None if it is not known
+    costs: tuple[float, float]  # of a product: for each block, and for each vector in it
+    ridged: Kernel | None = None  # A as a dense kernel, if its ridge stands clear of rounding
     device: Array = None  # CuPy's
-    is_sparse = is_opaque = may_be_remote = False
-    factorising_matvecs = 0
+    is_sparse = False
+    is_opaque = False  # Only products can show that it is symmetric.
+    may_be_remote = False  # A product may be a round trip to a cluster, whose cost is unknown.
+    factorising_matvecs = 0  # the products that it takes to write it out
     remedy = "use method='auto' or 'lanczos' to estimate"
 
     def __init__(self, name: str, n: int, precision: float) -> None:
@@ -116,6 +103,10 @@ class Matrix(ABC):
             plan.step()
         self._require_for_plan(plan.memory, what, self.remedy)
         return plan.run()
+
+    def log_dets(self, factorise: Factorise, row_length: int) -> Floats:
+        diagonal = to_host(self.diagonal)
+        return log_dets(factorise, diagonal, self.shifts, self.name, self.precision, row_length)
 
     def fits(self, size: float) -> bool:
         return fits_in_memory(size) if self.xp is np else size <= free_gpu_memory()

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dpp_greedy.determinants.cholesky import dense_cost, judge
+from dpp_greedy.determinants.cholesky import dense_cost
 from dpp_greedy.determinants.estimate import singular
 from dpp_greedy.determinants.matrices.base import Matrix, Plan, precision_of
 from dpp_greedy.determinants.matrices.dask_cholesky import Band, dense_piece, tiled_cholesky
@@ -88,14 +88,10 @@ class DaskMatrix(Matrix):
             )
 
     def _plan(self) -> Plan:
-        def at(diagonal: Floats) -> tuple[float, float]:
-            factorise = partial(tiled_cholesky, self.bands, diagonal**-0.5)
-            return judge(factorise, diagonal, self.name, self.precision, self.n)
-
         return Plan(
             len(self.shifts) * (2 * dense_cost(self.n) + 40.0 * self.n**2 + 4 * _ROUND_TRIP_COST),
             8.0 * (self._stored + 2 * self.n**2),  # Dask keeps to 60% of its memory.
-            lambda: np.array([at(self.diagonal + shift) for shift in self.shifts]).T,
+            partial(self.log_dets, partial(tiled_cholesky, self.bands), self.n),
         )
 
     def _check(self) -> None:

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost, judge
+from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost, log_dets
 from dpp_greedy.determinants.estimate import saying_indefinite, singular
 from dpp_greedy.determinants.gpu_operators import GpuOperator
 from dpp_greedy.determinants.matrices.base import Matrix, Plan
 from dpp_greedy.determinants.matrices.products import base_product, product_costs
-from dpp_greedy.determinants.operators import EPS, Floats, Operator
+from dpp_greedy.determinants.operators import EPS, NO_SHIFT, Floats, Operator
 from submodular.core.checks.arrays import is_sparse
 from submodular.core.kernels import Kernel, MatrixKernel
 from submodular.core.kernels.blocks import Array, widened
@@ -102,25 +102,27 @@ def factorise_array(array: Array, name: str, precision: float, shifts: Floats) -
 
 
 def _factorise(kernel: Kernel, name: str, shifts: Floats) -> Floats:
-    def at(shift: float) -> tuple[float, float]:
-        scale = (kernel.device_diagonal + (kernel.ridge + shift)) ** -0.5
-        factorise = partial(dense_cholesky, kernel.xp, partial(_columns, kernel, scale))
-        return judge(factorise, kernel.diagonal() + shift, name, kernel.precision, kernel.n)
+    factorise = partial(dense_cholesky, kernel.xp, partial(_columns, kernel))
+    diagonal, term = kernel.base_diagonal + kernel.ridge, quality_term(kernel)
+
+    def at(shifts: Floats) -> Floats:
+        values, errors = log_dets(factorise, diagonal, shifts, name, kernel.precision, kernel.n)
+        return np.array([values + term, errors + 256 * EPS * abs(term)])
 
     if len(shifts) <= _SPECTRUM_COST or kernel.is_cuda:
-        return np.array([at(shift) for shift in shifts]).T
-    value, error = at(0.0)  # It also shows that the matrix is positive definite.
+        return at(shifts)
+    value, error = at(NO_SHIFT)  # It also shows that the matrix is positive definite.
     matrix = kernel.block()
     spectrum = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
     doubt = (8 + np.sqrt(kernel.n)) * EPS * spectrum[-1]
     if not spectrum[0] > 1e4 * doubt:  # Cholesky's accuracy does not depend on the rows' scales.
-        return np.array([at(shift) for shift in shifts]).T
+        return at(shifts)
     rises = np.log1p(shifts[:, None] / spectrum).sum(axis=1)
     return np.array([value + rises, error + doubt * (1 / spectrum).sum() + 256 * EPS * rises])
 
 
-def _columns(kernel: Kernel, scale: Array, start: int, stop: int) -> Array:
-    """Return K[start:, start:stop], scaled on both sides."""
+def _columns(kernel: Kernel, start: int, stop: int) -> Array:
+    """Return K[start:, start:stop]."""
     xp, own = kernel.xp, slice(start, stop)
     everyone, block = xp.arange(kernel.n), xp.empty((kernel.n - start, stop - start))
 
@@ -134,5 +136,5 @@ def _columns(kernel: Kernel, scale: Array, start: int, stop: int) -> Array:
         piece = read(rows, own)
         if kernel.is_supplied:  # The mean, or rounding-sized asymmetry would count in full.
             piece = piece / 2 + read(own, rows).T / 2
-        block[top - start : top - start + PANEL] = piece * scale[rows, None] * scale[own]
+        block[top - start : top - start + PANEL] = piece
     return block

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost, judge
+from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost
 from dpp_greedy.determinants.estimate import singular
 from dpp_greedy.determinants.gpu_operators import GpuOperator, advance_block
 from dpp_greedy.determinants.matrices.base import Matrix, Plan
-from dpp_greedy.determinants.operators import EPS, LANES, Floats, Operator, sparse_costs
+from dpp_greedy.determinants.operators import EPS, LANES, Operator, sparse_costs
 from submodular.core.gpu.launching import Routine
 from submodular.core.gpu.runtime import cupy, refuse_on_gpu, running_on
 from submodular.core.kernels.blocks import Array
@@ -89,19 +89,13 @@ class GpuSparseMatrix(Matrix):
 
     def _plan(self) -> Plan:
         memory = 4.0 * self.n**2 + 32.0 * self.n * min(self.n, PANEL)
-        return Plan(dense_cost(self.n) * len(self.shifts), memory, self._factorise)
+        run = partial(self.log_dets, partial(dense_cholesky, self.xp, self._columns), self.n)
+        return Plan(dense_cost(self.n) * len(self.shifts), memory, run)
 
-    def _factorise(self) -> Floats:
-        def columns(scale: Array, start: int, stop: int) -> Array:
-            rows = self.xp.zeros((stop - start, self.n - start))
-            self.launch(_write_rows, start, stop - start, rows)
-            return rows.T * scale[start:, None] * scale[start:stop]
-
-        def at(diagonal: Array) -> tuple[float, float]:
-            factorise = partial(dense_cholesky, self.xp, partial(columns, diagonal**-0.5))
-            return judge(factorise, diagonal.get(), self.name, self.precision, self.n)
-
-        return np.array([at(self.diagonal + shift) for shift in self.shifts.tolist()]).T
+    def _columns(self, start: int, stop: int) -> Array:
+        rows = self.xp.zeros((stop - start, self.n - start))
+        self.launch(_write_rows, start, stop - start, rows)
+        return rows.T
 
 
 class _GpuSparseOperator(GpuOperator):

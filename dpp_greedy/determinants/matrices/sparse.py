@@ -16,6 +16,7 @@ from dpp_greedy.determinants.matrices.sparse_plan import SparsePlan
 from dpp_greedy.determinants.operators import CHUNK, EPS, LANES, Floats, Operator, sparse_costs
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Array
+from submodular.core.kernels.pairs import aligned_empty
 from submodular.core.kernels.rows import READ_COST, SparseRows, sparse_rows
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.lanes import load_row, multiply_add, store_row, zero_lanes
@@ -80,7 +81,7 @@ class SparseMatrix(Matrix):
 
     def _plan(self) -> Plan:
         if self.n > _MOST_ROWS_AS_DENSE:
-            return SparsePlan(self.csr, self.diagonal, self.name, self.precision, self.shifts)
+            return SparsePlan(self.csr, len(self.shifts), self.log_dets)
         run = partial(factorise_array, self.csr.toarray(), self.name, self.precision, self.shifts)
         return Plan(factorising_cost(self.n, self.shifts), 0.0, run)
 
@@ -100,11 +101,11 @@ class SparseOperator(Operator):
         """Spare columns repeat the first probe, since the compiled step has fixed widths."""
         count = probes.shape[1]
         shape, dtype = (self.n, 1 if count == 1 else LANES), np.float32 if narrow else np.float64
-        current, zeros = _aligned_zeros(shape, dtype), _aligned_zeros(shape, dtype)
+        current, zeros = aligned_empty(*shape, dtype), aligned_empty(*shape, dtype)
 
         def fill(start: int, stop: int) -> None:
             current[start:stop, :count] = probes[start:stop]
-            current[start:stop, count:] = probes[start:stop, :1]
+            current[start:stop, count:], zeros[start:stop] = probes[start:stop, :1], 0
 
         map_ranges(fill, self.n, READ_COST * current.size)
         return current, zeros
@@ -121,14 +122,6 @@ class SparseOperator(Operator):
         task = partial(_sparse_step, self._values[dtype], *rows[1:], *arguments)
         map_ranges(task, chunks, work)
         return sums.reshape(chunks, 2, width).sum(axis=0, dtype=np.float64)
-
-
-def _aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> Array:
-    """Return a block whose rows do not straddle cache lines."""
-    size = shape[0] * shape[1]
-    buffer = np.zeros(size + 64, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[start : start + size].reshape(shape)
 
 
 @jit_in_place

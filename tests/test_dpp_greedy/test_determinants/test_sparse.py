@@ -13,7 +13,7 @@ from tests.test_dpp_greedy.test_determinants.matrices import covers, grid, lapla
 
 
 def planned(matrix):
-    plan = SparsePlan(matrix, matrix.diagonal(), "A", 1e-16, np.zeros(1))
+    plan = SparsePlan(matrix, 1, None)
     while not plan.is_complete:
         plan.step()
     return plan
@@ -44,7 +44,7 @@ def test_pivots_and_solved_probes_match_the_dense_definition(matrix, shift):
     roots, n = np.sqrt(matrix.diagonal()), len(matrix)
     scaled = matrix / roots / roots[:, None] + shift * np.eye(n)
     plan, probes = planned(sp.csr_array(matrix)), np.random.default_rng(0).normal(size=(n, 6))
-    pivots, forms = plan.factorise(np.sqrt(0.5) / roots, probes, shift)
+    pivots, forms = plan.factorise(1 / roots, probes, shift)
     by_row = probes[plan.factorise.args[1].position[:n]]
     assert np.log(pivots).sum() == pytest.approx(slogdet(scaled), abs=1e-9)
     assert forms == pytest.approx(by_row.T @ np.linalg.solve(scaled, by_row))
@@ -59,6 +59,14 @@ def test_without_a_compiler_a_band_gives_the_same_value_and_verdicts(monkeypatch
     for shift, cause in (0, "singular"), (1e-3, "indefinite"):
         with pytest.raises(ValueError, match=cause):
             dg.logdet(sp.block_diag([whole, laplacian(3) - shift * sp.eye_array(9)]))
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_both_engines_factorise_a_grid_that_fits_a_band(engine, is_shuffled):
+    matrix, truth = grid(220)
+    order = np.random.default_rng(0).permutation(220**2) if is_shuffled else slice(None)
+    estimate = dg.logdet(matrix[order][:, order])
+    assert (estimate.method, estimate.value) == ("exact", pytest.approx(truth, rel=1e-12))
 
 
 def test_fronts_of_several_panels_and_strips():
