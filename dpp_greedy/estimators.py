@@ -131,7 +131,7 @@ class DiverseSelector(_Selector):
         require_aligned(X=X, quality=quality, weights=own_weights, groups=groups, costs=costs)
         features = features_of(X, self.metric)
         self._encoding = features.encoding if features else None
-        X = self._checked(X, features.matrix if features else X, reset=True)
+        X = self._checked(X, features.decoded().matrix if features else X, reset=True)
         rows, k = as_source(X) or X, self.n_select
         check_consistent_length(range(rows.shape[0]), y)
         if not (k is None or (isinstance(k, float) and 0 < k < 1)):
@@ -174,6 +174,8 @@ class DiverseSelector(_Selector):
         if is_frame(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return as_matrix(rows, "X")
+        if hasattr(rows, "to_numpy"):  # A column of vectors.
+            rows = as_matrix(rows, "X")
         if source := as_source(rows):
             validate_data(self, np.empty((0, source.shape[1])), reset=reset, skip_check_array=True)
             return rows

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_greedy.files import read_table
+from dpp_greedy.files.frames import features_of
 from dpp_greedy.files.sources import as_source
 from submodular.core.checks.arguments import as_choice
 from submodular.core.checks.arrays import as_indices, as_matrix, require_finite
@@ -71,7 +71,11 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     if isinstance(picks, Selection) and kernel in (None, picks.kernel):
         kernel, lengths = picks.kernel or picks.metric, picks.length_scale
     metric = getattr(picks, "metric", None)
-    if source := as_source(X := read_table(X, metric)):
+    columns: list[str] = []
+    if features := features_of(X, metric):
+        X, columns = features.matrix, features.columns
+        lengths = features.scales() if kernel == "euclidean" else lengths  # As `spread` does.
+    if source := as_source(X):
         X = source
     else:
         require_finite(X := as_matrix(X, "X"), "X")
@@ -88,7 +92,8 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     elif metric == "haversine":
         points, names = rows[:, ::-1], ("longitude", "latitude")
     elif d == 2:
-        points, names = rows @ np.eye(2), ("column 0", "column 1")
+        points = rows @ np.eye(2)
+        names = (columns[0], columns[1]) if len(columns) == 2 else ("column 0", "column 1")
     else:
         points, names = np.column_stack([drawn, rows @ np.ones(d)]), ("row", "value")
     chosen, others = points[: len(indices)], points[len(indices) :]
@@ -98,7 +103,9 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     if len(chosen) <= _MOST_NUMBERED_PICKS:
         for order, point in enumerate(chosen, 1):
             ax.annotate(str(order), point, xytext=(3, 3), textcoords="offset points", fontsize=8)
-    ax.set(title=f"{len(indices):,} picks among {n:,} rows", xlabel=names[0], ylabel=names[1])
+    ax.set(title=f"{len(indices):,} picks among {n:,} rows")
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
     return ax
 
 

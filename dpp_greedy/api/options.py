@@ -53,10 +53,9 @@ class Placed(NamedTuple):
                 with MappedRows.of(shards.source) as rows:
                     return replace(run(rows, None), passes=rows.passes)
 
-            seconds = seconds_to_map(shards) if is_lean else math.inf
-            if seconds == math.inf:
+            if (seconds := seconds_to_map(shards)) == math.inf:
                 return engine.run(partial(run, X, shards), Patience.COMPILE)
-            seconds += _seconds_on_arrays(*X.shape, picks)
+            seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks) if is_lean else math.inf
             return engine.either(partial(run, X, shards), on_arrays, seconds)
         finally:
             if source is not None:

@@ -1,6 +1,7 @@
 """`table_features`: the matrix that the command makes of a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,9 +85,10 @@ def table_features(
         raise ValueError("frame has no rows")
     dropped = named_columns(reader.head, drop_columns, "drop_columns")
     features = read_features(reader, "columns=", columns, dropped=dropped, missing=missing)
+    if isinstance(features.matrix, RowSource):
+        features = replace(features, matrix=features.matrix.copy())
     scales = features.scales() if as_flag(scale, "scale") else None
     matrix = features.scaled(scales)
-    matrix = matrix.copy() if isinstance(matrix, RowSource) else matrix
     if scales is not None:
         matrix -= matrix.mean(axis=0) * (scales != 1)  # Columns of 0 and 1 stay so.
         if looks_like_embeddings(matrix):  # "auto" must still take it by distance, as the table.

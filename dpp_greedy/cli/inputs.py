@@ -12,7 +12,6 @@ from dpp_greedy.cli.delimited import TextFormat
 from dpp_greedy.cli.messages import say
 from dpp_greedy.cli.parser import DEFAULT_MODEL
 from dpp_greedy.cli.reading import open_input
-from dpp_greedy.files.sources import RowSource, decoded_once
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
 from dpp_greedy.files.tables.column import Column, Values
@@ -100,7 +99,7 @@ class Input:
             missing="error" if is_matrix else options.missing,
             categories=not keeps_units or (options.command == "deduplicate" and not options.kernel),
             as_released=as_released,
-        )
+        ).decoded(options.progress)
         scales = None if keeps_units else features.scales()
         _describe(features, scales, self.table.n, options)
         is_mixed = scales is not None or features.encoding.categories
@@ -111,8 +110,8 @@ class Input:
             )
         if options.command == "spread" or options.kernel in PROFILES:
             self.divisors = scales  # Otherwise "auto" does the same, and needs no copy.
-        X, self.rows = features.scaled(self.divisors), features.rows
-        return decoded_once(X, options.progress) if isinstance(X, RowSource) else X
+        self.rows = features.rows
+        return features.scaled(self.divisors)
 
     def _places_on_globe(self) -> list[str] | None:
         """Return the latitude and the longitude, in that order, if the metric calls for them."""

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import io
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -143,8 +144,13 @@ def indices(text: str) -> list[int]:
     if re.fullmatch(r"[-\d,\s]*", text):
         return [int(part) for part in text.split(",") if part.strip()]
     try:
-        with open(text, encoding="utf-8-sig", newline="") as file:
-            rows = [row for row in csv.reader(file) if row]
-        return [int(row[0]) for row in rows[bool(rows) and rows[0][0] == "index" :]]
-    except (OSError, ValueError) as error:
-        raise argparse.ArgumentTypeError(f"expected indices, or a file of them: {error}") from None
+        lines = list(io.StringIO(Path(text).read_text("utf-8-sig").casefold().lstrip()))
+        separator = max(",;\t", key="".join(lines[:1]).count)
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
+        rows = list(filter(any, rows))
+        place = rows.pop(0).index("index") if rows and "index" in rows[0] else 0
+        return [int(row[place]) for row in rows]
+    except (OSError, IndexError, ValueError) as error:
+        raise argparse.ArgumentTypeError(
+            f"expected indices, or a file of them, alone or in a column named index: {error}"
+        ) from None

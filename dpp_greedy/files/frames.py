@@ -29,7 +29,10 @@ def read_table(
     `as_released` reads as release 0.1 did, to resume one of its checkpoints.
     """
     features = None if type(X) is np.ndarray else features_of(X, metric, as_released)
-    return X if features is None else features.scaled(features.scales() if scale else None)
+    if features is None or not scale:
+        return features.matrix if features else X
+    features = features.decoded()
+    return features.scaled(features.scales())
 
 
 def read_beside(X: Any, rows: Any, metric: object = None) -> Any:

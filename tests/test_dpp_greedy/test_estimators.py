@@ -65,6 +65,12 @@ def test_new_rows_of_a_table_are_read_as_the_first_were():
         assert fitted.predict(frame[row : row + 1]) == fitted.selection_.assignments[row]
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_of_vectors_is_a_matrix(library):
+    fitted = dg.DiverseSelector(4).fit(library.Series(X.tolist()))
+    assert list(fitted.indices_) == list(dg.cover(X, 4))
+
+
 @pytest.mark.parametrize("limit", [{"shares": "equal"}, {"min_per_group": 4}])
 def test_the_classes_are_the_groups(limit):
     assert np.bincount(dg.DiverseSelector(8, **limit).fit_resample(X, y)[1]).tolist() == [4, 4]

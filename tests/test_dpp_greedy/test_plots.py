@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.sparse import csr_array
@@ -37,6 +38,15 @@ def test_the_projection_follows_the_results_kernel():
     drawn = dg.plot_picks(X[:, :5] * units, picks, ax=Figure().subplots()).collections[0]
     expected = PCA(2).fit(np.vstack([X[picks, :5], X[:, :5]])).transform(X[:, :5])
     assert abs(drawn.get_offsets().data) == pytest.approx(abs(expected), abs=1e-6)
+
+
+def test_a_table_is_drawn_on_the_scales_that_spread_used_and_under_its_names():
+    frame = pd.DataFrame(X[:, :3] * [1, 1e3, 1e6], columns=["$a^$", "b", "c"])
+    picks, (left, right) = dg.spread(frame, 3), Figure().subplots(2)
+    spreads = dg.plot_picks(frame, picks, ax=left).collections[0].get_offsets().std(axis=0)
+    assert spreads.tolist() == pytest.approx([1, 1], rel=0.2)
+    assert dg.plot_picks(frame.drop(columns="c"), picks, ax=right).get_xlabel() == "$a^$"
+    right.figure.draw_without_rendering()
 
 
 @pytest.mark.parametrize("columns", [1, 2])

@@ -1,20 +1,20 @@
 """What every source of rows offers."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from dpp_greedy.files.sources.pieces import Blocks, Piece, read_ahead
+from dpp_greedy.files.sources.pieces import Arrays, Blocks, Piece, read_ahead
 from submodular.core.checks.arrays import Indices, as_real_array, require_finite
 from submodular.core.memory import require_memory
 
 
-class RowSource(ABC):
-    """A real matrix that need not fit in memory.
+class RowSource:
+    """A real matrix that need not fit in memory. A subclass sets `_spans` and defines `_read`.
 
     Attributes
     ----------
@@ -33,6 +33,7 @@ class RowSource(ABC):
 
     is_mapped = is_one_array = is_encoded = False
     readers = 4
+    _spans: list[tuple[int, int]]  # Ranges that tile the rows, and can be read apart.
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, name: str) -> None:
         if len(shape) != 2:
@@ -47,9 +48,11 @@ class RowSource(ABC):
     def nbytes(self) -> int:
         return self.shape[0] * self.row_bytes
 
-    @abstractmethod
     def pieces(self) -> Iterator[Piece]:
-        """Yield pieces that tile the rows, in order."""
+        return (Piece(*span, partial(self._read, *span)) for span in self._spans)
+
+    def _read(self, start: int, stop: int) -> Arrays:
+        raise NotImplementedError
 
     def blocks(self, wanted: Callable[[int, int], bool] | None = None) -> Blocks:
         """Yield (first row, C-ordered block) in order, while threads read the next few.
@@ -104,7 +107,7 @@ class RowSource(ABC):
         self.require_unchanged()
         return out
 
-    def require_unchanged(self) -> None:  # noqa: B027
+    def require_unchanged(self) -> None:
         """Raise `ValueError` if a file has changed since it was opened."""
 
     def origin(self, row: int) -> str:

@@ -1,12 +1,13 @@
 """The one way in which the library and the command read a table's features."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.parquet import parquet_source
+from dpp_greedy.files.sources.spooling import decoded_once
 from dpp_greedy.files.tables import choosing
 from dpp_greedy.files.tables.column import Values, take_rows
 from dpp_greedy.files.tables.encoding import Encoding, plain_matrix
@@ -34,6 +35,11 @@ class Features:
     @property
     def columns(self) -> list[str]:
         return list(self.encoding.widths)
+
+    def decoded(self, show: bool | None = None) -> "Features":
+        """Return the same, ready to be read more than once."""
+        is_stored = isinstance(self.matrix, RowSource)
+        return replace(self, matrix=decoded_once(self.matrix, show)) if is_stored else self
 
     def scales(self) -> Floats | None:
         """Return the columns' divisors under `kernel="auto"`, or None if there is no need."""

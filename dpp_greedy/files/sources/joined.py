@@ -62,5 +62,5 @@ class JoinedSource(RowSource):
     def _split(self, rows: Indices) -> Iterator[tuple[RowSource, int, slice]]:
         """Yield each part that holds some of these sorted rows, its first row, and which ones."""
         cuts = np.searchsorted(rows, self._starts)
-        for i in np.flatnonzero(np.diff(cuts)):
+        for i in np.flatnonzero(np.diff(cuts)).tolist():
             yield self._parts[i], self._starts[i], slice(cuts[i], cuts[i + 1])

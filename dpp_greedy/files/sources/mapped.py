@@ -2,8 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from numpy.typing import NDArray
 from dpp_greedy.files.paths import Stamp, naming
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.guard import guarded_map
-from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, even_spans
+from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, even_spans
 from submodular.core.checks.arrays import Indices, read_only
 from submodular.core.memory import fits_in_memory
 
@@ -30,16 +28,12 @@ class MappedArray(RowSource):
         super().__init__(array.shape, array.dtype, name)
         is_by_rows = array.flags.c_contiguous and array.flags.aligned
         self.is_mapped = self.is_one_array = is_by_rows and array.dtype == self.dtype
-        self._array = np.asarray(array)
+        self._array, most = np.asarray(array), _VIEW_BYTES if self.is_mapped else BLOCK_BYTES
+        self._spans = even_spans(0, self.shape[0], most // self.row_bytes)
 
     def array(self) -> NDArray[Any]:
         """Return all the rows as they are stored."""
         return self._array
-
-    def pieces(self) -> Iterator[Piece]:
-        most = (_VIEW_BYTES if self.is_mapped else BLOCK_BYTES) // self.row_bytes
-        for start, stop in even_spans(0, self.shape[0], most):
-            yield Piece(start, stop, partial(self._read, start, stop))
 
     def gather(self, rows: Indices, out: NDArray[Any], places: Indices) -> None:
         array = self.array()
@@ -77,9 +71,7 @@ class NpyFile(MappedArray):
                     f"{fault}: it has {size:,} bytes, and shape {shape} takes {expected:,}"
                 )
         self._layout: Any = (0, 0) if shape == (0,) else shape, dtype, "F" if by_columns else "C"
-        self._stays_open = False
-        super().__init__(self.array(), str(path))
-        self._stays_open = stays_open
+        super().__init__(self._mapped(), str(path))
         if not stays_open:
             del self._array
 
@@ -92,7 +84,8 @@ class NpyFile(MappedArray):
 
     def array(self) -> NDArray[Any]:
         self._stamp.check()
-        if self._stays_open:
-            return self._array
+        return self._array if hasattr(self, "_array") else self._mapped()
+
+    def _mapped(self) -> NDArray[Any]:
         shape, dtype, order = self._layout
         return np.ndarray(shape, dtype, guarded_map(self._stamp), self._offset, order=order)

@@ -1,8 +1,6 @@
 """The feature columns of Parquet files."""
 
-from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +8,7 @@ from numpy.typing import DTypeLike
 from dpp_greedy.files.paths import naming
 from dpp_greedy.files.sources.base import RowSource
 from dpp_greedy.files.sources.joined import joined_source
-from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, Piece, joined_spans
+from dpp_greedy.files.sources.pieces import BLOCK_BYTES, Arrays, joined_spans
 from dpp_greedy.files.tables.encoding import Widths, plain_matrix
 from dpp_greedy.files.tables.parquet import ParquetFile, ParquetFiles
 from dpp_greedy.files.tables.table import find_column
@@ -34,9 +32,6 @@ class ParquetSource(RowSource):
         for start, stop in file.doubtful_groups(widths):
             for _ in self._read(start, stop):  # The error names the row.
                 pass
-
-    def pieces(self) -> Iterator[Piece]:
-        return (Piece(start, stop, partial(self._read, start, stop)) for start, stop in self._spans)
 
     def _read(self, start: int, stop: int) -> Arrays:
         with closing(self._file.batches(list(self._widths), start, stop)) as batches:

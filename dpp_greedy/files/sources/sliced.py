@@ -39,16 +39,14 @@ class Sliced(RowSource):
         if tallest * self.row_bytes >= 1.5 * BLOCK_BYTES:
             self.readers = 2
 
-    def pieces(self) -> Iterator[Piece]:
-        return (self._piece(start, stop) for start, stop in self._spans)
-
     def pieces_holding(self, rows: Indices) -> Iterator[Piece]:
         is_apart = np.diff(rows) > _GAP_BYTES // self.row_bytes + 1
         if self._edges:
             is_apart &= np.diff(np.searchsorted(self._edges, rows, "right")) > 0
         is_apart |= np.diff(np.searchsorted([stop for _, stop in self._spans], rows, "right")) > 0
         for run in np.split(rows, np.flatnonzero(is_apart) + 1):
-            yield self._piece(int(run[0]), int(run[-1]) + 1)
+            span = int(run[0]), int(run[-1]) + 1
+            yield Piece(*span, partial(self._read, *span))
 
     def _layout(self) -> tuple[list[int], list[tuple[int, int]]]:
         """Return the rows at which chunks start, and the spans to read at once."""
@@ -80,9 +78,6 @@ class Sliced(RowSource):
                 f"{min(lost[0] + height, self.shape[0]) - 1}; restore them or, if they are meant "
                 f"to be {fill}, write the array with write_empty_chunks=True"
             )
-
-    def _piece(self, start: int, stop: int) -> Piece:
-        return Piece(start, stop, partial(self._read, start, stop))
 
     def _read(self, start: int, stop: int) -> Arrays:
         name = f"{self.name}[{start}:{stop}]"

@@ -35,6 +35,14 @@ def test_special_columns_reach_the_solver_and_are_not_features(run):
     assert result.gains == pytest.approx(expected.gains)
 
 
+@pytest.mark.parametrize("rows", [["3", "11"], ["", "gain; Index", "1,5;3", ";", "0,5;11", " "]])
+def test_a_file_of_indices_may_have_been_through_a_spreadsheet(run, rows):
+    np.save("in.npy", X)
+    save(rows, "first.csv", "\r\n", "utf-8-sig")
+    expected = dg.select(X, 4, given=[3, 11])
+    assert run("select in.npy -k 4 --given first.csv").indices == list(expected)
+
+
 def test_a_checkpoint_is_kept_and_never_replaces_the_input(run):
     np.save("in.npy", X)
     for _ in range(2):

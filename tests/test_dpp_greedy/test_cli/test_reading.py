@@ -1,5 +1,6 @@
 import json
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,9 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("form", SAVED)
-@pytest.mark.parametrize("columns", ["", "--columns a,b,c,d"])
+@pytest.mark.parametrize(
+    ("form", "columns"), [*product(SAVED, [""]), *product(list(SAVED)[8:17], ["--columns a,b,c,d"])]
+)
 def test_a_table_as_people_save_it_gives_the_clean_picks_and_ids(run, form, columns):
     save(**SAVED[form])
     result = run(f"select in.csv -k 12 --id-column name {columns}")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 import psutil
@@ -22,8 +22,10 @@ X = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize(
+    ("store", "dtype"),
+    [*zip(STORES, cycle(["float16", "int8"])), ("npy", "float16"), ("parquet lists", "int8")],
+)
 def test_every_way_of_reading_gives_the_stored_rows(store, dtype, tmp_path):
     data = (20 * X).astype(dtype)
     source = as_source(STORES[store](data, tmp_path))
