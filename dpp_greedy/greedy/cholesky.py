@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from dpp_greedy.greedy.conditioning import Floats
+from dpp_greedy.greedy.driver import rounds
+from dpp_greedy.greedy.factors.triangular import Triangular, TriangularStore
+from dpp_greedy.greedy.in_memory import InMemory
 from dpp_greedy.greedy.partial_factor import PartialFactor
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.solver import greedy_picks
+from dpp_greedy.greedy.rules.base import StoreNeeds
+from dpp_greedy.greedy.rules.log_det import LogDetRule
+from dpp_greedy.greedy.solver import choose_home
+from dpp_greedy.greedy.state import Store
 from submodular.core.checks.arrays import largest
 from submodular.core.constraints import Constraints
 from submodular.core.kernels import Kernel
@@ -53,8 +60,10 @@ def partial_cholesky(
     goal = -np.inf if tolerance is None else tolerance * (weights @ factor.variance)
     with Progress(constraints.k, progress) as bar:
         # The driver would call for each of a callback's rows a second time.
-        by_driver = rng is None and not kernel.reads_by_row
-        steps = _by_driver(factor, problem, rank) if by_driver else _by_odds(factor, problem, rng)
+        if rng is None and not kernel.reads_by_row:
+            steps = _by_driver(factor, problem, rank, bar)
+        else:
+            steps = _by_odds(factor, problem, rng)
         while float(weights @ factor.residual) > goal and next(steps, False):
             bar.update(len(factor.chosen) - start)
     kernel.check_for(factor.chosen)
@@ -81,16 +90,30 @@ def partial_cholesky(
     )
 
 
-def _by_driver(factor: PartialFactor, problem: Problem, rank: int) -> Iterator[bool]:
+class _KeepingFactor(LogDetRule):
+    def store(self, kernel: Kernel, needs: StoreNeeds) -> Store:
+        return TriangularStore(kernel, needs.most_picks, may_stop_early=False)
+
+
+def _by_driver(factor: PartialFactor, problem: Problem, rank: int, bar: Progress) -> Iterator[bool]:
     """Add exact greedy's picks to the factor. When they run out, ask for twice as many."""
-    constraints = problem.constraints
-    while True:
+    constraints, problem = problem.constraints, problem._replace(rule=_KeepingFactor())
+    while len(problem.forced) < rank:
         problem = problem._replace(constraints=constraints._replace(k=rank))
-        picks = greedy_picks(problem, Progress(None, False)).indices
-        for start in range(len(problem.forced), len(picks), FIRST_RANK):
-            factor.pivot_on(picks[start : start + FIRST_RANK])
-            yield True
-        if len(picks) < rank or rank == constraints.most_picks:
+        home = choose_home(problem, False, None)
+        for _ in rounds(home, problem.most_picks):
+            bar.update(max(len(home.new_picks), len(problem.forced)))
+        picks, _, independent = home.finish()
+        # Compiled code has formed much of the factor on the way.
+        if isinstance(home, InMemory) and len(independent) == len(constraints.given):
+            chosen = np.concatenate([independent, picks])
+            home.update(np.delete(factor.items, chosen))
+            lower = cast(Triangular, home.store.updater).lower
+            factor.adopt(chosen, lower[:, : len(chosen)], home.run.state.residual)
+        else:
+            factor.pivot_on(picks[len(problem.forced) :])
+        yield True
+        if len(picks) < rank:
             return
         problem, rank = problem._replace(forced=picks), min(2 * rank, constraints.most_picks)
 

@@ -46,6 +46,12 @@ class PartialFactor(Conditioned):
             some = places[start : start + self._block]
             self._extend(some, least * self.variance[self.items[some]], len(some), ridge)
 
+    def adopt(self, chosen: Indices, columns: Floats, residual: Floats) -> None:
+        """Take over a factor of all the items. A pivot's row is read only up to its column."""
+        self.lower = columns[chosen] = np.tril(columns[chosen])
+        self.chosen, self._buffer, self.residual = chosen, columns.T, residual
+        residual[chosen] = 0
+
     def pivot_by_odds(self, weights: Floats, most: int, rng: np.random.Generator | None) -> bool:
         """Draw up to `most` pivots, each in proportion to weight × residual, or say none is left.
 
