@@ -74,7 +74,8 @@ def plot_picks(X: Any, picks: ArrayLike, *, kernel: str | None = None, ax: Any =
     columns: list[str] = []
     if features := features_of(X, metric):
         X, columns = features.matrix, features.columns
-        lengths = features.scales() if kernel == "euclidean" else lengths  # As `spread` does.
+        if kernel == "euclidean" and lengths is None:  # As `spread` does.
+            lengths = features.scales()
     if source := as_source(X):
         X = source
     else:

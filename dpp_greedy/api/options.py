@@ -41,6 +41,7 @@ class Placed(NamedTuple):
         rehearsal: engine.Rehearsal,
         *,
         is_lean: bool = True,
+        prefers_memory: bool = False,
     ) -> Selection:
         """Call `run(X, shards)` on either engine. `is_lean` says that it keeps no n × k factor."""
         X, shards, source = self
@@ -49,14 +50,17 @@ class Placed(NamedTuple):
                 return on_either_engine(partial(run, X, None), X, picks, rehearsal)
             from dpp_greedy.greedy.sharded.opening import MappedRows, seconds_to_map
 
-            def on_arrays() -> Selection:
+            def on_a_map() -> Selection:
                 with MappedRows.of(shards.source) as rows:
-                    return replace(run(rows, None), passes=rows.passes)
+                    result = on_either_engine(partial(run, rows, None), rows, picks, rehearsal)
+                return replace(result, passes=max(1, rows.passes))
 
             if (seconds := seconds_to_map(shards)) == math.inf:
                 return engine.run(partial(run, X, shards), Patience.COMPILE)
+            if prefers_memory:
+                return on_a_map()
             seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks) if is_lean else math.inf
-            return engine.either(partial(run, X, shards), on_arrays, seconds)
+            return engine.either(partial(run, X, shards), on_a_map, seconds)
         finally:
             if source is not None:
                 source.require_unchanged()

@@ -11,6 +11,7 @@ from dpp_greedy.api.options import place_rows
 from dpp_greedy.greedy.farthest import spread_out
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.rules.max_min import MaxMin
+from dpp_greedy.greedy.solver import MOST_BUCKET_COLUMNS
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_flag, as_number, as_size
 from submodular.core.constraints import PerGroup, parse_constraints
@@ -28,6 +29,7 @@ def spread(
     k: int | float | None = None,
     *,
     metric: str = "euclidean",
+    length_scale: ArrayLike | None = None,
     min_distance: float | None = None,
     given: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
@@ -54,13 +56,15 @@ def spread(
     ----------
     X : (n, d) array, data frame, tensor, sparse matrix, files or Dask array
         As for `select`. An array is taken as it is. A table's columns are put on comparable
-        scales, unless there is a `min_distance` or another metric.
+        scales, unless there is a `length_scale`, a `min_distance` or another metric.
     k : int, float or None
         How many to choose, or between 0 and 1 a share of the rows.
     metric : {"euclidean", "cosine", "tanimoto", "haversine", "precomputed"}
         "cosine" and "tanimoto" are 1 less that similarity, and leave zero rows until last.
         "haversine" takes latitudes and longitudes in degrees, and gives kilometres.
         "precomputed" takes an (n, n) matrix of distances.
+    length_scale : float or (d,) array, optional
+        For "euclidean": divide the columns by it. Distances are then in length scales.
     min_distance : float, optional
         Stop once every allowed row is closer than this to a pick.
     certify : bool
@@ -92,7 +96,9 @@ def spread(
     if k is None and min_distance is None and budget is None:
         raise TypeError("spread needs k, min_distance or a budget, to know when to stop")
     least = 0.0 if min_distance is None else as_number(min_distance, "min_distance", minimum=0)
-    is_scaled = metric == "euclidean" and min_distance is None
+    if length_scale is not None and metric != "euclidean":
+        raise ValueError(f"length_scale applies to metric='euclidean', not to {metric!r}")
+    is_scaled = metric == "euclidean" and min_distance is None and length_scale is None
     placed = place_rows(X, metric, device, progress, scale=is_scaled)
     limits = given, exclude, groups, max_per_group, costs, budget
     n = placed.X.shape[0]
@@ -101,21 +107,28 @@ def spread(
     expected += len(constraints.given)
 
     def run(X: Matrix, shards: "Shards | None") -> Selection:
-        problem = Problem(_distances(X, shards, rule, expected), constraints, rule=rule)
+        kernel = _distances(X, shards, metric, length_scale, expected)
+        problem = Problem(kernel, constraints, rule=rule)
         if least:
             problem = problem._replace(baseline=rule.baseline_for(least), stops_at_baseline=True)
-        return replace(spread_out(problem, rule, shards, certify, progress), metric=metric)
+        found = spread_out(problem, rule, shards, certify, progress)
+        lengths = None if length_scale is None else kernel.settings["length_scale"]
+        return replace(found, metric=metric, length_scale=lengths)
 
-    return placed.solve(run, expected, rehearse)
+    # In memory, short rows are sorted into boxes and bits are packed, which beats any passes.
+    is_compact = metric == "tanimoto" or placed.X.shape[1] <= MOST_BUCKET_COLUMNS
+    return placed.solve(run, expected, rehearse, prefers_memory=is_compact)
 
 
-def _distances(X: Matrix, shards: "Shards | None", rule: MaxMin, picks: int) -> Kernel:
+def _distances(
+    X: Matrix, shards: "Shards | None", metric: str, lengths: ArrayLike | None, picks: int
+) -> Kernel:
     if shards is None:
-        return distance_kernel(X, rule.metric)
+        return distance_kernel(X, metric, lengths)
     from dpp_greedy.greedy.sharded.opening import open_kernel
 
     shards.place()
-    return open_kernel(shards, choose_distance(shards.source, rule.metric), picks)
+    return open_kernel(shards, choose_distance(shards.source, metric, lengths), picks)
 
 
 def rehearse() -> None:

@@ -74,7 +74,7 @@ def _add_selection_arguments(command: argparse.ArgumentParser, name: str) -> Non
     add = group("the objective")
     add("--kernel", choices=KERNEL_NAMES, only=kernels, help="(cosine for embeddings, else rbf)")
     add("--metric", choices=METRICS, only=kernels, help="the distance of rbf and matern")
-    add("--length-scale", type=lengths, metavar="L[,L]", only=kernels, help="in the file's units")
+    add("--length-scale", type=lengths, metavar="L[,L]", only=sized, help="in the file's units")
     add("--threshold", type=float, only="deduplicate", help="a cosine above it is a copy (0.95)")
     add("--kernel", choices=("cosine", "tanimoto"), only="deduplicate", help="for --threshold")
     add("--metric", choices=DISTANCE_NAMES, only="spread deduplicate", help="(euclidean)")

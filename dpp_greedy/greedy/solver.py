@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dpp_greedy.greedy.checkpoint import Checkpoint
     from dpp_greedy.greedy.sharded.gathered import Shards
 
-_MOST_BUCKET_COLUMNS = 6
+MOST_BUCKET_COLUMNS = 6
 
 
 def solve(
@@ -69,7 +69,7 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
     # On short rows a max-min pick changes only its neighbourhood. With more columns, most boxes
     # lie within its reach.
     kernel, is_local = problem.kernel, problem.rule.keeps_nearest and problem.constraints.given.size
-    is_short = kernel.profile and not kernel.is_sparse and kernel.X.shape[1] <= _MOST_BUCKET_COLUMNS
+    is_short = kernel.profile and not kernel.is_sparse and kernel.X.shape[1] <= MOST_BUCKET_COLUMNS
 
     def compiled() -> Home[Any]:
         if is_local and is_short:

@@ -21,6 +21,7 @@ from submodular.core.memory import fits_in_memory, require_memory
 
 # A sweep's own buffers are as large as this, so a smaller source is simply read.
 _READ_WHOLE = 2**25
+_BYTES_PER_MAPPED_ROW = 256
 
 
 def locate(
@@ -50,7 +51,7 @@ def locate(
 
 
 class MappedRows(HostRows):
-    """A source's rows in one memory map, for the array engine. It counts the passes."""
+    """A source's rows in one memory map, for the routes in memory. It counts the passes."""
 
     passes = 0
 
@@ -78,7 +79,8 @@ def seconds_to_map(shards: Shards) -> float:
     """Return a rough time to make `MappedRows`: infinite unless the system can cache them."""
     source, is_local = shards.source, isinstance(shards, FileShards)
     can_map = is_local and (source.is_one_array or has_room_to_copy(source))
-    return source.nbytes / 1e9 if can_map and fits_in_memory(2 * source.nbytes) else math.inf
+    size = 2 * source.nbytes + _BYTES_PER_MAPPED_ROW * source.shape[0]
+    return source.nbytes / 1e9 if can_map and fits_in_memory(size) else math.inf
 
 
 def _as_one_array(source: RowSource, progress: bool | None) -> Matrix:

@@ -7,34 +7,46 @@ entries rise with the distance, and `to_distance` gives it.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from submodular.core.checks.arguments import as_choice
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Array, Matrix, stored_rows
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.precomputed import StoredDistances
-from submodular.core.kernels.scales import Readable, as_readable
-from submodular.core.kernels.similarities import EARTH_RADIUS, Cosine, Radial, Similarity
+from submodular.core.kernels.scales import Readable, as_length_scale, as_readable
+from submodular.core.kernels.similarities import (
+    EARTH_RADIUS,
+    Cosine,
+    LengthScale,
+    Radial,
+    Similarity,
+)
 from submodular.core.kernels.tanimoto import tanimoto_for
 from submodular.core.native.compiling import compiled_methods
 
 DISTANCE_NAMES = ("euclidean", "cosine", "tanimoto", "haversine", "precomputed")
 
 
-def distance_kernel(X: Matrix, metric: str) -> Kernel:
+def distance_kernel(X: Matrix, metric: str, length_scale: ArrayLike | None = None) -> Kernel:
     """Return the kernel for the rows of `X` or, under "precomputed", for the distances in it."""
     if metric == "precomputed":
         return StoredDistances(X)
     rows = stored_rows(X, "X")
-    return FeatureKernel(rows, choose_distance(rows, metric))
+    return FeatureKernel(rows, choose_distance(rows, metric, length_scale))
 
 
-def choose_distance(rows: Readable | Matrix, metric: str) -> Similarity:
+def choose_distance(
+    rows: Readable | Matrix, metric: str, length_scale: ArrayLike | None = None
+) -> Similarity:
     """Return what `distance_kernel` would use. The rows may be in files."""
     if as_choice(metric, "metric", DISTANCE_NAMES) == "precomputed":
         raise ValueError("metric='precomputed' needs a square matrix that is in memory")
     if metric == "tanimoto":
         return tanimoto_for(as_readable(rows))
+    if length_scale is not None:  # As one for each column, so that the rows themselves are divided.
+        d = rows.shape[1]
+        return _SquaredDistance(metric, np.full(d, as_length_scale(length_scale, d, metric)))
     return Cosine() if metric == "cosine" else _SquaredDistance(metric)
 
 
@@ -62,8 +74,8 @@ class Square(NamedTuple):
 
 
 class _SquaredDistance(Radial):
-    def __init__(self, metric: str) -> None:
-        super().__init__("rbf", 1.0, metric)
+    def __init__(self, metric: str, lengths: LengthScale = 1.0) -> None:
+        super().__init__("rbf", lengths, metric)
         self.name, self.profile = metric, Square()
 
     @property

@@ -78,6 +78,8 @@ def spread(request, monkeypatch, tmp_path, small_pools):
     """`dg.spread` on each engine, and from a file where its input could be one."""
     monkeypatch.setenv("DPP_GREEDY_ENGINE", request.param.replace("files", "compiled"))
 
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.opening.fits_in_memory", lambda size: False)
+
     def from_a_file(X, *arguments, **options):
         if sparse.issparse(X):
             pytest.skip("only dense rows are read in blocks")

@@ -106,6 +106,15 @@ def test_spread_scales_a_table_unless_a_metric_or_a_distance_is_stated(run):
     assert cdist(NUMBERS, NUMBERS[picks]).min(axis=1).max() < 1000
 
 
+def test_spread_measures_in_length_scales(run):
+    FRAME.drop(columns="w").to_csv("in.csv", index=False)
+    result, points = run("spread in.csv -k 6 --length-scale 900,0.01"), NUMBERS / [900, 0.01]
+    assert result.indices == farthest_first(points, 6)
+    assert result.gains[1] == pytest.approx(cdist(points, points[result.indices[:1]]).max())
+    assert dg.spread(NUMBERS, 6, length_scale=4).value == dg.spread(NUMBERS / 4, 6).value
+    assert "applies to" in run("spread in.csv -k 6 --length-scale 2 --metric cosine").error
+
+
 def test_spread_takes_fingerprints(run):
     np.save("in.npy", X > 0.5)
     expected = dg.spread(X > 0.5, 6, metric="tanimoto")

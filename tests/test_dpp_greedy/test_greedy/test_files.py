@@ -84,6 +84,12 @@ def test_files_are_answered_without_a_compiler(verb, shards, monkeypatch):
         verb(shards(data), 5)
 
 
+def test_points_in_files_are_spread_in_memory_if_there_is_room(shards, monkeypatch):
+    monkeypatch.setattr(Gathered, "sweep", None)
+    points = X[:, :2].astype(np.float64)
+    assert list(dg.spread(shards(points), 30)) == list(dg.spread(points, 30))
+
+
 @pytest.mark.parametrize("refine", [False, True])
 def test_a_file_that_is_cut_short_during_a_run_is_named(refine, small_pools, tmp_path, monkeypatch):
     monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
