@@ -155,7 +155,8 @@ def select(
 
     may_be_cosine = str(kernel) == "auto" and length_scale is None and d >= _EMBEDDING_COLUMNS
     is_lean = may_be_cosine or str(kernel) in ("cosine", "linear")
-    return placed.solve(run, picks, rehearse, is_lean=is_lean)
+    is_packed = str(kernel) == "tanimoto"  # In memory, bits are packed only once.
+    return placed.solve(run, picks, rehearse, is_lean=is_lean, prefers_memory=is_packed)
 
 
 def rehearse() -> None:
