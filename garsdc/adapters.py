@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from garsdc.detections import Detections, Image, as_detections
 from garsdc.pixels import as_image, from_levels, to_levels
 from submodular.core.checks.arguments import as_choice, as_count
 from submodular.core.checks.extras import require
+
+Tensor: TypeAlias = Any  # Torch is optional, so its types cannot be named.
+Answer = tuple[Tensor, Tensor, Tensor]  # One image's boxes, scores and labels.
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -53,10 +56,10 @@ class TorchDetector(ABC):
         return [answers[position] for position in range(len(images))]
 
     @abstractmethod
-    def forward(self, images: Any) -> list[tuple[Any, Any, Any]]:
+    def forward(self, images: Tensor) -> list[Answer]:
         """Map an (N, 3, H, W) tensor in [0, 1] to each image's boxes, scores and labels."""
 
-    def _to_tensor(self, images: NDArray[Any]) -> Any:
+    def _to_tensor(self, images: NDArray[Any]) -> Tensor:
         import torch
 
         return torch.from_numpy(images)
@@ -97,7 +100,7 @@ class HuggingFaceDetector(TorchDetector):
             scale = size / min(sides.values())
             self._resizing["size"] = {name: round(side * scale) for name, side in sides.items()}
 
-    def forward(self, images: Any) -> list[tuple[Any, Any, Any]]:
+    def forward(self, images: Tensor) -> list[Answer]:
         import torch
 
         levels = images * 255 if images.is_floating_point() else images
@@ -115,7 +118,7 @@ class HuggingFaceDetector(TorchDetector):
         )
         return [_unpack(result) for result in results]
 
-    def _to_tensor(self, images: NDArray[Any]) -> Any:
+    def _to_tensor(self, images: NDArray[Any]) -> Tensor:
         # The processor rounds after resizing 8-bit input, so this is how it sees a saved file.
         levels = to_levels(images)
         return super()._to_tensor(levels if np.array_equal(from_levels(levels), images) else images)
@@ -148,7 +151,7 @@ class TorchvisionDetector(TorchDetector):
             named = class_names if isinstance(class_names, Mapping) else enumerate(class_names)
             self.class_names = dict(named)
 
-    def forward(self, images: Any) -> list[tuple[Any, Any, Any]]:
+    def forward(self, images: Tensor) -> list[Answer]:
         return [_unpack(result) for result in self.model(list(images.to(self.dtype)))]
 
 
@@ -169,7 +172,7 @@ def place(model: Any, device: str, dtype: str) -> tuple[Any, Any, Any]:
     return model, torch.device(device), precision
 
 
-def _unpack(result: Any) -> tuple[Any, Any, Any]:
+def _unpack(result: object) -> Answer:
     if not isinstance(result, Mapping) or not {"boxes", "scores", "labels"} <= result.keys():
         got = f"keys {list(result)}" if isinstance(result, Mapping) else type(result).__name__
         raise TypeError(

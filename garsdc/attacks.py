@@ -129,7 +129,7 @@ def attack(
     max_queries: int = 4000,
     score_threshold: float = 0.5,
     method: str = "auto",
-    init: Any = None,
+    init: ArrayLike | None = None,
     fitness: Fitness | None = None,
     crossover_rate: float | None = None,
     mutation_rate: float | None = None,
@@ -138,7 +138,7 @@ def attack(
     rng: Seed = None,
     progress: bool | None = None,
 ) -> AttackResult:
-    """Queries for a change of at most `epsilon` that hides the true objects from a detector.
+    """Search for a change of at most `epsilon` that hides the true objects from a detector.
 
     An object is detected by a box with its label, a score of `score_threshold` or more and an
     intersection over union of 0.5 or more. The search sees only the detector's outputs and has
@@ -211,7 +211,7 @@ class ImageAttack:
         boxes: ArrayLike,
         labels: ArrayLike,
         settings: AttackOptions,
-        init: Any,
+        init: ArrayLike | None,
         rng: Seed,
     ) -> None:
         self._clean = as_image(image)
@@ -277,7 +277,6 @@ class ImageAttack:
 
 
 def check_callable(value: object, name: str) -> None:
-    """Refuse an argument that cannot be called."""
     if not callable(value):
         raise TypeError(f"{name} must be callable, got {type(value).__name__}")
 
@@ -296,7 +295,9 @@ def _as_truth(
     return Truth(boxes, as_labels(labels, "labels", len(boxes)), score_threshold)
 
 
-def _as_priors(init: Any, shape: tuple[int, ...], rng: np.random.Generator) -> list[Signs]:
+def _as_priors(
+    init: ArrayLike | None, shape: tuple[int, ...], rng: np.random.Generator
+) -> list[Signs]:
     if init is None or (isinstance(init, list | tuple) and not init):
         return []
     if isinstance(init, list | tuple):

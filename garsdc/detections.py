@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from submodular.core.checks.arrays import as_real_array
 
@@ -96,12 +96,12 @@ class Matching(NamedTuple):
         return int(np.count_nonzero(self.correct))
 
 
-def share_inside(boxes: NDArray[np.float64], regions: NDArray[Any]) -> NDArray[np.float64]:
+def share_inside(boxes: NDArray[np.float64], regions: NDArray[np.int64]) -> NDArray[np.float64]:
     """Return the fraction of each box's area that lies in the disjoint `regions`."""
     return _intersections(boxes, regions).sum(axis=1) / _areas(boxes)
 
 
-def as_detections(output: Any) -> Detections:
+def as_detections(output: object) -> Detections:
     """Check and copy a detector's answer."""
     if not isinstance(output, tuple | list) or len(output) != 3:
         got = type(output).__name__
@@ -126,7 +126,7 @@ def as_detections(output: Any) -> Detections:
     return Detections(boxes, scores, labels)
 
 
-def as_boxes(values: Any, name: str) -> NDArray[np.float64]:
+def as_boxes(values: ArrayLike, name: str) -> NDArray[np.float64]:
     """Return a checked copy of boxes in corner form."""
     boxes = as_floats(values, name)
     if boxes.shape == (0,):
@@ -143,7 +143,7 @@ def as_boxes(values: Any, name: str) -> NDArray[np.float64]:
     return boxes
 
 
-def as_labels(values: Any, name: str, count: int) -> NDArray[Any]:
+def as_labels(values: ArrayLike, name: str, count: int) -> NDArray[Any]:
     """Return a copy of `count` labels, as int64 or as strings."""
     labels = np.asarray(on_cpu(values))
     if labels.dtype.kind in "OT":
@@ -160,8 +160,7 @@ def as_labels(values: Any, name: str, count: int) -> NDArray[Any]:
     return labels.astype(np.int64)
 
 
-def as_floats(values: Any, name: str) -> NDArray[np.float64]:
-    """Return a float64 copy of real numbers."""
+def as_floats(values: ArrayLike, name: str) -> NDArray[np.float64]:
     return as_real_array(on_cpu(values), name).astype(np.float64)
 
 

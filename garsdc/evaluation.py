@@ -22,7 +22,7 @@ from submodular.core.checks.arguments import as_count
 from submodular.core.checks.extras import require
 from submodular.core.progress import Progress
 
-Prior = Callable[..., Any]
+Prior = Callable[..., Image]
 
 
 def evaluate(
@@ -155,7 +155,7 @@ class _NamingDetector:
             raise ValueError(f"detector.batch gave {len(outputs)} answers for {len(images)} images")
         return [self._named(output) for output in outputs]
 
-    def _named(self, output: Any) -> Detections:
+    def _named(self, output: object) -> Detections:
         boxes, scores, labels = as_detections(output)
         # A mapping that was read from JSON has its numbers as text.
         names = [self._names.get(x, self._names.get(str(x), x)) for x in labels.tolist()]
@@ -239,7 +239,7 @@ def _agree(first: Detections, second: Detections) -> bool:
     )
 
 
-def _name(function: Any) -> str:
+def _name(function: object) -> str:
     """Describe an object in a way that is the same in the next process."""
     own = getattr(function, "description", None) or getattr(function, "__qualname__", None)
     if own is None and isinstance(function, partial):

@@ -1,12 +1,12 @@
 """What the image searches maximise. Both functions are this project's own choices."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from garsdc.detections import MIN_IOU, Matching, share_inside
+from submodular.core.checks.arrays import Floats
 
 Regions = NDArray[np.int64]
 """Disjoint rectangles, one x1, y1, x2, y2 to a row."""
@@ -60,16 +60,16 @@ def margin_fitness(matching: Matching, regions: Regions | None = None) -> float:
     return float(0.0 - (matching.correct * weights).sum() - total / (1 + total))
 
 
-def firmness(matching: Matching, weights: Any = 1.0) -> NDArray[np.float64]:
+def firmness(matching: Matching, weights: Floats | float = 1.0) -> Floats:
     """Return how firmly each object is detected; it nears 0 as its score or overlap gives way."""
     score_margins = _logit(matching.detections.scores) - _logit(matching.score_threshold)
     overlap_margins = np.maximum(matching.overlaps - MIN_IOU, 0) / (1 - MIN_IOU)
     return np.log1p((weights * score_margins) @ overlap_margins)
 
 
-def _weights(matching: Matching, regions: Regions | None) -> Any:
+def _weights(matching: Matching, regions: Regions | None) -> Floats | float:
     return 1.0 if regions is None else share_inside(matching.detections.boxes, regions)
 
 
-def _logit(scores: Any) -> Any:
+def _logit(scores: Floats | float) -> Floats:
     return np.log((scores + _SCORE_RESOLUTION) / (1 - scores + _SCORE_RESOLUTION))

@@ -15,7 +15,6 @@ _CAPTION_HEIGHT, _GAP = 26, 8
 
 
 def save_image(image: Image, file: Path) -> None:
-    """Save an image in 8 bits."""
     _as_picture(image).save(file)
 
 
@@ -33,7 +32,6 @@ def save_before_and_after(
 
 
 def save_recall_curve(curve: NDArray[np.float64], file: Path) -> None:
-    """Plot recall against queries."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")

@@ -1,9 +1,7 @@
 """The images within ε of a clean one."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from garsdc.detections import Image, on_cpu
 from submodular.core.checks.arrays import as_real_array
@@ -42,7 +40,7 @@ def spans_a_level(epsilon: float) -> bool:
     return 255 * epsilon + _SLACK / 2 >= 1
 
 
-def from_levels(levels: NDArray[Any]) -> Image:
+def from_levels(levels: NDArray[np.number]) -> Image:
     """Return the float32 image for values from 0 to 255."""
     image = levels.astype(np.float32, order="C")
     image /= 255
@@ -50,11 +48,10 @@ def from_levels(levels: NDArray[Any]) -> Image:
 
 
 def to_levels(image: NDArray[np.floating]) -> NDArray[np.uint8]:
-    """Return the nearest 8-bit image."""
     return np.rint(image * 255).astype(np.uint8)
 
 
-def as_image(values: Any) -> Image:
+def as_image(values: ArrayLike) -> Image:
     """Return a checked float32 copy of an RGB image of floats in [0, 1], or of uint8."""
     image = as_real_array(on_cpu(values), "image")
     if image.ndim != 3 or image.shape[2] != 3 or image.size == 0:

@@ -10,14 +10,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from garsdc.adapters import TorchDetector, place
+from garsdc.adapters import Tensor, TorchDetector, place
 from garsdc.backbones import load_backbone
 from garsdc.detections import Image, as_boxes
 from garsdc.pixels import as_image
 from submodular.core.checks.arguments import Seed, as_count, as_generator, as_number, as_positive
 from submodular.core.checks.extras import require
 
-Loss = Callable[[Any], Any]
+Loss = Callable[[Tensor], Tensor]
 
 _BACKGROUND_WEIGHT = 0.1
 _SMOOTHING_RADIUS = 3
@@ -49,7 +49,7 @@ class GradientPrior(ABC):
         self.description = f"{type(self).__name__} {steps=} {step_size=} {momentum=}"
 
     @abstractmethod
-    def loss(self, clean: Any, objects: Any) -> Loss:
+    def loss(self, clean: Tensor, objects: Tensor) -> Loss:
         """Return the function to raise, from an image tensor to a scalar tensor.
 
         `clean` is (1, 3, H, W) in [0, 1]. `objects` is (1, 1, H, W), 1 inside the true boxes.
@@ -116,14 +116,14 @@ class BackbonePrior(GradientPrior):
             self._features = model
         _, _, self._dtype = place(model, device, dtype)
 
-    def loss(self, clean: Any, objects: Any) -> Loss:
+    def loss(self, clean: Tensor, objects: Tensor) -> Loss:
         import torch
         from torch.nn import functional
 
         scale = self._size / min(clean.shape[2:])
         shape = self._fixed_shape or [round(side * scale) for side in clean.shape[2:]]
 
-        def feature_maps(image: Any) -> list[Any]:
+        def feature_maps(image: Tensor) -> list[Tensor]:
             resized = functional.interpolate(image, shape, mode="bilinear", antialias=True)
             maps = self._features(resized.to(self._dtype, memory_format=torch.channels_last))
             maps = list(maps) if isinstance(maps, list | tuple) else [maps]
@@ -177,8 +177,8 @@ class DetectorPrior(GradientPrior):
         self._surrogate = surrogate
         self.description += f" {type(surrogate.model).__name__}"
 
-    def loss(self, clean: Any, objects: Any) -> Loss:
-        def doubt(image: Any) -> Any:
+    def loss(self, clean: Tensor, objects: Tensor) -> Loss:
+        def doubt(image: Tensor) -> Tensor:
             boxes, scores, _ = self._surrogate.forward(image)[0]
             on_objects = [
                 objects[..., top : bottom + 1, left : right + 1].mean().nan_to_num().item()
@@ -190,7 +190,7 @@ class DetectorPrior(GradientPrior):
         return doubt
 
 
-def _gradient(loss: Loss, image: Any) -> Any:
+def _gradient(loss: Loss, image: Tensor) -> Tensor:
     import torch
 
     with torch.enable_grad():
@@ -203,7 +203,7 @@ def _gradient(loss: Loss, image: Any) -> Any:
     return gradient
 
 
-def _smooth(gradient: Any) -> Any:
+def _smooth(gradient: Tensor) -> Tensor:
     """Blur each channel by a Gaussian of one pixel, so that the change survives resizing."""
     import torch
 

@@ -79,7 +79,6 @@ class ReportFolder:
         write_json(self.file("records", record.sample), content, indent=None)
 
     def load(self, sample: Sample) -> Record | None:
-        """Return a finished image's record."""
         file = self.file("records", sample)
         if not (file.exists() and self.file("attacked", sample).exists()):
             return None
@@ -116,7 +115,6 @@ class ReportFolder:
             )
 
 
-def write_json(file: Path, content: Any, indent: int | None = 2) -> None:
-    """Write a file whole or not at all."""
+def write_json(file: Path, content: object, indent: int | None = 2) -> None:
     with replacing(file) as draft:
         draft.write(json.dumps(content, indent=indent).encode() + b"\n")

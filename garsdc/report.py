@@ -83,7 +83,6 @@ class Report:
 
 
 def summarise(records: list[Record], score_threshold: float) -> Report:
-    """Pool the images' outcomes."""
     samples = [record.sample for record in records]
     objects = sum(len(sample.boxes) for sample in samples)
 
@@ -108,7 +107,6 @@ def summarise(records: list[Record], score_threshold: float) -> Report:
 
 
 def write_report(report: Report, folder: Path) -> None:
-    """Write summary.json, recall.csv and recall.png."""
     summary = {
         "images": len(report.records),
         "objects": report.objects,

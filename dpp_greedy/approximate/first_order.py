@@ -114,7 +114,9 @@ def batch_estimates(
     for each, border in enumerate(means):  # The parts' means differ only in their borders.
         mean[made:], mean[:, made:] = border, border.T
         inverses[each] = conjugate_gradients(mean, np.eye(size, made + size, made), method)
-        samples = chebyshev_samples(mean.__matmul__, 1.0 * probes, interval, method.degree or 15)
+        samples = chebyshev_samples(
+            mean.__matmul__, probes.astype(float), interval, method.degree or 15
+        )
         log_dets[each] = samples.mean()
     terms = inverses[part] * (borders - means[part])
     return log_dets[part] + 2 * terms.sum(axis=(1, 2)) - terms[:, :, made:].sum(axis=(1, 2))

@@ -55,8 +55,8 @@ class Ranking:
         self._columns, self._merits = _short_columns(kernel), np.empty(kernel.n)
         self._reach = 0.0 if self._columns is None else float(np.ptp(self._columns))
         # With columns, `_least` is the squared distance to the nearest pick, and not yet a share.
-        dtype = np.float64 if self._columns is None else np.float32
-        self._precision, self._least = np.ones(kernel.n, dtype), np.full(kernel.n, np.inf, dtype)
+        self._precision: Floats = np.ones(kernel.n, float if self._columns is None else "f4")
+        self._least = np.inf * self._precision
 
     def take_back(self, items: Integers, residuals: Floats, priorities: Integers) -> None:
         """Each one's estimate is lowered by as much as it proved too high, beside the others'."""
@@ -182,7 +182,7 @@ def _tiles(kernel: Kernel, picks: Integers) -> Tiles:
 def _add_by_distance(
     columns: Floats,
     picks: Integers,
-    floor: float,
+    floor: np.float32,
     precision: Floats,
     nearest: Floats,
     start: int,

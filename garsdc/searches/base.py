@@ -62,7 +62,6 @@ class Patch(NamedTuple):
 
 
 def try_each(candidates: list[Signs]) -> Generator[Signs, Trial, list[Trial]]:
-    """Query the candidates in turn."""
     trials = []
     for signs in candidates:
         trials.append((yield signs))
@@ -83,7 +82,6 @@ def random_square(scene: Scene, side: int) -> Patch:
 
 
 def random_signs(rng: np.random.Generator, *shape: int) -> Signs:
-    """Draw each entry by a fair coin."""
     return rng.integers(2, size=shape, dtype=bool)
 
 

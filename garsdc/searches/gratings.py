@@ -25,7 +25,6 @@ class Grating(NamedTuple):
     colour: NDArray[np.bool_]
 
     def varied(self, rng: np.random.Generator) -> "Grating":
-        """Return a similar grating."""
         stretch, turn = rng.normal(0, _VARIATION, 2)
         period = max(_SHORTEST_PERIOD, self.period * math.exp(stretch))
         return Grating(period, self.angle + turn, self.colour)

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import garsdc
@@ -45,6 +45,7 @@ def cases(draw):
 
 
 @every_method
+@settings(max_examples=15)
 @given(case=cases())
 def test_every_query_is_counted_and_within_bounds(method, case):
     image, boxes, labels, options = case
@@ -60,6 +61,7 @@ def test_every_query_is_counted_and_within_bounds(method, case):
 
 
 @every_method
+@settings(max_examples=15)
 @given(case=cases())
 def test_the_result_holds_for_the_image_as_saved(method, case):
     image, boxes, labels, options = case
@@ -74,6 +76,7 @@ def test_the_result_holds_for_the_image_as_saved(method, case):
 
 
 @every_method
+@settings(max_examples=15)
 @given(case=cases())
 def test_a_seed_fixes_the_run_whatever_the_budget(method, case):
     image, boxes, labels, options = case

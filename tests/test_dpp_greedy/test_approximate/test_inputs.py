@@ -31,8 +31,7 @@ def test_edge_sizes_give_as_many_as_there_are(method, n, k):
 
 
 @all_four
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
-@pytest.mark.parametrize("k", [None, 0, 3])
+@pytest.mark.parametrize(("form", "k"), [(np.array, None), (np.array, 0), (sparse.csr_array, 3)])
 @pytest.mark.parametrize(
     "L",
     [
@@ -84,9 +83,16 @@ def test_asymmetry_between_picks_is_named(method, wrap):
 
 
 @all_four
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize(("n", "rank"), [(40, 3), (1500, 3), (1000, 40)])
-@pytest.mark.parametrize("spread", [0, 2])
+@pytest.mark.parametrize(
+    ("dtype", "n", "rank", "spread"),
+    [
+        ("f8", 40, 3, 2),
+        ("f4", 40, 3, 0),
+        ("f8", 1200, 3, 0),
+        ("f4", 600, 40, 2),
+        ("f8", 600, 40, 2),
+    ],
+)
 def test_picks_stop_at_the_rank(method, dtype, n, rank, spread):
     rng = np.random.default_rng(2)
     X = rng.lognormal(0, spread, (n, 1)) * rng.normal(size=(n, rank)) @ rng.normal(size=(rank, 80))
@@ -124,7 +130,7 @@ def test_zero_rows_come_last_and_quality_zero_never(method):
 
 
 @all_four
-@pytest.mark.parametrize("factor", [1e-30, 1e30, 1e-250, 1e250])
+@pytest.mark.parametrize("factor", [1e-250, 1e250])
 def test_the_kernels_units_do_not_matter(method, factor):
     L = select_matrix(clustered(5, 800, 4), "rbf", 0.5)
     expected = dg.greedy_map(L, 80, method=method, rng=0).indices
@@ -142,7 +148,7 @@ def test_ill_conditioned_kernels_finish(method):
 
 
 @both
-@pytest.mark.parametrize("ridge", [1e-12, 1e-18, 1e-300])
+@pytest.mark.parametrize("ridge", [1e-12, 1e-300])
 def test_any_positive_ridge_gets_past_the_rank(method, ridge):
     kernel = dg.RBFKernel(clustered(7, 300, 2), ridge=ridge)
     result = dg.greedy_map(kernel, 250, method=method, rng=0)

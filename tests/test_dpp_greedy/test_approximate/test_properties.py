@@ -105,8 +105,8 @@ def test_batch_scores_bound_batch_gains_once_the_log_dets_are_exact(L, parts, se
 
 @given(kernels((0.3, 0.8, 1.0)))
 def test_log_det_is_monotone_exactly_when_the_inverses_diagonal_is_at_most_one(L):
-    f, n = dg.LogDet(L), len(L)
-    values = [f([i for i in range(n) if mask >> i & 1]) for mask in range(2**n)]
+    L, n = L[:6, :6], min(len(L), 6)
+    values = [log_det(L, [i for i in range(n) if mask >> i & 1]) for mask in range(2**n)]
     least_gain = min(
         values[mask | 1 << i] - values[mask]
         for mask, i in itertools.product(range(2**n), range(n))

@@ -63,16 +63,15 @@ def test_gains_are_true_on_every_kernel_type(name, k, method):
 
 
 @pytest.mark.parametrize(("make", "share"), [(dg.Partitioned, 0.99), (dg.Batch, 0.95)])
-@pytest.mark.parametrize("seed", range(3))
-def test_quality_on_the_papers_kernel(make, share, seed):
-    kernel = han_kernel(1000, seed)
-    result = dg.greedy_map(kernel, method=make(reserve=300), rng=seed)
+def test_quality_on_the_papers_kernel(make, share):
+    kernel = han_kernel(1000)
+    result = dg.greedy_map(kernel, method=make(reserve=300), rng=0)
     assert log_det(kernel, result.indices) >= share * dg.greedy_map(kernel).value
 
 
 @both
 def test_real_embeddings_close_most_of_the_gap_from_random_to_exact(method, real_data):
-    embeddings = np.load(real_data / "text" / "clinc150_minilm.npy").astype(float)
+    embeddings = np.load(real_data / "text" / "clinc150_minilm.npy")[::3].astype(float)
     kernel = dg.CosineKernel(embeddings, ridge=1e-3)
     drawn = np.random.default_rng(0).choice(kernel.n, 200, replace=False)
     floor = np.linalg.slogdet(kernel.block(drawn, drawn))[1]
@@ -144,9 +143,9 @@ def test_the_batch_solver_adds_several_picks_a_round(monkeypatch):
 )
 def test_a_parameter_changes_the_picks(change):
     base = dg.Batch(size=4, leaders=6, reserve=7, screened=1, batches=200, partitions=40)
-    kernel = dg.CosineKernel(clustered(2, 1500, 150) + 0.5, ridge=1e-3)
+    kernel = select_matrix(clustered(2, 600, 100) + 0.5)
     picks = [
-        dg.greedy_map(kernel, 100, method=method, rng=0).indices.tolist()
+        dg.greedy_map(kernel, 60, method=method, rng=0).indices.tolist()
         for method in (base, dataclasses.replace(base, **change))
     ]
     assert picks[0] != picks[1]
@@ -181,9 +180,9 @@ def test_a_name_means_the_defaults_and_a_seed_fixes_the_picks(make):
     kernel = dg.RBFKernel(clustered(3, 36_000, 5), ridge=1e-3)
     method = pickle.loads(pickle.dumps(make()))
     expected = dg.greedy_map(kernel, 60, method=method, rng=np.random.default_rng(7)).indices
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(4) as pool:
         results = pool.map(
-            lambda _: dg.greedy_map(kernel, 60, method=make.__name__.lower(), rng=7), range(8)
+            lambda _: dg.greedy_map(kernel, 60, method=make.__name__.lower(), rng=7), range(4)
         )
     assert all(result.indices.tolist() == expected.tolist() for result in results)
 

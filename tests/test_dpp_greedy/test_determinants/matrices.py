@@ -10,6 +10,8 @@ import dpp_greedy as dg
 FORMS = {"matrix": lambda matrix: matrix, "operator": aslinearoperator}
 ESTIMATORS = ["chebyshev", "lanczos"]
 METHODS = ["auto", "exact", *ESTIMATORS]
+# Each form and each estimator, where all four pairs would take long.
+PAIRS = [(FORMS["matrix"], "chebyshev"), (FORMS["operator"], "lanczos")]
 
 
 def grid(side, shift=0.1):

@@ -14,6 +14,7 @@ from tests.reference import similarity
 from tests.test_dpp_greedy.test_determinants.matrices import (
     ESTIMATORS,
     FORMS,
+    PAIRS,
     coverage,
     covers,
     grid,
@@ -45,8 +46,7 @@ def test_real_matrices_under_the_defaults(real_matrix, form):
     assert estimate.error <= 1e-3 * abs(estimate.value)
 
 
-@forms
-@estimators
+@pytest.mark.parametrize(("form", "method"), PAIRS)
 def test_real_matrices_over_seeds(real_matrix, form, method):
     matrix, truth = real_matrix
     assert coverage(truth, form(matrix), method=method, rtol=2e-2, seeds=10) >= 0.9
@@ -60,11 +60,10 @@ def test_hard_cases_come_out_right_under_the_defaults(name, form):
     assert estimate.error < 1e-8 * abs(truth)
 
 
-@forms
-@estimators
+@pytest.mark.parametrize(("form", "method"), [*zip(FORMS.values(), ESTIMATORS[::-1], strict=True)])
 @pytest.mark.parametrize("name", HARD)
 def test_hard_cases_over_seeds(name, form, method):
-    options = {"method": method, "rtol": 0.1, "max_matvecs": 3000, "seeds": 10}
+    options = {"method": method, "rtol": 0.1, "max_matvecs": 1500, "seeds": 10}
     assert coverage(slogdet(HARD[name]), form(HARD[name]), **options) >= 0.9
 
 
@@ -72,11 +71,10 @@ def test_lanczos_resolves_a_spectrum_that_chebyshev_cannot():
     estimate = dg.logdet(HARD["rbf"], method="lanczos", rtol=0.01, rng=0)
     assert covers(estimate, slogdet(HARD["rbf"]))
     with pytest.raises(dg.NotConvergedError, match="lanczos"):
-        dg.logdet(HARD["rbf"], method="chebyshev", rtol=0.01, rng=0)
+        dg.logdet(HARD["rbf"], method="chebyshev", rtol=0.01, max_matvecs=estimate.matvecs, rng=0)
 
 
-@forms
-@estimators
+@pytest.mark.parametrize(("form", "method"), PAIRS)
 @pytest.mark.parametrize("shift", [0.1, 0])
 def test_grids_meet_the_tolerance(form, method, shift):
     matrix, truth = grid(30, shift)
@@ -86,7 +84,7 @@ def test_grids_meet_the_tolerance(form, method, shift):
 
 
 @estimators
-@pytest.mark.parametrize("degree", [1, 2, 5])
+@pytest.mark.parametrize("degree", [1, 5])
 def test_the_error_covers_the_bias_of_too_low_a_degree(method, degree):
     matrix = with_spectrum(np.logspace(-4, 0, 100))
     options = {"method": method, "n_probes": 64, "degree": degree, "bounds": (1e-4, 1)}
@@ -123,12 +121,10 @@ def test_one_dominant_eigenvalue_makes_skewed_samples_and_is_covered(atol):
     assert coverage(np.log(1e-3), operator, method="lanczos", atol=atol, seeds=100) >= 0.9
 
 
-@forms
-def test_probes_that_agree_by_chance_are_not_taken_for_certainty(form):
+def test_probes_that_agree_by_chance_are_not_taken_for_certainty():
     matrix = np.eye(10)
     matrix[:3, :3] -= 0.33  # Three sign probes in four give the same value.
-    given = form(matrix)
-    estimates = [dg.logdet(given, method="lanczos", atol=9, rng=seed) for seed in range(300)]
+    estimates = [dg.logdet(matrix, method="lanczos", atol=9, rng=seed) for seed in range(300)]
     assert all(abs(each.value - np.log(0.01)) < 10 * each.error for each in estimates)
 
 

@@ -6,7 +6,6 @@ import scipy.sparse as sp
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize_scalar
 from scipy.sparse.linalg import aslinearoperator, cg
-from threadpoolctl import threadpool_limits
 
 import dpp_greedy as dg
 from dpp_greedy.determinants import job, preconditioning
@@ -34,13 +33,6 @@ def jump_between(estimate_at, truth_at, low, high, halvings=9):
         is_left = abs(error(middle) - error(low)) > abs(error(high) - error(middle))
         low, high = (low, middle) if is_left else (middle, high)
     return abs(error(high) - error(low))
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """BLAS's threads only slow these small products down."""
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture

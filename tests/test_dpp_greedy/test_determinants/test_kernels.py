@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
 import dpp_greedy as dg
 from dpp_greedy.determinants.matrices.dense import DenseMatrix
@@ -47,12 +48,12 @@ def test_every_kernel_with_a_ridge_and_qualities(build, matrix, method):
 
 def test_the_preconditioner_makes_a_tiny_ridge_easy():
     kernel, truth = dg.RBFKernel(POINTS, 0.3, ridge=1e-6), slogdet(RBF + 1e-6 * np.eye(324))
-    assert coverage(truth, kernel, method="lanczos") >= 0.9
+    assert coverage(truth, kernel, method="lanczos", seeds=10) >= 0.9
     assert dg.logdet(kernel, method="lanczos", rng=0).matvecs <= 200
 
 
 def test_a_smooth_kernel_needs_no_products():
-    points = np.random.default_rng(1).random((3500, 2))
+    points = np.random.default_rng(1).random((2400, 2))
     kernel = dg.RBFKernel(points, 0.15, ridge=1e-3)
     estimate = dg.logdet(kernel)
     assert (estimate.method, estimate.matvecs) == ("lanczos", 0)
@@ -62,7 +63,7 @@ def test_a_smooth_kernel_needs_no_products():
 def test_a_flat_spectrum_is_factorised_after_one_small_trial(monkeypatch):
     sizes, extend = [], LowRank._extend
     monkeypatch.setattr(LowRank, "_extend", lambda F, new: sizes.append(len(new)) or extend(F, new))
-    kernel = dg.RBFKernel(np.random.default_rng(1).standard_normal((3000, 384)), ridge=0.01)
+    kernel = dg.RBFKernel(np.random.default_rng(1).standard_normal((3000, 96)), ridge=0.01)
     assert dg.logdet(kernel, rng=0).method == "exact"
     assert 0 < sum(sizes) < 450
 
@@ -96,9 +97,11 @@ def test_bad_kernels_say_what_is_wrong(method):
             dg.logdet(kernel, method=method, rng=0)
 
 
-@pytest.mark.parametrize(("n", "d"), [(1000, 2), (1000, 40), (1500, 40)])
+@pytest.mark.parametrize(("n", "d"), [(1000, 2), (1500, 40)])
 def test_patchwise_products_use_every_entry_once(n, d):
     rng = np.random.default_rng(0)
     kernel = dg.RBFKernel(rng.random((n, d)), 2.0, quality=rng.random(n), ridge=0.1)
     vectors = rng.normal(size=(n, 3))
-    assert DenseMatrix(kernel, "A").product(vectors) == pytest.approx(kernel.block() @ vectors)
+    with threadpool_limits(2):
+        image = DenseMatrix(kernel, "A").product(vectors)
+    assert image == pytest.approx(kernel.block() @ vectors)

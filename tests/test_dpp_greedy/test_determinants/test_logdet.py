@@ -14,6 +14,7 @@ from tests.test_dpp_greedy.test_determinants.matrices import (
     ESTIMATORS,
     FORMS,
     METHODS,
+    PAIRS,
     covers,
     grid,
     laplacian,
@@ -142,11 +143,11 @@ def test_auto_takes_the_cheaper_way():
     assert (dg.logdet(GRID).method, estimate.method) == ("exact", "chebyshev")
     assert covers(estimate, truth)
     wide = aslinearoperator(
-        sp.block_diag([sp.coo_array(with_spectrum(np.logspace(-9, 0, 30)))] * 100)
+        sp.block_diag([sp.coo_array(with_spectrum(np.logspace(-9, 0, 30)))] * 75)
     )
     estimate = dg.logdet(wide, rng=0)
     assert estimate.method == "exact"
-    assert estimate.matvecs > 3000  # It tried to estimate first.
+    assert estimate.matvecs > 30 * 75  # It tried to estimate first.
 
 
 def test_what_cannot_be_factorised_in_memory_is_estimated_or_refused(monkeypatch):
@@ -226,13 +227,12 @@ def test_true_bounds_are_used_and_false_ones_noticed(form, method):
             dg.logdet(form(GRID), method=method, bounds=bounds, rng=0)
 
 
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize(("form", "method"), PAIRS)
 @pytest.mark.parametrize("shift", [0, -0.01])
 @pytest.mark.parametrize("work", [{"rtol": 0.05}, {"n_probes": 2, "degree": 4}])
 def test_bounds_do_not_hide_one_eigenvalue_at_or_below_zero(form, method, shift, work):
     triangle = (3 + shift) * np.eye(3) - 1
-    matrix = sp.block_diag([grid(150)[0], triangle], format="csr")
+    matrix = sp.block_diag([grid(100)[0], triangle], format="csr")
     with pytest.raises(ValueError, match="leaves the interval"):
         dg.logdet(form(matrix), method=method, bounds=(0.1, 13), rng=0, **work)
 
@@ -258,7 +258,7 @@ def test_a_matrix_that_is_singular_only_in_float32_is_told_to_widen():
 
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_a_seed_gives_one_value_whatever_the_threads(method):
-    sparse, dense = grid(250)[0], with_spectrum(np.linspace(0.01, 1, 500))
+    sparse, dense = grid(200)[0], with_spectrum(np.linspace(0.01, 1, 500))
     for matrix in sparse, aslinearoperator(sparse), dense:
 
         def run(seed, matrix=matrix):

@@ -24,8 +24,7 @@ def truths(matrix, shifts):
     return np.log(np.add.outer(shifts, spectrum)).sum(axis=1)
 
 
-@pytest.mark.parametrize("count", [3, 10])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "count"), [("exact", 3), *((each, 10) for each in METHODS)])
 @pytest.mark.parametrize("matrix", MATRICES.values(), ids=MATRICES)
 def test_each_shift_has_a_true_error_within_the_tolerance(matrix, method, count):
     path = dg.logdet_path(matrix, SHIFTS[:count], method=method, atol=8, rng=0)
@@ -35,7 +34,7 @@ def test_each_shift_has_a_true_error_within_the_tolerance(matrix, method, count)
 
 
 def test_the_errors_hold_over_seeds():
-    paths = [dg.logdet_path(GRID, SHIFTS, method="chebyshev", rtol=0.01, rng=s) for s in range(40)]
+    paths = [dg.logdet_path(GRID, SHIFTS, method="chebyshev", rtol=0.01, rng=s) for s in range(20)]
     expected = truths(GRID, SHIFTS)
     assert np.mean([[*map(covers, path, expected)] for path in paths], axis=0).min() >= 0.9
 

@@ -61,10 +61,8 @@ def test_without_a_compiler_a_band_gives_the_same_value_and_verdicts(monkeypatch
             dg.logdet(sp.block_diag([whole, laplacian(3) - shift * sp.eye_array(9)]))
 
 
-@pytest.mark.parametrize("is_shuffled", [False, True])
-def test_both_engines_factorise_a_grid_that_fits_a_band(engine, is_shuffled):
-    matrix, truth = grid(220)
-    order = np.random.default_rng(0).permutation(220**2) if is_shuffled else slice(None)
+def test_both_engines_factorise_a_shuffled_grid_that_fits_a_band(engine):
+    (matrix, truth), order = grid(240), np.random.default_rng(0).permutation(240**2)
     estimate = dg.logdet(matrix[order][:, order])
     assert (estimate.method, estimate.value) == ("exact", pytest.approx(truth, rel=1e-12))
 
