@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 from sklearn.preprocessing import normalize
+from superkmeans import SuperKMeans
 
 import dpp_greedy as dg
 from benchmarks.corners import Corner
@@ -58,7 +58,8 @@ def plain_greedy(X: Any, k: int, kernel: str) -> np.ndarray:
 
 def kmeans_rows(X: Any, k: int, kernel: str) -> np.ndarray:
     X = normalize(X) if kernel == "cosine" else X
-    centres = MiniBatchKMeans(k, compute_labels=False, random_state=0).fit(X).cluster_centers_
+    rows = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, np.float32)
+    centres = SuperKMeans(k, X.shape[1]).train(rows)
     return pairwise_distances_argmin(centres, X)
 
 
@@ -84,9 +85,9 @@ def corners() -> Iterator[Corner]:
         (clusters, 200_000, 16, 1000, "cosine"),
         (in_order, 100_000, 64, 100, "cosine"),
         (copies, 100_000, 64, 100, "cosine"),
-        (words, 30_000, 20_000, 100, "cosine"),
+        (words, 30_000, 2000, 100, "cosine"),
     ]:
-        name, rival = ("lazy greedy", plain_greedy) if n <= 8000 else ("k-means", kmeans_rows)
+        name, rival = ("lazy greedy", plain_greedy) if n <= 8000 else ("SuperKMeans", kmeans_rows)
         scale = 1.0 if kernel == "rbf" else None
         yield Corner(
             f"{make.__name__.replace('_', ' ')}, {n:,} × {d:,}, k = {k:,}, {kernel}",

@@ -40,19 +40,15 @@ class Cover(Selection):
         Whether every row was compared with every pick. Where that would take long, each is
         compared with some hundreds of nearby picks. `value` is then the total over each row's
         assigned pick, which is a lower bound on the true value.
-    value_is_estimate : bool
-        Whether the given rows too were so many that each row met only nearby ones. `value`, the
-        increase over them, may then be a little above the true one. It is never so with `certify`.
     """
 
     route: str = "exact"
     assignments: NDArray[np.int64] = dataclasses.field(default_factory=NO_INTEGERS.copy, repr=False)
     value_is_exact: bool = True
-    value_is_estimate: bool = False
 
     def __str__(self) -> str:
-        text, words = super().__str__(), "about" if self.value_is_estimate else "at least"
-        return text if self.value_is_exact else text.replace(": value", f": value {words}", 1)
+        text = super().__str__()
+        return text if self.value_is_exact else text.replace(": value", ": value at least", 1)
 
     def assign(self, X: Any, rows: Any) -> NDArray[np.int64]:
         """Return, for each of some new `rows`, the index in `X` of the most similar pick.
@@ -110,8 +106,8 @@ def cover(
     metric : {"euclidean", "haversine", "precomputed"}
         How those kernels measure distance.
     weights : (n,) array, optional
-        How much each row, or each target, counts. A weight of 3 acts as three copies. Rows of
-        features weigh in the default length scale too, unless their weights are all equal.
+        How much each row, or each target, counts. A weight of 3 acts as three copies. Rows
+        weigh in the default length scale too, unless their weights are all equal.
     targets : (m, d) array or frame, optional
         Cover these in place of the rows of `X`. Once every target has its nearest row, each
         gets its next nearest, and so on up to `k`. Those further picks have a gain of 0.
@@ -210,7 +206,6 @@ def cover(
         route=route,
         assignments=found.assignments,
         value_is_exact=found.is_exact,
-        value_is_estimate=found.may_overstate,
         certificate=None if bound is None else share_in_words(value, bound),
         **settings,
     )

@@ -16,7 +16,8 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Indices, Matrix
 from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.kernels.features import FeatureKernel
-from submodular.core.kernels.scales import Readable, as_readable
+from submodular.core.kernels.precomputed import StoredDistances
+from submodular.core.kernels.scales import Readable, as_readable, default_length
 from submodular.core.kernels.similarities import Similarity
 from submodular.facility.solver import is_searchable
 from submodular.facility.space import Space
@@ -79,6 +80,10 @@ class Data:
     def loaded(self) -> Any:
         return self.rows.load() if self.is_stored else self.rows
 
+    def readable(self) -> Readable:
+        """Return the rows in a form that samples can be drawn from."""
+        return self._mapped() if self.is_stored else as_readable(self.rows)
+
     def kernel(self, named: Named) -> Kernel:
         """Return the kernel. Stored rows are loaded."""
         with self._naming_bad_rows():
@@ -87,11 +92,22 @@ class Data:
     def weighted(self, named: Named, weights: NDArray[np.float64]) -> Named:
         """Fill in a default length scale as for rows that are each repeated by their weight."""
         is_settled = self.is_kernel or named["length_scale"] is not None
-        is_even = (weights == weights[:1]).all()
-        if is_settled or is_even or not self.has_rows(named["kernel"], named["metric"]):
+        if is_settled or (weights == weights[:1]).all() or str(named["kernel"]) == "precomputed":
             return named
-        rows = self._mapped() if self.is_stored else as_readable(self.rows)
-        for each in rows, _Repeated(rows, weights):  # Embeddings stay so under any weights.
+        if not self.has_rows(named["kernel"], named["metric"]):
+            with self._naming_bad_rows():
+                distances, copies = StoredDistances(self.loaded()), _Copies(weights)
+
+            def squares(items: Indices, others: Indices) -> NDArray[np.float64]:
+                rows, columns = copies.rows(items), copies.rows(others)
+                return distances.block(rows, columns) ** 2 * (rows[:, None] != columns)
+
+            return {**named, "length_scale": default_length(squares, copies.n, named["k"], "cover")}
+        rows = self.readable()
+        for each in (
+            rows,
+            _Repeated(rows, _Copies(weights)),
+        ):  # Embeddings stay so under any weights.
             similarity = choose_similarity(each, **named, purpose="cover")
             if similarity.length_scale is None:
                 return named
@@ -151,17 +167,27 @@ class Data:
             raise
 
 
-class _Repeated:
-    """Rows to draw samples from, each as often as its weight is a multiple of the least."""
+class _Copies:
+    """`n` copies of the rows: of each, as many as its weight is a multiple of the least."""
 
-    def __init__(self, rows: Readable, weights: NDArray[np.float64]) -> None:
-        self._rows, self.dtype, self.blocks = rows, rows.dtype, rows.blocks
+    def __init__(self, weights: NDArray[np.float64]) -> None:
         shares = weights / weights.max()
         counts = shares / max(shares[shares > 0].min(), 1 / _MOST_COPIES)
         counts = counts if np.allclose(counts, counts.round()) else shares * _MOST_COPIES
         self._ends = counts.round().astype(np.int64).cumsum()
-        self.shape = int(self._ends[-1]), rows.shape[1]
+        self.n = int(self._ends[-1])
+
+    def rows(self, copies: Indices) -> Indices:
+        return self._ends.searchsorted(copies, "right")
+
+
+class _Repeated:
+    """Those copies, as rows to draw samples from."""
+
+    def __init__(self, rows: Readable, copies: _Copies) -> None:
+        self._rows, self._copies, self.dtype, self.blocks = rows, copies, rows.dtype, rows.blocks
+        self.shape = copies.n, rows.shape[1]
 
     def take(self, items: Indices) -> Matrix:
-        rows, places = np.unique(self._ends.searchsorted(items, "right"), return_inverse=True)
+        rows, places = np.unique(self._copies.rows(items), return_inverse=True)
         return self._rows.take(rows)[places]

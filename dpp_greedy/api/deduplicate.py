@@ -13,9 +13,11 @@ from submodular.core.checks.arguments import as_choice, as_number
 from submodular.core.checks.arrays import NO_INTEGERS, as_vector, require_finite
 from submodular.core.constraints import parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
-from submodular.core.kernels.blocks import Indices
+from submodular.core.kernels.blocks import Indices, squared_distances
 from submodular.core.kernels.distances import DISTANCE_NAMES, from_distance
 from submodular.core.kernels.precomputed import StoredDistances
+from submodular.core.kernels.scales import Readable, looks_like_embeddings, sample_of
+from submodular.core.kernels.similarities import Cosine
 from submodular.core.native.engine import either
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
@@ -23,7 +25,7 @@ from submodular.facility.comparing import Comparer, closeness_at
 from submodular.facility.duplicates import ClosePairs, StoredPairs, first_keepers
 from submodular.facility.samples import Demand
 
-_THRESHOLD = 0.95
+_THRESHOLD, _FEWEST_JUDGED = 0.95, 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,7 +78,8 @@ def deduplicate(
     quality : (n,) array, optional
         Go through the rows by falling quality, so that the best of each set of copies is kept.
     kernel, length_scale : optional
-        The similarity, as for `cover`. By default, the cosine.
+        The similarity, as for `cover`. By default it is the cosine, and coordinates or
+        measurements, which need `min_distance`, are refused.
     metric, min_distance : str and float, optional
         In place of a threshold: a row nearer than this is a near-copy. The metrics are those of
         `spread`, and the default is "euclidean", in the data's own units.
@@ -100,12 +103,13 @@ def deduplicate(
     require_aligned(X=X, quality=quality)
     Progress(0, progress)  # It checks the argument.
     generator = np.random.default_rng(rng)
-    if kernel is None and metric is None and min_distance is None:
-        _refuse_mixed_units(X)
     data = Data(X, device, progress, str(metric))
     if data.on_gpu:
         refuse_on_gpu("deduplicate")
     rule = _rule(data.is_kernel, threshold, kernel, length_scale, metric, min_distance)
+    is_named = any(each is not None for each in (kernel, length_scale, metric, min_distance))
+    if not (is_named or data.is_kernel):
+        _refuse_coordinates(X, data)
     limits = parse_constraints(data.n, None, given, exclude)
     free = np.flatnonzero(limits.start().free)
     if quality is not None:
@@ -184,10 +188,28 @@ def _rule(
     return _Rule(kernel or default, length_scale, metric or "euclidean", threshold)
 
 
-def _refuse_mixed_units(X: Any) -> None:
+def _refuse_coordinates(X: Any, data: Data) -> None:
     features = None if isinstance(X, np.ndarray) else features_of(X)
     if features is not None and (features.encoding.categories or features.scales() is not None):
-        raise ValueError(
-            "X is a table in mixed units, whose rows all point the same way, so the cosine would "
-            "take most for copies; pass min_distance, or kernel='cosine' if that is meant"
-        )
+        kind = "is a table in mixed units"
+    elif data.n >= _FEWEST_JUDGED and _are_coordinates(data.readable()):
+        kind = "looks like coordinates or measurements"
+    else:
+        return
+    raise ValueError(
+        f"X {kind}: rows that are far apart point the same way, so the cosine would take them for "
+        "copies; pass min_distance, or kernel='cosine' if that is meant"
+    )
+
+
+def _are_coordinates(rows: Readable) -> bool:
+    """Say whether many pairs of rows are far apart, and yet would be copies under the cosine."""
+    if looks_like_embeddings(rows):
+        return False
+    sample = sample_of(rows, 256)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares, directions = squared_distances(sample, sample), Cosine().points(sample)
+    is_far = squares > np.median(squares) / 9
+    # In two or three dimensions, any point has others on its ray.
+    share = 0.005 if rows.shape[1] <= 3 else 0.1
+    return bool(np.mean(is_far & (directions @ directions.T > _THRESHOLD)) > share)

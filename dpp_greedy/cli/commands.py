@@ -126,8 +126,7 @@ def _summary(selection: Selection, data: Input) -> str:
     if hasattr(selection, "is_exact"):
         found = "every close pair" if selection.is_exact else "at least 99% of the close pairs"
         return f"{parts[0]}, having found {found}"
-    words = "about " if getattr(selection, "value_is_estimate", False) else "at least "
-    words = "" if getattr(selection, "value_is_exact", True) else words
+    words = "" if getattr(selection, "value_is_exact", True) else "at least "
     parts.append(f"value {words}{selection.value:.6g}")
     if selection.upper_bound is not None:
         parts.append(f"best possible at most {selection.upper_bound:.6g}")

@@ -10,7 +10,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.ranking import best_in_rows
 from submodular.facility.comparing import Comparer, Links, Part, spans
 from submodular.facility.space import ROWS_PER_JOB, Indices, Space, in_groups
 
@@ -19,7 +18,7 @@ Blocks = list[tuple[Indices, Indices]]
 
 _SAMPLE_PER_CELL, _FEWEST_SAMPLED, _STEPS = 16, 4000, 2
 # Up to so many centres are all compared with a row. Beyond, each coarser cell has so many.
-_MOST_FLAT, _PER_COARSE_CELL, _CENTRES_COMPARED = 400, 20, 200
+_MOST_FLAT, _PER_COARSE_CELL, _CENTRES_COMPARED = 400, 20, 128
 _FEWEST_LISTINGS, _MOST_LISTINGS = 2, 32
 # A list may be so many times as long as planned. Only copies of one row go beyond.
 _LONGEST = 6
@@ -34,19 +33,17 @@ class Cells:
     ) -> None:
         self.space, self.count = space, min(count, space.n)
         self._is_whole = self.count <= 1
-        self._near: NDArray[np.int32] = np.empty((0, 0), np.int32)
         if self.count > 1:
             coarse = 1 if is_flat or count <= _MOST_FLAT else count // _PER_COARSE_CELL
             self._coarse = Cells(space, coarse, rng)
             self.centres = self._k_means(rng)
+            self._near = np.full((space.n, min(self.count, _FEWEST_LISTINGS)), -1, np.int32)
 
     def near(self, rows: Indices, count: int = 1) -> NDArray[np.int32]:
         """Return the `count` cells nearest to each row, of which it lies in the first."""
         if self.count <= 1:
             return np.zeros((len(rows), 1), np.int32)
         count = min(count, self.count)
-        if not self._near.size:  # So many are remembered for each row.
-            self._near = np.full((self.space.n, min(count, _FEWEST_LISTINGS)), -1, np.int32)
         if count > self._near.shape[1]:
             return self._nearest(self.space, rows, count)
         new = rows[self._near[rows, 0] < 0]
@@ -55,8 +52,7 @@ class Cells:
 
     def order(self, rows: Indices) -> Indices:
         """Return the order that goes cell by cell, so that neighbours lie close in memory too."""
-        near = self.near(rows, _FEWEST_LISTINGS if len(rows) == self.space.n else 1)
-        return in_groups(near[:, 0], self.count)
+        return in_groups(self.near(rows)[:, 0], self.count)
 
     def closest(
         self,
@@ -112,16 +108,14 @@ class Cells:
         return self._coarse.closest(rows, self.centres, everyone, count, _CENTRES_COMPARED).places
 
     def _k_means(self, rng: "np.random.Generator") -> Space:
-        space, size = (
-            self.space,
-            max(_SAMPLE_PER_CELL * self.count, _FEWEST_SAMPLED, self.space.n // 50),
-        )
-        rows = np.sort(rng.choice(space.n, min(size, space.n), False))
+        space = self.space
+        size = min(max(_SAMPLE_PER_CELL * self.count, _FEWEST_SAMPLED, space.n // 50), space.n)
+        rows = np.sort(rng.choice(space.n, size, False))
         self.centres = space.on(space.points(np.sort(rng.choice(rows, self.count, False))))
         for _ in range(_STEPS):
             # A centre that draws no row, such as a copy of another, is dropped.
-            used, owners = np.unique(self._nearest(space, rows, 1), return_inverse=True)
-            self.centres = space.means(rows, owners.ravel(), np.ones(len(rows)), len(used))
+            used, owners = np.unique(self._nearest(space, rows, 1)[:, 0], return_inverse=True)
+            self.centres = space.means(rows, owners, np.ones(size), len(used))
         self.count = self.centres.n
         return self.centres
 
@@ -154,20 +148,27 @@ def closest_of_all(
         for places, listed in blocks
         for span in spans(len(listed), max(_ITEMS_PER_JOB, count))
     ]
-    jobs = [(rows[each[0]], items[each[1]], space.comparer, count, unit) for each in pieces]
-    for (places, listed, is_later), (near, values) in zip(
+    rest = space.comparer, count, unit
+    jobs = [(rows[places], items[listed], listed, *rest) for places, listed, _ in pieces]
+    for (places, _, is_later), (near, values) in zip(
         pieces, space.compare(_links, others, jobs), strict=True
     ):
-        near = listed[near].astype(np.int32)
         if is_later:
-            best, values = best_in_rows(np.hstack([links.values[places], values]), shape[1])
-            near = np.take_along_axis(np.hstack([links.places[places], near]), best, 1)
+            near = np.hstack([links.places[places], near])
+            near, values = _best_first(near, np.hstack([links.values[places], values]), shape[1])
         links.places[places], links.values[places] = near, values
     return links
 
 
-def _links(part: Part, others: Part, comparer: Comparer, count: int, unit: float) -> Links:
+def _links(
+    part: Part, others: Part, names: Indices, comparer: Comparer, count: int, unit: float
+) -> Links:
     places, values = comparer.closest(part, others, min(count, len(others.rows)))
     if unit:
         values = np.maximum(comparer.similarity.from_closeness(values) / unit, 0).astype(np.float32)
-    return Links(places, values)
+    return Links(names.astype(np.int32)[places], values)
+
+
+def _best_first(places: NDArray[np.int32], values: NDArray[np.floating], count: int) -> Links:
+    order = (-values).argsort(axis=1, kind="stable")[:, :count]
+    return Links(np.take_along_axis(places, order, 1), np.take_along_axis(values, order, 1))

@@ -15,8 +15,6 @@ from submodular.core.kernels.blocks import Array, Indices, Matrix, array_module
 from submodular.core.kernels.similarities import Similarity
 from submodular.core.native.ranking import best_in_rows
 
-_SERIAL_PRODUCT = 2**18
-
 
 class Part(NamedTuple):
     """Some rows of a table, which is a matrix or has a `take` method. Nothing is read yet."""
@@ -45,14 +43,15 @@ class Links(NamedTuple):
 class Pairs(NamedTuple):
     """Pairs of a row and another, sorted by both, and their closeness in float64."""
 
-    rows: Indices
-    places: Indices
+    rows: NDArray[np.integer]
+    places: NDArray[np.integer]
     closeness: Floats
 
     @classmethod
     def joined(cls, parts: "list[Pairs]") -> "Pairs":
-        empty = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
+        empty = cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+        fields = zip(empty, *parts, strict=True)
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, fields))
 
 
 class Comparer:
@@ -73,14 +72,18 @@ class Comparer:
         found = [_best(scores, count) for _, scores in self._blocks(part, others)]
         return Links(*map(np.concatenate, zip(*found, strict=True)))
 
-    def above(self, part: Part, others: Part, bars: Floats) -> Pairs:
-        """Return all the pairs that are closer than their row's bar."""
-        return Pairs.joined(
-            [
-                _pairs(span, scores, scores > array_module(scores).asarray(bars[span, None]))
-                for span, scores in self._blocks(part, others)
-            ]
-        )
+    def above(self, part: Part, others: Part, bars: Floats, firsts: Indices | None = None) -> Pairs:
+        """Return all the pairs that are closer than their row's bar.
+
+        With `firsts`, which must not fall, each row meets only the others from that place on.
+        """
+        found = []
+        for span, scores in self._blocks(part, others):
+            is_kept = scores > array_module(scores).asarray(bars[span, None])
+            if firsts is not None:
+                is_kept &= np.arange(len(others.rows)) >= firsts[span, None]
+            found.append(_pairs(span, scores, is_kept))
+        return Pairs.joined(found)
 
     def records(self, part: Part, others: Part, is_thorough: bool) -> Pairs:
         """Return the pairs that are closer than their row's pairs with all earlier others.
@@ -100,7 +103,7 @@ class Comparer:
 
     def projected(self, part: Part, directions: Floats) -> Matrix:
         """Return the points times a few columns."""
-        return thin_product(self.points(part), directions)
+        return self.points(part) @ directions
 
     def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Array]]:
         left, right = self.points(part), self.points(others)
@@ -119,21 +122,6 @@ def closeness_at(similarity: Similarity, values: Floats) -> Floats:
         is_far = similarity.from_closeness(-middle.view(np.float64)) <= values
         low, high = np.where(is_far, low, middle), np.where(is_far, middle, high)
     return -high.view(np.float64)
-
-
-def thin_product(left: Matrix, right: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Return `left @ right`, in pieces too small for BLAS to share out. Our threads do that."""
-    step = _SERIAL_PRODUCT // max(right.size, 1)
-    if is_sparse(left) or not 4 <= step < len(left):
-        return left @ right
-    out, whole = np.empty((len(left), right.shape[1]), right.dtype), len(left) // step * step
-    np.matmul(
-        left[:whole].reshape(-1, step, len(right)),
-        right,
-        out=out[:whole].reshape(-1, step, out.shape[1]),
-    )
-    np.matmul(left[whole:], right, out=out[whole:])
-    return out
 
 
 def spans(size: int, step: int) -> list[slice]:

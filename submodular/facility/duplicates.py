@@ -20,7 +20,10 @@ from submodular.facility.space import ROWS_PER_JOB, Space
 # All pairs are compared if that takes a second or two, in pairs times their columns.
 _AFFORDABLE, _OVERHEAD_COLUMNS = 6e11, 200
 # So many of the pairs that are just at the bar must share a cell. Closer ones do so more often.
-_RECALL, _PROBES, _MOST_LISTINGS, _CELLS_PER_ROOT = 0.993, 2000, 14, 5
+_RECALL, _PROBES = 0.993, 2000
+# The most cells that a row is listed in, the cells for √n rows, and the fewest rows for a cell.
+# The second plan is for a low bar among rows with little structure.
+_PLANS = (14, 4, 150), (64, 12, 30)
 _ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 1200, 2400, 128
 _PAIRS_LISTED, _FEWEST_IN_CROWD = 2**24, 64
 # Random projections on so many columns stretch a squared distance more than this once in 2,000.
@@ -85,7 +88,7 @@ class ClosePairs:
         self._near: NDArray[np.integer] = np.zeros((n, 1), np.int32)
         if n * n / 2 * (space.width + _OVERHEAD_COLUMNS) > _AFFORDABLE:
             self._sketch(rng)
-            self._list_in_cells(rng)
+            any(self._list_in_cells(rng, *plan) for plan in _PLANS)
         self.is_exact = self._index is space and not self._near.any()
         rows, listings = np.nonzero(self._near >= 0)
         cells = members(self._near[rows, listings], self._near.max(initial=0) + 1)
@@ -141,7 +144,7 @@ class ClosePairs:
         space, order = self._space, self.order
         if self._index is space or not len(first):
             return np.ones(len(first), np.bool_)
-        cuts = spans(len(first), ROWS_PER_JOB // 4)
+        cuts = spans(len(first), 128)
         jobs = [(order[first[span]], order[second[span]], space.comparer) for span in cuts]
         return np.concatenate(list(space.compare(_squared_gaps, space, jobs))) < self._square()
 
@@ -171,12 +174,13 @@ class ClosePairs:
                 self._trial_bar = self._index_bar * _TRIAL_STRETCH / stretch
                 return
 
-    def _list_in_cells(self, rng: "np.random.Generator") -> None:
-        """List each row in the cells nearly as close as its own, so that made-up pairs meet."""
+    def _list_in_cells(
+        self, rng: "np.random.Generator", listings: int, per_root: int, fewest: int
+    ) -> bool:
+        """List each row in the cells nearly as close as its own, if made-up pairs then meet."""
         index, n = self._index, len(self.order)
-        centres = Cells(
-            index, min(2 + n // 150, int(_CELLS_PER_ROOT * math.sqrt(n))), rng, is_flat=True
-        ).centres
+        count = min(2 + n // fewest, int(per_root * math.sqrt(n)))
+        centres = Cells(index, count, rng, is_flat=True).centres
         # Centres within one clump of copies would split it.
         places = np.arange(centres.n)
         bars = np.full(centres.n, self._index_bar)
@@ -185,7 +189,7 @@ class ClosePairs:
 
         def near(space: Space, rows: Indices) -> Links:
             """Return the nearest cells, and how much farther each is than the first."""
-            cells, closeness = closest_of_all(space, rows, centres, places, _MOST_LISTINGS)
+            cells, closeness = closest_of_all(space, rows, centres, places, listings)
             return Links(cells, np.subtract(closeness[:, :1].copy(), closeness, out=closeness))
 
         rows = rng.choice(self.order, (_PROBES, 2))
@@ -193,9 +197,11 @@ class ClosePairs:
         gaps = np.maximum(ours.values[:, :, None], theirs.values[:, None])
         gaps[ours.places[:, :, None] != theirs.places[:, None]] = np.inf
         reach = np.quantile(gaps.min(axis=(1, 2)), _RECALL, method="higher")
-        if reach < np.inf and np.mean((ours.values <= reach).sum(axis=1) ** 2) < len(places) / 2:
-            parts = (near(index, self.order[span]) for span in spans(n, 2**17))
-            self._near = np.vstack([np.where(gaps <= reach, cells, -1) for cells, gaps in parts])
+        if reach == np.inf or np.mean((ours.values <= reach).sum(axis=1) ** 2) >= len(places) / 2:
+            return False
+        parts = (near(index, self.order[span]) for span in spans(n, 2**17))
+        self._near = np.vstack([np.where(gaps <= reach, cells, -1) for cells, gaps in parts])
+        return True
 
     def _at_bar(self, rows: Indices) -> Space:
         """Move the first row of each pair toward the second, as far as the bar."""
@@ -225,11 +231,9 @@ def _later_pairs(
     for span in spans(len(others.rows), _OTHERS_AT_ONCE):
         if not len(active := np.flatnonzero(counts <= room)):
             break
-        rows, places, closeness = comparer.above(part.cut(active), others.cut(span), bars[active])
-        is_later = active[rows] < span.start + places
-        found.append(
-            Pairs(active[rows[is_later]], span.start + places[is_later], closeness[is_later])
-        )
+        firsts = np.clip(active + 1 - span.start, 0, span.stop - span.start)
+        pairs = comparer.above(part.cut(active), others.cut(span), bars[active], firsts)
+        found.append(Pairs(active[pairs.rows], span.start + pairs.places, pairs.closeness))
         counts += np.bincount(found[-1].rows, minlength=size)
     pairs = Pairs.joined(found)
     return Pairs._make(each[counts[pairs.rows] <= room] for each in pairs), counts > room

@@ -13,7 +13,7 @@ from submodular.facility.samples import Demand
 from submodular.facility.search import WHOLE_POOL_PER_PICK, Search
 from submodular.facility.space import Indices
 from submodular.facility.streamed import Streamed
-from submodular.facility.totals import Totals, totals
+from submodular.facility.totals import Totals, beyond_given, totals
 
 _FEWEST_TARGETS, _TARGETS_PER_PICK, _FEWEST_SCANNED = 4000, 30, 50_000
 _MOST_REPAIRS = 3
@@ -49,7 +49,9 @@ def sampled_picks(
             share = 1 if left == 1 else 2
             picks = search.improve(picks, max(targets // share, _FEWEST_TARGETS), scanned // share)
         picks, found = _repaired(search, *_totalled(search, picks))
-    return _refined(search, picks, found, show) if refine and len(picks) else (picks, found)
+    if refine and len(picks):
+        picks, found = _refined(search, picks, found, show)
+    return picks, beyond_given(demand, constraints.given, picks, found, search.cells, search.effort)
 
 
 def _effort(search: Search, k: int) -> tuple[int, int, int]:
@@ -77,9 +79,7 @@ def _filled(search: Search, picks: Indices) -> Indices:
 def _totalled(search: Search, picks: Indices) -> tuple[Indices, Totals]:
     """Without a k, no pick may be idle unless a group is owed it."""
     constraints, given = search.constraints, search.constraints.given
-    add_up = partial(
-        totals, search.demand, cells=search.cells, effort=search.effort, given=len(given)
-    )
+    add_up = partial(totals, search.demand, cells=search.cells, effort=search.effort)
     picks = search.order(picks) if len(picks) else picks
     found = add_up(np.append(given, picks))
     is_useful = found.gains[len(given) :] > _least_gain(search)

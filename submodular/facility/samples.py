@@ -33,7 +33,7 @@ class Demand(NamedTuple):
             items.table, targets.table = without_empty_columns(items.table, targets.table)
         if targets is items:
             return cls(items, items, weights)
-        is_same = type(items.comparer) is type(targets.comparer)
+        is_same = type(items.comparer) is type(targets.comparer) or is_sparse(items.table)
         comparer = items.comparer if is_same else Comparer(items.similarity)
         items, targets = items.with_comparer(comparer), targets.with_comparer(comparer)
         items.unit = targets.unit = items.unit**0.5 * targets.unit**0.5

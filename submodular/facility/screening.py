@@ -1,4 +1,4 @@
-"""Compare dense rows in narrow arithmetic, and settle in float64 what has to be exact.
+"""Compare rows in narrow arithmetic, and settle in float64 what has to be exact.
 
 Both sides are first moved to an origin among the rows at hand. Errors then follow the spread of
 those rows, and not their distance from 0.
@@ -6,23 +6,34 @@ those rows, and not their distance from 0.
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import read_only
+from submodular.core.checks.arrays import Floats, Indices, read_only
 from submodular.core.kernels.blocks import Matrix, squared_norms
 from submodular.core.kernels.rows import narrow_view
 from submodular.core.kernels.similarities import Similarity
-from submodular.core.native import byte_products as narrow
 from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.panels import (
+    MOST_COLUMNS,
+    PANEL,
+    Packed,
+    Singles,
+    Words,
+    fill_scores,
+    in_panels,
+    packed,
+)
 from submodular.core.native.processor import MULTIPLIES_BYTES, READS_FLOAT16
-from submodular.core.native.ranking import LANES, best_in_rows, reaching
-from submodular.core.native.simd import lowest_bit, prefetch, widen
-from submodular.facility.comparing import Comparer, Floats, Links, Pairs, Part, spans, thin_product
+from submodular.core.native.ranking import Scratch, keep_best, reaching, scratch_for
+from submodular.core.native.simd import lowest_bit, widen
+from submodular.facility.comparing import Comparer, Links, Pairs, Part, spans
 
-Singles = NDArray[np.float32]
+Operands = tuple[Words, Floats, Words, Singles, Singles]  # as `fill_scores` takes them
+Points = tuple[NDArray[Any], Indices, Floats]  # a table, some of its rows, and their factors
+Compressed = tuple[NDArray[Any], ...]  # a sparse array's `indptr`, `indices` and `data`
 
 _FEWEST_BYTE_COLUMNS = 32
 # A few times the usual error in a squared distance, as a share of the rows' squared spread.
@@ -30,28 +41,9 @@ _BYTE_ERROR, _FLOAT32_ERROR = 1e-2, 1e-5
 # float32 tells rows apart whose spread is at least this share of the longest one's length.
 _LEAST_CONTRAST = 1e-3
 # The usual error of bytes is a thirtieth of its bound.
-_LIKELY_SHARE = 0.1
-_ORIGIN_ROWS, _ROWS_PER_BLOCK = 8, 400
+_LIKELY_SHARE = 0.05
+_ORIGIN_ROWS, _PAIRS_AT_ONCE = 8, 2**16
 _READ_IN_PLACE = "fde" if READS_FLOAT16 else "fd"
-
-
-class Moved(NamedTuple):
-    """Points as seen from an origin, in units of the spread."""
-
-    gaps: Singles
-    squares: Singles
-    leans: Singles  # each gap's product with the origin
-    factors: Floats  # what turns each stored row into its point
-
-
-class Block(NamedTuple):
-    """Closeness is `factor * (scores + offsets)`, to within `factor * errors`."""
-
-    span: slice
-    scores: Singles  # with more columns as padding, which hold −inf
-    offsets: Floats
-    errors: Floats  # empty unless asked for
-    factors: tuple[Floats, Floats]  # those of the rows and of the others
 
 
 class Screen(Comparer):
@@ -67,80 +59,72 @@ class Screen(Comparer):
         self._factor = spread**2 * (1 if self._is_product else 2)
 
     def closest(self, part: Part, others: Part, count: int) -> Links:
-        shape = len(part.rows), count
-        links = Links(np.empty(shape, np.int32), np.empty(shape))
-        for block in self._screened(self._in_place(part), self._in_place(others), False):
-            links.places[block.span], scores = best_in_rows(block.scores, count)
-            np.add(scores, block.offsets[:, None], out=links.values[block.span])
-        np.multiply(links.values, self._factor, out=links.values)
-        if not self._is_product:
-            np.minimum(links.values, 0, out=links.values)
-        return links
+        operands, offsets, *_ = self._screened(self._in_place(part), self._in_place(others))
+        places = np.full((len(part.rows), count), -1, np.int32)
+        scores = np.empty(places.shape, np.float32)
+        _keep_closest(operands, self.in_bytes, scratch_for(operands[-1], count), places, scores)
+        values = scores + offsets[:, None]
+        values *= self._factor
+        return Links(places, values if self._is_product else np.minimum(values, 0, out=values))
 
-    def above(self, part: Part, others: Part, bars: Floats) -> Pairs:
-        return self._settled(part, others, bars, False, 1.0)
+    def above(self, part: Part, others: Part, bars: Floats, firsts: Indices | None = None) -> Pairs:
+        return self._settled(part, others, bars, firsts, False, 1.0)
 
     def records(self, part: Part, others: Part, is_thorough: bool) -> Pairs:
         bars = np.full(len(part.rows), -np.inf)
-        return self._settled(part, others, bars, True, 1.0 if is_thorough else _LIKELY_SHARE)
+        return self._settled(part, others, bars, None, True, 1.0 if is_thorough else _LIKELY_SHARE)
 
     def sums(self, part: Part, shares: Matrix) -> Matrix:
-        part = self._in_place(part)
-        origin = self._origin(part)
-        sums = shares.astype(np.float32) @ self._moved(part, origin)[0]
-        return self._spread * (sums + shares.sum(axis=1)[:, None] * origin)
+        origin = self._origin(part := self._in_place(part))
+        totals = np.add.reduceat(shares.data, shares.indptr[:-1], dtype=np.float64)
+        return self._spread * (shares @ self._gaps(part, origin) + totals[:, None] * origin)
 
     def projected(self, part: Part, directions: Floats) -> Floats:
-        gaps = self._moved(self._in_place(part), self._centre).gaps
-        return self._spread * (
-            thin_product(gaps, directions.astype("f")) + self._centre @ directions
-        )
+        ours = self._packed(self._in_place(part), self._centre)
+        rows = read_only(np.arange(directions.shape[1]))
+        theirs = packed(read_only(directions.T), rows, False, 1.0, 0 * self._centre)
+        out = np.empty((len(ours.words), len(theirs.words)), np.float32)
+        _multiply((ours.words, ours.scales, *in_panels(theirs, 0 * theirs.squares), out))
+        return self._spread * (out[: len(part.rows), : len(rows)] + self._centre @ directions)
 
-    def _settled(self, part: Part, others: Part, bars: Floats, rises: bool, doubt: float) -> Pairs:
-        part, others, found = self._in_place(part), self._in_place(others), []
-        room = min(len(part.rows), _ROWS_PER_BLOCK) * len(others.rows)
-        out = Pairs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
-        scratch = np.empty(part.table.shape[1])
-        for span, scores, offsets, errors, factors in self._screened(part, others, True):
-            limits: Any = self._factor, offsets + doubt * errors, bars[span], rises
-            points = part.table, part.rows[span], others.table, others.rows, *factors
-            count = _settle(scores, *limits, *points, scratch, self._is_product, *out)  # type: ignore[call-arg]
-            rows, places = span.start + out.rows[:count], out.places[:count].copy()
-            found.append(Pairs(rows, places, out.closeness[:count].copy()))
+    def _settled(
+        self,
+        part: Part,
+        others: Part,
+        bars: Floats,
+        firsts: Indices | None,
+        rises: bool,
+        doubt: float,
+    ) -> Pairs:
+        part, others, size = self._in_place(part), self._in_place(others), len(part.rows)
+        operands, offsets, ours, theirs, reach = self._screened(part, others)
+        lengths, longest = np.sqrt(ours.squares), math.sqrt(theirs.squares.max())
+        errors = (
+            1e-7 * (part.table.shape[1] + 8) * (lengths + longest) * (lengths + longest + reach)
+        )
+        worst = theirs.errors.max()
+        errors += 1e-14 * reach**2 + ours.errors * (longest + worst) + lengths * worst
+        firsts = np.zeros(size, np.int64) if firsts is None else firsts
+        limits = self._factor, offsets + doubt * errors, bars, firsts, rises
+        points = (part.table, part.rows, ours.factors), (others.table, others.rows, theirs.factors)
+        top, found, room = 0, [], _PAIRS_AT_ONCE + operands[-1].size
+        rest: Any = *limits, *points, np.empty(part.table.shape[1]), self._is_product
+        out = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+        while top < size:
+            top, count = _settle(operands, self.in_bytes, top, out, *rest)
+            found.append(Pairs._make(each[:count].copy() for each in out))
         return Pairs.joined(found)
 
-    def _screened(self, part: Part, others: Part, with_errors: bool) -> Iterator[Block]:
+    def _screened(self, part: Part, others: Part) -> tuple[Operands, Floats, Packed, Packed, float]:
+        """Closeness is `_factor` times the sum of a score and its row's offset."""
         origin = self._origin(part)
-        theirs, size = self._moved(others, origin), len(others.rows)
-        bias = np.full(-(-size // narrow.PANEL) * narrow.PANEL, -np.inf, np.float32)
-        bias[:size] = theirs.leans if self._is_product else -0.5 * theirs.squares
-        if self.in_bytes:
-            panels = narrow.rounded(theirs.gaps, theirs.squares, in_panels=True)
-        else:
-            columns = np.zeros((len(origin), len(bias)), np.float32)
-            columns[:, :size] = theirs.gaps.T
-        reach, errors = math.sqrt(origin @ origin) if self._is_product else 0.0, np.empty(0)
-        for span in spans(len(part.rows), _ROWS_PER_BLOCK):
-            gaps, squares, leans, factors = self._moved(part.cut(span), origin)
-            if self.in_bytes:
-                rounded = narrow.rounded(gaps, squares)
-                scores = narrow.byte_products(rounded, panels, bias)[: len(gaps)]
-            else:
-                scores = thin_product(gaps, columns)
-                scores += bias
-            if with_errors:
-                lengths, longest = np.sqrt(squares, dtype=float), math.sqrt(theirs.squares.max())
-                errors = (
-                    1e-7 * (len(origin) + 8) * (lengths + longest) * (lengths + longest + reach)
-                )
-                errors += 1e-14 * reach**2
-                if self.in_bytes:
-                    worst = float(panels.errors.max())
-                    errors += rounded.errors[: len(gaps)] * (longest + worst) + lengths * worst
-            offsets = (
-                np.float64(reach**2) + leans if self._is_product else np.float64(-0.5) * squares
-            )
-            yield Block(span, scores, offsets, errors, (factors, theirs.factors))
+        theirs = self._packed(others, origin, self.in_bytes, True)
+        panels = in_panels(theirs, theirs.leans if self._is_product else -0.5 * theirs.squares)
+        ours = self._packed(part, origin, self.in_bytes)
+        reach = math.sqrt(origin @ origin) if self._is_product else 0.0
+        offsets = reach**2 + ours.leans if self._is_product else -0.5 * ours.squares
+        scores = np.empty((PANEL, len(theirs.words)), np.float32)
+        return (ours.words, ours.scales, *panels, scores), offsets, ours, theirs, reach
 
     def _in_place(self, part: Part) -> Part:
         """Return the part in a table that compiled code reads."""
@@ -148,29 +132,41 @@ class Screen(Comparer):
         if self.similarity.prepares and not are_points:
             table, rows, are_points = self.points(part), np.arange(len(rows)), True
         elif table.dtype.char not in _READ_IN_PLACE or not table.flags.c_contiguous:
-            table, rows = (
-                table[rows].astype(np.promote_types(table.dtype, "f")),
-                np.arange(len(rows)),
-            )
+            table = table[rows].astype(np.promote_types(table.dtype, "f"))
+            rows = np.arange(len(rows))
         return Part(narrow_view(table), read_only(rows), are_points)
 
     def _origin(self, part: Part) -> Floats:
         """Return a middle of some rows, in units of the spread. A stray row must not move it."""
         some = read_only(part.rows[:: 1 + len(part.rows) // _ORIGIN_ROWS])
-        gaps = self._moved(part._replace(rows=some), self._centre).gaps
-        if not (self._is_product and self.similarity.is_normalised):
+        gaps = self._gaps(part._replace(rows=some), self._centre)
+        if not self.takes_float32:
             gaps = np.sort(gaps, axis=0)[len(gaps) // 4 : len(gaps) - len(gaps) // 4]
         return self._centre + gaps.sum(axis=0) / len(gaps)
 
-    def _moved(self, part: Part, origin: Floats) -> Moved:
-        count = len(part.rows)
-        gaps, sums = np.empty((count, len(origin)), np.float32), np.empty((2, count), np.float32)
-        moved = Moved(gaps, sums[0], sums[1], np.empty(count))
-        _move(part.table, part.rows, self._normalises(part), 1 / self._spread, origin, *moved)
-        return moved
+    def _gaps(self, part: Part, origin: Floats) -> Singles:
+        return self._packed(part, origin).words[: len(part.rows)].view(np.float32)
 
-    def _normalises(self, part: Part) -> bool:
-        return self._is_product and self.similarity.is_normalised and not part.are_points
+    def _packed(self, part: Part, origin: Floats, *form: bool) -> Packed:
+        normalises = self.takes_float32 and not part.are_points
+        return packed(part.table, part.rows, normalises, 1 / self._spread, origin, *form)
+
+
+class SparseProducts(Comparer):
+    """The others are listed by column, so only pairs that share a column cost a product."""
+
+    def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Floats]]:
+        if not part.are_points:
+            part = Part(self.points(part), np.arange(len(part.rows)), True)
+        ours, rows = part.table, read_only(part.rows)
+        sides = [
+            tuple(map(read_only, (M.indptr, M.indices, M.data)))
+            for M in (ours, self.points(others).tocsc())
+        ]
+        for span in spans(len(rows), 1 + self.pairs_per_block // len(others.rows)):
+            scores = np.zeros((span.stop - span.start, len(others.rows)))
+            _add_products(sides[0], rows[span], sides[1], scores)
+            yield span, scores
 
 
 def comparer_for(similarity: Similarity, sample: Floats, longest: float) -> Comparer:
@@ -189,80 +185,86 @@ def comparer_for(similarity: Similarity, sample: Floats, longest: float) -> Comp
         blurred = similarity.from_closeness(np.array([-error * square]))
         return similarity.is_product or bool(blurred[0] > 0.9)
 
-    suits_bytes = MULTIPLIES_BYTES and _FEWEST_BYTE_COLUMNS <= len(sample.T) <= narrow.MOST_COLUMNS
+    suits_bytes = MULTIPLIES_BYTES and _FEWEST_BYTE_COLUMNS <= len(sample.T) <= MOST_COLUMNS
     if not resolves(_FLOAT32_ERROR):
         return Comparer(similarity)
     return Screen(similarity, sample[0], square**0.5, suits_bytes and resolves(_BYTE_ERROR))
 
 
 @jit_in_place
-def _move(
-    table: Any,
-    rows: Any,
-    normalises: bool,
-    scale: float,
-    origin: Floats,
-    moved: Singles,
-    squares: Singles,
-    leans: Singles,
-    factors: Floats,
+def _keep_closest(
+    operands: Operands, in_bytes: bool, scratch: Scratch, places: NDArray[np.int32], values: Singles
 ) -> None:
-    for place in range(len(rows)):
-        row, square = table[rows[place]], 0.0
-        for column in range(0, len(row), 64 // table.itemsize):
-            prefetch(table, rows[min(place + 2, len(rows) - 1)], column)
-        for column in range(len(row) if normalises else 0):
-            square += widen(row[column]) * widen(row[column])
-        factors[place] = 1 / np.sqrt(square) if square > 0 else 1.0
-        factor, length, lean = scale * factors[place], 0.0, 0.0
-        for column in range(len(row)):
-            gap = factor * widen(row[column]) - origin[column]
-            moved[place, column] = gap
-            length += gap * gap
-            lean += gap * origin[column]
-        squares[place], leans[place] = length, lean
+    for row in range(len(places)):
+        if row % PANEL == 0:
+            fill_scores(operands, in_bytes, row, 0)
+        keep_best(operands[4][row % PANEL], scratch, places[row], values[row])
+
+
+@jit_in_place
+def _multiply(operands: Operands) -> None:
+    words, scales, panels, terms, out = operands
+    for top in range(0, len(words), PANEL):
+        fill_scores((words, scales, panels, terms, out[top:]), False, top, 0)
 
 
 @jit_in_place
 def _settle(
-    scores: Singles,
+    operands: Operands,
+    in_bytes: bool,
+    top: int,
+    out: tuple[NDArray[np.int32], NDArray[np.int32], Floats],
     factor: float,
     lifts: Floats,
     bars: Floats,
+    firsts: Indices,
     rises: bool,
-    own_table: Any,
-    own_rows: Any,
-    table: Any,
-    others: Any,
-    own_factors: Floats,
-    factors: Floats,
+    ours: Points,
+    theirs: Points,
     own: Floats,
     is_product: bool,
-    rows: Any,
-    places: Any,
-    closeness: Floats,
-) -> int:
-    """Work out each pair whose score leaves it a chance, and list those that do pass the bar."""
-    count = 0
-    for row in range(len(own_rows)):
-        bar, stored = bars[row], own_table[own_rows[row]]
-        for column in range(len(own)):
-            own[column] = own_factors[row] * widen(stored[column])
+) -> tuple[int, int]:
+    """Work out each pair whose score leaves it a chance, and list those that do pass the bar.
+
+    It goes from row `top` while there is room, and returns the next row and the number of pairs.
+    """
+    (own_table, own_rows, own_factors), (table, others, factors) = ours, theirs
+    scores, (rows, places, closeness), count = operands[4], out, np.int64(0)
+    for row in range(top, len(own_rows)):
+        if row % PANEL == 0:
+            if count > _PAIRS_AT_ONCE:
+                return row, count
+            fill_scores(operands, in_bytes, row, firsts[row] // PANEL)
+        bar, line, is_read = bars[row], scores[row % PANEL], False
         least = np.float32(bar / factor - lifts[row])
-        for first in range(0, scores.shape[1], LANES):
-            mask = reaching(scores[row], first, least)
+        for first in range(firsts[row] // PANEL * PANEL, len(line), PANEL):
+            mask = reaching(line, first, least)
             while mask:
                 place, mask = first + lowest_bit(mask), mask & mask - 1
-                if scores[row, place] > least:
-                    point, exact = table[others[place]], 0.0
-                    for column in range(len(point) if is_product else 0):
-                        exact += own[column] * widen(point[column])
-                    for column in range(0 if is_product else len(point)):
-                        gap = own[column] - widen(point[column])
+                if (line[place] > least) & (place >= firsts[row]):
+                    for column in range(0 if is_read else len(own)):
+                        own[column] = own_factors[row] * widen(own_table[own_rows[row], column])
+                    other, exact, is_read = others[place], 0.0, True
+                    for column in range(len(own) * is_product):
+                        exact += own[column] * widen(table[other, column])
+                    for column in range(0 if is_product else len(own)):
+                        gap = own[column] - widen(table[other, column])
                         exact -= gap * gap
                     exact *= factors[place]
                     rows[count], places[count], closeness[count] = row, place, exact
                     count += exact > bar
-                    if rises and exact > bar:
+                    if rises & (exact > bar):
                         bar, least = exact, np.float32(exact / factor - lifts[row])
-    return count
+    return len(own_rows), count
+
+
+@jit_in_place
+def _add_products(ours: Compressed, rows: Indices, theirs: Compressed, out: Floats) -> None:
+    """Multiply some rows of a CSR array by the rows of a CSC array."""
+    (row_start, columns, values), (column_start, places, their_values) = ours, theirs
+    for place, row in enumerate(rows):
+        line = out[place]
+        for entry in range(row_start[row], row_start[row + 1]):
+            value, column = values[entry], columns[entry]
+            for at in range(np.uint64(column_start[column]), np.uint64(column_start[column + 1])):
+                line[np.uint64(places[at])] += value * their_values[at]

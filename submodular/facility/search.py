@@ -23,11 +23,11 @@ from submodular.facility.swaps import swapped
 # Greedy starts from so many candidates for each pick, or from all the items if that is near.
 POOL_PER_PICK, WHOLE_POOL_PER_PICK, _FEWEST_IN_POOL, _FULL_POOL = 15, 25, 400, 2048
 # A cell holds so many candidates. A row is compared with so many picks, and more candidates.
-_ROWS_PER_CELL, _EFFORT = 400, 270
+_ROWS_PER_CELL, _EFFORT = 360, 270
 # A job with fewer numbers than this takes under a second, and so spends twice as much.
 _SMALL_JOB = 2e7
 # A target's links should reach about so many picks.
-_PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 1.8, 10, 256, 2**20
+_PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 1.3, 10, 256, 2**20
 # A target whose links hold no pick counts as this far from a stranger toward its last link.
 _UNLINKED = 0.8
 _CENTRAL_ROWS = 3
@@ -36,7 +36,7 @@ _PATIENCE = 0.25
 _ORDERED = 2048
 # Cells may lose this share of what a row's nearest item has over a stranger. Each time that they
 # lose more, the effort doubles.
-_LOST_TO_CELLS, _PROBES, _MOST_PROBED = (0.04, 0.01, 0.01), 400, 4000
+_LOST_TO_CELLS, _PROBES, _PROBED_CELLS, _MOST_PROBED = (0.04, 0.01, 0.01), 400, 50, 4000
 _NO_GAIN, _MOST_STAGES = 1e-12, 4
 
 
@@ -52,7 +52,9 @@ class Search:
         rows = min(pool, demand.targets.n)
         self.is_small = demand.targets.n * max(demand.targets.width, 200) < _SMALL_JOB
         self.effort = _EFFORT * (2 if self.is_small else 1)
-        self.cells = Cells(demand.targets, rows // _ROWS_PER_CELL if rows > _FULL_POOL else 1, rng)
+        # Every target has to find its cell, so with few candidates fewer cells are worth having.
+        count = int(rows / _ROWS_PER_CELL / (1 if 3 * rows > demand.targets.n else 1.6))
+        self.cells = Cells(demand.targets, count if rows > _FULL_POOL else 1, rng)
         self._fit_effort(constraints.most_picks + len(constraints.given))
 
     def pool_size(self, k: int) -> int:
@@ -113,7 +115,7 @@ class Search:
             weights = np.append(weights[kept], self.sampler.weights[pool])
             own = Links._make(np.vstack([a[kept], b]) for a, b in zip(own, near, strict=True))
         # The picks keep their full worth and no set is overvalued, so swaps help on the targets.
-        rivals = self._links(rows, pool[k:], self._link_count(len(items), k, len(rows)), 2)
+        rivals = self._links(rows, pool[k:], self._link_count(len(items), k, len(rows)), 1.5)
         if k > 3 and not is_free:  # A candidate below those picks would seldom come to matter.
             rivals.values[rivals.values <= own.values[:, -1:]] = 0
         links = Links(
@@ -144,7 +146,10 @@ class Search:
         items, targets, _ = self.demand
         if self.cells.is_exhaustive(k, self.effort):
             return
-        rows = self.sampler.rng.choice(targets.n, min(targets.n, _PROBES), False)
+        step = 1 + self.cells.count // _PROBED_CELLS  # Each cell's list has to be read.
+        rows = self.sampler.rng.choice(targets.n, min(targets.n, step * _PROBES), False)
+        cells = self.cells.near(rows)[:, 0]
+        rows = rows[cells % step == cells[0] % step]
         some = np.sort(self.sampler.rng.choice(items.n, min(k, items.n, _MOST_PROBED), False))
         best = self._links(rows, some, 1, len(some)).values.mean()
         lead = best - self._stranger(rows, some)
@@ -173,12 +178,8 @@ class Search:
         """Link targets to their nearest candidates, before anything is known of the picks."""
         rows, weights = self._targets(4 * _FEWEST_IN_POOL + len(pool), pool)
         rivals = min(len(pool), self.demand.targets.n)
-        links = self._links(
-            rows,
-            pool,
-            self._link_count(rivals, k + len(chosen), len(rows)),
-            2 if len(pool) == self.demand.items.n else 3,
-        )
+        count = self._link_count(rivals, k + len(chosen), len(rows))
+        links = self._links(rows, pool, count, 1.4 if len(pool) == self.demand.items.n else 2)
         floors = self._covered(rows, chosen)
         if links.places.shape[1] < len(pool) and self.constraints.budget is None:
             last = links.values[:, -1]
@@ -202,7 +203,7 @@ class Search:
         """Return a few of the rows that are nearest to each centre, and may replace its pick."""
         k, items = len(picks), self.demand.items
         cells = self.cells if self.demand.covers_itself else Cells(items, 1, self.sampler.rng)
-        links = cells.closest(rows, centres, np.arange(k), 1, self.effort)
+        links = cells.closest(rows, centres, np.arange(k), 1, self.effort // 2)
         owners, closeness = links.places.ravel(), links.values.ravel()
         if not is_free:
             fits = allowed_instead(self.constraints.after(picks), rows, picks[owners])
@@ -232,9 +233,9 @@ class Search:
             count = max(count, _CHEAP_LINKS // 4 // max(targets, 1))
         return min(count, _MOST_LINKS)
 
-    def _links(self, rows: Indices, items: Indices, count: int, efforts: int = 1) -> Links:
+    def _links(self, rows: Indices, items: Indices, count: int, efforts: float = 1) -> Links:
         return self.cells.closest(
-            rows, self.demand.items, items, count, efforts * self.effort, True
+            rows, self.demand.items, items, count, int(efforts * self.effort), True
         )
 
     def _covered(self, rows: Indices, items: Indices) -> Floats:

@@ -42,7 +42,6 @@ class Covering(NamedTuple):
     gains: Floats
     assignments: Indices  # (targets,), a pick or a given item, or −1 if there is none
     is_exact: bool  # whether each target was compared with every pick
-    may_overstate: bool  # whether a target may have missed its best given item
     upper_bound: float | None
 
 
@@ -111,11 +110,8 @@ def cover_by_search(
         more = _gone_round(demand, constraints, picks, found)
         if more is not picks:
             picks, found = more, totals(demand, np.append(constraints.given, more))
-    if options.certify and found.may_overstate:  # A proof needs a value that is surely reached.
-        found = totals(demand, np.append(constraints.given, picks))
-    return _covering(
-        picks, found, constraints, Streamed(demand) if options.certify else None, options
-    )
+    similarities = Streamed(demand) if options.certify else None
+    return _covering(picks, found, constraints, similarities, options)
 
 
 def matrix_of(rows: Kernel, columns: Kernel) -> Matrix:
@@ -185,4 +181,4 @@ def _covering(
     if similarities is not None:
         bound = max(float(gains.sum()), upper_bound(similarities, constraints, picks, options.show))
     assignments = np.concatenate([constraints.given, picks, [-1]])[found.owners]
-    return Covering(picks, gains, assignments, found.is_exact, found.may_overstate, bound)
+    return Covering(picks, gains, assignments, found.is_exact, bound)

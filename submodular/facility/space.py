@@ -18,13 +18,13 @@ from submodular.core.memory import fits_in_memory
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Comparer, Floats, Part, spans
-from submodular.facility.screening import comparer_for
+from submodular.facility.screening import Screen, SparseProducts, comparer_for
 
 T = TypeVar("T")
 Job = tuple[Any, ...]  # The arguments of one call. Rows among them are `Part`s.
 
-ROWS_PER_JOB = 2400
-_JOBS_AT_ONCE, _PROBE_ROWS = 64, 64
+ROWS_PER_JOB = 4000
+_JOBS_AT_ONCE, _PROBE_ROWS, _NUMBERS_PER_SUM = 64, 64, 2**19
 # Sparse rows that are fuller than this are compared faster as dense ones.
 _DENSE_ENOUGH = 0.1
 _PAIRS_PER_GPU_BLOCK = 2**24
@@ -65,6 +65,9 @@ class Space:
             table = read_only(table) if table.flags.fnc else table  # Rows are read one by one.
         space = cls(table, kernel.similarity.plain)
         space.settle(kernel.base_diagonal, float(kernel.squared_norms.max()) if kernel.n else 0.0)
+        if is_sparse(table) and space.similarity.is_product:
+            space.table, space.are_points = space.similarity.points(table), True
+            space.comparer = SparseProducts(space.similarity)
         return space
 
     def measure(self) -> None:
@@ -162,9 +165,9 @@ class Space:
         rows, owners = rows[order], owners[order]
         shares = weights[order] / np.maximum(np.bincount(owners, weights[order]), 1e-300)[owners]
         # A job may end within an owner's rows, so each gives sums for a run of owners.
-        runs = [
-            (span, *np.unique(owners[span], return_index=True)) for span in spans(len(rows), 800)
-        ]
+        cuts = spans(len(rows), 64 + int(_NUMBERS_PER_SUM / min(max(self.width, 32), 1000)))
+        runs = [(span, *np.unique(owners[span], return_index=True)) for span in cuts]
+        shares = shares.astype(np.float32) if isinstance(self.comparer, Screen) else shares
         jobs = ((self.part(rows[span]), _by_runs(shares[span], starts)) for span, _, starts in runs)
         parts = list(self.run(self.comparer.sums, jobs))
         named = np.concatenate([names for _, names, _ in runs])

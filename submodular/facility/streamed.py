@@ -1,11 +1,12 @@
 """Similarities that are worked out whenever they are needed, since all of them would not fit."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from submodular.core.constraints import Constraints, restricted
 from submodular.core.kernels.blocks import Matrix
 from submodular.facility.cells import all_pairs, closest_of_all
-from submodular.facility.comparing import Floats, Pairs, closeness_at
+from submodular.facility.comparing import Comparer, Floats, Part, closeness_at
 from submodular.facility.graph import Graph
 from submodular.facility.samples import Demand
 from submodular.facility.space import Indices
@@ -13,6 +14,7 @@ from submodular.facility.swaps import swapped
 from submodular.facility.totals import totals
 
 _LINKS_PER_BATCH = 2**23
+_NONE = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
 
 
 class Streamed:
@@ -44,24 +46,33 @@ class Streamed:
         space, targets, weights = self.demand
         wanted = np.flatnonzero(weights)
         near = closeness_at(space.similarity, bars[wanted] / weights[wanted])
-        blocks = [rows for rows, _ in all_pairs(len(wanted), len(items))]
-        jobs = [(wanted[rows], items, near[rows]) for rows in blocks]
-        found = zip(jobs, targets.compare(targets.comparer.above, space, jobs), strict=True)
-        rows, places, closeness = Pairs.joined(
-            [pairs._replace(rows=job[0][pairs.rows]) for job, pairs in found]
-        )
-        worth = weights[rows] * space.similarity.from_closeness(closeness)
-        starts = np.append(0, np.bincount(rows, minlength=targets.n).cumsum())
-        return csc_array((worth, places, starts), (len(items), targets.n))
+        jobs = [
+            (wanted[rows], items, targets.comparer, near[rows], weights[wanted[rows]])
+            for rows, _ in all_pairs(len(wanted), len(items))
+        ]
+        found = [_NONE, *targets.compare(_worth_above, space, jobs)]
+        counts, places, worth = map(np.concatenate, zip(*found, strict=True))
+        starts = np.zeros(targets.n + 1, np.int32 if len(worth) < 2**31 else np.int64)
+        starts[wanted + 1] = counts
+        return csc_array((worth, places, starts.cumsum(out=starts)), (len(items), targets.n))
 
     def swap_pass(self, picks: Indices, constraints: Constraints) -> Indices:
-        """Offer every eligible item once. Only entries above the third best pick's matter."""
+        """Offer every eligible item once. Only entries above the second best pick's matter."""
         floors, items = self.covered(constraints.given), constraints.outsiders(picks)
         k, step = len(picks), 1 + _LINKS_PER_BATCH * (len(picks) + 3) // (4 * self.shape[1])
         for first in range(0, len(items), max(step, k)):
             pool = np.append(picks, items[first : first + max(step, k)])
-            bars = np.maximum(floors, 0.99 * self.best(picks, 3)[:, -1] if k > 3 else 0)
+            bars = np.maximum(floors, 0.99 * self.best(picks, 2)[:, -1] if k > 2 else 0)
             graph = Graph.of(self.above(pool, bars), floors)
             better = pool[swapped(graph, np.arange(k), restricted(constraints.after(picks), pool))]
             picks = better if constraints.admits(better) else picks
         return picks
+
+
+def _worth_above(
+    part: Part, others: Part, comparer: Comparer, bars: Floats, weights: Floats
+) -> tuple[Indices, NDArray[np.int32], Floats]:
+    rows, places, closeness = comparer.above(part, others, bars)
+    counts = np.diff(rows.searchsorted(np.arange(len(bars) + 1, dtype=rows.dtype)))
+    worth = comparer.similarity.from_closeness(closeness) * weights.repeat(counts)
+    return counts, places.astype(np.int32, copy=False), worth

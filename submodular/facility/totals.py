@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from submodular.core.native.engine import either
-from submodular.facility.cells import Blocks, Cells, all_pairs
+from submodular.facility.cells import Cells, all_pairs
 from submodular.facility.comparing import Comparer, Floats, Part
 from submodular.facility.samples import Demand
 from submodular.facility.space import Indices
 
 # Every target meets every pick if that takes about half a second, in pairs times their columns.
 _AFFORDABLE, _OVERHEAD_COLUMNS = 1.2e11, 200
-_CLOSER = 4  # The given items are searched with so many times the effort.
+# Making sure of a gain over the given items may take so many times that, or so many pairs a target.
+_CHECK_SHARE, _CHECKED_PER_TARGET = 40, 4000
 
 
 class Totals(NamedTuple):
@@ -22,43 +23,39 @@ class Totals(NamedTuple):
     owners: Indices  # (targets,), the place of the most similar item; of equal ones, the first
     covered: Floats  # (targets,), that similarity, or 0
     is_exact: bool
-    may_overstate: bool = False  # whether a target may have missed its best given item
 
 
-def totals(
-    demand: Demand, items: Indices, cells: Cells | None = None, effort: int = 0, given: int = 0
+def totals(demand: Demand, items: Indices, cells: Cells | None = None, effort: int = 0) -> Totals:
+    """Add up each target's gains in float64, from all the items or, with cells, nearby ones."""
+    n = demand.targets.n
+    if cells is not None and n * len(items) <= _affordable_pairs(demand):
+        cells = None
+    return _over(demand, np.arange(n), items, np.zeros(n), cells, effort)
+
+
+def beyond_given(
+    demand: Demand, given: Indices, picks: Indices, found: Totals, cells: Cells, effort: int
 ) -> Totals:
-    """Add up each target's gains in float64, from all the items or, with cells, nearby ones.
+    """Let no pick be credited with what a given item covers from afar.
 
-    The `given` first then get a closer search of their own, or the others would be credited with
-    what those cover from afar.
+    The targets that picks have won meet every given item. If they are too many for that, those
+    with the least to gain count for nothing.
     """
-    space, everyone = demand.targets, np.arange(demand.targets.n)
-    work = space.n * len(items) * (_OVERHEAD_COLUMNS + space.width)
-    is_exact = cells is None or work <= _AFFORDABLE or cells.is_exhaustive(len(items), effort)
-    gains, owners, covered = np.zeros(len(items)), np.full(space.n, -1), np.zeros(space.n)
-    if given := 0 if is_exact else given:
-        before = totals(demand, items[:given], cells, _CLOSER * effort)
-        gains[:given], owners, covered = before.gains, before.owners, before.covered
-    later = items[given:]
-    blocks: Blocks = all_pairs(space.n, len(later)) if len(later) else []
-    if cells is not None and not is_exact and len(later):
-        blocks = cells.blocks(everyone, demand.items, later, effort)
-    jobs = [
-        (rows, later[listed], space.comparer, demand.weights[rows], covered[rows], is_exact)
-        for rows, listed in blocks
-    ]
-    for (rows, listed), part in zip(blocks, space.compare(_added, demand.items, jobs), strict=True):
-        gains[given + listed] += part.gains
-        is_taken = (owners[rows] < 0) | (part.covered > covered[rows])
-        owners[rows[is_taken]], covered[rows] = given + listed[part.owners[is_taken]], part.covered
-    if demand.covers_itself and space.similarity.is_normalised:
-        # An item stands for itself, even where its copy came first.
-        gains += 0 if is_exact else demand.weights[items] * (space.diagonal[items] - covered[items])
-        owners[items], covered[items] = np.arange(len(items)), space.diagonal[items]
-    return Totals(
-        np.maximum(gains, 0), owners, covered, is_exact, given > 0 and not before.is_exact
-    )
+    if found.is_exact or not len(given):
+        return found
+    n, rows = demand.targets.n, np.flatnonzero(found.owners >= len(given))
+    pairs = max(_CHECK_SHARE * _affordable_pairs(demand), _CHECKED_PER_TARGET * n)
+    if len(rows) > (most := int(pairs / len(given))):
+        leads = found.covered - _over(demand, rows, given, np.zeros(n), cells, effort).covered
+        rows = np.sort(rows[(-leads * demand.weights)[rows].argsort(kind="stable")[:most]])
+    before = _over(demand, rows, given, np.zeros(n))
+    after = _over(demand, rows, picks, before.covered, cells, effort)
+    owners = np.where(after.covered > before.covered, len(given) + after.owners, before.owners)
+    found.owners[rows], found.covered[rows] = owners[rows], after.covered[rows]
+    found.gains[len(given) :] = after.gains
+    if demand.covers_itself and demand.targets.similarity.is_normalised:
+        found.owners[picks] = len(given) + np.arange(len(picks))
+    return found
 
 
 def nearest_items(demand: Demand, items: Indices) -> Indices:
@@ -68,6 +65,44 @@ def nearest_items(demand: Demand, items: Indices) -> Indices:
     on_arrays = Demand(plain if demand.covers_itself else demand.items, plain, demand.weights)
     seconds = space.n * (len(items) + 100) * (_OVERHEAD_COLUMNS + space.width) / 4e10
     return either(lambda: totals(demand, items), lambda: totals(on_arrays, items), seconds).owners
+
+
+def _affordable_pairs(demand: Demand) -> float:
+    return _AFFORDABLE / (_OVERHEAD_COLUMNS + demand.targets.width)
+
+
+def _over(
+    demand: Demand,
+    rows: Indices,
+    items: Indices,
+    floors: Floats,
+    cells: Cells | None = None,
+    effort: int = 0,
+) -> Totals:
+    """Add up what the items are worth above the floors, for these targets alone."""
+    space, weights = demand.targets, demand.weights
+    gains, owners, covered = np.zeros(len(items)), np.full(space.n, -1), floors.copy()
+    is_exact = cells is None or cells.is_exhaustive(len(items), effort)
+    if not len(items):
+        return Totals(gains, owners, covered, True)
+    if cells is None:
+        blocks = all_pairs(len(rows), len(items))
+    else:
+        blocks = cells.blocks(rows, demand.items, items, effort)
+    jobs = [
+        (some := rows[places], items[listed], space.comparer, weights[some], floors[some], is_exact)
+        for places, listed in blocks
+    ]
+    parts = space.compare(_added, demand.items, jobs)
+    for (some, *_), (_, listed), part in zip(jobs, blocks, parts, strict=True):
+        gains[listed] += part.gains
+        owners[some], covered[some] = listed[part.owners], part.covered
+    if demand.covers_itself and space.similarity.is_normalised:
+        # An item stands for itself, even where its copy came first.
+        is_missed = (owners[items] >= 0) & (not is_exact)
+        gains += is_missed * weights[items] * (space.diagonal[items] - covered[items])
+        owners[items], covered[items] = np.arange(len(items)), space.diagonal[items]
+    return Totals(np.maximum(gains, 0), owners, covered, is_exact)
 
 
 def _added(

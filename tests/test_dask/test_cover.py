@@ -30,8 +30,8 @@ def test_the_rows_stay_on_the_workers_and_give_the_picks_in_memory(k, fetched):
 
 def test_near_copies_are_found_there_too(fetched, monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", 1e20)
-    rows = X[:2000]
-    assert list(dg.deduplicate(da.from_array(rows, 700), 0.9)) == list(dg.deduplicate(rows, 0.9))
+    rows = X[:4000]
+    assert list(dg.deduplicate(da.from_array(rows, 1400), 0.9)) == list(dg.deduplicate(rows, 0.9))
     assert sum(fetched) < len(rows) / 10
 
 

@@ -19,4 +19,5 @@ TILE_OTHERS = 4 if _is_arm or "avx512f" in _features else 2
 # Numba has no float16, so it travels as uint16, which here never means anything else.
 READS_FLOAT16 = _is_arm or "f16c" in _features
 MULTIPLIES_BYTES = "avx2" in _features
-SHAPE = VECTOR_BYTES, TILE_OTHERS, READS_FLOAT16, MULTIPLIES_BYTES
+ADDS_BYTE_PRODUCTS = "avx512vnni" in _features
+SHAPE = VECTOR_BYTES, TILE_OTHERS, READS_FLOAT16, MULTIPLIES_BYTES, ADDS_BYTE_PRODUCTS

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import intrinsic, jit_in_place
+from submodular.core.native.compiling import intrinsic, jit_in_place, jitable_in_place
 from submodular.core.native.simd import lowest_bit
 from submodular.core.native.toolchain import cgutils, ir, types
 
 Floats = NDArray[np.floating]
+Scratch = tuple[Floats, Floats, NDArray[np.int64], NDArray[np.int64]]
 
 LANES = 16
 
@@ -24,57 +25,61 @@ def best_in_rows(scores: Floats, count: int) -> tuple[NDArray[np.int32], Floats]
         first = scores.argmax(axis=1)
         return first.astype(np.int32)[:, None], scores[np.arange(rows), first][:, None]
     if width % LANES or not scores.flags.c_contiguous:
-        scores = np.hstack([scores, np.full((rows, -width % LANES), -np.inf, scores.dtype)])
+        given, scores = scores, np.empty((rows, width + -width % LANES), scores.dtype)
+        scores[:, :width], scores[:, width:] = given, -np.inf
     columns, values = np.full((rows, count), -1, np.int32), np.empty((rows, count), scores.dtype)
-    peaks = np.empty(-(-4 * count // (3 * LANES)) * LANES, scores.dtype)
-    hits, found = np.empty((2, width + 2 * LANES), int)
-    entries = np.empty(width + 2 * LANES, peaks.dtype)
-    _keep_best(np.ascontiguousarray(scores), peaks, hits, found, entries, columns, values)
+    _keep_all(scores, scratch_for(scores, count), columns, values)
     return columns, values
 
 
+def scratch_for(scores: Floats, count: int) -> Scratch:
+    """Return the working space that `keep_best` needs for a row of these scores."""
+    peaks = np.empty(-(-4 * count // (3 * LANES)) * LANES, scores.dtype)
+    size = scores.shape[1] + 2 * LANES
+    return peaks, np.empty(size, scores.dtype), np.empty(size, np.int64), np.empty(size, np.int64)
+
+
 @jit_in_place
-def _keep_best(
-    scores: Floats,
-    peaks: Floats,
-    hits: NDArray[np.int64],
-    found: NDArray[np.int64],
-    entries: Floats,
-    columns: NDArray[np.int32],
-    values: Floats,
-) -> None:
-    """Deal each row into lanes. The lanes' largest entries set a bar that few others reach."""
-    width, count, stride = scores.shape[1], columns.shape[1], len(peaks)
+def _keep_all(scores: Floats, scratch: Scratch, columns: NDArray[np.int32], values: Floats) -> None:
     for row in range(len(scores)):
-        line = scores[row]
-        for lane in range(0, stride, LANES):
-            _gather_peaks(line, lane, width, stride, peaks)
-        bar = np.float32(np.inf)
-        for lane in range(stride):
-            is_high = _count_above(peaks, stride, peaks[lane]) < count
-            bar = peaks[lane] if is_high & (peaks[lane] < bar) else bar
-        blocks = size = ties = 0
-        for first in range(0, width, LANES):  # A needless write costs less than a branch.
-            mask = reaching(line, first, bar)
-            hits[np.uint64(blocks)] = first << LANES | mask
-            blocks += mask != 0
-        for block in range(blocks):
-            first, mask = hits[block] >> LANES, hits[block] & (1 << LANES) - 1
-            while mask:
-                column, mask = np.uint64(first + lowest_bit(mask)), mask & mask - 1
-                entry = entries[np.uint64(size)] = line[column]
-                found[np.uint64(size)] = column
-                size += (entry > bar) | (ties < count)
-                ties += entry == bar
-        for place in range(LANES):
-            entries[np.uint64(size + place)] = -np.inf
-        for place in range(size):
-            rank = _count_above(entries, size, entries[place])
-            while rank < count and columns[row, np.uint64(rank)] >= 0:
-                rank += 1
-            if rank < count:
-                columns[row, np.uint64(rank)] = found[place]
-                values[row, np.uint64(rank)] = entries[place]
+        keep_best(scores[row], scratch, columns[row], values[row])
+
+
+@jitable_in_place
+def keep_best(line: Floats, scratch: Scratch, columns: NDArray[np.int32], values: Floats) -> None:
+    """Do so for one row of whole lanes. `columns` must come filled with −1.
+
+    The lanes' largest entries set a bar that few others reach.
+    """
+    peaks, entries, hits, found = scratch
+    width, count, stride = len(line), len(columns), len(peaks)
+    for lane in range(0, stride, LANES):
+        _gather_peaks(line, lane, width, stride, peaks)
+    bar = np.float32(np.inf)
+    for lane in range(stride):
+        is_high = _count_above(peaks, stride, peaks[lane]) < count
+        bar = peaks[lane] if is_high & (peaks[lane] < bar) else bar
+    blocks = size = ties = np.int64(0)
+    for first in range(0, width, LANES):  # A needless write costs less than a branch.
+        mask = reaching(line, first, bar)
+        hits[np.uint64(blocks)] = first << LANES | mask
+        blocks += mask != 0
+    for block in range(blocks):
+        first, mask = hits[block] >> LANES, hits[block] & (1 << LANES) - 1
+        while mask:
+            column, mask = np.uint64(first + lowest_bit(mask)), mask & mask - 1
+            entry = entries[np.uint64(size)] = line[column]
+            found[np.uint64(size)] = column
+            size += (entry > bar) | (ties < count)
+            ties += entry == bar
+    for place in range(LANES):
+        entries[np.uint64(size + place)] = -np.inf
+    for place in range(size):
+        rank = _count_above(entries, size, entries[place])
+        while rank < count and columns[np.uint64(rank)] >= 0:
+            rank += 1
+        if rank < count:
+            columns[np.uint64(rank)], values[np.uint64(rank)] = found[place], entries[place]
 
 
 @intrinsic

@@ -75,6 +75,25 @@ def test_every_form_of_the_rule_agrees(tmp_path):
     assert found(dg.deduplicate(np.packbits(X > 0, axis=1), 0.7999, kernel="tanimoto")) == expected
 
 
+@pytest.mark.parametrize(("columns", "offset"), [(2, 0), (3, 0), (3, 100), (2, 4e6), (12, 30)])
+def test_coordinates_are_not_thinned_by_their_direction(columns, offset):
+    points = np.random.default_rng(0).normal(size=(300, columns)) + offset
+    with pytest.raises(ValueError, match=r"coordinates.*min_distance"):
+        dg.deduplicate(points, 0.999)
+    assert len(dg.deduplicate(points, min_distance=1e-4)) == 300
+    assert len(dg.deduplicate(points, kernel="cosine")) < 100
+
+
+def test_a_low_threshold_among_rows_without_structure_still_saves_most_pairs(monkeypatch):
+    monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
+    monkeypatch.setattr(duplicates, "_PLANS", [(2, 4, 150), duplicates._PLANS[1]])
+    rows = np.random.default_rng(0).normal(size=(12_000, 128))
+    rows[:1000] = rows[-1000:] + 0.4 * rows[:1000]
+    result = dg.deduplicate(rows, 0.88)
+    assert not result.is_exact
+    assert 11_000 <= len(result) <= 11_010
+
+
 def test_places_across_the_date_line_are_neighbours():
     places = [[0, 179.99], [0, -179.99], [0, 179]]
     assert list(dg.deduplicate(places, metric="haversine", min_distance=3)) == [0, 2]
@@ -106,9 +125,9 @@ def test_thousands_of_copies_are_not_compared_in_pairs(affordable, monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", affordable)
     pairs, above = [], screening.Screen.above
 
-    def counted(self, part, others, bars):
+    def counted(self, part, others, *limits):
         pairs.append(len(part.rows) * len(others.rows))
-        return above(self, part, others, bars)
+        return above(self, part, others, *limits)
 
     monkeypatch.setattr(screening.Screen, "above", counted)
     rows = np.random.default_rng(0).normal(size=(21_000, 80))

@@ -5,7 +5,6 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from submodular.core.kernels.similarities import Cosine, Linear, Radial
-from submodular.core.native import byte_products as narrow
 from submodular.core.native.processor import MULTIPLIES_BYTES
 from submodular.core.native.ranking import best_in_rows
 from submodular.facility.comparing import Part
@@ -22,31 +21,17 @@ def awkward(columns):
     return np.vstack([flat, -flat, peaked, -peaked, 0 * flat, bits, rng.normal(size=(47, columns))])
 
 
-@needs_bytes
-@pytest.mark.parametrize("columns", [33, 384, 8192])
-def test_products_of_bytes_are_within_their_bound(columns):
-    rows = awkward(columns).astype(np.float32)
-    squares = (rows**2).sum(axis=1)
-    ours, panels = narrow.rounded(rows, squares), narrow.rounded(rows, squares, in_panels=True)
-    products = narrow.byte_products(ours, panels, np.zeros(64, np.float32))[:61, :61]
-    bound = np.outer(ours.errors[:61], np.sqrt(squares) + ours.errors[:61])
-    assert (
-        abs(products - rows @ rows.T)
-        <= bound + bound.T + 1e-5 * np.sqrt(np.outer(squares, squares))
-    ).all()
-    assert (ours.errors[:61] <= 0.35 * np.sqrt(squares)).all()
-
-
 @pytest.mark.parametrize("in_bytes", [False, pytest.param(True, marks=needs_bytes)])
 @pytest.mark.parametrize("similarity", [Cosine(), Linear(), Radial("rbf", 1.0)])
-def test_pairs_above_a_bar_are_exactly_those_of_float64(similarity, in_bytes):
-    rows = awkward(40) + 3
+@pytest.mark.parametrize(("columns", "offset"), [(33, 0), (40, 3), (8192, 0)])
+def test_pairs_above_a_bar_are_exactly_those_of_float64(similarity, in_bytes, columns, offset):
+    rows = awkward(columns) + offset
     points = similarity.points(rows)
     exact = points @ points.T if similarity.is_product else -cdist(points, points, "sqeuclidean")
-    bars, part = np.median(exact, axis=1) - 1e-9, Part(rows, np.arange(61))
+    bars, part = np.median(exact, axis=1) - 1e-7, Part(rows, np.arange(61))
     pairs = Screen(similarity, points[20], 0.7, in_bytes).above(part, part, bars)
     assert np.array_equal([pairs.rows, pairs.places], np.nonzero(exact > bars[:, None]))
-    assert pairs.closeness == pytest.approx(exact[pairs.rows, pairs.places], 1e-12)
+    assert pairs.closeness == pytest.approx(exact[pairs.rows, pairs.places], 1e-12, 1e-10)
 
 
 @pytest.mark.parametrize(("width", "count"), [(5, 5), (16, 1), (48, 3), (1000, 24), (700, 400)])

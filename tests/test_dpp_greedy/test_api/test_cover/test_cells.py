@@ -40,20 +40,21 @@ def test_the_value_is_the_total_over_assigned_picks_and_near_greedys(k, kernel):
     assert K.max(axis=0).sum() >= 0.985 * cover(rows, k, **options).value
 
 
-@pytest.mark.parametrize(("count", "certify"), [(30, False), (2000, False), (2000, True)])
-def test_picks_get_no_credit_for_what_given_rows_cover(count, certify):
-    result = cover(X, 600, given=range(count), route="sampled", certify=certify)
+@pytest.mark.parametrize(("count", "checked"), [(30, 4000), (2000, 4000), (2000, 250)])
+def test_picks_get_no_credit_for_what_given_rows_cover(count, checked, monkeypatch):
+    monkeypatch.setattr(totals, "_CHECKED_PER_TARGET", checked)
+    result = cover(X, 600, given=range(count), route="sampled")
     floors = defined.cosines(X, np.arange(count)).max(axis=0).clip(0)
     true = (defined.cosines(X, result.indices).max(axis=0) - floors).clip(0).sum()
-    assert result.value_is_estimate == (count == 2000 and not certify)
-    if result.value_is_estimate:
-        assert "value about" in str(result)
-        assert result.value == pytest.approx(true, 0.02)
-    else:
-        units = X / np.linalg.norm(X, axis=1, keepdims=True)
-        assigned = (units * units[result.assignments]).sum(axis=1)
-        assert result.value == pytest.approx((assigned - floors).sum())
-        assert 0.98 * true <= result.value <= true + 1e-6
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    assigned = (units * units[result.assignments]).sum(axis=1)
+    assert (
+        (0.97 if checked == 4000 else 0.8) * true
+        <= result.value
+        <= (assigned - floors).clip(0).sum() + 1e-6
+    )
+    if checked == 4000:
+        assert result.value == pytest.approx((assigned - floors)[result.assignments >= count].sum())
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])

@@ -1,5 +1,7 @@
 """Assignments, weights, targets and quotas, and the kernels that `cover` takes."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +59,16 @@ def test_the_default_length_scale_counts_a_weight_as_copies(options, tmp_path):
         )
         assert result.length_scale == pytest.approx(expected.length_scale)
         assert result.value == pytest.approx(expected.value * unit)
+
+
+def test_weights_count_as_copies_among_precomputed_distances_too():
+    weights = np.random.default_rng(0).choice([1, 1, 1, 9], 100)
+    original, distances = np.arange(100).repeat(weights), cdist(X[:100], X[:100])
+    run = partial(dg.cover, k=5, metric="precomputed")
+    result, expected = run(distances, weights=weights), run(distances[original][:, original])
+    assert result.length_scale == pytest.approx(expected.length_scale)
+    assert result.length_scale != pytest.approx(run(distances).length_scale)
+    assert result.indices.tolist() == original[expected.indices].tolist()
 
 
 def test_one_heavy_row_does_not_change_the_kind_of_kernel():
