@@ -26,6 +26,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _SAMPLE_NUMBERS = 200, 2**22, 10_000
 # Long rows show their layout soon, and are slow to split in Python.
 _ENOUGH_ROWS, _ENOUGH_CHARACTERS = 12, 2**16
+_PLAIN_NUMBER = r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d*)?|nan?)"
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -53,6 +54,9 @@ def read_delimited(text: str, told: TextFormat, may_be_prose: bool) -> Table:
         raise ValueError(f"--separator must be one character, got {told.separator!r}")
     if told.separator is None and re.match(r'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]', text):
         separators = " "  # As R's write.table writes by default.
+    elif told.separator in (None, " ") and _are_spaced_numbers(text):
+        lines = (" ".join(line.lstrip("#").split()) for line in text.splitlines())
+        text, separators = "\n".join(lines), " "
     samples = {separator: _first_rows(text, separator) for separator in separators}
     separator = max(samples, key=lambda each: _agreement(samples[each]))
     if not samples[separator]:
@@ -95,6 +99,15 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
         if (start := stream.tell()) > _ENOUGH_CHARACTERS and len(rows) >= _ENOUGH_ROWS:
             break
     return rows
+
+
+def _are_spaced_numbers(text: str) -> bool:
+    """Spot what `numpy.savetxt` writes, and aligned columns. "1 234" may be a single number."""
+    lines = [line for line in text[:_ENOUGH_CHARACTERS].splitlines() if line.strip()]
+    body = lines[-1 - len(lines) // 2 :][:-1] or lines  # Below any title. The last may be cut.
+    are_several = all(" " in line.strip() and kind_of_cell(line) == "other" for line in body)
+    cells = filter(None, " ".join(body).split(" "))
+    return bool(body) and are_several and all(re.fullmatch(_PLAIN_NUMBER, cell) for cell in cells)
 
 
 def _usual_width(rows: list[_Row]) -> int:

@@ -92,8 +92,8 @@ def read_features(
     as_released : bool
         Read as release 0.1 did, to resume one of its checkpoints.
     """
-    if columns is None and not as_released and _is_small_table(reader):
-        reader = reader.read(list(reader.head.columns))  # The first rows may show few labels.
+    if columns is None and not as_released and _is_read_whole(reader):
+        reader = reader.read(list(reader.head.columns))
     head, others = reader.head, {*taken, *dropped}
     if columns is not None:
         named = choosing.named_columns(head, columns, option, taken)
@@ -132,8 +132,14 @@ def read_features(
     return Features(matrix, encoding, left_out, filled)
 
 
-def _is_small_table(reader: TableReader) -> bool:
-    head = reader.head
-    is_small = head.n < reader.n <= _MOST_LOADED_VALUES // max(1, len(head.columns))
-    roles = (choosing.role_of(head, name) for name in head.columns)
-    return is_small and {"vectors", "prose"}.isdisjoint(roles)
+def _is_read_whole(reader: TableReader) -> bool:
+    """Say whether to judge the columns on every row. The first may show few labels or values."""
+    head, values = reader.head, reader.n * len(reader.head.columns)
+    roles = {name: choosing.role_of(head, name) for name in head.columns if head.n < reader.n}
+    if not roles or {"vectors", "prose"} & set(roles.values()):
+        return False
+    is_in_doubt = "empty" in roles.values() or any(
+        head[name].categories(1) for name, role in roles.items() if role == "other"
+    )
+    has_room = fits_in_memory(2 * _BYTES_PER_LOADED_VALUE * values)
+    return values <= _MOST_LOADED_VALUES or (is_in_doubt and has_room)

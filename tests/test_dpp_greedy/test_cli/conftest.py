@@ -35,11 +35,16 @@ class Run(NamedTuple):
         return last
 
 
+@pytest.fixture(autouse=True)
+def on_arrays(monkeypatch):
+    """These tests are about reading and writing, so they wait for no compiler."""
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+
+
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Run a command line in an empty folder, with no compiler: the engines are tested apart."""
+    """Run a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
 
     def run(line):
         try:

@@ -1,4 +1,6 @@
+import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -7,7 +9,8 @@ import dpp_greedy as dg
 X = np.random.default_rng(0).normal(size=(12, 4)).round(4)
 IDS = ["007", "NA", "1e3", "null", "a,b", "Zoë", "2020-01-01", "1.10", "#9", "-3", "true", "x y"]
 NAMES = ["a", "b", "c", "d"]
-BEST = dg.select(X, 12)
+with mock.patch.dict(os.environ, DPP_GREEDY_ENGINE="array"):
+    BEST = dg.select(X, 12)
 
 
 def lines(separator=",", decimal="."):

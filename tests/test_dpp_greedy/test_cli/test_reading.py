@@ -73,6 +73,8 @@ FORMATS = {
         path, y=np.arange(12) % 3, data=X, image=np.ones((12, 5, 5)), n=[3]
     ),
     "bare.csv": lambda path: np.savetxt(path, X, delimiter=","),
+    "savetxt.txt": lambda path: np.savetxt(path, X),
+    "aligned.txt": lambda path: np.savetxt(path, X, "%9.4f", header="Survey\na b c d"),
     "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c,d"),
     "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path, index=False),
     "indexed.csv": lambda path: pd.DataFrame(X).to_csv(path),
@@ -271,7 +273,8 @@ def test_a_bad_cell_is_named(run, cell, row):
         ("in.txt", ["Well, it works.", "It does not", "One, two, three"], "--text-column text"),
         ("in.txt", ["Well, it works.", "No, it does not"], "--text-column text"),
         ("in.csv", ["v", '"[1,2]"', '"[3,,4]"', '"[5,6]"'], "row 1 (from 0), column 'v'"),
-        ("in.txt", ["1.5 2.5", "3.5 4.5"], "--separator"),
+        ("in.txt", ["1.5:2.5", "3.5:4.5"], "--separator"),
+        ("in.txt", ["n", "1 234", "5 678", "9 012"], "write it plainly"),
         ("in.csv", ["id,city", "1,Rome"], "--text-column"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1]}', '{"v": [3, 4]}'], "row 1 (from 0)"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1, null]}'], "row 1 (from 0)"),

@@ -93,7 +93,9 @@ def test_every_container_gives_the_same_picks(verb, run):
         assert run(f"{verb} {name} -k 8").indices == expected
 
 
-def test_shards_that_are_sorted_by_a_category_give_the_frames_features(tmp_path):
+@pytest.mark.parametrize("most", [2**25, 0])
+def test_shards_that_are_sorted_by_a_category_give_the_frames_features(most, tmp_path, monkeypatch):
+    monkeypatch.setattr("dpp_greedy.files.sources.features._MOST_LOADED_VALUES", most)
     frame = pd.DataFrame({"a": RNG.random(2400), "town": ["p"] * 1200 + ["q", "r"] * 600})
     frame.loc[2000, "a"] = np.nan
     for first in 0, 1200:

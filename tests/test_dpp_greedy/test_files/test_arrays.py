@@ -36,7 +36,7 @@ def test_every_way_of_reading_gives_the_stored_rows(store, dtype, tmp_path):
     assert all(len(b) and b.flags.c_contiguous and b.dtype == dtype for b in blocks)
     np.testing.assert_array_equal(np.concatenate(blocks), data)
     np.testing.assert_array_equal(source.load(), data)
-    for rows in [], [999], [5, 999, 0, 5, 400, 401], np.arange(1000)[::-3]:
+    for rows in [], [999], [5, 999, 0, 5, 400, 401], [*range(999, 0, -97), *range(280, 320, 3)]:
         np.testing.assert_array_equal(source.take(rows), data[rows])
 
 
