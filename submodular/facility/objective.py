@@ -16,20 +16,20 @@ from submodular.core.gpu.runtime import refuse_on_gpu, running_on, uses_gpu
 from submodular.core.kernels.blocks import stored_rows, widened
 from submodular.core.kernels.checks import refuse_distances
 from submodular.core.native.compiling import compiled_methods
+from submodular.core.native.engine import either
 from submodular.core.native.vectors import add_up
-from submodular.core.progress import Progress
 from submodular.core.selection import Selection
 from submodular.facility.gpu.cursor import GpuCursor, checked_gains
 from submodular.facility.gpu.steps import queued_greedy
 from submodular.facility.graph import Graph
-from submodular.facility.pruning import pruned
+from submodular.facility.pruning import is_large, opening_of, pruning_greedy
 from submodular.facility.stored import Stored
 from submodular.facility.swaps import swapped
-from submodular.objectives.columns import ColumnObjective, DenseColumns, checked_sums, larger
+from submodular.objectives.columns import ColumnObjective, checked_sums, larger
 from submodular.objectives.lagrangian import upper_bound
 from submodular.objectives.similarities import similarity_matrix
 from submodular.objectives.states import Cursor, State
-from submodular.optimisers.run import Run
+from submodular.optimisers.lazy import lazy_greedy
 
 
 @compiled_methods
@@ -105,7 +105,12 @@ class FacilityLocation(ColumnObjective):
                 self.first_gains = checked_gains(matrix)
         else:
             super().__init__(matrix)
-            self.first_gains = checked_sums(self.matrix, "X")[0]
+            self._opening = None
+            if is_large(self.matrix) and self.n == self.columns:
+                self._opening = either(
+                    partial(opening_of, self.matrix), lambda: None, 2e-9 * matrix.size
+                )
+            self.first_gains = (self._opening or checked_sums(self.matrix, "X"))[0]
 
     def __call__(self, indices: ArrayLike) -> float:
         with self.on_its_device():
@@ -124,8 +129,12 @@ class FacilityLocation(ColumnObjective):
             GpuCursor(self.matrix, given, self) if self.is_cuda else super().cursor(capacity, given)
         )
 
-    def greedy_steps(self, is_lazy: bool) -> Callable[[Run, Progress], None] | None:
-        return partial(queued_greedy, is_lazy=is_lazy) if self.is_cuda else None
+    def greedy_steps(self, usual: Callable[..., None]) -> Callable[..., None]:
+        if self.is_cuda:
+            return partial(queued_greedy, is_lazy=usual is lazy_greedy)
+        if usual is lazy_greedy and is_large(self.matrix):
+            return partial(pruning_greedy, matrix=self.matrix, opening=self._opening)
+        return usual
 
     def on_device(self, gpu: bool) -> "FacilityLocation":
         if gpu == self.is_cuda:
@@ -143,10 +152,6 @@ class FacilityLocation(ColumnObjective):
 
     def start_rule(self) -> NearestRule:
         return NearestRule(np.zeros(self.columns))
-
-    def cheaper_state(self, state: Any, items: NDArray[np.int64]) -> tuple[State, float] | None:
-        is_dense = isinstance(state, DenseColumns)
-        return pruned(state, self.matrix, state.rule.best, items) if is_dense else None
 
     def fast_swaps(
         self, members: NDArray[np.int64], constraints: Constraints, tolerance: float

@@ -1,76 +1,117 @@
-"""Drop the similarities that can no longer matter to facility location.
+"""Lazy greedy on a large dense matrix of similarities, in few passes over it.
 
-After t picks, only about one entry in 3t still exceeds its point's best similarity. Reading
+After t picks, only about one entry in 3t is *live*: above its point's best similarity. Reading
 just those makes every later gain many times cheaper, and changes none of them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import read_only
-from submodular.core.kernels.rows import READ_COST
+from submodular.core.checks.arrays import Floats, Indices, best_first, is_sparse, read_only
+from submodular.core.constraints import open_items
+from submodular.core.kernels.blocks import Array, Matrix
+from submodular.core.kernels.rows import READ_COST, compiled_view
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.compiling import jit_in_place
 from submodular.core.native.simd import bits_above, lowest_bit, prefetch, widen
 from submodular.core.native.threads import map_ranges
-from submodular.objectives.columns import DenseColumns, SparseColumns
+from submodular.core.progress import Progress
+from submodular.objectives.columns import DenseColumns, SparseColumns, larger
+from submodular.optimisers.lazy import lazy_greedy
+from submodular.optimisers.run import Run
 
 # A smaller matrix stays in the cache, where reading all of it is quick.
 _FEWEST_ENTRIES = 2**24
-_LARGEST_LIVE_SHARE = 0.025
-_SAMPLE = 32
+_LARGEST_LIVE_SHARE = 0.035
+_SAMPLE, _HINTS, _TRIED_ROWS = 32, 128, 256
 _BLOCK = _CACHE_LINE = 64
 _WRITES_PER_TEST = 4
 _LAST_BIT = -(2**63)  # With it set, a mask that has run out still names a column.
 
 
-def pruned(
-    state: DenseColumns, matrix: NDArray[Any], best: NDArray[np.float64], items: NDArray[np.int64]
-) -> tuple[SparseColumns, float] | None:
-    """Return a state that holds the entries of `items` above `best`, and the cost of its gains.
+class Opening(NamedTuple):
+    """Every item's gain before and after a guess at greedy's first pick, which greedy checks."""
 
-    Returns None if there are too many of those entries.
-    """
-    n, width = matrix.shape
+    first_gains: Floats
+    guess: int
+    second_gains: Floats
+
+
+def is_large(matrix: Matrix) -> bool:
+    return not is_sparse(matrix) and matrix.size >= _FEWEST_ENTRIES
+
+
+def opening_of(matrix: Array) -> Opening | None:
+    """Make the first two passes over a square matrix in one. Return None if a sum is not finite."""
+    table, everyone = compiled_view(matrix), np.arange(len(matrix))
+
+    def sums(items: Indices, floors: Floats) -> Floats:
+        found = np.empty((len(items), 2))
+        map_ranges(
+            lambda start, stop: _fill_sums(table, items[start:stop], floors, found[start:stop]),
+            len(items),
+            len(items) * READ_COST * len(floors),
+        )
+        return found.T.copy()
+
+    with np.errstate(all="ignore"):  # If it is symmetric, a few rows hint at the others' sums.
+        hints = sum(row.clip(0).astype(float) for row in matrix[:: 1 + len(matrix) // _HINTS])
+        tried = np.sort(best_first(np.nan_to_num(hints), _TRIED_ROWS))
+        guess = int(tried[sums(tried, np.zeros(len(matrix)))[0].argmax()])
+        first, second = sums(everyone, matrix[guess].clip(0).astype(float))
+        return Opening(first, guess, second) if np.isfinite(first.sum()) else None
+
+
+def pruning_greedy(run: Run, progress: Progress, matrix: Array, opening: Opening | None) -> None:
+    """Make the picks of `lazy_greedy`."""
+    if opening and run.limit and not (run.costs.size or run.constraints.given.size):
+        first, guess, second = opening
+        if guess == first.argmax() and first[guess] > run.floor and run.allowance.allows(guess):
+            run.take(guess, first[guess])
+            run.cursor.known_gains = second
+    next_review = 2
+
+    def review() -> None:
+        nonlocal next_review
+        if isinstance(run.cursor.state, DenseColumns) and next_review <= run.size <= run.limit // 6:
+            next_review = run.size * 5 // 4 + 1
+            _prune(run.cursor, matrix, open_items(run.allowance))
+
+    lazy_greedy(run, progress, review)
+
+
+def _prune(cursor: Any, matrix: Array, items: Indices) -> None:
+    """Give the cursor a state with only the live entries of `items`, unless they are too many."""
+    (n, width), table, rule = matrix.shape, cursor.state.table, cursor.state.rule
     if len(items) * width < _FEWEST_ENTRIES:
-        return None
+        return
+    # Nothing is rounded: each of these is an entry, or 0.
+    best = rule.best.astype(np.float32) if matrix.dtype == np.float32 else rule.best
     share = (matrix[items[:: 1 + len(items) // _SAMPLE]] > best).mean()
     room = int(2 * _LARGEST_LIVE_SHARE * width) + 1
     if share > _LARGEST_LIVE_SHARE or not fits_in_memory(12 * room * len(items)):
-        return None
+        return
     # Pages that are never written take no memory.
-    nonzeros = np.empty(room * len(items), state.table.dtype)
+    nonzeros = np.empty(room * len(items), table.dtype)
     column_of = np.empty(len(nonzeros), np.uint16 if width <= 2**16 else np.uint32)
     row_start, row_stop = np.zeros((2, n), np.uint64)
-
-    if matrix.dtype == np.float32:  # Nothing is rounded: each of these is an entry, or 0.
-        best = best.astype(np.float32)
+    live = SparseColumns(nonzeros, column_of, row_start, row_stop, rule)
 
     def keep(start: int, stop: int) -> bool:
-        arrays = nonzeros, column_of, row_start, row_stop
-        return _keep_live(state.table, best, items[start:stop], room * start, room * stop, *arrays)
+        return _keep_live(table, best, items[start:stop], room * start, room * stop, live)
 
-    if not all(map_ranges(keep, len(items), READ_COST * width * len(items))):
-        return None
-    arrays: Any = map(read_only, (nonzeros, column_of, row_start, row_stop))
-    return SparseColumns._make([*arrays, state.rule]), 50 + 2 * READ_COST * share * width
+    if all(map_ranges(keep, len(items), READ_COST * width * len(items))):
+        cursor.state = SparseColumns._make([*map(read_only, live[:4]), rule])
+        cursor.gain_cost = 50 + 2 * READ_COST * share * width
 
 
 @jit_in_place
 def _keep_live(
-    table: Any,
-    best: Any,
-    items: Any,
-    first_place: int,
-    limit: int,
-    nonzeros: Any,
-    column_of: Any,
-    row_start: Any,
-    row_stop: Any,
+    table: Array, best: Array, items: Indices, first_place: int, limit: int, kept: SparseColumns
 ) -> bool:
     """Write the rows of `items` from `first_place` on. Say whether they fit below `limit`."""
+    nonzeros, column_of, row_start, row_stop, _ = kept
     place, whole = np.uint64(first_place), len(best) - len(best) % _BLOCK
     for position, item in enumerate(items):
         entries, following = table[item], items[min(position + 1, len(items) - 1)]
@@ -96,3 +137,15 @@ def _keep_live(
             place += np.uint64(widen(entries[last]) > best[last])
         row_stop[item] = place
     return True
+
+
+@jit_in_place
+def _fill_sums(table: Array, items: Indices, floors: Floats, sums: Floats) -> None:
+    """Add up what these rows have above 0, and above the floors."""
+    for position, item in enumerate(items):
+        whole = above = 0.0
+        for column in range(len(floors)):
+            entry = widen(table[item, column])
+            whole += entry if entry > 0 else 0.0 * entry  # NaN, unless the entry is finite.
+            above += larger(entry - floors[column], 0.0)
+        sums[position, 0], sums[position, 1] = whole, above

@@ -97,23 +97,12 @@ class Objective(ABC):
         """Return the context in which to use a cursor."""
         return nullcontext()
 
-    def greedy_steps(self, is_lazy: bool) -> Callable[..., None] | None:
-        """Return what makes greedy's picks for a `Run` and a `Progress`, if the usual cannot."""
-        return None
+    def greedy_steps(self, usual: Callable[..., None]) -> Callable[..., None]:
+        """Return what makes the picks of `usual` for a `Run` and a `Progress`, perhaps faster."""
+        return usual
 
     def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
         """Return greedy's selection under all the constraints, by a route of this objective's."""
-        return None
-
-    def gain_bounds(self, state: State, items: Indices) -> Floats | None:
-        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
-        return None
-
-    def cheaper_state(self, state: State, items: Indices) -> tuple[State, float] | None:
-        """Return a state that can replace `state` while only `items` are added, and its gain cost.
-
-        Lazy greedy asks from time to time, while most of its picks are still to come.
-        """
         return None
 
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:

@@ -82,14 +82,14 @@ class Cursor:
         self.state = objective.start(capacity + len(given))
         self.gain_cost = objective.gain_cost
         self.evaluations = 0
-        self._first_gains = objective.first_gains
+        self.known_gains = objective.first_gains  # every item's, until the state changes
         self._value_is_counted = False
         self._live: tuple[NDArray[np.uint8], ...] = ()
         self.add(given)
 
     def call(self, loop: Callable[..., T], *args: object) -> T:
         """Return `loop(state, *args)` for a `jit` function, uncompiled if the state is."""
-        self._first_gains = None
+        self.known_gains = None
         return self._runnable(loop)(self.state, *args)
 
     def add(self, items: Indices) -> None:
@@ -104,8 +104,8 @@ class Cursor:
 
     def gains(self, items: Indices) -> Floats:
         self._count(len(items))
-        if self._first_gains is not None:
-            return self._first_gains[items]
+        if self.known_gains is not None:
+            return self.known_gains[items]
         gains = np.empty(len(items))
 
         def fill(start: int, stop: int) -> None:

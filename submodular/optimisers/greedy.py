@@ -32,8 +32,7 @@ def greedy_selection(
 
     if steps is None and (selection := f.fast_greedy(constraints, progress)) is not None:
         return finished(selection)
-    usual = steps or (lazy_greedy if f.submodular else plain_greedy)
-    make_picks = f.greedy_steps(steps is not plain_greedy) or usual
+    make_picks = f.greedy_steps(steps or (lazy_greedy if f.submodular else plain_greedy))
 
     def one_run(by_cost: bool) -> Selection:
         run = Run(f, constraints, by_cost, pads=pads)

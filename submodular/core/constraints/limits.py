@@ -166,7 +166,7 @@ class Constraints(NamedTuple):
         """Raise `ValueError` naming a group that a finished run has left short."""
         if self.minimums.owed.size and (owed := self._owed_after(indices)).any():
             reason = f"it is {owed.max()} short, and no other of its items can join the picks"
-            refuse_minimum(self.minimums.labels[owed.argmax()], reason)
+            refuse_minimum(self.minimums.labels[int(owed.argmax())], reason)
 
     def stop_reason(self, indices: Indices, otherwise: StopReason) -> StopReason:
         """Say which constraint ends a run at `indices`, or `otherwise` if more could be added."""

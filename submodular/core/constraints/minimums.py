@@ -26,7 +26,7 @@ class Minimums(NamedTuple):
         """Check that the eligible items, which these are, suffice; and price what is owed."""
         owed = np.maximum(self.owed, 0)
         supply = np.bincount(group, minlength=len(owed))
-        for short in (supply < owed).nonzero()[0]:
+        for short in (supply < owed).nonzero()[0].tolist():
             reason = f"it needs {owed[short]} picks, and {supply[short]} can be chosen"
             refuse_minimum(self.labels[short], reason)
         if budget is None:
@@ -63,7 +63,7 @@ def owing(owed: Indices, labels: Sequence[Hashable], k: int | None, n: int) -> M
     needed = int(owed.sum())
     if k is not None and needed > k:
         reason = f"the minimums need {needed} picks in all, and k is {k}"
-        refuse_minimum(labels[np.argmax(owed.cumsum() > k)], reason)
+        refuse_minimum(labels[int(np.argmax(owed.cumsum() > k))], reason)
     return Minimums(owed, np.array([n if k is None else min(k - needed, n)]), labels=labels)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import submodular as sm
-from submodular.objectives.states import Cursor
 from tests.test_submodular import definitions
 from tests.test_submodular.definitions import CASE_NAMES, N, cases, plain_greedy
 
@@ -63,32 +62,6 @@ def test_many_items_with_cheap_gains(engine):
     assert sm.maximize(f, 30, exclude=range(9000)).indices.tolist() == plain.indices.tolist()
 
 
-def test_the_shortcuts_for_long_rows_change_no_pick(monkeypatch):
-    S = np.random.default_rng(5).standard_normal((1100, 16_001), np.float32)
-    S[550:] = S[:550]
-    f = sm.FacilityLocation(S, "precomputed")
-    offers, offer = [], f.cheaper_state
-    monkeypatch.setattr(f, "cheaper_state", lambda *a: offers.append(offer(*a)) or offers[-1])
-    result = sm.maximize(f, 400, exclude=[7])
-    assert any(offers)
-    for shortcut in "cheaper_state", "gain_bounds":
-        monkeypatch.setattr(f, shortcut, lambda *a: None)
-    plain = sm.maximize(f, 400, exclude=[7])
-    assert result.indices.tolist() == plain.indices.tolist()
-    assert result.gains == pytest.approx(plain.gains, rel=1e-12)
-
-
-@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
-def test_pruning_keeps_every_gain_in_other_dtypes(dtype, monkeypatch):
-    monkeypatch.setattr("submodular.facility.pruning._FEWEST_ENTRIES", 0)
-    S = np.random.default_rng(7).integers(250, size=(200, 333)).astype(dtype)
-    f, items = sm.FacilityLocation(S, "precomputed"), np.arange(80, 200)
-    cursor = Cursor(f, 0, np.arange(80))
-    cursor.state = f.cheaper_state(cursor.state, items)[0]
-    expected = (S[80:].astype(float) - S[:80].max(axis=0)).clip(0).sum(axis=1)
-    assert cursor.gains(items).tolist() == expected.tolist()
-
-
 @pytest.mark.parametrize("copies", [1, 600])
 @pytest.mark.parametrize("limits", [{}, {"groups": np.arange(3000) // 50, "max_per_group": 1}])
 def test_a_heap_of_leaders_changes_no_pick(copies, limits):
@@ -103,13 +76,6 @@ def test_a_loss_is_ranked_by_its_cost_too(method):
     f = sm.SetFunction(lambda A: -len(A), 4, submodular=True)
     result = sm.maximize(f, 3, method=method, costs=[3, 1, 1, 1], budget=3, exact_size=True)
     assert result.indices.tolist() == [1, 2, 3]
-
-
-def test_pruning_gives_up_when_its_sample_was_too_hopeful():
-    S = np.ones((1100, 16_001), np.float32)
-    S[::35] = 0
-    f = sm.FacilityLocation(S, "precomputed")
-    assert f.cheaper_state(f.start(1), np.arange(1100)) is None
 
 
 def test_laziness_saves_calls_and_is_refused_where_it_is_not_valid():
