@@ -118,7 +118,7 @@ CASES = {
 
 def compare(name, build, k, objective, peers):
     data = build()
-    ours = best_time(lambda: sm.maximize(objective(data), k), 0.5)
+    ours = best_time(lambda: sm.maximize(objective(data), k))
     runs = list(peers(data, k))
     peer, seconds, *_ = min(runs, key=lambda run: run[1])
     net = min(seconds - compiling for _, seconds, _, compiling in runs)

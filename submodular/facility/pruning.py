@@ -13,11 +13,11 @@ from submodular.core.constraints import open_items
 from submodular.core.kernels.blocks import Array, Matrix
 from submodular.core.kernels.rows import READ_COST, compiled_view
 from submodular.core.memory import fits_in_memory
-from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.compiling import compiled_methods, jit_in_place
 from submodular.core.native.simd import bits_above, lowest_bit, prefetch, widen
 from submodular.core.native.threads import map_ranges
 from submodular.core.progress import Progress
-from submodular.objectives.columns import DenseColumns, SparseColumns, larger
+from submodular.objectives.columns import DenseColumns, SparseColumns, gains_in_fours, larger
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.run import Run
 
@@ -38,29 +38,34 @@ class Opening(NamedTuple):
     second_gains: Floats
 
 
+@compiled_methods
+class _OpeningRule(NamedTuple):
+    """What an entry has above 0 and above its floor, as the two parts of a complex number."""
+
+    floors: Floats
+
+    def entry_gain(self, column: int, entry: float) -> complex:
+        whole = entry if entry > 0 else 0.0 * entry  # NaN, unless the entry is finite.
+        return complex(whole, larger(entry - self.floors[column], 0.0))
+
+
 def is_large(matrix: Matrix) -> bool:
     return not is_sparse(matrix) and matrix.size >= _FEWEST_ENTRIES
 
 
 def opening_of(matrix: Array) -> Opening | None:
     """Make the first two passes over a square matrix in one. Return None if a sum is not finite."""
-    table, everyone = compiled_view(matrix), np.arange(len(matrix))
+    table, n = compiled_view(matrix), len(matrix)
 
-    def sums(items: Indices, floors: Floats) -> Floats:
-        found = np.empty((len(items), 2))
-        map_ranges(
-            lambda start, stop: _fill_sums(table, items[start:stop], floors, found[start:stop]),
-            len(items),
-            len(items) * READ_COST * len(floors),
-        )
-        return found.T.copy()
+    def sums(items: Indices, floors: Floats) -> Array:
+        return gains_in_fours(DenseColumns(table, _OpeningRule(floors)), items, complex)  # type: ignore[arg-type]
 
     with np.errstate(all="ignore"):  # If it is symmetric, a few rows hint at the others' sums.
-        hints = sum(row.clip(0).astype(float) for row in matrix[:: 1 + len(matrix) // _HINTS])
+        hints = sum(row.clip(0).astype(float) for row in matrix[:: 1 + n // _HINTS])
         tried = np.sort(best_first(np.nan_to_num(hints), _TRIED_ROWS))
-        guess = int(tried[sums(tried, np.zeros(len(matrix)))[0].argmax()])
-        first, second = sums(everyone, matrix[guess].clip(0).astype(float))
-        return Opening(first, guess, second) if np.isfinite(first.sum()) else None
+        guess = int(tried[sums(tried, np.zeros(n)).real.argmax()])
+        both = sums(np.arange(n), matrix[guess].clip(0).astype(float))
+        return Opening(both.real.copy(), guess, both.imag) if np.isfinite(both.sum()) else None
 
 
 def pruning_greedy(run: Run, progress: Progress, matrix: Array, opening: Opening | None) -> None:
@@ -137,15 +142,3 @@ def _keep_live(
             place += np.uint64(widen(entries[last]) > best[last])
         row_stop[item] = place
     return True
-
-
-@jit_in_place
-def _fill_sums(table: Array, items: Indices, floors: Floats, sums: Floats) -> None:
-    """Add up what these rows have above 0, and above the floors."""
-    for position, item in enumerate(items):
-        whole = above = 0.0
-        for column in range(len(floors)):
-            entry = widen(table[item, column])
-            whole += entry if entry > 0 else 0.0 * entry  # NaN, unless the entry is finite.
-            above += larger(entry - floors[column], 0.0)
-        sums[position, 0], sums[position, 1] = whole, above

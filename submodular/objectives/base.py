@@ -105,6 +105,10 @@ class Objective(ABC):
         """Return greedy's selection under all the constraints, by a route of this objective's."""
         return None
 
+    def gain_bounds(self, state: State, items: Indices) -> Floats | None:
+        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
+        return None
+
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
         """Return `selection` improved by swaps until none helps, by a route of this objective's."""
         return None

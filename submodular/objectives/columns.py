@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from submodular.core.checks.arrays import as_weights, is_sparse, read_only, require_finite
 from submodular.core.kernels.blocks import Matrix
@@ -18,14 +18,16 @@ from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_as, compiled_methods, jit_in_place
 from submodular.core.native.engine import either
 from submodular.core.native.simd import widen
-from submodular.core.native.threads import map_tasks
+from submodular.core.native.threads import map_ranges, map_tasks
 from submodular.objectives.base import Objective
-from submodular.objectives.states import Floats, State, is_on_arrays
+from submodular.objectives.states import Floats, Indices, State, is_on_arrays
 
 _LARGEST = float(np.finfo(np.float64).max)
 _ENTRIES_PER_TASK = 2**20
 _MOST_TASKS = 16
 _ENTRIES_PER_BLOCK = 2**16
+# From this length on, a rule's arrays no longer fit in the first-level cache.
+_LONG_ROW = 6000
 
 
 class ColumnRule(Protocol):
@@ -135,6 +137,22 @@ class ColumnObjective(Objective):
     def start(self, capacity: int) -> State:
         return column_state(self.matrix, self.start_rule())
 
+    def gain_bounds(self, state: State, items: Indices) -> Floats | None:
+        if not isinstance(state, DenseColumns) or self.columns < _LONG_ROW:
+            return None
+        return gains_in_fours(state, items) * (1 + 1e-10)  # They may round unlike the state's.
+
+
+def gains_in_fours(state: DenseColumns, items: Indices, dtype: DTypeLike = float) -> Floats:
+    """Read four rows for each read of the rule's arrays, which keeps memory busier."""
+    gains = np.empty(len(items), dtype)
+    map_ranges(
+        lambda start, stop: _fill_in_fours(state, items[start:stop], gains[start:stop]),
+        len(items),
+        len(items) * READ_COST * state.table.shape[1],
+    )
+    return gains
+
 
 def by_rows(matrix: Matrix) -> Matrix:
     """Return a CSR array as it is, and a dense one in C order."""
@@ -226,6 +244,21 @@ def _compiled_sums(matrix: Matrix, low: float, high: float, width: int) -> tuple
 
     map_tasks(add_up, tasks)
     return row_sums, column_sums.sum(axis=0)
+
+
+@jit_in_place
+def _fill_in_fours(state: DenseColumns, items: Indices, gains: Floats) -> None:
+    table, rule, last = state.table, state.rule, len(items) - 1
+    for p in range(0, len(items), 4):
+        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
+        rows = table[items[p]], table[items[q]], table[items[r]], table[items[s]]
+        gain_p = gain_q = gain_r = gain_s = 0.0
+        for column in range(table.shape[1]):
+            gain_p += rule.entry_gain(column, widen(rows[0][column]))
+            gain_q += rule.entry_gain(column, widen(rows[1][column]))
+            gain_r += rule.entry_gain(column, widen(rows[2][column]))
+            gain_s += rule.entry_gain(column, widen(rows[3][column]))
+        gains[p], gains[q], gains[r], gains[s] = gain_p, gain_q, gain_r, gain_s
 
 
 @jit_in_place

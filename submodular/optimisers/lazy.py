@@ -34,7 +34,7 @@ class Queue(NamedTuple):
 
     heap: Heap
     cutoff: Floats  # (1,), items that rank below it are left out of the heap
-    last_gain: Floats  # (n,)
+    last_gain: Floats  # (n,), NaN where the rank comes from a bound
     updated_at: Indices  # (n,), the number of picks when the rank was found
 
 
@@ -48,13 +48,13 @@ def lazy_greedy(run: Run, progress: Progress, review: Callable[[], None] = lambd
     if run.cursor.on_arrays:
         plain_greedy(run, progress, is_lazy=True)
         return
-    f, cursor, count = run.f, run.cursor, len(open_items(run.allowance))
-    queue = Queue(new_heap(count), np.empty(1), np.empty(f.n), np.empty(f.n, np.int64))
-    _refill(run, queue)
+    f, cursor, items = run.f, run.cursor, open_items(run.allowance)
+    queue = Queue(new_heap(len(items)), np.empty(1), np.empty(f.n), np.empty(f.n, np.int64))
+    _refill(run, queue, items, cursor.gains(items), True)
     finished = False
     while not finished:
         quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
-        patience = _patience(count, cursor.gain_cost) if _suits_bulk(f) else quota
+        patience = _patience(len(items), cursor.gain_cost) if _suits_bulk(f) else quota
         picks = run.indices, run.gains, run.size
         run.size, finished, stuck = cursor.call(
             _lazy_steps, queue, run.allowance, run.costs, run.floor, *picks, patience, quota
@@ -62,7 +62,8 @@ def lazy_greedy(run: Run, progress: Progress, review: Callable[[], None] = lambd
         if stuck:
             review()
             if not _update_in_batches(run, queue, 2 * patience):
-                _refill(run, queue)
+                items = open_items(run.allowance)
+                _refill(run, queue, items, *_estimates(run, items))
         progress.update(run.size)
 
 
@@ -83,24 +84,28 @@ def _update_in_batches(run: Run, queue: Queue, batch: int) -> bool:
     sweep = queue.heap.length[0] * (cost + _SWEEP_COST) if cost < _DEAREST_SWEPT else np.inf
     while batch * (cost + _BATCH_COST) <= sweep:
         items = np.empty(batch, np.int64)
-        items = np.sort(items[: _pop_stale(queue, run.allowance, run.size, items)])
-        gains = run.cursor.gains(items)
-        _push(queue, items, run.ranks(items, gains), gains, run.size)
+        items = items[: _pop_stale(queue, run.allowance, run.size, items)]
+        gains, are_exact = _estimates(run, items)
+        _push(queue, items, run.ranks(items, gains), gains, are_exact, run.size)
         if len(items) < batch:
             return queue.cutoff[0] == -np.inf
         batch *= 2
     return False
 
 
-def _refill(run: Run, queue: Queue) -> None:
-    items = open_items(run.allowance)
-    gains = run.cursor.gains(items)
+def _estimates(run: Run, items: Indices) -> tuple[Floats, bool]:
+    """Return the gains or bounds on them, and whether they are the gains."""
+    bounds = run.f.gain_bounds(run.cursor.state, items)
+    return (run.cursor.gains(items), True) if bounds is None else (bounds, False)
+
+
+def _refill(run: Run, queue: Queue, items: Indices, gains: Floats, are_exact: bool) -> None:
     ranks, stride = run.ranks(items, gains), len(items) // _SAMPLED_RANKS
     queue.heap.length[0], queue.cutoff[0] = 0, -np.inf
-    if stride > 1 and _suits_bulk(run.f) and run.cursor.gain_cost < _HEAP_COST:
+    if are_exact and stride > 1 and _suits_bulk(run.f) and run.cursor.gain_cost < _HEAP_COST:
         leaders = _SAMPLED_RANKS // _ITEMS_PER_LEADER
         queue.cutoff[0] = np.partition(ranks[::stride], -leaders)[-leaders]
-    _push(queue, items, ranks, gains, run.size)
+    _push(queue, items, ranks, gains, are_exact, run.size)
 
 
 @jit_in_place
@@ -129,8 +134,8 @@ def _lazy_steps(
         item = heap.items[0]
         if not allowance.allows(item):
             heap.drop_top()
-        elif queue.updated_at[item] < size:
-            if updates >= patience:
+        elif queue.updated_at[item] < size or np.isnan(queue.last_gain[item]):
+            if updates >= patience and queue.updated_at[item] < size:
                 return size, False, True
             gain = state.gain(item)
             queue.last_gain[item], queue.updated_at[item] = gain, size
@@ -158,10 +163,13 @@ def _pop_stale(queue: Queue, allowance: Allowance, size: int, items: Indices) ->
 
 
 @jit_in_place
-def _push(queue: Queue, items: Indices, ranks: Floats, gains: Floats, size: int) -> None:
+def _push(
+    queue: Queue, items: Indices, ranks: Floats, gains: Floats, are_exact: bool, size: int
+) -> None:
     cutoff = queue.cutoff[0]
     for position in range(len(items)):
         if ranks[position] >= cutoff:
             item = items[position]
-            queue.last_gain[item], queue.updated_at[item] = gains[position], size
+            queue.last_gain[item] = gains[position] if are_exact else np.nan
+            queue.updated_at[item] = size
             queue.heap.push(item, ranks[position])

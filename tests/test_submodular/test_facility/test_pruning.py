@@ -18,6 +18,7 @@ def states(monkeypatch):
     """The kind of state that each attempt to prune has left."""
     kinds, prune = [], pruning._prune
     monkeypatch.setattr(pruning, "_FEWEST_ENTRIES", 0)
+    monkeypatch.setattr("submodular.objectives.columns._LONG_ROW", 0)
     monkeypatch.setattr(pruning, "_LARGEST_LIVE_SHARE", 0.15)
     monkeypatch.setattr(
         pruning, "_prune", lambda c, *a: prune(c, *a) or kinds.append(type(c.state))
