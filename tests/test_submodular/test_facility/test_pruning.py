@@ -9,7 +9,7 @@ from submodular.objectives.columns import DenseColumns, SparseColumns
 from tests.reference import similarity
 
 X = np.random.default_rng(0).normal(size=(450, 12)) + 0.3
-COSINES = np.tile(similarity(X), (2, 2))  # Every row has a copy.
+COSINES = np.tile(similarity(X), (2, 2)).astype(np.float32)  # Every row has a copy.
 FIRST = int(COSINES.clip(0).sum(axis=1).argmax())
 
 
@@ -36,10 +36,18 @@ def check_greedy(S, k, **options):
     return f
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-def test_pruning_changes_no_pick(dtype, states):
-    check_greedy((250 * COSINES.clip(0)).astype(dtype), 150, exclude=[7])
+def test_pruning_changes_no_pick(states):
+    check_greedy(COSINES, 150, exclude=[7])
     assert states[-1] is SparseColumns
+
+
+def test_pruning_keeps_every_gain_of_whole_numbers():
+    S = np.random.default_rng(7).integers(250, size=(200, 333), dtype=np.uint8)
+    cursor = sm.FacilityLocation(S, "precomputed").cursor(0, np.arange(80))
+    pruning._prune(cursor, S, items := np.arange(80, 200))
+    assert isinstance(cursor.state, SparseColumns)
+    expected = (S[80:].astype(float) - S[:80].max(axis=0)).clip(0).sum(axis=1)
+    assert cursor.gains(items).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -51,7 +59,7 @@ def test_a_right_guess_is_used_only_where_greedy_would_open_with_it(options):
 
 
 def test_a_wrong_guess_changes_no_pick():
-    S = np.random.default_rng(1).random((900, 900))
+    S = np.random.default_rng(1).random((900, 900), np.float32)
     S[899, :899] += 0.2
     S[:, 899] = 0
     assert check_greedy(S, 4)._opening.guess != 899
@@ -66,7 +74,7 @@ def test_the_first_bad_row_is_still_named(bad):
 
 
 def test_pruning_gives_up_when_its_sample_was_too_hopeful():
-    S = np.ones((1100, 700))
+    S = np.ones((1100, 700), np.uint8)
     S[::35] = 0
     cursor = sm.FacilityLocation(S, "precomputed").cursor(1)
     pruning._prune(cursor, S, np.arange(1100))

@@ -68,7 +68,7 @@ def test_the_units_of_the_data_change_no_pick(name, scale):
 
 def test_zero_rows_are_chosen_last():
     f = sm.FacilityLocation([[0, 0], [1, 0], [0, 0], [1, 1]])
-    assert list(sm.maximize(f, 4, exact_size=True))[2:] == [0, 2]
+    assert list(sm.maximize(f, 4, method="greedy", exact_size=True))[2:] == [0, 2]
 
 
 @pytest.mark.parametrize("name", BUILDERS)
