@@ -72,7 +72,7 @@ def rerank(
         0 is plain top-k. At 1 the scores only choose the first pick and, for "dpp", break ties.
     max_similarity : "auto", float or None
         A candidate with a higher cosine to a pick goes behind all others. "auto" is where
-        1 − cosine is a quarter of its mean over pairs of candidates, and none for "mmr". With
+        1 − cosine is 0.3 of its mean over pairs of candidates, and none for "mmr". With
         None only equal rows wait, and only for "dpp".
     window : int, optional
         Compare each item only with the last `window − 1` picks, as suits a long feed. `value` is

@@ -12,7 +12,7 @@ LEAST_RIDGE = 1e-5
 _COSINE_SLACK = 1e-12
 # Under "auto", a near-copy's 1 − cosine is below this share of the candidates' mean. Below the
 # second number the share shrinks with the diversity, so that the picks tend to top-k.
-_NEAR_COPY_SHARE, _SLIGHT_DIVERSITY = 0.25, 0.01
+_NEAR_COPY_SHARE, _SLIGHT_DIVERSITY = 0.3, 0.01
 
 
 class Tradeoff(NamedTuple):

@@ -89,7 +89,7 @@ def test_near_copies_wait_and_equal_rows_wait_longer(way, seed, n, limit, given,
     K, L, is_kept, chosen = cosines(X), select_matrix(X), scores > -np.inf, list(given)
     if limit == "auto":
         pairs = K[np.ix_(is_kept, is_kept)][np.triu_indices(n - 1, 1)]
-        limit = 2 if way == "mmr" else 1 - np.mean(1 - pairs) / 4
+        limit = 2 if way == "mmr" else 1 - 0.3 * np.mean(1 - pairs)
     z = (scores - scores[is_kept].mean()) / scores[is_kept].std()
     for step in range(25):
         is_open = is_kept & (np.bincount(groups[chosen], minlength=5)[groups] < (cap or n))
