@@ -25,12 +25,13 @@ from submodular.core.selection import Selection
 # Below this many numbers in a query, threads would spend their time passing the GIL around.
 _LEAST_THREADED_QUERY = 100_000
 _QUERIES_PER_STEP = 256
-_FLOATS = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
+_FLOAT64 = np.dtype(np.float64)
+_FLOATS = frozenset({np.dtype(np.float32), _FLOAT64})
 
 
 def rerank(
     embeddings: Matrix,
-    scores: ArrayLike,
+    scores: Any,
     k: int | None,
     *,
     method: str = "dpp",
@@ -89,28 +90,36 @@ def rerank(
     >>> rerank([[1, 0], [1, 0.01], [0, 1]], [0.9, 0.8, 0.5], 2).indices
     array([0, 2])
     """
-    is_ready = (
-        type(embeddings) is np.ndarray and embeddings.dtype in _FLOATS and embeddings.ndim == 2
-    )
+    # Checks would be a fifth of a small call. One labelled argument has nothing to be aligned with.
+    is_ready = type(embeddings) is type(scores) is np.ndarray and (groups is None or costs is None)
+    is_ready = is_ready and embeddings.dtype in _FLOATS and scores.dtype in _FLOATS
     on_gpu = False
-    if not (is_ready and device is groups is costs is None):  # Checks are a tenth of a small call.
+    if not (
+        is_ready and device is None and embeddings.ndim == 2 and scores.shape == (len(embeddings),)
+    ):
         require_aligned(embeddings=embeddings, scores=scores, groups=groups, costs=costs)
         on_gpu = is_on_gpu(embeddings := on_device(embeddings, "embeddings", device))
         embeddings = embeddings if on_gpu else as_matrix(embeddings, "embeddings")
+        scores = as_vector(scores, "scores", embeddings.shape[0])
     n, d = embeddings.shape
-    if type(scores) is not np.ndarray or scores.dtype.char not in "fd" or scores.shape != (n,):
-        scores = as_vector(scores, "scores", n)
-    scores = scores.astype(np.float64)  # A copy, since one that is read-only would compile anew.
+    scores = scores.astype(_FLOAT64)  # A copy, since one that is read-only would compile anew.
     tradeoff = _tradeoff(method, diversity, ridge, window, max_similarity)
     k = as_count(k, "k") if budget is None else k
     constraints = parse_constraints(
         n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group=min_per_group
     )
-    query = embeddings, scores, constraints, tradeoff, progress, refine, certify
+    query, wishes = (embeddings, scores, constraints, tradeoff, progress), (refine, certify)
     if on_gpu:
-        return solve_query(*query)
-    compiled, in_steps = partial(_solve_compiled, *query), partial(solve_query, *query)
-    return either(compiled, in_steps, _array_seconds(n, d, constraints.k), rehearse)
+        return solve_query(*query, *wishes)
+    return either(
+        lambda: (
+            (wishes[0] is wishes[1] is False and solve_lazily(*query))
+            or solve_query(*query, *wishes)
+        ),
+        lambda: solve_query(*query, *wishes),
+        _array_seconds(n, d, constraints.k),
+        rehearse,
+    )
 
 
 def rerank_many(
@@ -217,11 +226,6 @@ def rehearse() -> None:
     rows, scores = np.cos(np.arange(120.0) ** 2).reshape(10, 12), np.arange(10.0)
     for dtype in np.float32, np.float64:
         rerank(rows.astype(dtype), scores, 3, progress=False)
-
-
-def _solve_compiled(*query: Any) -> Selection:
-    result = solve_lazily(*query[:5]) if query[5] is query[6] is False else None
-    return solve_query(*query) if result is None else result
 
 
 _known_tradeoff = lru_cache(typed=True)(parse_tradeoff)

@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def by_sweeps(monkeypatch):
     """Send every job to pool and sweep, which small inputs would otherwise not reach."""
-    monkeypatch.setattr("dpp_greedy.greedy.reranking.compiled._MOST_HELD", 0)
+    monkeypatch.setattr("dpp_greedy.greedy.reranking.compiled._plan", lambda *_: None)
     # Pools would hold all of a small input, and so never be swept.
     monkeypatch.setattr("dpp_greedy.greedy.in_memory._first_pool_size", lambda *_: 128)
 

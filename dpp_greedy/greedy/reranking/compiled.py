@@ -4,12 +4,20 @@ Setting up the driver's pools would cost more than a typical query's picks.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dpp_greedy.greedy.reranking.lazy import NEEDS_DRIVER, pick_lazily
-from dpp_greedy.greedy.reranking.memory import ITEMS_PER_SEAT, LEAST_GAIN, MOST_SEATS, new_memory
+from dpp_greedy.greedy.reranking.memory import (
+    ITEMS_PER_SEAT,
+    LEAST_GAIN,
+    MOST_SEATS,
+    SURVEYED,
+    memory_size,
+)
 from dpp_greedy.greedy.reranking.tradeoff import LEAST_RIDGE, Tradeoff
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, smallest
 from submodular.core.constraints import Constraints, best_run
@@ -27,59 +35,74 @@ _NO_LIMITS = tuple(Constraints(0, None).start())
 _SIZE, _EXHAUSTED = StopReason.SIZE, StopReason.EXHAUSTED
 
 
+class _Plan(NamedTuple):
+    settings: tuple[Any, ...]
+    memory_size: int
+    given: int
+    total: int
+    is_short: bool
+
+
 def solve_lazily(
     X: Matrix, scores: Floats, constraints: Constraints, tradeoff: Tradeoff, progress: bool | None
 ) -> Selection | None:
     """Return what `solve_query` would, or None for a job that is large or has unusual values."""
-    most = constraints.most_picks
-    total = len(constraints.given) + most
-    held = tradeoff.window if 0 < tradeoff.window < total else total
-    if type(X) is not np.ndarray or not most or held > _MOST_HELD:
+    plan = _plan(X.shape, len(constraints.given), constraints.most_picks, tradeoff)
+    if plan is None or type(X) is not np.ndarray:
         return None
-    if (held == total and X.size > _MOST_NUMBERS) or (
-        tradeoff.ridge < LEAST_RIDGE and not tradeoff.is_mmr
-    ):
-        return None
-    if constraints.has_limits and smallest(scores) == -math.inf:
+    table, memory = compiled_view(X), np.empty(plan.memory_size)
+    memory[SURVEYED] = -1
+    if not constraints.has_limits:
+        return _run(table, scores, memory, plan, constraints, NO_FLOATS, progress)
+    if smallest(scores) == -math.inf:
         constraints = constraints.without(np.flatnonzero(scores == -math.inf))
-    memory, capacity = new_memory(X.shape, held, total)
-    query = compiled_view(X), scores, tuple(tradeoff), held, memory, capacity
-    if constraints.budget is None:
-        return _run(query, constraints, NO_FLOATS, total, progress)
-
-    runs = [
-        _run(query, constraints, per_cost, total, progress)
-        for per_cost in (NO_FLOATS, 1 / constraints.relative_costs())
-    ]
-    if runs[0] is None or runs[1] is None:
+    run = partial(_run, table, scores, memory, plan, constraints)
+    if (by_gain := run(NO_FLOATS, progress)) is None or constraints.budget is None:
+        return by_gain
+    if (by_cost := run(1 / constraints.relative_costs(), progress)) is None:
         return None
-    both, baseline = (runs[0], runs[1]), memory.item(LEAST_GAIN)
+    least = memory.item(LEAST_GAIN)
     best = best_run(
-        constraints, both.__getitem__, lambda _: [r.value - len(r) * baseline for r in both]
+        constraints,
+        lambda is_by_cost: by_cost if is_by_cost else by_gain,
+        lambda runs: [each.value - len(each) * least for each in runs],
     )
     reason = constraints.stop_reason(best.indices, _EXHAUSTED)
     return Selection(best.indices, best.gains, best.value, reason)
 
 
+@lru_cache
+def _plan(shape: tuple[int, int], given: int, most: int, tradeoff: Tradeoff) -> _Plan | None:
+    """A server asks the same again and again, and this would be a tenth of a small query."""
+    (n, d), total = shape, given + most
+    held = tradeoff.window if 0 < tradeoff.window < total else total
+    is_large = held > _MOST_HELD or (held == total and n * d > _MOST_NUMBERS)
+    if not most or is_large or (tradeoff.ridge < LEAST_RIDGE and not tradeoff.is_mmr):
+        return None
+    capacity = total + 1 if held == total else 3 * held + 16
+    settings, is_short = (tuple(tradeoff), held, capacity), n * d * total < _LEAST_SHARED_WORK
+    return _Plan(settings, memory_size(n, d, held, capacity), given, total, is_short)
+
+
 def _run(
-    query: tuple[Any, ...],
+    table: Matrix,
+    scores: Floats,
+    memory: Floats,
+    plan: _Plan,
     constraints: Constraints,
     per_cost: Floats,
-    total: int,
     progress: bool | None,
 ) -> Selection | None:
-    picks, gains, given = np.empty(total, np.int64), np.empty(total), len(constraints.given)
-    is_short = query[0].size * total < _LEAST_SHARED_WORK and (
-        progress is None or progress is False
-    )
-    limits = _NO_LIMITS
-    if given or constraints.has_limits or constraints.exclude.size or not is_short:
+    settings, _, given, total, is_short = plan
+    picks, gains, limits = np.empty(total, np.int64), np.empty(total), _NO_LIMITS
+    is_short &= progress is None or progress is False
+    if given or constraints.exclude.size or constraints.has_limits or not is_short:
         picks[:given], limits = constraints.given, tuple(constraints.start())
-    run = *query, limits, per_cost, picks, gains
+    run = table, scores, settings, memory, limits, per_cost, picks, gains
     if is_short:
-        made = pick_lazily(*(*run, given, total, NO_INTEGERS, 1, 0))
+        made = pick_lazily(*run, given, total, NO_INTEGERS, 1, 0)
     else:
-        made = _run_in_steps(run, given, total, progress)
+        made = _in_steps(partial(pick_lazily, *run), table, given, total, progress)
     if made == NEEDS_DRIVER:
         return None
     if made - given < total:
@@ -88,15 +111,16 @@ def _run(
     return Selection(picks, gains, sum(gains.tolist(), 0.0), reason)
 
 
-def _run_in_steps(run: tuple[Any, ...], given: int, total: int, progress: bool | None) -> int:
+def _in_steps(
+    pick: Callable[..., int], table: Matrix, given: int, total: int, progress: bool | None
+) -> int:
     def take_seat(team: Team, seat: int) -> int:
-        return pick_lazily(*(*run, made, stop, *team, seat))
+        return pick(made, stop, *team, seat)
 
-    made, stop, table = given, given, run[0]
+    made, stop, seats = given, given, min(MOST_SEATS, len(table) // ITEMS_PER_SEAT)
     with Progress(total - given, progress) as bar:
         while made == stop < total:
             stop = min(total, made + 1 + _WORK_PER_CALL // (table.size + 1))
-            seats = min(MOST_SEATS, len(table) // ITEMS_PER_SEAT)
             made = with_team(take_seat, stop - made, table.size, seats)
             bar.update(max(0, made - given))
     return made

@@ -43,7 +43,7 @@ from dpp_greedy.greedy.reranking.screening import (
     record,
     screening_error,
 )
-from dpp_greedy.greedy.reranking.survey import survey
+from dpp_greedy.greedy.reranking.survey import exact_squared_sum, refine_scale, survey
 from dpp_greedy.greedy.reranking.tradeoff import Tradeoff
 from dpp_greedy.greedy.scoring import STEPS_PER_NAT
 from submodular.core.checks.arrays import Floats, Indices
@@ -56,7 +56,7 @@ from submodular.core.native.teams import Team
 
 NEEDS_DRIVER = -1
 # A round takes the items that are within *reach* of the leader. That adapts to the gaps in gains.
-_FIRST_REACH, _LEAST_REACH = STEPS_PER_NAT / 32, STEPS_PER_NAT / 4096
+_FIRST_REACH, _LEAST_REACH = STEPS_PER_NAT / 8, STEPS_PER_NAT / 4096
 _BELOW_ALL = -1e300
 
 
@@ -74,10 +74,8 @@ class Search(NamedTuple):
 def pick_lazily(
     table: NDArray[Any],
     scores: Floats,
-    tradeoff_fields: tuple[Any, ...],
-    window: int,
+    settings: tuple[Any, ...],
     memory: Floats,
-    capacity: int,
     allowance_fields: tuple[Any, ...],
     per_cost: Floats,
     picks: Indices,
@@ -92,7 +90,7 @@ def pick_lazily(
 
     Plain tuples are quicker to pass than named ones. An empty allowance or team is made here.
     """
-    tradeoff, (n, d) = Tradeoff(*tradeoff_fields), table.shape
+    tradeoff, window, capacity, n = Tradeoff(*settings[0]), settings[1], settings[2], len(table)
     # With no diversity, every set has log det 0.
     is_mmr, ridge = (tradeoff.is_mmr, tradeoff.ridge) if tradeoff.diversity else (False, 0.0)
     ties = scores[: 0 if is_mmr or 0 < tradeoff.diversity < 1 else n]
@@ -117,25 +115,19 @@ def pick_lazily(
         return 0
 
     kept, origin = fill_bonus(scores, tradeoff, per_cost.size > 0, bonus)
-    first, share = (
-        picks[0] if forced else _best_allowed(scores, allowance),
-        tradeoff.near_copy_share,
-    )
+    first = picks[0] if forced else _best_allowed(scores, allowance)
     if kept and first >= 0 and memory[SURVEYED] < 0:
-        memory[SURVEYED] = survey(screen, scores, -1 if share else first, directions.vectors[0])
+        probe = -1 if tradeoff.near_copy_share else first
+        memory[SURVEYED] = survey(screen, scores, probe, directions.vectors[0])
     if not (kept and first >= 0 and memory[SURVEYED] >= 0):
         return NEEDS_DRIVER
-    limit = (
-        near_copy_limit(share, kept, kept, memory[SURVEYED]) if share else tradeoff.max_similarity
-    )
     memory[LEAST_GAIN], made = tradeoff.scale * (origin + least_worth), forced
     if is_mmr and not forced:
         picks[0], gains[0], made = first, bonus[first], 1
         allowance.take(first)
     _open(search, scores)
     if tradeoff.diversity:
-        doubt = 4 * share * screening_error(d)
-        made = _pick(search, directions, scores, limit, doubt, picks[:stop], gains, made)
+        made = _pick(search, directions, scores, tradeoff, kept, picks[:stop], gains, made)
     else:
         made = _pick_by_score(search, picks[:stop], gains, made)
     for step in range(forced, made):
@@ -148,19 +140,21 @@ def _pick(
     search: Search,
     directions: Directions,
     scores: Floats,
-    limit: float,
-    doubt: float,
+    tradeoff: Tradeoff,
+    kept: int,
     picks: Indices,
     gains: Floats,
     forced: int,
 ) -> int:
-    """The true limit for near-copies is within `doubt` of `limit`."""
+    limit, share = tradeoff.max_similarity, tradeoff.near_copy_share
+    limit = near_copy_limit(share, kept, kept, search.board[SURVEYED]) if share else limit
+    doubt = 4 * share * screening_error(search.screen.table.shape[1])  # in that limit
     screen, ranks, gain, allowance = search.screen, search.ranks, search.gain, search.allowance
     rows, variance, window = DenseRows(screen.table), 1 + gain.ridge, len(directions.vectors)
     made, held, count = 0 if gain.is_mmr else max(0, forced - window + 1), 0, 0
     reach, drops_equal, has_waited = _FIRST_REACH, not gain.is_mmr, False
     for item in picks[:made]:
-        if not _refine_scale(screen, item):
+        if not refine_scale(screen, item):
             return NEEDS_DRIVER
     # Only among masses of equal rows does float32 leave so many gains to confirm.
     for _ in range(4 * len(scores) + 8 * len(picks)):
@@ -172,7 +166,7 @@ def _pick(
             limit, drops_equal, has_waited = np.inf, drops_equal and limit < np.inf, False
             _open(search, scores)
             continue
-        if item < 0 or not _refine_scale(screen, item):
+        if item < 0 or not refine_scale(screen, item):
             return made if item < 0 else NEEDS_DRIVER
 
         unit_row = directions.vectors[held]
@@ -184,7 +178,9 @@ def _pick(
             others = picks[: made if residual <= most or held < made else 0]
             cosine, is_equal = _closest(screen, item, unit_row, others)
             if abs(cosine - limit) < doubt:
-                return NEEDS_DRIVER
+                squared_sum = exact_squared_sum(screen, scores, unit_row)
+                limit, doubt = near_copy_limit(share, kept, kept, squared_sum), 0.0
+                continue
             worth = worth_of(gain, -cosine if gain.is_mmr else residual)
             waits = cosine > limit or (is_equal and drops_equal)
             is_out = waits or not allowance.allows(item)
@@ -233,7 +229,7 @@ def _screened_leader(search: Search, count: int, reach: float) -> tuple[int, flo
         for part in range(search.team.seats):
             best = max(best, board[BESTS + part])
         item = leader(search.ranks)
-    return item, max(reach / 4, _LEAST_REACH)
+    return item, max(reach / 6, _LEAST_REACH)
 
 
 @jitable_in_place
@@ -280,14 +276,6 @@ def _slide(screen: Screen, ranks: Ranks, gain: Gain, directions: Directions, cou
     for item in range(len(screen.seen)):
         screen.residual[item], screen.seen[item] = 1 + gain.ridge, 0
     return staying
-
-
-@inlined
-def _refine_scale(screen: Screen, item: int) -> bool:
-    """Measure a row in float64, unless it is unusual."""
-    if screen.row_scale[item]:
-        screen.row_scale[item] = 1 / math.sqrt(DenseRows(screen.table).squared_norm(item))
-    return screen.row_scale[item] > 0
 
 
 @inlined

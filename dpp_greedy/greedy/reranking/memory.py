@@ -31,15 +31,10 @@ class Arrays(NamedTuple):
     free: NDArray[np.bool_]
 
 
-def new_memory(shape: tuple[int, int], held: int, total: int) -> tuple[Floats, int]:
-    """Return the memory for so many picks, and the number of vectors that fit in it."""
-    (n, d), capacity = shape, total + 1 if held == total else 3 * held + 16
+def memory_size(n: int, d: int, held: int, capacity: int) -> int:
+    """`held` is the most picks that count at once, and `capacity` the most vectors."""
     seats, size = min(MOST_SEATS, n // ITEMS_PER_SEAT + 1), n + capacity + 2 * BLOCK
-    memory = np.empty(
-        (12 + 2 * seats) * size + seats * _PRODUCTS + (capacity + held) * (d + held) + 64
-    )
-    memory[SURVEYED] = -1
-    return memory, capacity
+    return (12 + 2 * seats) * size + seats * _PRODUCTS + (capacity + held) * (d + held) + 64
 
 
 @jitable_in_place

@@ -1,15 +1,19 @@
 """The one pass over all the rows, in float32, which checks them and measures their lengths."""
 
+import math
+
 import numpy as np
 
 from dpp_greedy.greedy.reranking.screening import Screen
 from submodular.core.checks.arrays import Floats
-from submodular.core.native.compiling import jitable_in_place
+from submodular.core.kernels.rows import DenseRows
+from submodular.core.native.compiling import inlined, jitable_in_place
 from submodular.core.native.simd import widen
+from submodular.core.native.vectors import dot
 
 # Beyond this, or its inverse, a squared length is not safe in float32.
 _LARGEST_SQUARE = 1e30
-_ROWS_PER_SUM = 32
+_ROWS_AT_ONCE, _ROWS_PER_SUM = 8, 64
 
 
 @jitable_in_place
@@ -19,33 +23,71 @@ def survey(screen: Screen, scores: Floats, probe: int, total: Floats) -> float:
     Also fill in the cosines to the row `probe`. If that is −1, return the squared length of the sum
     of the candidates' unit rows instead. `total` is scratch, as long as a row.
     """
-    table, row_scale, cosines = screen.table, screen.row_scale, screen.first_cosines
-    (n, d), weight, previous = table.shape, np.float32(0), table[0]
-    partial = screen.vectors[0]
+    table, row_scale, weights = screen.table, screen.row_scale, screen.first_cosines
+    (n, d), narrow = table.shape, screen.vectors[0]
     for column in range(d):
-        partial[column], total[column] = widen(table[probe, column]) if probe >= 0 else 0.0, 0.0
-    for item in range(n):
-        row, square, product = table[item], np.float32(0), np.float32(0)
-        if probe >= 0:
-            for column in range(d):
-                entry = np.float32(widen(row[column]))
-                square, product = square + entry * entry, product + entry * partial[column]
-        else:  # A row is added while the next one is measured.
-            for column in range(d):
-                entry = np.float32(widen(row[column]))
-                square += entry * entry
-                partial[column] += weight * np.float32(widen(previous[column]))
-            for column in range(d if item % _ROWS_PER_SUM == 0 else 0):
-                total[column], partial[column] = total[column] + partial[column], 0.0
-        is_usual, is_kept = 1 / _LARGEST_SQUARE < square < _LARGEST_SQUARE, scores[item] > -np.inf
-        if not (is_usual or (square < np.inf and not is_kept)):
-            return np.nan
-        scale = np.float32(1) / np.sqrt(square) if is_usual else np.float32(0)
-        row_scale[item], cosines[item] = scale, scale * product
-        weight, previous = scale if is_kept else np.float32(0), row
-    squared_sum = 0.0
-    for column in range(d):
-        squared_sum += (total[column] + partial[column] + weight * widen(previous[column])) ** 2
+        narrow[column], total[column] = widen(table[probe, column]) if probe >= 0 else 0.0, 0.0
+    is_sound = True
+    for first in range(0, n, _ROWS_AT_ONCE):
+        rows = range(np.uint64(first), np.uint64(min(first + _ROWS_AT_ONCE, n)))
+        for item in rows:
+            row, square, product = table[item], np.float32(0), np.float32(0)
+            for column in range(d if probe >= 0 else 0):
+                square += _single(row[column]) * _single(row[column])
+                product += _single(row[column]) * narrow[column]
+            for column in range(0 if probe >= 0 else d):
+                square += _single(row[column]) * _single(row[column])
+            row_scale[item], weights[item] = square, product
+        for item in rows:  # Apart from the sums, which would wait for each root.
+            square, is_kept = _single(row_scale[item]), scores[item] > -np.inf
+            is_usual = (square > 1 / _LARGEST_SQUARE) & (square < _LARGEST_SQUARE)
+            is_sound &= is_usual | ((square < np.inf) & (not is_kept))
+            row_scale[item] = np.float32(1) / np.sqrt(square) if is_usual else 0.0
+            weights[item] = row_scale[item] * (weights[item] if probe >= 0 else is_kept)
+        if probe < 0:
+            for four in range(first, min(first + _ROWS_AT_ONCE, n), 4):
+                _add_four(screen, four, narrow)
+            for column in range(
+                d if first % _ROWS_PER_SUM == 0 or first + _ROWS_AT_ONCE >= n else 0
+            ):
+                total[column], narrow[column] = total[column] + narrow[column], 0.0
     for item in range(n if probe >= 0 else 0):
-        cosines[item] *= row_scale[probe]
-    return squared_sum
+        weights[item] *= row_scale[probe]
+    return dot(total, total) if is_sound else np.nan
+
+
+@jitable_in_place
+def exact_squared_sum(screen: Screen, scores: Floats, total: Floats) -> float:
+    """Return what `survey` does without a probe, but in float64."""
+    for column in range(len(total)):
+        total[column] = 0.0
+    for item in range(len(scores)):
+        if scores[item] > -np.inf and refine_scale(screen, item):
+            for column in range(len(total)):
+                total[column] += screen.row_scale[item] * widen(screen.table[item, column])
+    return dot(total, total)
+
+
+@jitable_in_place
+def refine_scale(screen: Screen, item: int) -> bool:
+    """Measure a row in float64, unless it is unusual."""
+    if screen.row_scale[item]:
+        screen.row_scale[item] = 1 / math.sqrt(DenseRows(screen.table).squared_norm(item))
+    return screen.row_scale[item] > 0
+
+
+@inlined
+def _add_four(screen: Screen, first: int, total: Floats) -> None:
+    table, weights, last = screen.table, screen.first_cosines[first:], len(screen.table) - 1
+    for place in range(last + 1 - first, 4):
+        weights[place] = 0.0
+    a, b, c, d = _single(weights[0]), _single(weights[1]), _single(weights[2]), _single(weights[3])
+    t, u = table[first], table[min(first + 1, last)]
+    v, w = table[min(first + 2, last)], table[min(first + 3, last)]
+    for i in range(len(total)):
+        total[i] += a * _single(t[i]) + b * _single(u[i]) + c * _single(v[i]) + d * _single(w[i])
+
+
+@inlined
+def _single(stored: float) -> np.float32:
+    return np.float32(widen(stored))

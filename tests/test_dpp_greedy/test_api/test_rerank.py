@@ -301,10 +301,17 @@ def test_a_long_query_on_threads_gets_the_answer_of_one_call(options, monkeypatc
     X, scores = with_copies(11, 2100, 24)
     expected = dg.rerank(X, scores, 30, diversity=0.8, **options)
     for name, value in {
-        "dpp_greedy.greedy.reranking.compiled._LEAST_SHARED_WORK": 0,
         "dpp_greedy.greedy.reranking.compiled._WORK_PER_CALL": 8 * X.size,
         "submodular.core.native.teams._LEAST_CALL": 0,
         "submodular.core.native.teams._LEAST_PART": 1,
     }.items():
         monkeypatch.setattr(name, value)
-    assert list(dg.rerank(X, scores, 30, diversity=0.8, **options)) == list(expected)
+    assert list(dg.rerank(X, scores, 30, diversity=0.8, progress=True, **options)) == list(expected)
+
+
+@pytest.mark.parametrize("side", [-1e-9, 1e-9])
+def test_the_limit_for_near_copies_is_exact_to_float64(side):
+    """Two rows have the cosine c, and the third is orthogonal: 1 − c = 0.3 · (3 − c) / 3."""
+    c = 7 / 9 + side
+    X = [[1, 0, 0], [c, (1 - c * c) ** 0.5, 0], [0, 0, 1]]
+    assert list(dg.rerank(X, [3, 2.9, 0], 2)) == [0, 2 if side > 0 else 1]
