@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpp_greedy.greedy.reranking.lazy import NEEDS_DRIVER, pick_lazily
-from dpp_greedy.greedy.reranking.memory import (
+from dpp_greedy.greedy.reranking.rounds import (
+    BASELINE,
     ITEMS_PER_SEAT,
-    LEAST_GAIN,
     MOST_SEATS,
     SURVEYED,
     memory_size,
@@ -61,11 +61,11 @@ def solve_lazily(
         return by_gain
     if (by_cost := run(1 / constraints.relative_costs(), progress)) is None:
         return None
-    least = memory.item(LEAST_GAIN)
+    baseline = memory.item(BASELINE)
     best = best_run(
         constraints,
         lambda is_by_cost: by_cost if is_by_cost else by_gain,
-        lambda runs: [each.value - len(each) * least for each in runs],
+        lambda runs: [each.value - len(each) * baseline for each in runs],
     )
     reason = constraints.stop_reason(best.indices, _EXHAUSTED)
     return Selection(best.indices, best.gains, best.value, reason)

@@ -41,7 +41,7 @@ def add_direction(directions: Directions, held: int, residual: float) -> None:
 
 
 @jitable_in_place
-def forget_oldest(directions: Directions) -> None:
+def turn_out(directions: Directions) -> None:
     """Rotate a full set of directions so that the last holds what only the oldest pick explains."""
     (vectors, triangle), held = directions, len(directions.vectors)
     for step in range(held - 1):

@@ -38,9 +38,9 @@ class Chains(NamedTuple):
 
 
 @inlined
-def screening_error(d: int) -> float:
+def product_error(screen: Screen) -> float:
     """Bound the error of a float32 product, with a row that is scaled by its float32 length."""
-    return 2.0**-23 * (16 + d / 4)
+    return 2.0**-23 * (16 + screen.table.shape[1] / 4)
 
 
 @inlined
@@ -126,7 +126,7 @@ def _lower(
     screen: Screen, gain: Gain, item: Index, products: Floats, start: int, stop: int
 ) -> float:
     """Take the item's products with the vectors from `start` to `stop` out of its residual."""
-    error, scale = screening_error(screen.table.shape[1]), screen.row_scale[item]
+    error, scale = product_error(screen), screen.row_scale[item]
     missed, residual = range(screen.seen[item] - start, stop - start), screen.residual[item]
     if gain.is_mmr:
         for step in missed:
