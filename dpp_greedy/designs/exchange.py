@@ -5,11 +5,13 @@ A run leaves, and the candidate that then gives the largest determinant enters (
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_greedy.greedy.conditioning import Floats, Indices
 
 _RIDGE = 1e-6  # stands in for the runs that a design still lacks
 COLD = 1e-7  # This much noise only breaks ties, which rounding must not.
+_ADD, _ADD_AND_REMOVE = np.array([-1.0]), np.array([-1.0, 1.0])
 
 
 class Designs:
@@ -20,7 +22,7 @@ class Designs:
 
     def __init__(self, rows: Floats, prior: Floats, replicates: bool, count: int) -> None:
         self.rows, self.prior, self.replicates = rows, prior, replicates
-        self._rng, self._each = np.random.default_rng(0), np.arange(count)
+        self._rng, self._columns = np.random.default_rng(0), rows.T.copy()
         self._noise = self._rng.gumbel(size=(count, 2 * len(rows)))
 
     def information(self, runs: Indices) -> Floats:
@@ -34,61 +36,72 @@ class Designs:
         """Make new designs of `size` runs, greedily. Return each run's gain."""
         self.runs = np.empty((len(heat), 0), np.int64)
         self._prepare(heat, _RIDGE)
-        self.runs, gains = np.empty((len(heat), size), np.int64), np.empty((len(heat), size))
+        self.runs, pivots = np.empty((len(heat), size), np.int64), np.empty((len(heat), size))
+        each = np.arange(len(heat))
         for place in range(size):
-            self.runs[:, place] = new = self._choose(1 + self._variance, self.runs[:, :place])
-            gains[:, place] = np.log1p(self._variance[self._each, new])
-            direction, cross = self._solve(new)
-            self._update(direction[:, None], [cross], np.exp(gains[:, place, None]))
-        return gains
+            self.runs[:, place] = new = self._choose(self._pivots, self.runs[:, :place], -1)
+            pivots[:, place] = self._pivots[each, new]
+            direction = self._solve(each, new)
+            self._update(each, direction[:, None] / np.sqrt(pivots[:, place, None, None]), _ADD)
+        return np.log(pivots)
 
-    def sweep(self, heat: Floats) -> bool:
-        """Offer each run's place to every candidate. Say whether any design gained."""
+    def sweep(self, heat: Floats) -> NDArray[np.bool_]:
+        """Offer each run's place to every candidate. Say which designs gained."""
         self._prepare(heat)
-        each, has_gained = self._each, False
+        each, has_gained = np.arange(len(heat)), np.zeros(len(heat), np.bool_)
         for place in self._rng.permutation(self.runs.shape[1]):
             old = self.runs[:, place]
-            direction, cross = self._solve(old)
-            ratios = (1 - self._variance[each, old, None]) * (1 + self._variance) + cross**2
-            new = self._choose(ratios, np.delete(self.runs, place, axis=1))
-            if np.array_equal(new, old):
-                continue
-            ratio, pivot = ratios[each, new], 1 + self._variance[each, new]
-            overlap = (cross[each, new] / pivot)[:, None]
-            added, added_cross = self._solve(new)
-            cross -= overlap * added_cross
-            both = np.stack([added, direction - overlap * added], axis=1)
-            self._update(both, [added_cross, cross], np.column_stack([pivot, -ratio / pivot]))
-            self.runs[:, place], has_gained = new, has_gained or ratio.max() > 1 + 100 * COLD
+            direction = self._solve(each, old)
+            ratios = direction @ self._columns
+            ratios *= ratios
+            ratios += (2 - self._pivots[each, old, None]) * self._pivots
+            new = self._choose(ratios, self.runs, place)
+            if (moved := np.flatnonzero(new != old)).size:
+                new, direction = new[moved], direction[moved]
+                ratio, pivot = ratios[moved, new, None], self._pivots[moved, new, None]
+                added = self._solve(moved, new)
+                direction -= np.vecdot(direction, self.rows[new])[:, None] / pivot * added
+                both = np.stack(
+                    [added / np.sqrt(pivot), direction * np.sqrt(pivot / ratio)], axis=1
+                )
+                self._update(moved, both, _ADD_AND_REMOVE)
+                self.runs[moved, place] = new
+                has_gained[moved] |= ratio[:, 0] > 1 + 100 * COLD
         return has_gained
 
     def settle(self) -> None:
-        """Exchange until no design gains."""
-        while self.sweep(np.full(len(self.runs), COLD)):
-            pass
+        """Exchange in each design until it gains no more."""
+        runs, live = self.runs, np.arange(len(self.runs))
+        while live.size:
+            self.runs = runs[live]
+            has_gained = self.sweep(np.full(len(live), COLD))
+            runs[live], live = self.runs, live[has_gained]
+        self.runs = runs
 
     def _prepare(self, heat: Floats, ridge: float = 0.0) -> None:
-        """Work out the inverses and variances afresh, before rounding builds up."""
+        """Work out the inverses and the pivots, 1 + variance, afresh, before rounding builds up."""
         self._inverse = np.linalg.inv(self.information(self.runs) + ridge * np.eye(len(self.prior)))
-        self._variance = np.array([np.vecdot(self.rows @ a, self.rows) for a in self._inverse])
-        self._luck = np.exp(heat[:, None] * self._noise)
+        columns = self._columns
+        self._pivots = 1 + np.array(
+            [np.einsum("ij,ij->j", a @ columns, columns) for a in self._inverse]
+        )
+        self._luck = np.exp(heat[:, None] * self._noise[: len(heat)])
 
-    def _choose(self, ratios: Floats, staying: Indices) -> Indices:
+    def _choose(self, ratios: Floats, runs: Indices, leaving: int) -> Indices:
         start = self._rng.integers(len(self.rows))
         scores = ratios * self._luck[:, start : start + len(self.rows)]
         if not self.replicates:
-            scores[self._each[:, None], staying] = -np.inf
+            staying = runs[:, np.arange(runs.shape[1]) != leaving]
+            np.put_along_axis(scores, staying, -np.inf, axis=1)
         return scores.argmax(axis=1)
 
-    def _solve(self, runs: Indices) -> tuple[Floats, Floats]:
-        """Return M⁻¹ f for one run of each design, and its products with the candidates."""
-        directions = (self._inverse @ self.rows[runs, :, None])[..., 0]
-        return directions, directions @ self.rows.T
+    def _solve(self, designs: Indices, runs: Indices) -> Floats:
+        """Return M⁻¹ f for one run of each of these designs."""
+        return (self._inverse[designs] @ self.rows[runs, :, None])[..., 0]
 
-    def _update(self, directions: Floats, crosses: list[Floats], pivots: Floats) -> None:
-        """Add runs to the information, or with negative pivots take them out."""
-        self._inverse -= directions.mT @ (directions / pivots[..., None])
-        for cross, pivot in zip(crosses, pivots.T, strict=True):
-            cross *= cross
-            cross *= 1 / pivot[:, None]
-            self._variance -= cross
+    def _update(self, designs: Indices, directions: Floats, signs: Floats) -> None:
+        """Add the directions' outer products to the inverses, with these signs."""
+        self._inverse[designs] += directions.mT @ (signs[:, None] * directions)
+        crosses = directions.reshape(-1, len(self.prior)) @ self._columns
+        crosses *= crosses
+        self._pivots[designs] += signs @ crosses.reshape(len(designs), len(signs), -1)

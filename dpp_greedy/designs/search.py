@@ -12,7 +12,7 @@ from submodular.core.constraints import Constraints, fitted_shares
 from submodular.core.progress import Progress
 
 _GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.
-_SHORTLIST = 2048
+_FOR_ANNEALING, _FOR_BOUND = 768, 2048  # so many candidates are shortlisted
 # Annealing finds better designs than starting afresh does, except where the best is isolated.
 _SWEEPS = 0, 12, 0, 8, 0, 0, 16
 _HEAT = 0.04, 0.2
@@ -29,7 +29,7 @@ def best_design(
         bound, variance = _relax(whole, size)
         goal = bound + len(prior) * math.log(_GOOD_ENOUGH)
         # Runs that the ideal design predicts well are of no use to a good one.
-        listed = np.union1d(_shortlist(variance, size), whole.runs)
+        listed = np.union1d(_shortlist(variance, size, _FOR_ANNEALING), whole.runs)
         whole.runs = listed[_anneal(rows[listed], prior, replicates, size, goal, bar)][None]
         if whole.values(whole.runs)[0] < goal:
             whole.settle()
@@ -49,6 +49,7 @@ def _anneal(
     count = round(np.clip(16 * (1e7 / (size * rows.size)) ** 0.3, 6, 64))
     designs = Designs(rows, prior, replicates, count)
     heat = np.geomspace(*_HEAT, count) * len(prior) / max(size, len(prior))
+    seen = []
     for done, sweeps in enumerate(_SWEEPS):
         designs.build(size, np.geomspace(0.003, 0.3, count))
         for share in np.linspace(1, 0.3, sweeps):
@@ -57,14 +58,16 @@ def _anneal(
         runs = np.vstack([best, designs.runs])
         values = designs.values(runs)
         best = runs[first_best(values, 1e-6)]
+        seen.append(values[1:])
         bar.update(done + 1)
-        if values.max() >= goal or (done >= 2 and np.median(values) > values.max() - 1e-6):
-            break  # It is proven good, or most of the designs agree on it.
+        agreeing = np.count_nonzero(np.concatenate(seen) > values.max() - 1e-6)
+        if values.max() >= goal or (done >= 2 and agreeing >= count // 2):
+            break  # It is proven good, or many tries have led to it.
     return best
 
 
-def _shortlist(variance: Floats, size: int) -> Indices:
-    count = min(max(_SHORTLIST, 4 * size), len(variance))
+def _shortlist(variance: Floats, size: int, least: int) -> Indices:
+    count = min(max(least, 4 * size), len(variance))
     return np.flatnonzero(variance >= 0.97 * np.partition(variance, -count)[-count])
 
 
@@ -92,7 +95,7 @@ def _relax(start: Designs, size: int) -> tuple[float, Floats]:
         bound = min(bound, proven)
         if done == _BOUND_ROUNDS or bound - value < 1e-4 * terms:
             break
-        live = np.union1d(_shortlist(variance, size), np.flatnonzero(shares > 1e-2))
+        live = np.union1d(_shortlist(variance, size, _FOR_BOUND), np.flatnonzero(shares > 1e-2))
         limits, candidates = Constraints(len(rows), size), rows[live]
         fit = partial(fitted_shares, limits, live, sizes=(size, size), ceiling=ceiling)
         ascent = Ascent(shares[live] + max(size - shares[live].sum(), 1e-2) / len(live), fit)
