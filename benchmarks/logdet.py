@@ -1,6 +1,6 @@
 """Log-determinants beside imate and dense Cholesky.
 
-python -m benchmarks.logdet [grid] [kernel] [path] [coverage]
+python -m benchmarks.logdet grid | kernel | path | coverage
 """
 
 import json
@@ -67,7 +67,7 @@ def grid():
     for spread in "uniform", "lognormal":
         matrix, truth = diffusion(1000, spread)
         for name, run in ("dg.logdet", ours), ("imate", imate_slq):
-            print_row([spread, name, *over_seeds(run, matrix, truth, 10)])
+            print_row([spread, name, *over_seeds(run, matrix, truth, 5)])
 
 
 def kernel(n=20_000):
@@ -126,7 +126,4 @@ def path(side=700):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (grid, kernel, path, coverage)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
-        print()
+    {part.__name__: part for part in (grid, kernel, path, coverage)}[sys.argv[1]]()
