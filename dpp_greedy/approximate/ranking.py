@@ -55,8 +55,9 @@ class Ranking:
         self._columns, self._merits = _short_columns(kernel), np.empty(kernel.n)
         self._reach = 0.0 if self._columns is None else float(np.ptp(self._columns))
         # With columns, `_least` is the squared distance to the nearest pick, and not yet a share.
+        # `_bounded` is what it was when the item's bound last took it in.
         self._precision: Floats = np.ones(kernel.n, float if self._columns is None else "f4")
-        self._least = np.inf * self._precision
+        self._least, self._bounded = np.inf * self._precision, np.inf * self._precision
 
     def take_back(self, items: Integers, residuals: Floats, priorities: Integers) -> None:
         """Each one's estimate is lowered by as much as it proved too high, beside the others'."""
@@ -80,17 +81,17 @@ class Ranking:
     def by_bound(self, count: int) -> Integers:
         """Give up the `count` items with the best bounds, and lower `beyond` to the next."""
         self._catch_up()
-        state, shares = self._state, self._least
-        if self._columns is not None and self._paired:
+        state = self._state
+        state.priority[~allowed(self._reserve.whole)] = DROPPED
+        items = np.flatnonzero((self._least < self._bounded) & (state.priority != DROPPED))
+        shares = self._bounded[items] = self._least[items]
+        if self._columns is not None:
             # The margin covers float32's rounding, on rows this short.
             farthest = np.sqrt(shares, dtype=float) * (1 + 1e-5) + 2e-6 * self._reach
             entries = self._kernel.profile.of_square(farthest**2)  # type: ignore[union-attr]
             shares = 1 - (entries / (1 + self._kernel.ridge)) ** 2
-        state.priority[~allowed(self._reserve.whole)] = DROPPED
+        tighten(state, self._scoring, items, state.variance[items] * shares)
         items = np.flatnonzero(state.priority != DROPPED)
-        if self._paired:
-            tighten(state, self._scoring, items, (state.variance * shares)[items])
-            items = items[state.priority[items] != DROPPED]
         self.beyond, priority = DROPPED, state.priority[items]
         if count < len(items):
             self.beyond = int(np.partition(priority, -count - 1)[-count - 1])

@@ -12,11 +12,11 @@ from dpp_greedy.approximate.ranking import Ranking
 from dpp_greedy.approximate.reserve import Reserve, block_of
 from dpp_greedy.greedy.problem import Picks, Problem
 from dpp_greedy.greedy.scoring import DROPPED, STEPS_PER_NAT, SUSPECT
-from dpp_greedy.greedy.solver import as_selection, greedy_picks, refined_picks
+from dpp_greedy.greedy.solver import greedy_picks, solve
 from dpp_greedy.greedy.state import Floats
 from submodular.core.checks.arguments import as_flag, as_generator
+from submodular.core.checks.arrays import NO_FLOATS
 from submodular.core.constraints import allowed, open_items
-from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.memory import require_memory
 from submodular.core.native.engine import either
 from submodular.core.native.threads import WORK_PER_SECOND
@@ -49,30 +49,25 @@ def solve_approximately(
     progress: bool | None = None,
 ) -> Selection:
     """Return the picks of either solver, with their true gains."""
-    refine, certify, bound = as_flag(refine, "refine"), as_flag(certify, "certify"), None
     problem, generator = problem._replace(kernel=problem.kernel.unweighted()), as_generator(rng)
-    constraints = problem.constraints
-    if constraints.budget is not None:
+    if problem.constraints.budget is not None:
         name = type(method).__name__.lower()
         raise ValueError(f"method={name!r} does not take costs and a budget; use method='exact'")
-    if problem.kernel.is_cuda and (refine or certify):
-        refuse_on_gpu("refine" if refine else "certify")
-    if refine and method.shortfalls:
+    if as_flag(refine, "refine") and method.shortfalls:
         raise ValueError("shortfalls belong to greedy steps, so they cannot go with refine")
+    kernel, most, shortfalls = problem.kernel, problem.most_picks, NO_FLOATS
 
-    with problem.kernel.on_its_device(), Progress(constraints.k, progress) as bar:
-        run = partial(_run, problem, method, generator, bar)
-        kernel, most = problem.kernel, problem.most_picks
-        seconds = kernel.n * most * (most + kernel.entry_cost) / WORK_PER_SECOND
-        has_array_form = _is_left_to_exact(problem, method) and not kernel.reads_by_row
-        picks, shortfalls = either(run, run, seconds if has_array_form else math.inf)
-        constraints.require_minimums(picks.indices)
-        picks = refined_picks(problem, picks, bar) if refine else picks
-    if certify:
-        from dpp_greedy.greedy.certificate import upper_bound
+    def first_picks(problem: Problem, bar: Progress) -> Picks:
+        nonlocal shortfalls
+        picks, shortfalls = _run(problem, method, generator, bar)
+        return picks
 
-        bound = upper_bound(problem, picks, progress)
-    selection = as_selection(problem, picks, bound=bound)
+    run = partial(
+        solve, problem, refine=refine, certify=certify, progress=progress, first_picks=first_picks
+    )
+    seconds = kernel.n * most * (most + kernel.entry_cost) / WORK_PER_SECOND
+    has_array_form = _is_left_to_exact(problem, method) and not kernel.reads_by_row
+    selection = either(run, run, seconds if has_array_form else math.inf)
     if method.shortfalls:
         return SelectionWithShortfalls(**vars(selection), shortfalls=shortfalls)
     return selection
@@ -97,16 +92,15 @@ def _run(
     if _is_left_to_exact(problem, method):
         picks = greedy_picks(problem, bar)
         return picks, np.zeros(len(picks.indices))
-    most_entrants = max(_MOST_ENTRANTS, method.leaders)
     if method.is_published:  # Its batches may hold a negative gain, so it judges gains itself.
-        reserve = Reserve(problem._replace(stops_at_baseline=False), most_entrants)
+        reserve = Reserve(
+            problem._replace(stops_at_baseline=False), max(_MOST_ENTRANTS, method.leaders)
+        )
         _as_published(reserve, problem.stops_at_baseline, method, rng, bar)
     else:
-        kept = method.reserve or max(_KEPT, method.leaders)
-        reserve = Reserve(problem, kept + most_entrants)
-        _as_tuned(reserve, kept, method, rng, bar)
+        reserve = _as_tuned(problem, method, rng, bar)
     picks = reserve.finish()
-    shortfalls = _shortfalls(reserve, picks) if method.shortfalls else picks.pivots[:0]
+    shortfalls = _shortfalls(reserve, picks) if method.shortfalls else NO_FLOATS
     if (rest := problem.constraints.filling(picks.indices)) is None:
         return picks, shortfalls
     more, later = _run(
@@ -117,9 +111,13 @@ def _run(
 
 
 def _as_tuned(
-    reserve: Reserve, kept: int, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
-) -> None:
-    kernel, most, allowed_loss = reserve.kernel, reserve.problem.most_picks, method.max_loss + 1e-9
+    problem: Problem, method: ApproximateMethod, rng: np.random.Generator, bar: Progress
+) -> Reserve:
+    kernel, most, allowed_loss = problem.kernel, problem.most_picks, method.max_loss + 1e-9
+    kept = method.reserve or max(_KEPT, method.leaders)
+    # Near the rank every item must be evaluated, and each round ranks them all.
+    most_entrants = max(_MOST_ENTRANTS, method.leaders, 32 * kernel.n // (most + 512))
+    reserve = Reserve(problem, kept + most_entrants)
     ranking, largest, per_pick = Ranking(reserve, method, rng), _MOST_PICKS_A_ROUND, method.leaders
     if isinstance(method, Batch):
         largest = method.size * (1 if method.batches else _BATCHES_A_ROUND)
@@ -129,11 +127,11 @@ def _as_tuned(
         ranking.take_back(*reserve.release(kept))
         # Bounds are needed only once the members may be too far below an item outside.
         is_safe = added and reserve.best_priority >= _lowered(ranking.beyond, allowed_loss)
-        count = max(method.leaders, min(count, _MOST_ENTRANTS))
+        count = max(method.leaders, min(count, most_entrants))
         reserve.admit(ranking.by_estimate(count) if is_safe else ranking.by_bound(count))
         has_rivals, least = ranking.beyond != DROPPED, _lowered(ranking.beyond, allowed_loss)
         if not (has_rivals or len(reserve.members)):
-            return
+            break
         if isinstance(method, Batch) and method.batches and largest <= made < most - largest:
             _add_batch(reserve, method, rng, least)
         if reserve.made == made:
@@ -142,18 +140,21 @@ def _as_tuned(
         size = max(1, min(largest if has_rivals else _MOST_PICKS_A_ROUND, 2 * added))
         # While the picks are few, many more true gains cost little beside the ranking.
         cheap = int(kernel.n / 32 / (made + 1) / (1 + made / 2 / kernel.entry_cost))
-        count = size * max(per_pick, min(cheap, 8 * per_pick)) if added else 2 * count
+        usual = size * max(per_pick, min(cheap, 8 * per_pick))
+        count = max(usual, 0 if is_safe else count // 2) if added else 4 * count
         bar.update(len(reserve.new_picks))
+    return reserve
 
 
 def _add_best(reserve: Reserve, ranking: Ranking, size: int, least: int, has_rivals: bool) -> None:
     """Make up to `size` greedy picks among the members, a shortlist at a time."""
-    made, stop = reserve.made, reserve.made + size
+    made, stop, spare = reserve.made, reserve.made + size, 8
     while True:
-        slots, left_out = reserve.shortlist(_SHORTLISTED_FOR_A_PICK * (stop - reserve.made) + 8)
+        slots, left_out = reserve.shortlist(_SHORTLISTED_FOR_A_PICK * (stop - reserve.made) + spare)
         best = int(reserve.run.state.priority[slots].max(initial=DROPPED))
         if not reserve.take(slots, max(least, left_out), 1):
             if left_out > least:  # Their gains were rounding, so the next best must be tried.
+                spare = min(2 * spare, 128)
                 continue
             return
         least = max(least, _lowered(best, _MOST_FALL)) if has_rivals else least

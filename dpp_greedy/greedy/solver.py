@@ -4,6 +4,7 @@ Each route is imported when it is taken, since a first call should pay for no ot
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ def solve(
     scale: float = 1.0,
     checkpoint: "Checkpoint | None" = None,
     shards: "Shards | None" = None,
+    first_picks: Callable[[Problem, Progress], Picks] | None = None,
 ) -> Selection:
     """Solve the problem. Gains, the value and the bound are multiplied by `scale`."""
     refine, certify, bound = as_flag(refine, "refine"), as_flag(certify, "certify"), None
@@ -46,7 +48,8 @@ def solve(
         for name in filter(wishes.get, wishes):
             refuse_on_gpu(name)
     with problem.kernel.on_its_device(), Progress(problem.constraints.k, progress) as bar:
-        picks = greedy_picks(problem, bar, checkpoint, shards)
+        greedy = first_picks or partial(greedy_picks, checkpoint=checkpoint, shards=shards)
+        picks = greedy(problem, bar)
         problem.constraints.require_minimums(picks.indices)
         if refine:
             picks = refined_picks(problem, picks, bar)
