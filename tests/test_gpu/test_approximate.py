@@ -15,7 +15,8 @@ KERNELS = {"linear": dg.LinearKernel, "cosine": dg.CosineKernel, "rbf": dg.RBFKe
 @both
 @pytest.mark.parametrize(("name", "build"), KERNELS.items(), ids=KERNELS)
 def test_feature_kernels_give_true_gains_and_the_picks_of_the_cpu(cp, method, name, build):
-    data = X * np.linspace(1, 2, 300)[:, None]
+    # On up to 128 columns the CPU ranks by a quicker stand-in for a radial kernel's entries.
+    data = np.tile(X, 4) * np.linspace(1, 2, 300)[:, None] / 2
     host, ours = (build(each, ridge=0.01) for each in (data, cp.asarray(data)))
     result = dg.greedy_map(ours, 35, method=method, given=[7], rng=0)
     K = similarity(data, name, getattr(host, "length_scale", None))
