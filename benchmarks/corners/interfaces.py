@@ -1,17 +1,11 @@
-"""The command, the estimators, the compressor, coreset weights and plots."""
+"""The feature selector, the compressor, coreset weights and plots."""
 
-import inspect
 import io
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
@@ -22,16 +16,9 @@ import dpp_greedy as dg
 from benchmarks.corners import Corner
 from benchmarks.corners.cover import clusters
 
-READERS = {
-    ".npy": "X = np.load(path)",
-    ".csv": "import pandas as pd; X = pd.read_csv(path, index_col='id').to_numpy()",
-    ".parquet": "import pandas as pd; X = np.stack(pd.read_parquet(path)['v'])",
-    ".jsonl": "import json; X = np.array([json.loads(line)['v'] for line in open(path)])",
-}
-
 
 def plain_loop(X: np.ndarray, k: int) -> list[int]:
-    """What a user would write instead. Unlike the shared baselines, it starts without Numba."""
+    """What a user would write instead."""
     X = X / np.linalg.norm(X, axis=1, keepdims=True)
     factor, residuals, picks = np.empty((k, len(X)), X.dtype), np.full(len(X), 1.001), []
     for step in range(k):
@@ -41,37 +28,6 @@ def plain_loop(X: np.ndarray, k: int) -> list[int]:
         residuals -= factor[step] ** 2
         residuals[item] = -np.inf
     return picks
-
-
-def saved(n: int, d: int, suffix: str) -> tuple[Path, Any]:
-    """Return the file, and the folder that lasts as long as it is held."""
-    folder, X = tempfile.TemporaryDirectory(), clusters(n, d)
-    path = Path(folder.name, "rows" + suffix)
-    if suffix == ".npy":
-        np.save(path, X)
-    elif suffix == ".csv":
-        pd.DataFrame(X).add_prefix("x").to_csv(path, index_label="id")
-    elif suffix == ".parquet":
-        pd.DataFrame({"v": list(X)}).to_parquet(path, row_group_size=10_000)
-    else:
-        pd.DataFrame({"v": list(X)}).to_json(path, orient="records", lines=True)
-    return path, folder
-
-
-def output_of(*arguments: Any) -> str:
-    line = [sys.executable, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, check=True).stdout
-
-
-def command(file: tuple[Path, Any], k: int) -> list[int]:
-    rows = output_of("-m", "dpp_greedy", "select", file[0], "-k", k).split()[1:]
-    return [int(row.split(",")[0]) for row in rows]
-
-
-def script(file: tuple[Path, Any], k: int) -> list[int]:
-    reading = f"import sys, numpy as np; path = sys.argv[1]; {READERS[file[0].suffix]}"
-    code = f"{reading}\n{inspect.getsource(plain_loop)}\nprint(*plain_loop(X, {k}))"
-    return list(map(int, output_of("-c", code, file[0]).split()))
 
 
 def start_alike(_: Any, ours: Any, theirs: Any) -> bool:
@@ -125,29 +81,6 @@ def pca_scatter(X: np.ndarray) -> Any:
 
 
 def corners() -> Iterator[Corner]:
-    for n, d, k, suffix in [
-        (1000, 32, 10, ".npy"),
-        (1000, 8, 10, ".csv"),
-        (30_000, 64, 100, ".csv"),
-        (20_000, 128, 100, ".jsonl"),
-        (100_000, 128, 100, ".parquet"),
-        (300_000, 384, 100, ".npy"),
-    ]:
-        yield Corner(
-            f"command, {n:,} × {d} in {suffix}, k = {k}",
-            partial(saved, n, d, suffix),
-            partial(command, k=k),
-            {"script": partial(script, k=k)},
-            start_alike,
-        )
-    for n, d, k in (100, 16, 10), (20_000, 128, 100):
-        yield Corner(
-            f"DiverseSelector, {n:,} × {d}, k = {k}",
-            partial(clusters, n, d),
-            lambda X, k=k: dg.DiverseSelector(k).fit(X).indices_,
-            {"plain loop": partial(plain_loop, k=k)},
-            start_alike,
-        )
     yield Corner(
         "DiverseFeatureSelector, 5,000 × 2,000, k = 50",
         partial(clusters, 5000, 2000),

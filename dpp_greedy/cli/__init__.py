@@ -27,6 +27,8 @@ def run() -> NoReturn:
     # Loading Numba makes many objects that last. Scanning them takes a fifth of a short run.
     gc.freeze()
     gc.set_threshold(200_000)
+    # Arrow's allocator would reserve a gigabyte at once, which counts against a cap on memory.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     if getattr(build_parser().parse_args(), "text_column", None) is None:  # Models need pandas.
         sys.meta_path.insert(0, _WithoutPandas())
     status = main()

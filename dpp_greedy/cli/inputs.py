@@ -16,7 +16,8 @@ from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.tables.choosing import named_columns
 from dpp_greedy.files.tables.column import Column, Values
 from dpp_greedy.files.tables.encoding import latitude_and_longitude
-from dpp_greedy.files.tables.table import TableReader, find_column
+from dpp_greedy.files.tables.parquet import TableReader
+from dpp_greedy.files.tables.table import find_column
 from dpp_greedy.greedy.checkpoint import is_released
 from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.checks.extras import needing_extra

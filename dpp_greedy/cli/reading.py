@@ -11,8 +11,10 @@ from dpp_greedy.cli.delimited import TextFormat, read_delimited
 from dpp_greedy.cli.messages import say
 from dpp_greedy.files.paths import PARQUET, naming, shard_paths
 from dpp_greedy.files.sources import as_source
-from dpp_greedy.files.tables.parquet import ParquetFiles, require_arrow
-from dpp_greedy.files.tables.table import Table, TableReader, joined, listed
+from dpp_greedy.files.tables.column import Values
+from dpp_greedy.files.tables.parquet import ParquetFiles, TableReader, require_arrow
+from dpp_greedy.files.tables.table import Table, joined, listed
+from submodular.core.kernels.blocks import Matrix
 from submodular.core.memory import require_memory
 
 ARRAYS, DELIMITED = (".npy", ".npz"), (".csv", ".tsv", ".txt")
@@ -64,7 +66,7 @@ def _check_format(path: Path, text_format: TextFormat) -> None:
                 raise ValueError(f"--{option} does not apply to a {suffix} file")
 
 
-def read_matrix(path: Path) -> Any:
+def read_matrix(path: Path) -> Matrix:
     """Read the one matrix in a Matrix Market or NumPy file."""
     with naming(path):
         if path.suffix.lower() in ARRAYS:
@@ -97,7 +99,7 @@ def _read_file(path: Path, text_format: TextFormat) -> Table:
         return read_delimited(text, text_format, may_be_prose=suffix == ".txt")
 
 
-def _read_arrays(path: Path) -> dict[str, Any]:
+def _read_arrays(path: Path) -> dict[str, Values]:
     if path.suffix.lower() == ".npy":
         array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
         array = array if array.ndim == 2 else array.copy()  # A map keeps its file open.
@@ -110,7 +112,7 @@ def _read_arrays(path: Path) -> dict[str, Any]:
     return {"X": csr_array(load_npz(path))}
 
 
-def _table_of_arrays(arrays: dict[str, Any]) -> Table:
+def _table_of_arrays(arrays: dict[str, Values]) -> Table:
     """Keep the arrays that have a row for each row of the largest matrix."""
     largest = max(arrays.values(), key=lambda a: (a.ndim == 2, a.size), default=np.empty(0))
     if largest.ndim not in (1, 2):
@@ -155,7 +157,7 @@ def _record(line: str, row: int) -> dict[str, Any]:
     return record if isinstance(record, dict) else {"X": record}
 
 
-def _json_column(values: list[Any]) -> Any:
+def _json_column(values: list[object]) -> Values:
     import pyarrow as pa
 
     try:

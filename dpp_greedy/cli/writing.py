@@ -21,8 +21,8 @@ from dpp_greedy.cli.reading import ARRAYS, DELIMITED, SUFFIXES
 from dpp_greedy.files.paths import PARQUET
 from dpp_greedy.files.tables.column import Values, cells_of, is_arrow
 from dpp_greedy.files.tables.ids import is_id
-from dpp_greedy.files.tables.parquet import require_arrow
-from dpp_greedy.files.tables.table import Table, TableReader, listed
+from dpp_greedy.files.tables.parquet import TableReader, require_arrow
+from dpp_greedy.files.tables.table import Table, listed
 from submodular.core.checks.arrays import Indices, is_sparse
 from submodular.core.checks.extras import needing_extra
 from submodular.core.kernels.blocks import dense

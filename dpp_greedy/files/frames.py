@@ -11,7 +11,8 @@ from dpp_greedy.files.sources.opening import NAMING, as_source, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
 from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding, latitude_and_longitude
 from dpp_greedy.files.tables.ids import ID_NAME
-from dpp_greedy.files.tables.table import Table, TableReader, require_distinct
+from dpp_greedy.files.tables.parquet import TableReader
+from dpp_greedy.files.tables.table import Table, require_distinct
 from submodular.core.checks.arrays import is_on_gpu
 from submodular.core.checks.extras import needing_extra
 

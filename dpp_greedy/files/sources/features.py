@@ -11,8 +11,8 @@ from dpp_greedy.files.sources.spooling import decoded_once
 from dpp_greedy.files.tables import choosing
 from dpp_greedy.files.tables.column import Values, take_rows
 from dpp_greedy.files.tables.encoding import Encoding, plain_matrix
-from dpp_greedy.files.tables.parquet import ParquetFiles
-from dpp_greedy.files.tables.table import TableReader, listed
+from dpp_greedy.files.tables.parquet import ParquetFiles, TableReader
+from dpp_greedy.files.tables.table import listed
 from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.kernels.scales import column_scales, looks_like_embeddings
 from submodular.core.memory import fits_in_memory, require_memory

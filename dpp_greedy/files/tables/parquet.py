@@ -27,7 +27,7 @@ def require_arrow(path: Path) -> None:
 
 
 class ParquetFiles:
-    """Shards that are one `TableReader`. Files without rows are left out."""
+    """Shards that are one table. Its `head` has every column, and enough rows to judge each."""
 
     def __init__(self, paths: Sequence[Path], *, same_columns: bool = True) -> None:
         self.files: list[ParquetFile] = []
@@ -48,12 +48,17 @@ class ParquetFiles:
         return joined([file.read(names) for file in self.files] or [self.head])
 
     def take(self, rows: Indices, names: Sequence[str] | None = None) -> Table:
+        """Return these rows, in the order asked, of these columns or of all."""
         ordered, places = np.unique(rows, return_inverse=True)
         parts = [self.head.take(rows[:0], names)]
         for file in self.files:
             parts += file.take(ordered, list(parts[0].columns))
             ordered = ordered[ordered >= file.n] - file.n
         return joined(parts).take(places)
+
+
+# A table that is read only as far as it is needed.
+TableReader = ParquetFiles | Table
 
 
 class ParquetFile:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -11,22 +10,6 @@ from dpp_greedy.files.tables.column import NUMBER_TYPE, Column, Values, is_arrow
 from submodular.core.checks.arrays import Indices, is_sparse
 
 _MOST_LISTED = 12
-
-
-class TableReader(Protocol):
-    """A table that is read only as far as it is needed: `ParquetFiles`, or a `Table` itself."""
-
-    n: int
-
-    @property
-    def head(self) -> "Table":
-        """Every column, and enough rows to tell what each holds."""
-
-    def read(self, names: Sequence[str]) -> "Table":
-        """Return all of at least these columns."""
-
-    def take(self, rows: Indices, names: Sequence[str] | None = None) -> "Table":
-        """Return these rows, in the order asked, of these columns or of all."""
 
 
 @dataclass
@@ -54,6 +37,7 @@ class Table:
 
     @property
     def head(self) -> "Table":
+        """This and `read` let it stand for `ParquetFiles`."""
         return self
 
     def read(self, names: Sequence[str]) -> "Table":
