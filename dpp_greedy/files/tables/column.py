@@ -66,8 +66,8 @@ class Column:
         votes = votes or list(filter(None, map(kind_of_cell, self.cells()))) or ["other"]
         if (kind := max(("numbers", "vectors", "other"), key=votes.count)) != "numbers":
             return kind
-        if votes.count("other") >= 4 and self.categories(_MOST_GRADES):  # As in 0, 1, 2 and 3+.
-            return "other"
+        if votes.count("other") >= 4 and self.categories(min(_MOST_GRADES, self.n // 2)):
+            return "other"  # Such as 0, 1, 2 and 3+.
         if sum(isinstance(cell, str) and cell.strip().isdigit() for cell in cells) < len(votes):
             return "numbers"
         text = values.unique().cast("large_string")

@@ -275,6 +275,7 @@ def test_a_bad_cell_is_named(run, cell, row):
         ("in.csv", ["v", '"[1,2]"', '"[3,,4]"', '"[5,6]"'], "row 1 (from 0), column 'v'"),
         ("in.txt", ["1.5:2.5", "3.5:4.5"], "--separator"),
         ("in.txt", ["n", "1 234", "5 678", "9 012"], "write it plainly"),
+        ("in.csv", ["a,b", *(f"{i}.5,{i if i < 6 else 'x'}" for i in range(10))], "row 6 (from 0)"),
         ("in.csv", ["id,city", "1,Rome"], "--text-column"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1]}', '{"v": [3, 4]}'], "row 1 (from 0)"),
         ("in.jsonl", ['{"v": [1, 2]}', '{"v": [1, null]}'], "row 1 (from 0)"),
