@@ -13,6 +13,11 @@ import dpp_greedy as dg
 X = np.random.default_rng(0).normal(size=(60, 5))
 y = (X[:, 3] > 0.5).astype(int)
 
+pytestmark = [
+    pytest.mark.usefixtures("engine"),
+    pytest.mark.parametrize("engine", ["array"], indirect=True),
+]
+
 
 @pytest.mark.parametrize("estimator", [dg.DiverseSelector(2), dg.DiverseFeatureSelector(1)])
 def test_the_estimator_checks_pass(estimator):

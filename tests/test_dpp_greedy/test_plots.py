@@ -10,6 +10,11 @@ import dpp_greedy as dg
 X = np.random.default_rng(0).normal(size=(200, 30)) * 0.7 ** np.arange(30) + 5
 PICKS = dg.Selection(np.array([5, 2, 9]), np.array([4.0, 2, 1]), 7.0, dg.StopReason.SIZE, 8.0)
 
+pytestmark = [
+    pytest.mark.usefixtures("engine"),
+    pytest.mark.parametrize("engine", ["array"], indirect=True),
+]
+
 
 def test_the_curves_show_the_gains_their_sum_and_the_bound():
     gains, value = Figure().subplots(2)

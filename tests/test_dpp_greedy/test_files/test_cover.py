@@ -21,8 +21,10 @@ def assert_same(stored, data, k=7, **options):
     assert found.upper_bound == pytest.approx(expected.upper_bound)
 
 
-@pytest.mark.parametrize("store", STORES)
-def test_every_store_gives_the_picks_in_memory(store, tmp_path):
+@pytest.mark.parametrize(
+    "store", ["parquet columns", "npy", "npy by columns", "npy shards", "hdf5"]
+)
+def test_every_kind_of_store_gives_the_picks_in_memory(store, tmp_path):
     assert_same(STORES[store](X, tmp_path), X, route="sampled")
 
 
