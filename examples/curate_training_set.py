@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import parquet
 from sklearn.linear_model import LogisticRegression
 
+import dpp_greedy as dg
 from examples.common import labelled_data_parser, load_labelled, nearest_to_centres, print_table
 
 SHARES = (1, 2, 5, 10, 20, 50)
@@ -47,8 +48,10 @@ def curate(
     parquet.write_table(pa.table({"label": y, "embedding": list(X)}), folder / "pool.parquet")
     kept = command("deduplicate pool.parquet --threshold 0.98 -o clean.parquet", folder)
 
-    def accuracy(rows: np.ndarray, labels: np.ndarray) -> float:
-        return LogisticRegression(C=100, max_iter=1000).fit(rows, labels).score(test, truth)
+    def accuracy(rows: np.ndarray, labels: np.ndarray, counts: np.ndarray | None = None) -> float:
+        weights = None if counts is None else counts / counts.mean()
+        model = LogisticRegression(C=100, max_iter=1000).fit(rows, labels, weights)
+        return model.score(test, truth)
 
     outcomes = {"every row": np.full(3, accuracy(X, y))}
     X, y = X[kept], y[kept]
@@ -65,8 +68,11 @@ def curate(
     rest = np.setdiff1d(np.arange(len(X)), first)
     at_random = np.random.default_rng(0).choice(rest, len(second), replace=False)
     batches = second, at_random, rest[nearest_to_centres(X[rest], len(second), 0)]
-    both = [np.append(first, batch) for batch in batches]
-    outcomes["10%, then 5%"] = np.array([accuracy(X[p], y[p]) for p in both])
+    # A batch that fills gaps leans toward scattered classes, and a model would learn that lean.
+    # So each pick is weighted by the rows that it stands for.
+    both = [np.union1d(first, batch) for batch in batches]
+    scores = [accuracy(X[p], y[p], dg.coreset_weights(X, p)) for p in both]
+    outcomes["10%, then 5%"] = np.array(scores)
     return outcomes
 
 
