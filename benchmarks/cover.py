@@ -1,7 +1,6 @@
 """`cover`: beside k-means and exact greedy, from files, and `deduplicate`.
 
-Name the tables to print, or none for all: labels kmeans shares nearness extras formats huge
-duplicates.
+Name the tables to print, or none for all: labels kmeans shares nearness huge duplicates.
 """
 
 import csv
@@ -9,15 +8,14 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.feature_extraction.text import TfidfVectorizer
 from superkmeans import SuperKMeans
 
@@ -50,7 +48,7 @@ def once(run: Any) -> Timing:
 
 def mean_similarity(X: np.ndarray, picks: np.ndarray) -> float:
     """The true facility-location value for each of up to about 20,000 unit-length rows."""
-    some, chosen = X[:: max(1, len(X) // 20_000)], X[picks]
+    some, chosen = X[:: max(1, len(X) // min(20_000, 10**9 // len(picks)))], X[picks]
     blocks = np.array_split(some, 1 + len(some) * len(picks) // 2**24)
     return sum((b @ chosen.T).max(axis=1, initial=0).sum(dtype=float) for b in blocks) / len(some)
 
@@ -92,35 +90,23 @@ def labels() -> None:
         seconds, picks = best_time(run, seconds=0)
         scores = f"{accuracy(picks):.3f}", f"{mean_similarity(X, picks):.4f}"
         print_row([name, format_seconds(seconds), len(set(classes[picks])), *scores])
-    by_seed = [accuracy(dg.cover(X, 300, rng=seed).indices) for seed in range(10)]
-    print(f"\n`cover`'s accuracy over ten seeds: {min(by_seed):.3f} to {max(by_seed):.3f}")
 
 
-def separate_clusters(n: int, d: int = 384) -> np.ndarray:
-    """Unit-length rows around 1,000 random centres."""
-    rng = np.random.default_rng(0)
-    X, centres = np.empty((n, d), np.float32), rng.standard_normal((1000, d), np.float32)
-    for block in np.array_split(X, 1 + n // BLOCK):
-        block[:] = rng.choice(centres, len(block)) + rng.standard_normal(block.shape, np.float32)
-        block /= np.linalg.norm(block, axis=1, keepdims=True)
-    return X
-
-
-def kmeans(*sizes: tuple[int, int]) -> None:
+def kmeans() -> None:
     """SuperKMeans is timed with and without the search for the row nearest each centre."""
-    times = "`cover`", "SuperKMeans, centres only", "with nearest rows"
+    times = "`cover`", "SuperKMeans, centres only", "speed-up", "SuperKMeans, with nearest rows"
     print_header("rows × 384; k", *times, "mean similarity: `cover`", "SuperKMeans")
     dg.cover(real_embeddings(), 2000)  # Compile.
-    million = [(1_000_000, k) for k in (1000, 10_000, 300_000)]
-    for n, k in sizes or [(100_000, 100), (200_000, 20_000), *million]:
-        X, timer = noisy_mixtures(n), partial(best_time, seconds=0) if n <= 100_000 else once
+    rows, million = noisy_mixtures(1_000_000), [(1_000_000, k) for k in (1000, 10_000, 300_000)]
+    for n, k in (100_000, 100), (200_000, 20_000), *million:
+        X, timer = rows[:n], partial(best_time, seconds=0) if n <= 200_000 else once
         seconds, ours = timer(partial(dg.cover, X, k))
-        cells = [format_seconds(seconds), "", "", f"{mean_similarity(X, ours.indices):.4f}", ""]
-        if k <= 20_000:
+        cells = [format_seconds(seconds), "", "", "", f"{mean_similarity(X, ours.indices):.4f}", ""]
+        if k <= 20_000:  # Beyond, SuperKMeans takes minutes.
             training, fitted = timer(partial(kmeans_centres, X, k))
-            finding, theirs = timer(partial(nearest_rows, X, *fitted))
-            cells[1:3] = format_seconds(training), format_seconds(training + finding)
-            cells[4] = f"{mean_similarity(X, theirs):.4f}"
+            finding, theirs = once(partial(nearest_rows, X, *fitted))
+            cells[1:3] = format_seconds(training), f"{training / seconds:.1f}×"
+            cells[3::2] = format_seconds(training + finding), f"{mean_similarity(X, theirs):.4f}"
         print_row([f"{n:,}; {k:,}", *cells])
 
 
@@ -176,96 +162,18 @@ def nearness() -> None:
         print_row([name, f"{X.shape[0]:,}", *times, f"{ratio:.3f}"])
 
 
-def extras() -> None:
-    print_header("case", "route", "swaps add", "time with swaps", "refined value ÷ bound")
-    cases = real_cases()
-    for name in "sentences, k = 10", "sentences, k = 300", "images, RBF, k = 100":
-        X, k, options = cases[name]
-        for route in "exact", "sampled":
-            run = partial(dg.cover, k=k, route=route, **options)
-            run(X[:3000], refine=True)  # Compile.
-            seconds, refined = once(partial(run, X, refine=True))
-            gain = refined.value / run(X).value - 1
-            share = refined.value / run(X, refine=True, certify=True).upper_bound
-            print_row([name, route, f"{gain:.2%}", format_seconds(seconds), f"{share:.3f}"])
-
-
-def stored_forms(folder: Path) -> dict[str, Callable[[], Any]]:
-    """Save a million clustered rows of 128 float16 in each format, and say how to open them."""
-    import h5py
-    import pyarrow as pa
-    import zarr
-    from pyarrow.parquet import write_table
-
-    X = separate_clusters(1_000_000, 128).astype(np.float16)
-    np.save(folder / "X.npy", X)
-    for name, count in ("few", 10), ("many", 4000):
-        (folder / name).mkdir()
-        for number, part in enumerate(np.split(X, count)):
-            np.save(folder / name / f"{number}.npy", part)
-    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(X.ravel(), 128)})
-    for rows in 10_000, len(X):
-        write_table(table, folder / f"{rows}.parquet", rows, use_dictionary=False)
-    zarr.create_array(folder / "X.zarr", data=X)
-    with h5py.File(folder / "X.h5", "w") as file:
-        file["X"] = X
-    return {
-        "in memory": partial(np.load, folder / "X.npy"),
-        "one `.npy`": partial(Path, folder, "X.npy"),
-        "10 `.npy` shards": partial(Path, folder, "few"),
-        "4,000 `.npy` shards": partial(Path, folder, "many"),
-        "Parquet, 100 row groups": partial(Path, folder, "10000.parquet"),
-        "Parquet, one row group": partial(Path, folder, "1000000.parquet"),
-        "Zarr, default chunks": partial(zarr.open, folder / "X.zarr"),
-        "HDF5": partial(hdf5_rows, folder / "X.h5"),
-    }
-
-
-def hdf5_rows(path: Path) -> Any:
-    import h5py
-
-    return h5py.File(path)["X"]
-
-
-def watched_cover(open_rows: Callable[[], Any]) -> tuple[Timing, float]:
-    """Return the time, and the most memory beside mapped files that the process gained."""
-    X, process = open_rows(), psutil.Process()
-    dg.cover(separate_clusters(10_000, 128).astype(np.float16), 2)  # Load the compiled code.
-
-    def own_memory() -> int:
-        return (info := process.memory_info()).rss - info.shared
-
-    with ThreadPoolExecutor(1) as pool:
-        sizes, job = [own_memory()], pool.submit(once, partial(dg.cover, X, 300))
-        while wait([job], 0.01).not_done:
-            sizes.append(own_memory())
-    return job.result(), max(sizes) - sizes[0]
-
-
-def formats() -> None:
-    print_header("1,000,000 × 128 float16, k = 300", "time", "extra memory", "the same picks")
-    with tempfile.TemporaryDirectory() as folder:
-        picks = []
-        for name, open_rows in stored_forms(Path(folder)).items():
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                (seconds, result), peak = pool.submit(watched_cover, open_rows).result()
-            picks.append(list(result))
-            size = f"{peak / 1e6:.0f} MB"
-            print_row([name, format_seconds(seconds), size, picks[-1] == picks[0]])
-
-
 def capped_cover(path: Path, k: int, cap: float) -> Timing:
     resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
     dg.cover(np.load(path, mmap_mode="r")[:20_000].copy(), 2000)  # Compile.
     return once(lambda: dg.cover(path, k).value)
 
 
-def huge(*sizes: int) -> None:
+def huge() -> None:
     """Rows of 128 float16 from a file, in a process that may allocate only 2 GB."""
     print_header("rows", "file", "k", "time", "value for each row")
     with tempfile.TemporaryDirectory() as folder:
         path, base = Path(folder, "X.npy"), real_embeddings()[:, :128]
-        for n in sizes or (1_000_000, 10_000_000):
+        for n in 1_000_000, 10_000_000:
             X = np.lib.format.open_memmap(path, "w+", np.float16, (n, 128))
             for seed, block in enumerate(np.array_split(X, n // 50_000)):
                 first, second = np.random.default_rng(seed).choice(base, (2, len(block)))
@@ -277,27 +185,35 @@ def huge(*sizes: int) -> None:
             print_row([f"{n:,}", *cells, f"{value / n:.3f}"])
 
 
-def duplicates(*sizes: int) -> None:
+def semhash_rows(X: np.ndarray) -> list[int]:
+    """The rows that SemHash keeps, from embeddings that are ready."""
+    from semhash import SemHash
+
+    encoder = SimpleNamespace(encode=lambda names, **_: X[[int(name) for name in names]])
+    index = SemHash.from_embeddings(X, [str(row) for row in range(len(X))], encoder)
+    return [int(name) for name in index.self_deduplicate(0.95).selected]
+
+
+def duplicates() -> None:
     """One row in twenty gets a copy whose cosine to it is 0.955, just above the threshold."""
-    print_header("rows × 384", "`deduplicate`", "planted pairs found")
-    for n in sizes or (100_000, 1_000_000):
+    found = "planted pairs found: `deduplicate`", "SemHash"
+    print_header("rows × 384", "`deduplicate`", "SemHash", "speed-up", *found)
+    for n in 100_000, 1_000_000:
         X, rng = noisy_mixtures(n), np.random.default_rng(0)
-        first, second = rng.choice(n, (2, n // 20), False)
+        first, second = pairs = rng.choice(n, (2, n // 20), False)
         away = rng.standard_normal((len(first), X.shape[1]), np.float32)
         away -= np.einsum("ij,ij->i", away, X[first])[:, None] * X[first]
         X[second] = 0.955 * X[first] + 0.2966 * away / np.linalg.norm(away, axis=1, keepdims=True)
         dg.deduplicate(X[:50_000])  # Compile.
-        seconds, result = once(partial(dg.deduplicate, X))
-        is_kept = result.assignments == np.arange(n)
-        found = 1 - np.mean(is_kept[first] & is_kept[second])
-        print_row([f"{n:,}", format_seconds(seconds), f"{found:.2%}"])
+        runs = [once(partial(dg.deduplicate, X))]
+        runs += [once(partial(semhash_rows, X))] if n <= 100_000 else []
+        times = [format_seconds(run.seconds) for run in runs]
+        shares = [f"{1 - np.isin(pairs, run.result).all(axis=0).mean():.2%}" for run in runs]
+        ratio = [f"{runs[1].seconds / runs[0].seconds:.0f}×"] if len(runs) > 1 else ["", ""]
+        print_row([f"{n:,}", *times, *ratio, *[*shares, ""][:2]])
 
 
 if __name__ == "__main__":
-    tables = {
-        table.__name__: table
-        for table in (labels, kmeans, shares, nearness, extras, formats, huge, duplicates)
-    }
-    for name in sys.argv[1:] or tables:
-        tables[name]()
-        print()
+    tables = labels, kmeans, shares, nearness, huge, duplicates
+    for table in (table for table in tables if table.__name__ in sys.argv[1:] or not sys.argv[1:]):
+        table()

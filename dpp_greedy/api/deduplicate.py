@@ -38,7 +38,7 @@ class Deduplication(Selection):
         For every row, itself if it is kept, or else the first kept row that is close to it. An
         excluded row that is close to none has −1.
     is_exact : bool
-        Whether all pairs were compared. If not, up to 1% of the close pairs may have been missed.
+        Whether every close pair was surely found. If not, up to 1% of them may have been missed.
     """
 
     assignments: NDArray[np.int64] = dataclasses.field(default_factory=NO_INTEGERS.copy, repr=False)

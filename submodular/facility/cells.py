@@ -6,6 +6,7 @@ items. The nearest of many cells is found in the same way, through coarser cells
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,9 +47,12 @@ class Cells:
         count = min(count, self.count)
         if count > self._near.shape[1]:
             return self._nearest(self.space, rows, count)
-        new = rows[self._near[rows, 0] < 0]
-        self._near[new] = self._nearest(self.space, new, self._near.shape[1])
-        return self._near[rows, :count]
+        near = self._near.take(rows, axis=0)
+        if (is_new := near[:, 0] < 0).any():
+            new = rows[is_new]
+            _by_row(self._near)[new] = _by_row(self._nearest(self.space, new, near.shape[1]))
+            near = self._near.take(rows, axis=0)
+        return near[:, :count]
 
     def order(self, rows: Indices) -> Indices:
         """Return the order that goes cell by cell, so that neighbours lie close in memory too."""
@@ -156,7 +160,8 @@ def closest_of_all(
         if is_later:
             near = np.hstack([links.places[places], near])
             near, values = _best_first(near, np.hstack([links.values[places], values]), shape[1])
-        links.places[places], links.values[places] = near, values
+        for whole, part in zip(links, (near, values), strict=True):
+            _by_row(whole)[places] = _by_row(part)
     return links
 
 
@@ -167,6 +172,11 @@ def _links(
     if unit:
         values = np.maximum(comparer.similarity.from_closeness(values) / unit, 0).astype(np.float32)
     return Links(names.astype(np.int32)[places], values)
+
+
+def _by_row(matrix: NDArray[Any]) -> NDArray[np.void]:
+    """View each row as one entry, which NumPy scatters several times as fast."""
+    return matrix.view(f"V{matrix.itemsize * matrix.shape[1]}")[:, 0]
 
 
 def _best_first(places: NDArray[np.int32], values: NDArray[np.floating], count: int) -> Links:

@@ -24,6 +24,7 @@ _RECALL, _PROBES = 0.993, 2000
 # The most cells that a row is listed in, the cells for √n rows, and the fewest rows for a cell.
 # The second plan is for a low bar among rows with little structure.
 _PLANS = (14, 4, 150), (64, 12, 30)
+_FEWEST_SLABBED, _ROWS_PER_SLAB, _MOST_IN_SLAB = 4000, 256, 2000
 _ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 1200, 2400, 128
 _PAIRS_LISTED, _FEWEST_IN_CROWD = 2**24, 64
 # Random projections on so many columns stretch a squared distance more than this once in 2,000.
@@ -70,7 +71,7 @@ class ClosePairs:
     Attributes
     ----------
     is_exact : bool
-        Whether all pairs were compared.
+        Whether no close pair can have been missed.
     starts : int array
         The places that have later ones close to them.
     """
@@ -86,10 +87,12 @@ class ClosePairs:
         self._space, self.order, self._bar = space, order, bar
         self._index, self._index_bar, self._trial_bar, n = space, bar, bar, len(order)
         self._near: NDArray[np.integer] = np.zeros((n, 1), np.int32)
-        if n * n / 2 * (space.width + _OVERHEAD_COLUMNS) > _AFFORDABLE:
+        self.is_exact = True
+        is_dear = n * n / 2 * (space.width + _OVERHEAD_COLUMNS) > _AFFORDABLE
+        if n > _FEWEST_SLABBED and not self._list_in_slabs(rng) and is_dear:
             self._sketch(rng)
-            any(self._list_in_cells(rng, *plan) for plan in _PLANS)
-        self.is_exact = self._index is space and not self._near.any()
+            has_cells = any(self._list_in_cells(rng, *plan) for plan in _PLANS)
+            self.is_exact = self._index is space and not has_cells
         rows, listings = np.nonzero(self._near >= 0)
         cells = members(self._near[rows, listings], self._near.max(initial=0) + 1)
         self._cells = [rows[places] for places in cells]
@@ -151,6 +154,35 @@ class ClosePairs:
     def _square(self) -> float:
         """Return the bar as a squared distance between points."""
         return 2 * (1 - self._bar) if self._space.similarity.is_product else -self._bar
+
+    def _list_in_slabs(self, rng: "np.random.Generator") -> bool:
+        """Cut the rows into slabs along one direction, if the bar is short beside their spread.
+
+        No close pair is lost, since each row is also listed in the slab that its reach ends in.
+        """
+        space, n = self._space, len(self.order)
+        if not (space.similarity.is_product or space.similarity.profile):
+            return False
+        some = space.points(rng.choice(self.order, 256))
+        direction = rng.standard_normal((some.shape[1], 1))
+        direction /= np.linalg.norm(direction)
+        reach = math.sqrt(max(self._square(), 0) + 1e-13 * space.similarity.is_product)
+        spots = np.sort((some @ direction)[:, 0])
+        if (
+            np.mean(spots.searchsorted(spots + reach) - spots.searchsorted(spots, "right"))
+            > 256 * _MOST_IN_SLAB / n
+        ):
+            return False
+        plain = Comparer(space.similarity)
+        jobs = ((space.part(self.order[span]), plain, direction) for span in spans(n, ROWS_PER_JOB))
+        spots, lengths = map(np.concatenate, zip(*space.run(_spots, jobs), strict=True))
+        reach += 1e-11 * lengths.max() + 1e-300  # For the projection's rounding.
+        cuts = np.unique(np.floor(np.sort(spots)[::_ROWS_PER_SLAB] / (2 * reach))) * (2 * reach)
+        own, later = cuts.searchsorted(spots, "right"), cuts.searchsorted(spots + reach, "right")
+        self._near = np.column_stack([own, np.where(later > own, later, -1)])
+        if np.square(np.bincount(own)).sum() > 4 * _MOST_IN_SLAB * n:
+            self._near = np.zeros((n, 1), np.int32)
+        return self._near.shape[1] > 1
 
     def _sketch(self, rng: "np.random.Generator") -> None:
         """Search among a few random projections of the rows, if close pairs stand out there too."""
@@ -241,6 +273,11 @@ def _later_pairs(
 
 def _projected(part: Part, comparer: Comparer, directions: Floats, origin: Floats) -> Matrix:
     return (comparer.projected(part, directions) - origin).astype(np.float32)
+
+
+def _spots(part: Part, comparer: Comparer, direction: Floats) -> tuple[Floats, Floats]:
+    points = comparer.points(part)
+    return (points @ direction)[:, 0], np.sqrt(squared_norms(points))
 
 
 def _squared_gaps(part: Part, others: Part, comparer: Comparer) -> Floats:

@@ -9,7 +9,7 @@ from submodular.core.checks.arrays import is_sparse, read_only
 from submodular.core.constraints import Allowance
 from submodular.core.kernels.blocks import Indices, Matrix
 from submodular.core.kernels.rows import compiled_view
-from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.compiling import compiled_methods, jit_in_place
 from submodular.facility.comparing import Floats
 
 # Each sweep takes the candidates whose gain is within this share of the best.
@@ -50,6 +50,29 @@ class Graph(NamedTuple):
         return float(best.sum())
 
 
+@compiled_methods
+class _Free(NamedTuple):
+    """An `Allowance` without limits, which compiles in a fraction of the time."""
+
+    free: NDArray[np.bool_]
+
+    def allows(self, item: int) -> bool:
+        return self.free[item]
+
+    def take(self, item: int) -> None:
+        self.free[item] = False
+
+    def allows_instead(self, item: int, member: int) -> bool:
+        return self.free[item]
+
+    def take_instead(self, item: int, member: int) -> None:
+        self.free[member], self.free[item] = True, False
+
+
+def simplest(allowance: Allowance) -> Any:
+    return allowance if allowance.group.size or allowance.costs.size else _Free(allowance.free)
+
+
 def greedy(graph: Graph, allowance: Allowance, most: int, costs: Floats, least: float) -> Indices:
     """Take up to `most` candidates that gain more than `least`, by their gain for each cost.
 
@@ -57,10 +80,9 @@ def greedy(graph: Graph, allowance: Allowance, most: int, costs: Floats, least: 
     """
     best, bounds = graph.floors.copy(), np.full(len(costs), np.inf)
     picks, size, threshold = np.empty(most, np.int64), 0, np.inf
+    state = *graph.by_candidate, best, bounds, costs, least, simplest(allowance), picks
     while size < most and threshold >= 0:
-        size = _sweep(
-            *graph.by_candidate, best, bounds, costs, threshold, least, allowance, picks, size
-        )
+        size = _sweep(*state, size, threshold)
         threshold = _NEAR_BEST * bounds.max(initial=-1.0)
     return picks[:size]
 
@@ -78,23 +100,25 @@ def _sweep(
     best: Floats,
     bounds: Floats,
     costs: Floats,
-    threshold: float,
     least: float,
     allowance: Allowance,
     picks: Any,
     size: int,
+    threshold: float,
 ) -> int:
     """A bound of −1 marks a candidate that is out of the running."""
     for candidate in range(len(bounds)):
         if bounds[candidate] >= threshold and size < len(picks):
             edges, gain = range(np.uint64(start[candidate]), np.uint64(start[candidate + 1])), 0.0
             for edge in edges:
-                gain += max(worth[edge] - best[targets[edge]], 0.0)
+                rise = worth[edge] - best[targets[edge]]
+                gain += rise if rise > 0 else 0.0
             is_in = gain > least and allowance.allows(candidate)
             bounds[candidate] = gain / costs[candidate] if is_in else -1.0
             if bounds[candidate] >= threshold:
                 for edge in edges:
-                    best[targets[edge]] = max(worth[edge], best[targets[edge]])
+                    if worth[edge] > best[targets[edge]]:
+                        best[targets[edge]] = worth[edge]
                 allowance.take(candidate)
                 picks[size], bounds[candidate] = candidate, -1.0
                 size += 1

@@ -28,7 +28,7 @@ from submodular.core.native.panels import (
 )
 from submodular.core.native.processor import MULTIPLIES_BYTES, READS_FLOAT16
 from submodular.core.native.ranking import Scratch, keep_best, reaching, scratch_for
-from submodular.core.native.simd import lowest_bit, widen
+from submodular.core.native.simd import lowest_bit, prefetch, widen
 from submodular.facility.comparing import Comparer, Links, Pairs, Part, spans
 
 Operands = tuple[Words, Floats, Words, Singles, Singles]  # as `fill_scores` takes them
@@ -236,7 +236,9 @@ def _settle(
                 return row, count
             fill_scores(operands, in_bytes, row, firsts[row] // PANEL)
         bar, line, is_read = bars[row], scores[row % PANEL], False
-        least = np.float32(bar / factor - lifts[row])
+        least, coming = np.float32(bar / factor - lifts[row]), own_rows[row + 1 - len(own_rows)]
+        for column in range(0, len(own) * rises, 64 // own_table.itemsize):
+            prefetch(own_table, coming, column)
         for first in range(firsts[row] // PANEL * PANEL, len(line), PANEL):
             mask = reaching(line, first, least)
             while mask:

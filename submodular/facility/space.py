@@ -24,7 +24,7 @@ T = TypeVar("T")
 Job = tuple[Any, ...]  # The arguments of one call. Rows among them are `Part`s.
 
 ROWS_PER_JOB = 4000
-_JOBS_AT_ONCE, _PROBE_ROWS, _NUMBERS_PER_SUM = 64, 64, 2**19
+_JOBS_AT_ONCE, _PROBE_ROWS, _NUMBERS_PER_SUM = 128, 64, 2**19
 # Sparse rows that are fuller than this are compared faster as dense ones.
 _DENSE_ENOUGH = 0.1
 _PAIRS_PER_GPU_BLOCK = 2**24

@@ -3,17 +3,17 @@
 Each target remembers its two best picks for that, as in Schubert and Rousseeuw's FasterPAM.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.constraints import Allowance
 from submodular.core.kernels.blocks import Indices
-from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.compiling import jit_in_place, jitable_in_place
 from submodular.core.native.simd import widen
 from submodular.facility.comparing import Floats, spans
-from submodular.facility.graph import Graph
+from submodular.facility.graph import Graph, simplest
 
 # A swap must gain this share of the value, so that rounding cannot keep the search going.
 _LEAST_IMPROVEMENT = 1e-10
@@ -50,17 +50,24 @@ def swapped(graph: Graph, picks: Indices, allowance: Allowance, patience: float 
         np.zeros(k + 1),
     )
     slots.slot_of[picks] = np.arange(k)
-    _rank(graph, slots, -1)
-    least, gains = _LEAST_IMPROVEMENT * float((slots.best - graph.floors).sum()), list[float]()
     reach: int = max(16, _DISTANT_PAIRS // candidates) if patience else k
     step = 1 + _LINKS_PER_CALL * candidates // (1 + len(graph.by_candidate.worth))
-    refunds, tried = np.full(k + 1, -1.0), np.empty(k + 2, np.uint32)
+    state = (
+        graph,
+        slots,
+        simplest(allowance),
+        reach,
+        np.full(k + 1, -1.0),
+        np.empty(k + 2, np.uint32),
+    )
+    _try_swaps(*state, slots.member, slots.loss, 0.0, 0, 0)
+    least, gains = _LEAST_IMPROVEMENT * float((slots.best - graph.floors).sum()), list[float]()
     while not gains or gains[-1] > patience * gains[0]:
         gains.append(0.0)
         for span in spans(candidates, step):
             cheapest = slots.loss[:k].argsort(kind="stable")
-            queue = cheapest, slots.loss[cheapest], reach, refunds, tried
-            gains[-1] += _try_swaps(graph, slots, allowance, *queue, least, span.start, span.stop)
+            queue = cheapest, slots.loss[cheapest]
+            gains[-1] += _try_swaps(*state, *queue, least, span.start, span.stop)
     return slots.member
 
 
@@ -69,11 +76,11 @@ def _try_swaps(
     graph: Graph,
     slots: Slots,
     allowance: Allowance,
-    cheapest: Any,
-    old_losses: Floats,
     reach: int,
     refunds: Floats,
-    tried: Any,
+    tried: NDArray[np.uint32],
+    cheapest: Indices,
+    old_losses: Floats,
     least: float,
     first: int,
     stop: int,
@@ -81,34 +88,37 @@ def _try_swaps(
     """Give each candidate its best slot, if that gains more than `least`. Returns the gain.
 
     The slots tried are those whose loss the candidate would partly refund, and the cheapest others.
+    With no candidates, it ranks the picks for every target.
     """
-    (start, targets, worth), (member, slot_of, owner, best, second, loss) = (
-        graph.by_candidate,
-        slots,
-    )
-    k, head, total = len(member), 0, 0.0
+    start, targets, worth = graph.by_candidate
+    member, slot_of, owner, best, second, loss = slots
+    k, head, total = len(member), np.int64(0), 0.0
+    if not stop:
+        _rank(graph, slots, np.int64(-1))
     for candidate in range(first, stop):
         if not allowance.free[candidate]:
             continue
-        gain, count, offset = 0.0, 0, np.uint64(start[candidate])
+        gain, count, offset = 0.0, np.int64(0), np.uint64(start[candidate])
         for edge in range(offset, np.uint64(start[candidate + 1])):
             target, entry = targets[edge] if len(targets) else edge - offset, widen(worth[edge])
             if entry > second[target]:
                 slot = tried[count] = owner[target]
                 count += refunds[slot] < 0
-                refunds[slot] = max(refunds[slot], 0.0) + min(entry, best[target]) - second[target]
-                gain += max(entry - best[target], 0.0)
+                rise = entry - best[target] if entry > best[target] else 0.0
+                before = refunds[slot] if refunds[slot] > 0 else 0.0
+                refunds[slot] = before + (best[target] if rise else entry) - second[target]
+                gain += rise
         while head < k and loss[cheapest[head]] > old_losses[head] + least:
             head += 1
         most, chosen = least, np.int64(k)
-        for place in range(count + min(reach, k - head)):
+        for place in range(count + (reach if reach < k - head else k - head)):
             if place < count:
                 at = np.int64(tried[place])
             elif gain - old_losses[head + place - count] > most:
                 at = cheapest[head + place - count]
             else:
                 break
-            change = gain + max(refunds[at], 0.0) - loss[at]
+            change = gain + (refunds[at] if refunds[at] > 0 else 0.0) - loss[at]
             refunds[at] = -1.0
             if change > most and at < k and allowance.allows_instead(candidate, member[at]):
                 most, chosen = change, at
@@ -122,7 +132,7 @@ def _try_swaps(
     return total
 
 
-@jit_in_place
+@jitable_in_place
 def _rank(graph: Graph, slots: Slots, changed: int) -> None:
     """Find the two best picks of the targets that a candidate matters to; for −1, of them all."""
     (start, targets, worth), (links, candidates, link_worth), floors = graph

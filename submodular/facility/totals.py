@@ -110,7 +110,8 @@ def _added(
 ) -> Totals:
     rows, places, closeness = comparer.records(part, others, is_exact)
     values = np.maximum(comparer.similarity.from_closeness(closeness), floors[rows])
-    is_last = np.append(rows[1:] != rows[:-1], True)
-    rises = values - np.where(np.roll(is_last, 1), floors[rows], np.roll(values, 1))
-    gains = np.bincount(places, rises * weights[rows], len(others.rows)).astype(np.float64)
-    return Totals(gains, places[is_last], values[is_last], is_exact)
+    lasts = np.append(np.flatnonzero(rows[1:] != rows[:-1]), len(rows) - 1)
+    before = np.append(floors[0], values[:-1])
+    before[lasts[:-1] + 1] = floors[1:]
+    gains = np.bincount(places, (values - before) * weights[rows], len(others.rows))
+    return Totals(gains.astype(np.float64), places[lasts], values[lasts], is_exact)

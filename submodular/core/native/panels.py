@@ -91,8 +91,9 @@ def _pack(
     """Write the gaps. If there is a `length` to scale them to, round them to bytes."""
     for place in range(len(rows)):
         row, line, square = rows[place], 0 if length else place, 0.0
+        coming = rows[place + 2] if place + 2 < len(rows) else row
         for column in range(0, len(origin), _CACHE_LINE // table.itemsize):
-            prefetch(table, rows[min(place + 2, len(rows) - 1)], column)
+            prefetch(table, coming, column)
         for column in range(len(origin) * normalises):
             square += widen(table[row, column]) * widen(table[row, column])
         factor = 1 / math.sqrt(square) if square > 0 else 1.0

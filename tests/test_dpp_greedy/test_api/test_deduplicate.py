@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import dpp_greedy as dg
@@ -94,6 +95,19 @@ def test_a_low_threshold_among_rows_without_structure_still_saves_most_pairs(mon
     assert 11_000 <= len(result) <= 11_010
 
 
+@pytest.mark.parametrize(("distance", "offset"), [(1e-9, 0), (0.02, 1e6), (1.5, 0)])
+def test_a_short_distance_finds_every_pair_without_comparing_all(distance, offset, monkeypatch):
+    monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, [3, 900, 4], (6000, 3)) + 0.01 * rng.integers(3, size=(6000, 1)) + offset
+    result, owners = dg.deduplicate(rows, min_distance=distance), np.arange(6000)
+    for first, second in sorted(KDTree(rows).query_pairs(distance)):
+        if owners[first] == first and owners[second] == second:
+            owners[second] = first
+    assert result.is_exact
+    assert np.array_equal(result.assignments, owners)
+
+
 def test_places_across_the_date_line_are_neighbours():
     places = [[0, 179.99], [0, -179.99], [0, 179]]
     assert list(dg.deduplicate(places, metric="haversine", min_distance=3)) == [0, 2]
@@ -102,6 +116,7 @@ def test_places_across_the_date_line_are_neighbours():
 @pytest.mark.parametrize("case", ["sketched", "low threshold", "coordinates", "sparse"])
 def test_cells_find_nearly_all_pairs_and_drop_only_true_copies(case, monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
+    monkeypatch.setattr(duplicates, "_MOST_IN_SLAB", 0)
     rows, threshold = chains(12_000), 0.9 if case == "low threshold" else 0.95
     if case == "sparse":
         rows = rows[:, :40] * (np.arange(40) % 4 == np.argmax(rows[:, 40:44], axis=1)[:, None])

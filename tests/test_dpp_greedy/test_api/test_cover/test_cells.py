@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from submodular.facility import search, totals
+from submodular.facility import cells, search, totals
 from submodular.facility.space import Space
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
 from tests.test_dpp_greedy.test_api.test_cover.definitions import clusters, cover, kernel_options
@@ -17,7 +17,8 @@ X = clusters(6000, d=40, count=60, noise=0.7)[0]
 def _like_a_large_job(monkeypatch):
     monkeypatch.setattr(totals, "_AFFORDABLE", 0)
     monkeypatch.setattr(search, "_EFFORT", 40)
-    monkeypatch.setattr(search, "_ROWS_PER_CELL", 12)
+    monkeypatch.setattr(search, "_ROWS_PER_CELL", 50)
+    monkeypatch.setattr(cells, "_MOST_FLAT", 80)
 
 
 @pytest.mark.parametrize(("k", "kernel"), [(180, "cosine"), (2000, "cosine"), (600, "matern32")])
