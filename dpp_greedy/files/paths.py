@@ -44,7 +44,10 @@ class Stamp:
             raise ValueError(f"{self.path} changed while it was being read")
 
     def has_changed(self) -> bool:
-        return not self.path.exists() or self._now() != self._first
+        """Once this says so, `check` fails for good, even if the file is put back."""
+        if has_changed := not self.path.exists() or self._now() != self._first:
+            self._first = -1, -1
+        return has_changed
 
     def _now(self) -> tuple[int, int]:
         status = self.path.stat()

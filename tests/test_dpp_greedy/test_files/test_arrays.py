@@ -117,13 +117,17 @@ from dpp_greedy.files.sources import as_source
 source = as_source(sys.argv[1])
 _, block = next(source.blocks())
 others = np.load(sys.argv[1], mmap_mode="r")
+status = os.stat(sys.argv[1])
 os.truncate(sys.argv[1], 0)
 print(block.sum(), flush=True)
+os.truncate(sys.argv[1], status.st_size)
+os.utime(sys.argv[1], ns=(status.st_atime_ns, status.st_mtime_ns))
 try:
     as_source(sys.argv[2]).take([0])
     source.take([0])
 except ValueError as error:
     print(error, flush=True)
+os.truncate(sys.argv[1], 0)
 others.sum()
 """
 
