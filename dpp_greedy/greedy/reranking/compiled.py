@@ -27,8 +27,8 @@ from submodular.core.native.teams import Team, with_team
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
 
-# With more numbers in the rows, or more picks to hold, the driver's pools do better.
-_MOST_NUMBERS, _MOST_HELD = 2**25, 256
+# With more numbers in the rows, or more picks, the driver's pools do better. They take no window.
+_MOST_NUMBERS, _MOST_PICKS, _WIDEST_WINDOW = 2**25, 256, 8192
 # In numbers times picks. Between calls there is time for Ctrl-C and the progress bar.
 _LEAST_SHARED_WORK, _WORK_PER_CALL = 2**25, 2**34
 _NO_LIMITS = tuple(Constraints(0, None).start())
@@ -76,7 +76,9 @@ def _plan(shape: tuple[int, int], given: int, most: int, tradeoff: Tradeoff) -> 
     """A server asks the same again and again, and this would be a tenth of a small query."""
     (n, d), total = shape, given + most
     held = tradeoff.window if 0 < tradeoff.window < total else total
-    is_large = held > _MOST_HELD or (held == total and n * d > _MOST_NUMBERS)
+    is_large = (
+        held > _WIDEST_WINDOW if held < total else total > _MOST_PICKS or n * d > _MOST_NUMBERS
+    )
     if not most or is_large or (tradeoff.ridge < LEAST_RIDGE and not tradeoff.is_mmr):
         return None
     capacity = total + 1 if held == total else 3 * held + 16

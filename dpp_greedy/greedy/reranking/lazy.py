@@ -96,8 +96,9 @@ def _pick(
     for item in picks[:forced]:
         if not refine_scale(screen, item):
             return NEEDS_DRIVER
-    # Only among masses of equal rows does float32 leave so many gains to confirm.
-    for _ in range(4 * len(scores) + 8 * len(picks)):
+    # Only among masses of equal gains does float32 leave so many to confirm.
+    slides = 0 if gain.is_mmr else max(0, len(picks) - window)
+    for _ in range(len(scores) * (4 + slides // 4) + 8 * len(picks)):
         is_forced, unit_row, cosine = made < forced, directions.vectors[held], 0.0
         item, reach = (
             (picks[made], reach) if is_forced else rounds.screened_leader(search, count, reach)
@@ -115,7 +116,8 @@ def _pick(
             # A pick that is held leaves little of a row that is close to it.
             most = variance - max(0.0, min(limit, 1.0)) ** 2 / variance + error * (40 + 2 * made)
             others = picks[: made if screen.residual[item] <= most or held < made else 0]
-            cosine, is_equal = _closest(screen, item, unit_row, others, limit + doubt)
+            enough = 2.0 if gain.is_mmr and limit == np.inf else limit + doubt
+            cosine, is_equal = _closest(screen, item, unit_row, others, enough)
             if abs(cosine - limit) < doubt:
                 squared_sum = exact_squared_sum(screen, scores, unit_row)
                 limit, doubt = near_copy_limit(share, kept, kept, squared_sum), 0.0
@@ -129,7 +131,7 @@ def _pick(
             -cosine if gain.is_mmr else max(variance - explained(directions, held), gain.ridge)
         )
         if not is_forced:
-            worth = worth_of(gain, residual)
+            worth, screen.residual[item] = worth_of(gain, residual), residual
             set_rank(ranks, item, rank_of(gain, item, worth))
             if leader(ranks) != item:
                 continue
@@ -181,9 +183,14 @@ def _slide(search: Search, directions: Directions, count: int) -> int:
 def _closest(
     screen: Screen, item: int, unit_row: Floats, picks: Indices, enough: float
 ) -> tuple[float, bool]:
-    """Return the greatest cosine to a pick, or one above `enough`, and whether a row is equal."""
+    """Return the greatest cosine to a pick, or one above `enough`, and whether a row is equal.
+
+    If `enough` is infinite, only the rows that may be equal count.
+    """
     rows, closest, is_equal = DenseRows(screen.table), -np.inf, False
     for pick in picks:
+        if enough == np.inf and abs(screen.row_scale[pick] / screen.row_scale[item] - 1) > 1e-14:
+            continue
         row, product = screen.table[pick], 0.0
         for column in range(len(row)):
             product += widen(row[column]) * unit_row[column]

@@ -45,7 +45,8 @@ class Search(NamedTuple):
 def memory_size(n: int, d: int, held: int, capacity: int) -> int:
     """`held` is the most picks that count at once, and `capacity` the most vectors."""
     seats, size = min(MOST_SEATS, n // ITEMS_PER_SEAT + 1), n + capacity + 2 * BLOCK
-    return (12 + 2 * seats) * size + seats * _PRODUCTS + (capacity + held) * (d + held) + 64
+    vectors = capacity * (d + 1) // 2 + held * (d + held)
+    return (12 + 2 * seats) * size + seats * _PRODUCTS + vectors + 64
 
 
 @jitable_in_place

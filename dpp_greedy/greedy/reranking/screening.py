@@ -1,5 +1,6 @@
 """Bring the leading candidates' ranks up to date, by float32 products with their error added."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,8 +140,7 @@ def _lower(
                 change + screen.signs[np.uint64(start + step)] * square,
                 squares + square,
             )
-        # The squares are off by at most 2 · error · √(count · squares), which this exceeds.
-        change += error * 2 * TILE_VECTORS * squares
-        residual = min(residual + change * scale * scale + 0.51 * error, 1 + gain.ridge)
+        margin = error * (2 * scale * math.sqrt(TILE_VECTORS * squares) + TILE_VECTORS * error)
+        residual = min(residual + change * scale * scale + margin, 1 + gain.ridge)
     screen.residual[item], screen.seen[item] = residual, stop
     return residual

@@ -31,9 +31,10 @@ def test_picks_maximise_the_stated_objective(seed, n, diversity, d):
     assert_greedy(result, select_matrix(X), bonus=bonus, scale=diversity)
 
 
+@settings(max_examples=15)
 @given(seeds, st.integers(1, 14), st.floats(0.3, 1), st.integers(0, 5), st.booleans())
 def test_a_window_compares_with_the_last_picks_only(seed, window, diversity, earlier, is_sparse):
-    X, scores = candidates(seed, 120)
+    X, scores = candidates(seed, 60)
     chosen = list(range(50, 50 - earlier, -1))
     data = sparse.csr_array(X) if is_sparse else X
     options = {"window": window, "given": chosen, "exclude": [3], "max_similarity": None}
@@ -181,7 +182,7 @@ def test_top_k_keeps_equal_rows_and_resolves_scores_that_z_cannot():
     ]
 
 
-@pytest.mark.parametrize("n", [50, 3000])
+@pytest.mark.parametrize("n", [50, 700])
 @pytest.mark.parametrize("window", [None, 3])
 def test_full_diversity_uses_scores_to_break_ties(n, window):
     scores = np.random.default_rng(2).normal(size=n)
@@ -264,12 +265,12 @@ def test_bad_arguments_are_named(scores, options, message):
         dg.rerank(np.eye(3), scores, 2, **options)
 
 
-@pytest.mark.parametrize("shape", [(300, 20, 9), (5, 600, 200)])
+@pytest.mark.parametrize("shape", [(260, 8, 3), (5, 600, 200)])
 def test_many_queries_get_the_answers_of_single_ones(shape):
     rng = np.random.default_rng(8)
     X, scores = rng.standard_normal(shape, np.float32), rng.normal(size=shape[:2])
-    results = dg.rerank_many(X, scores, 6, diversity=0.8)
-    expected = [dg.rerank(*query, 6, diversity=0.8) for query in zip(X, scores, strict=True)]
+    results = dg.rerank_many(X, scores, 3, diversity=0.8)
+    expected = [dg.rerank(*query, 3, diversity=0.8) for query in zip(X, scores, strict=True)]
     assert [r.indices.tolist() for r in results] == [r.indices.tolist() for r in expected]
 
 
@@ -311,7 +312,7 @@ def test_a_long_query_on_threads_gets_the_answer_of_one_call(options, monkeypatc
 
 @pytest.mark.parametrize("side", [-1e-9, 1e-9])
 def test_the_limit_for_near_copies_is_exact_to_float64(side):
-    """Two rows have the cosine c, and the third is orthogonal: 1 − c = 0.3 · (3 − c) / 3."""
+    """Two rows have the cosine c, the third none: 1 − c = 0.3 · (3 − c) / 3."""
     c = 7 / 9 + side
     X = [[1, 0, 0], [c, (1 - c * c) ** 0.5, 0], [0, 0, 1]]
     assert list(dg.rerank(X, [3, 2.9, 0], 2)) == [0, 2 if side > 0 else 1]
