@@ -38,16 +38,16 @@ def test_every_pair_of_options_has_both_effects(run, command):
     frame = pd.DataFrame({"v": X.tolist(), "g": GROUPS, "price": COSTS, "q": QUALITY})
     frame.to_parquet("in.parquet")
     solve, choices = getattr(dg, command), SHARED | OWN[command]
-    rises = []
+    singly, rises = {flag: solve(X, 6, **choices[flag]) for flag in choices}, []
     for flags in combinations(choices, 2):
         first, second = map(choices.get, flags)
         if first.keys() & second.keys():
             continue
         options = first | second
         result = solve(X, 6, **options)
-        for dropped, kept in (first, second), (second, first):
-            alone = solve(X, 6, **kept)
-            if "refine" in dropped:  # Greedy may leave no swap to make.
+        for dropped, kept in flags, flags[::-1]:
+            alone = singly[kept]
+            if dropped == "--refine":  # Greedy may leave no swap to make.
                 rises.append(result.value - alone.value)
             else:
                 assert outcome(result) != outcome(alone), flags
