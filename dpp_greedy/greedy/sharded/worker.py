@@ -119,7 +119,7 @@ class Chunks(RowSource):
     def pieces(self) -> Iterator[Piece]:
         for chunk, offset in zip(self._chunks, self._starts.tolist(), strict=True):
             for start, stop in even_spans(0, len(chunk), 4 * BLOCK_BYTES // self.row_bytes):
-                yield Piece(offset + start, offset + stop, partial(self._read, chunk[start:stop]))
+                yield Piece(offset + start, offset + stop, partial(self._cast, chunk[start:stop]))
 
     def gather(self, rows: NDArray[np.int64], out: NDArray[Any], places: NDArray[np.int64]) -> None:
         edges = np.append(np.searchsorted(rows, self._starts), len(rows))
@@ -127,7 +127,7 @@ class Chunks(RowSource):
             some = slice(edges[number], edges[number + 1])
             out[places[some]] = chunk[rows[some] - self._starts[number]]
 
-    def _read(self, rows: NDArray[Any]) -> Arrays:
+    def _cast(self, rows: NDArray[Any]) -> Arrays:
         yield np.ascontiguousarray(rows, self.dtype)
 
 
