@@ -158,8 +158,8 @@ def closest_of_all(
         pieces, space.compare(_links, others, jobs), strict=True
     ):
         if is_later:
-            near = np.hstack([links.places[places], near])
-            near, values = _best_first(near, np.hstack([links.values[places], values]), shape[1])
+            best, values = best_first(np.hstack([links.values[places], values]), shape[1])
+            near = np.take_along_axis(np.hstack([links.places[places], near]), best, 1)
         for whole, part in zip(links, (near, values), strict=True):
             _by_row(whole)[places] = _by_row(part)
     return links
@@ -179,6 +179,7 @@ def _by_row(matrix: NDArray[Any]) -> NDArray[np.void]:
     return matrix.view(f"V{matrix.itemsize * matrix.shape[1]}")[:, 0]
 
 
-def _best_first(places: NDArray[np.int32], values: NDArray[np.floating], count: int) -> Links:
+def best_first(values: NDArray[np.floating], count: int) -> Links:
+    """Return each row's largest entries, with nothing to compile."""
     order = (-values).argsort(axis=1, kind="stable")[:, :count]
-    return Links(np.take_along_axis(places, order, 1), np.take_along_axis(values, order, 1))
+    return Links(order.astype(np.int32), np.take_along_axis(values, order, 1))

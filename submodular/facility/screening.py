@@ -80,12 +80,8 @@ class Screen(Comparer):
         return self._spread * (shares @ self._gaps(part, origin) + totals[:, None] * origin)
 
     def projected(self, part: Part, directions: Floats) -> Floats:
-        ours = self._packed(self._in_place(part), self._centre)
-        rows = read_only(np.arange(directions.shape[1]))
-        theirs = packed(read_only(directions.T), rows, False, 1.0, 0 * self._centre)
-        out = np.empty((len(ours.words), len(theirs.words)), np.float32)
-        _multiply((ours.words, ours.scales, *in_panels(theirs, 0 * theirs.squares), out))
-        return self._spread * (out[: len(part.rows), : len(rows)] + self._centre @ directions)
+        gaps = self._gaps(self._in_place(part), self._centre)
+        return self._spread * (gaps @ directions.astype(np.float32) + self._centre @ directions)
 
     def _settled(
         self,
@@ -199,13 +195,6 @@ def _keep_closest(
         if row % PANEL == 0:
             fill_scores(operands, in_bytes, row, 0)
         keep_best(operands[4][row % PANEL], scratch, places[row], values[row])
-
-
-@jit_in_place
-def _multiply(operands: Operands) -> None:
-    words, scales, panels, terms, out = operands
-    for top in range(0, len(words), PANEL):
-        fill_scores((words, scales, panels, terms, out[top:]), False, top, 0)
 
 
 @jit_in_place

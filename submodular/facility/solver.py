@@ -12,8 +12,8 @@ from submodular.core.kernels.blocks import Indices, Matrix
 from submodular.core.memory import fits_in_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
-from submodular.facility.cells import closest_of_all
-from submodular.facility.comparing import Floats, Links
+from submodular.facility.cells import best_first, closest_of_all
+from submodular.facility.comparing import Floats
 from submodular.facility.objective import FacilityLocation
 from submodular.facility.sampled import sampled_picks
 from submodular.facility.samples import Demand
@@ -151,22 +151,13 @@ def _gone_round(
         if by_target is None:
             places, values = closest_of_all(demand.targets, wanted, demand.items, items, count)
         else:
-            places, values = _best_columns(to_host(by_target[wanted][:, items]), count)
+            places, values = best_first(to_host(by_target[wanted][:, items]), count)
         by_rank = np.take_along_axis(places, (-values).argsort(axis=0, kind="stable"), 0).T
         for item in items[by_rank].ravel().tolist():
             if len(taken) < constraints.k and allowance.allows(item):
                 allowance.take(item)
                 taken.append(item)
     return np.array(taken, np.int64)
-
-
-def _best_columns(matrix: Floats, count: int) -> Links:
-    """Return each row's largest entries, best first, with nothing to compile."""
-    places = np.sort((-matrix).argpartition(count - 1, axis=1)[:, :count], axis=1)
-    values = np.take_along_axis(matrix, places, 1)
-    order = (-values).argsort(axis=1, kind="stable")
-    best = np.take_along_axis(places, order, 1).astype(np.int32)
-    return Links(best, np.take_along_axis(values, order, 1))
 
 
 def _covering(

@@ -33,12 +33,6 @@ class Streamed:
         """Return each column's largest entry among these items, or 0, in float64."""
         return self.demand.weights * totals(self.demand, items).covered
 
-    def best(self, items: Indices, count: int) -> Floats:
-        """Estimate each column's `count` largest entries among these items, best first."""
-        space, targets, weights = self.demand
-        links = closest_of_all(targets, np.arange(targets.n), space, items, count)
-        return weights[:, None] * np.maximum(space.similarity.from_closeness(links.values), 0)
-
     def above(self, items: Indices, bars: Floats) -> Matrix:
         """Return these items' entries that exceed their column's bar, as a float64 CSC array."""
         from scipy.sparse import csc_array
@@ -58,12 +52,15 @@ class Streamed:
 
     def swap_pass(self, picks: Indices, constraints: Constraints) -> Indices:
         """Offer every eligible item once. Only entries above the second best pick's matter."""
+        space, targets, weights = self.demand
         floors, items = self.covered(constraints.given), constraints.outsiders(picks)
         k, step = len(picks), 1 + _LINKS_PER_BATCH * (len(picks) + 3) // (4 * self.shape[1])
         for first in range(0, len(items), max(step, k)):
             pool = np.append(picks, items[first : first + max(step, k)])
-            bars = np.maximum(floors, 0.99 * self.best(picks, 2)[:, -1] if k > 2 else 0)
-            graph = Graph.of(self.above(pool, bars), floors)
+            # This is an estimate, so it is lowered a little.
+            near = closest_of_all(targets, np.arange(targets.n), space, picks, 2).values[:, -1]
+            second = 0.99 * (k > 2) * weights * space.similarity.from_closeness(near)
+            graph = Graph.of(self.above(pool, np.maximum(floors, second)), floors)
             better = pool[swapped(graph, np.arange(k), restricted(constraints.after(picks), pool))]
             picks = better if constraints.admits(better) else picks
         return picks

@@ -126,8 +126,8 @@ def _try_swaps(
             leaving = member[chosen]
             allowance.take_instead(candidate, leaving)
             member[chosen], slot_of[leaving], slot_of[candidate] = candidate, k, chosen
-            _rank(graph, slots, leaving)
-            _rank(graph, slots, candidate)
+            for changed in leaving, candidate:
+                _rank(graph, slots, changed)
             total += most
     return total
 
