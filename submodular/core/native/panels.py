@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.native.compiling import intrinsic, jit_in_place
 from submodular.core.native.processor import ADDS_BYTE_PRODUCTS, MULTIPLIES_BYTES
 from submodular.core.native.simd import prefetch, widen
 from submodular.core.native.toolchain import cgutils, ir, types
 
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 Singles = NDArray[np.float32]
 Words = NDArray[np.int32]
 
