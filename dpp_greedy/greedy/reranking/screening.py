@@ -15,7 +15,7 @@ from submodular.core.native.maxima import BLOCK, split_block
 from submodular.core.native.simd import lowest_bit
 
 # Products go so many vectors by so many items at a time, which stay in the first-level cache.
-TILE_VECTORS, TILE_ITEMS = 8, 128
+TILE_VECTORS, TILE_ITEMS = 12, 128
 
 
 class Screen(NamedTuple):
