@@ -1,6 +1,6 @@
 """`rerank` against pyversity's time, and the answers that it finds.
 
-python -m benchmarks.rerank [speed] [recall]
+python -m benchmarks.rerank speed | recall
 """
 
 import sys
@@ -83,5 +83,4 @@ def recall() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("speed", "recall"):
-        {"speed": speed, "recall": recall}[part]()
+    {"speed": speed, "recall": recall}[sys.argv[1]]()

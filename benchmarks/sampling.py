@@ -1,6 +1,6 @@
 """Draws from a DPP against DPPy, pivots for a low-rank factor, and designs against Fedorov.
 
-python -m benchmarks.sampling [draws] [pivots] [designs]
+python -m benchmarks.sampling draws | pivots | designs
 """
 
 import sys
@@ -63,19 +63,21 @@ def designs():
     )
     pairs = [a * b for a, b in combinations(three.T, 2)]
     rng = np.random.default_rng(0)
-    print_header("candidates", "runs", "time", "efficiency against 20 starts", "proven")
+    print_header(
+        "candidates", "runs", "time", "20 Fedorov starts", "efficiency against them", "proven"
+    )
     for name, F, runs in (
         ("2¹¹, main effects", np.column_stack([np.ones(2**11), two]), 16),
         ("3⁶, quadratic", np.column_stack([np.ones(3**6), three, three**2, *pairs]), 28),
         ("random, 20,000 × 17", rng.normal(size=(20_000, 17)), 50),
     ):
         timing = best_time(partial(dg.design, F, runs, certify=True), 0)
-        result, theirs = timing.result, max(fedorov(F, runs, rng) for _ in range(20))
+        result, start = timing.result, time.perf_counter()
+        theirs = max(fedorov(F, runs, rng) for _ in range(20))
+        times = format_seconds(timing.seconds), format_seconds(time.perf_counter() - start)
         shares = np.exp((result.value - np.array([theirs, result.upper_bound])) / F.shape[1])
-        print_row([name, runs, format_seconds(timing.seconds), *(f"{s:.3f}" for s in shares)])
+        print_row([name, runs, *times, *(f"{s:.3f}" for s in shares)])
 
 
 if __name__ == "__main__":
-    for table in draws, pivots, designs:
-        if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            table()
+    {"draws": draws, "pivots": pivots, "designs": designs}[sys.argv[1]]()

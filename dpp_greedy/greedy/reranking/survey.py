@@ -41,7 +41,7 @@ def survey(screen: Screen, scores: Floats, probe: int, total: Floats) -> float:
         for item in rows:  # Apart from the sums, which would wait for each root.
             square, is_kept = _single(row_scale[item]), scores[item] > -np.inf
             is_usual = (square > 1 / _LARGEST_SQUARE) & (square < _LARGEST_SQUARE)
-            is_sound &= is_usual | ((square < np.inf) & (not is_kept))
+            is_sound &= bool(is_usual | ((square < np.inf) & (not is_kept)))
             row_scale[item] = np.float32(1) / np.sqrt(square) if is_usual else 0.0
             weights[item] = row_scale[item] * (weights[item] if probe >= 0 else is_kept)
         if probe < 0:

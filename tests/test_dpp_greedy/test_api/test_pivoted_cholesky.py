@@ -84,9 +84,9 @@ def test_the_factor_stays_accurate_down_to_the_numerical_rank(pivots):
 
 @each_kind
 def test_a_given_item_that_is_explained_has_a_column_of_zeros(pivots):
-    kernel = dg.LinearKernel([[1.0, 0, 0], [2, 0, 0], [0, 1, 0], [0, 1, 1]])
-    result = dg.pivoted_cholesky(kernel, 1, pivots=pivots, given=[0, 1, 2], rng=0)
-    np.testing.assert_allclose(result.factor, np.insert(kernel.X, 1, 0, axis=1))
+    X = np.array([[1.0, 0, 0], [2, 0, 0], [0, 1, 0], [0, 1, 1]])
+    result = dg.pivoted_cholesky(X @ X.T, 1, pivots=pivots, given=[0, 1, 2], rng=0)
+    np.testing.assert_allclose(result.factor, np.insert(X, 1, 0, axis=1))
 
 
 def test_random_pivots_are_not_drawn_to_outliers():

@@ -10,7 +10,7 @@ import dpp_greedy as dg
 from tests.reference import log_det_gains, select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy, clustered
 
-pytestmark = pytest.mark.usefixtures("each_route")
+pytestmark = pytest.mark.usefixtures("engine")
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -293,21 +293,6 @@ def test_a_given_row_that_has_left_the_window_still_makes_its_twin_wait():
     X[20:] = X[:20]
     result = dg.rerank(X, scores, 20, window=2, given=range(10), max_similarity=None)
     assert set(result.indices[:10] % 20) == set(range(10, 20))
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"method": "mmr"}, {"window": 4}, {"costs": np.arange(2100) % 7, "budget": 60}]
-)
-def test_a_long_query_on_threads_gets_the_answer_of_one_call(options, monkeypatch):
-    X, scores = with_copies(11, 2100, 24)
-    expected = dg.rerank(X, scores, 30, diversity=0.8, **options)
-    for name, value in {
-        "dpp_greedy.greedy.reranking.compiled._WORK_PER_CALL": 8 * X.size,
-        "submodular.core.native.teams._LEAST_CALL": 0,
-        "submodular.core.native.teams._LEAST_PART": 1,
-    }.items():
-        monkeypatch.setattr(name, value)
-    assert list(dg.rerank(X, scores, 30, diversity=0.8, progress=True, **options)) == list(expected)
 
 
 @pytest.mark.parametrize("side", [-1e-9, 1e-9])

@@ -1,0 +1,45 @@
+"""The compiled re-ranking loop, against the driver on arrays."""
+
+import numpy as np
+import pytest
+
+import dpp_greedy as dg
+from tests.test_dpp_greedy.test_api.test_rerank import candidates, with_copies
+
+BUDGET = {"costs": np.arange(2100) % 7, "budget": 30}
+
+
+def assert_as_on_arrays(monkeypatch, *query, **options):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
+    result = dg.rerank(*query, **options)
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    expected = dg.rerank(*query, **options)
+    assert (list(result), result.stop_reason) == (list(expected), expected.stop_reason)
+    np.testing.assert_allclose(result.gains, expected.gains, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "mmr"}, {"window": 4}, BUDGET, BUDGET | {"method": "mmr"}]
+)
+def test_a_long_query_goes_in_steps_on_threads(options, monkeypatch):
+    X, scores = with_copies(11, 2100, 24)
+    monkeypatch.setattr("dpp_greedy.greedy.reranking.compiled._WORK_PER_CALL", 8 * X.size)
+    monkeypatch.setattr("submodular.core.native.teams._LEAST_CALL", 0)
+    monkeypatch.setattr("submodular.core.native.teams._LEAST_PART", 1)
+    assert_as_on_arrays(monkeypatch, X, scores, 30, diversity=0.8, progress=True, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "mmr", "max_similarity": 0.9}, {"diversity": 1, "given": [3]}]
+)
+def test_the_compiled_driver_takes_what_is_too_large(options, by_sweeps, monkeypatch):
+    assert_as_on_arrays(monkeypatch, *with_copies(12, 700, 24), 25, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "mmr"}, {"window": 3}])
+def test_gains_that_float32_cannot_tell_apart_are_ranked_right(options, monkeypatch):
+    X, scores = candidates(13, 20, 40)
+    rng = np.random.default_rng(0)
+    rows = X.repeat(10, axis=0) + 1e-7 * rng.normal(size=(200, 40))
+    options = options | {"max_similarity": None}
+    assert_as_on_arrays(monkeypatch, rows, scores.repeat(10), 12, **options)
