@@ -1,6 +1,6 @@
 """`select` from files and on Dask: python -m benchmarks.scaling FOLDER [PART ...].
 
-The parts are large, formats, growth, dask and projection. FOLDER gets 18 GB of data, once.
+The parts are large, formats, growth and dask. FOLDER gets 18 GB of data, once.
 """
 
 import multiprocessing
@@ -21,7 +21,6 @@ import dpp_greedy as dg
 from benchmarks.harness import best_time, format_seconds, noisy_mixtures, print_header, print_row
 
 MILLION, D = 10**6, 384
-LARGEST_POOL = 38_800  # rows of these embeddings on a cluster
 
 
 def mixtures(folder, millions):
@@ -181,43 +180,7 @@ def on_dask(folder):
                 print_row([f"{len(rows):,}", k, format_seconds(seconds), rounds, *sent, share])
 
 
-def projection(folder):
-    """Measure what a billion rows on 100 workers would add: more rounds, and more tasks in each."""
-    import dask.array as da
-
-    from dpp_greedy.greedy.sharded.cluster import ClusterShards
-
-    with patch("dpp_greedy.greedy.sharded.files.pool_size", return_value=LARGEST_POOL // 50):
-        rounds = dg.select(mixtures(folder, 20), 100).passes - 1
-    print(f"rounds at 20M rows and k = 100, with the pool's share at a billion: {rounds}")
-
-    def hundred_shards(self, chunks, heights):
-        for numbers in groups(self, chunks, heights):
-            yield from np.array_split(numbers, 50)
-
-    def timed_sweep(self, driver):
-        times.append(time.process_time())  # A local cluster's scheduler runs in this process.
-        return sweep(self, driver)
-
-    groups, sweep, times = ClusterShards._groups, ClusterShards.sweep, []
-    with (
-        local_client(),
-        patch.object(ClusterShards, "_groups", hundred_shards),
-        patch.object(ClusterShards, "sweep", timed_sweep),
-    ):
-        # As many chunks as a billion rows have, but too small to take time.
-        dg.select(da.random.default_rng(0).random((12_000, D), np.float32, chunks=(2, D)), 40)
-    each = format_seconds(np.median(np.diff(times)))
-    print(f"processor time of driver and scheduler in a round of 100 shards: {each}")
-
-
-PARTS = {
-    "large": large,
-    "formats": formats,
-    "growth": growth,
-    "dask": on_dask,
-    "projection": projection,
-}
+PARTS = {"large": large, "formats": formats, "growth": growth, "dask": on_dask}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:

@@ -1,27 +1,24 @@
 """Exact greedy beside its baselines and peers: python -m benchmarks.selection [TABLE ...]."""
 
 import csv
-import math
 import sys
-import tracemalloc
+import time
+from dataclasses import replace
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 
-import dpp_greedy as dg
-from benchmarks.contest import LOOPS, LOOPS_AND_LAPACK, Case
+from benchmarks.contest import LOOPS, Case
 from benchmarks.harness import (
+    Timing,
     best_time,
     data_folder,
     format_seconds,
-    han_kernel,
     noisy_mixtures,
     print_header,
     print_row,
     real_embeddings,
 )
-from dpp_greedy.greedy.in_memory import InMemory
 
 
 def airports():
@@ -30,81 +27,36 @@ def airports():
 
 
 def headline_cases():
-    yield "1,000,000 × 384 float32, k = 100", Case(noisy_mixtures(1_000_000), 100)
+    yield "1,000,000 × 384 float32 blends, k = 100", Case(noisy_mixtures(1_000_000), 100)
     yield "CLINC150, 23,700 × 384 float32, k = 300", Case(real_embeddings(), 300)
     yield "airports, RBF of length 5°, k = 1,000", Case(airports(), 1000, "rbf", 5.0)
-    yield "airports, RBF of length 60°, k = 1,000", Case(airports(), 1000, "rbf", 60.0)
-    yield "Han et al.'s kernel, n = 10,000, k = 3,000", Case(han_kernel(10_000), 3000, "matrix")
+    yield "`greedy_map`, dense 10,000 × 10,000, k = 50", Case(gram(10_000), 50, "matrix")
+
+
+def gram(n, dtype=np.float64):
+    features = real_embeddings()[:n].astype(float)
+    matrix = features @ features.T
+    matrix.flat[:: n + 1] += np.random.default_rng(0).uniform(0.1, 0.11, n)
+    return matrix.astype(dtype, copy=False)
 
 
 def headline():
-    print_header("input", "ours", *LOOPS_AND_LAPACK, "ratio", "answers")
+    print_header("input", "ours", *LOOPS, "ratio")
     for name, case in headline_cases():
-        ours = best_time(case.ours, 2)
-        rivals = LOOPS_AND_LAPACK if case.kernel == "matrix" else LOOPS
-        others = [best_time(partial(rival, case), 2) for rival in rivals.values()]
+        ours = best_time(case.ours)
+        for rival in LOOPS.values():  # Compile, so that a slow rival need run only once.
+            rival(replace(case, k=2))
+        others = [_quickest(partial(rival, case)) for rival in LOOPS.values()]
         if not all(case.agrees(ours.result, other.result) for other in others):
             sys.exit(f"The answers disagree on {name}")
         times = [format_seconds(timing.seconds) for timing in (ours, *others)]
-        ratio = min(other.seconds for other in others) / ours.seconds
-        is_same = all(np.array_equal(ours.result, other.result) for other in others)
-        answers = "same picks" if is_same else "part at a tie"
-        print_row([name, *times, *["–"] * (4 - len(times)), f"{ratio:.1f}×", answers])
+        print_row([name, *times, f"{min(other.seconds for other in others) / ours.seconds:.1f}×"])
 
 
-def floors():
-    """Set each time beside what its memory traffic and its arithmetic would take alone."""
-    print_header(
-        "input",
-        "ours",
-        "passes",
-        "their time",
-        "arithmetic",
-        "its time",
-        "ours ÷ floor",
-        "extra memory",
-    )
-    for name, case in headline_cases():
-        seconds = best_time(case.ours).seconds
-        read, flops = _count_work(case)
-        data = case.X if case.kernel == "cosine" else np.ones((len(case.X), case.k))
-        ones = np.ones(data.shape[1], data.dtype)
-        passes = read / data.size
-        reading = passes * best_time(lambda data=data, ones=ones: data @ ones, 0.2).seconds
-        square = np.ones((2000, 2000), data.dtype)
-        computing = flops / 16e9 * best_time(lambda square=square: square @ square, 0.2).seconds
-        tracemalloc.start()
-        case.ours()
-        memory = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        print_row(
-            [
-                name,
-                format_seconds(seconds),
-                f"{passes:.1f}",
-                format_seconds(reading),
-                f"{flops / 1e9:.3g} GFLOP",
-                format_seconds(computing),
-                f"{seconds / max(reading, computing):.1f}",
-                f"{memory / 1e6:.0f} MB",
-            ]
-        )
-
-
-def _count_work(case):
-    """Return how many numbers the sweeps read, and how many operations they do."""
-    totals, update = np.zeros(2), InMemory.update
-
-    def counted(self, items, *bar):
-        seen = self.run.state.seen[items]
-        seen = seen[seen < self.made]
-        length = case.X.shape[1] if case.kernel == "cosine" else (seen + self.made) / 2
-        totals[:] += np.sum(length * np.ones_like(seen)), 2 * np.sum(length * (self.made - seen))
-        update(self, items, *bar)
-
-    with patch.object(InMemory, "update", counted):
-        case.ours()
-    return totals + np.array([case.X.size if case.kernel == "cosine" else 0, 0])
+def _quickest(run):
+    start, result = time.perf_counter(), run()
+    seconds = time.perf_counter() - start
+    return Timing(seconds, result) if seconds > 2 else best_time(run, 0.5)
 
 
 def peers():
@@ -130,28 +82,7 @@ def peers():
         print_row([name, format_seconds(seconds), ratio, f"{case.value(np.array(picks)):.2f}"])
 
 
-def certificates():
-    """What swaps gain, and how far the proven bound lies above them."""
-    print_header("input", "greedy", "refined", "upper bound", "gap per pick, as a factor", "time")
-    for name, X, k, options in (
-        ("CLINC150, k = 10", real_embeddings(), 10, {}),
-        ("CLINC150, k = 100", real_embeddings(), 100, {}),
-        ("CLINC150, k = 300", real_embeddings(), 300, {}),
-        (
-            "airports, RBF of length 20°, k = 100",
-            airports(),
-            100,
-            {"kernel": "rbf", "length_scale": 20},
-        ),
-    ):
-        greedy = dg.select(X, k, **options)
-        timing = best_time(partial(dg.select, X, k, refine=True, certify=True, **options), 0)
-        best, seconds = timing.result, format_seconds(timing.seconds)
-        values = (f"{value:.2f}" for value in (greedy.value, best.value, best.upper_bound))
-        print_row([name, *values, f"{math.exp((best.upper_bound - best.value) / k):.2f}", seconds])
-
-
-TABLES = {table.__name__: table for table in (headline, floors, peers, certificates)}
+TABLES = {table.__name__: table for table in (headline, peers)}
 
 if __name__ == "__main__":
     for table in sys.argv[1:] or TABLES:

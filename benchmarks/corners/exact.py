@@ -11,6 +11,7 @@ from benchmarks import baselines, plain_options
 from benchmarks.contest import LOOPS, LOOPS_AND_LAPACK, RIDGE, Case
 from benchmarks.corners import Corner
 from benchmarks.harness import data_folder, real_embeddings
+from benchmarks.selection import gram
 
 embeddings = cache(real_embeddings)
 N = 23_700
@@ -36,11 +37,6 @@ def clusters():
 
 def pictures():
     return np.load(data_folder() / "features" / "fashion_mnist_test.npz")["X"]
-
-
-def gram(n, dtype=np.float64):
-    features = embeddings()[:n].astype(float)
-    return (features @ features.T + np.diag(random().uniform(0.1, 0.11, n))).astype(dtype)
 
 
 def words(n, d):

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from dpp_greedy.api.options import place_rows
 from dpp_greedy.greedy.farthest import spread_out
 from dpp_greedy.greedy.problem import Problem
+from dpp_greedy.greedy.rules.base import MOST_SHORT_COLUMNS
 from dpp_greedy.greedy.rules.max_min import MaxMin
-from dpp_greedy.greedy.solver import MOST_BUCKET_COLUMNS
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_flag, as_number, as_size
 from submodular.core.constraints import PerGroup, parse_constraints
@@ -116,7 +116,7 @@ def spread(
         return replace(found, metric=metric, length_scale=lengths)
 
     # In memory, short rows are sorted into boxes and bits are packed, which beats any passes.
-    is_compact = metric == "tanimoto" or placed.X.shape[1] <= MOST_BUCKET_COLUMNS
+    is_compact = metric == "tanimoto" or placed.X.shape[1] <= MOST_SHORT_COLUMNS
     return placed.solve(run, expected, rehearse, prefers_memory=is_compact)
 
 

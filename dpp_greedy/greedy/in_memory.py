@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dpp_greedy.greedy.leaders import leaders, sample_for
+from dpp_greedy.greedy.leaders import SAMPLE_RANK, leaders, sample_for
+from dpp_greedy.greedy.patches import patches_for
 from dpp_greedy.greedy.picker import Picker
 from dpp_greedy.greedy.pool import Pool
 from dpp_greedy.greedy.problem import Problem
@@ -11,12 +12,13 @@ from dpp_greedy.greedy.rules.base import StoreNeeds
 from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.state import Integers, new_state
 from submodular.core.checks.arrays import largest, smallest
+from submodular.core.constraints import allowed
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import map_ranges
 
 # A round this short does not repay its sweep, so the pool grows.
-_FEW_PICKS = 10
+_FEW_PICKS, _LEAST_POOL = 10, 640
 _BYTES_PER_ITEM = 76
 
 
@@ -35,8 +37,10 @@ class InMemory(Picker):
         open_all(state, scoring)
         self._last_sweep, self._everything, self._found = 0, np.arange(n), np.empty(n, np.int64)
         work = n * most * store.update_cost(most // 2)
-        # `reach` is how many of the leading items a sweep updates to find the pool among them.
-        self._pool_size = self._reach = _first_pool_size(problem, work)
+        self._pool_size = _first_pool_size(problem, work)
+        self._patches = patches_for(self)
+        if self._patches:  # Each member of a pool then needs every pick at once.
+            self._pool_size = min(self._pool_size, _LEAST_POOL)
         # A single near pick puts most items below a true cutoff, which spares them the others.
         self._stops_early = problem.rule.keeps_nearest and not problem.bonus.size
         self.condition_on(np.concatenate([constraints.given, problem.forced]))
@@ -44,28 +48,23 @@ class InMemory(Picker):
     def sweep(self) -> Pool | None:
         """Update the items that might belong in the next pool, and return that pool."""
         n, everything = len(self._everything), Pool(self._everything)
-        if self.made > _FEW_PICKS > self.made - self._last_sweep:
+        last_round, self._last_sweep = self.made - self._last_sweep, self.made
+        if self.made > _FEW_PICKS > last_round:
             self._pool_size = max(self._pool_size, min(n // 12, self._pool_size * 3 // 2))
-        size, growth, self._last_sweep = self._pool_size, 2, self.made
-        if size >= n:
+        if (size := self._pool_size) >= n:
             return self._in_tie_order(self._leaders(everything, n))
-        stops_early = self._stops_early
-        self._reach = size if stops_early else self._reach
+        if (left := len(self.run.state.picks) - self.made) < 1.5 * last_round:  # To last it out.
+            size = max(size // 8, size * left**2 // last_round**2)
         while True:
-            if stops_early:
-                sample = sample_for(n, self._reach)
-                self.update(sample[self.run.state.priority[sample] > DROPPED])
-            contenders = self._leaders(everything, self._reach)
-            self.update(contenders.members, contenders.cutoff_priority if stops_early else DROPPED)
-            pool = self._leaders(contenders, size)
-            # The cutoff is new if more than enough contenders stayed ahead of the old one.
-            has_plenty = pool[1:] != contenders[1:]
-            if has_plenty or len(pool.members) >= size // 8 or pool.cutoff_priority == DROPPED:
+            # Once a sample is up to date, the cutoff that it gives is where the new pool ends.
+            self._update_best(sample_for(n, size))
+            contenders = self._leaders(everything, size)
+            self._tighten(contenders.members, contenders.cutoff_priority)
+            pool = self._leaders(contenders, 2 * size)
+            if len(pool.members) or pool.cutoff_priority == DROPPED:
                 break
-            # Ever faster, but a large input is worth several tries, which may spare a part of it.
-            self._reach = min(n, self._reach * growth, self._reach + max(n // 5, 50_000))
-            growth = min(16, 2 * growth)
-        self._reach = max(size, min(n, int(self._reach * (0.7 if has_plenty else 1.1))))
+        if self._patches:
+            self.update(pool.members)
         return self._in_tie_order(pool)
 
     def admit_repeats(self) -> bool:
@@ -83,6 +82,25 @@ class InMemory(Picker):
             lag = self.made - sum(sample) / len(sample)
             work = len(items) * ((lag + READ_COST) * self.store.update_cost(self.made) + 200)
             map_ranges(lambda a, b: refresh_many(run, items[a:b], width, bar), len(items), work)
+
+    def _tighten(self, items: Integers, bar: int = DROPPED) -> None:
+        if self._patches:
+            self._patches.tighten(items)
+        else:
+            self.update(items, bar if self._stops_early else DROPPED)
+
+    def _update_best(self, sample: Integers) -> None:
+        """Update more and more of a sample, until the rest cannot be among its best."""
+        priority, count = self.run.state.priority, len(sample) if self._patches else 2 * SAMPLE_RANK
+        priority[sample[~allowed(self.allowance, sample)]] = DROPPED
+        sample = sample[priority[sample] > DROPPED]
+        sample = sample[priority[sample].argsort()[::-1]]
+        while self.made:
+            self._tighten(sample[:count])
+            rest = priority[sample[count : count + 1]]
+            if not len(rest) or (priority[sample[:count]] > rest[0]).sum() > SAMPLE_RANK:
+                return
+            count *= 6
 
     def _leaders(self, among: Pool, count: int) -> Pool:
         state, scoring, allowance = self.run.state, self.run.scoring, self.allowance
@@ -105,5 +123,5 @@ def _first_pool_size(problem: Problem, work: float) -> int:
     n, sample = problem.kernel.n, problem.bonus[:: 1 + len(problem.bonus) // 64]
     # Bonuses that are spread this widely keep most items out of contention.
     if work > 1e10 or n > 8192 or largest(sample) - smallest(sample) > 1:
-        return min(n, max(640, n // 64))
+        return min(n, max(_LEAST_POOL, n // 64))
     return n // 3 if 3 * problem.most_picks > n > 512 else n

@@ -10,7 +10,7 @@ from submodular.core.constraints import Allowance
 from submodular.core.native.compiling import jit, jitable_in_place
 
 # The cut is made at this rank in a stratified sample, which finds a count to within a fifth.
-_SAMPLE_RANK = 32
+SAMPLE_RANK = 32
 
 
 @jit
@@ -30,7 +30,7 @@ def leaders(
     `out` may be `among`.
     """
     if count < len(among):
-        best, stride = np.empty(_SAMPLE_RANK + 1, np.int64), max(1, count // _SAMPLE_RANK)
+        best, stride = np.empty(SAMPLE_RANK + 1, np.int64), max(1, count // SAMPLE_RANK)
         cutoff, cutoff_priority = _cut(
             priority, scoring, among, stride, cutoff, cutoff_priority, best
         )
@@ -43,7 +43,7 @@ def leaders(
 
 def sample_for(n: int, count: int) -> Integers:
     """Return the places, among n, of the items by which `leaders` places its cutoff."""
-    stride = max(1, count // _SAMPLE_RANK)
+    stride = max(1, count // SAMPLE_RANK)
     return _sampled(np.arange(n // stride), stride)
 
 
@@ -76,8 +76,8 @@ def _cut(
                 place -= 1
             best[place] = item
             held += 1
-            if held > _SAMPLE_RANK:
-                held, cutoff = _SAMPLE_RANK, best[_SAMPLE_RANK]
+            if held > SAMPLE_RANK:
+                held, cutoff = SAMPLE_RANK, best[SAMPLE_RANK]
                 cutoff_priority = priority[cutoff]
     return cutoff, cutoff_priority
 

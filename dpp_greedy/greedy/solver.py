@@ -13,6 +13,7 @@ import numpy as np
 
 from dpp_greedy.greedy.driver import Home, rounds
 from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.rules.base import has_short_rows
 from submodular.core.checks.arguments import as_flag
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS
 from submodular.core.constraints import best_run
@@ -24,8 +25,6 @@ from submodular.core.selection import Selection, StopReason, gap_in_words
 if TYPE_CHECKING:
     from dpp_greedy.greedy.checkpoint import Checkpoint
     from dpp_greedy.greedy.sharded.gathered import Shards
-
-MOST_BUCKET_COLUMNS = 6
 
 
 def solve(
@@ -72,10 +71,9 @@ def choose_home(problem: Problem, by_cost: bool, shards: "Shards | None") -> Hom
     # On short rows a max-min pick changes only its neighbourhood. With more columns, most boxes
     # lie within its reach.
     kernel, is_local = problem.kernel, problem.rule.keeps_nearest and problem.constraints.given.size
-    is_short = kernel.profile and not kernel.is_sparse and kernel.X.shape[1] <= MOST_BUCKET_COLUMNS
 
     def compiled() -> Home[Any]:
-        if is_local and is_short:
+        if is_local and has_short_rows(kernel):
             from dpp_greedy.greedy.buckets import InBuckets
 
             return InBuckets(problem)

@@ -7,7 +7,13 @@ import pytest
 
 import dpp_greedy as dg
 from tests.test_dpp_greedy.test_api import test_rerank
-from tests.test_dpp_greedy.test_greedy import test_constraints, test_inputs, test_picks
+from tests.test_dpp_greedy.test_greedy import (
+    test_constraints,
+    test_degenerate,
+    test_inputs,
+    test_picks,
+    test_supplied_kernels,
+)
 
 # These test the CPU's own routes and memory, or options that the GPU refuses.
 CPU_ONLY = re.compile(
@@ -33,7 +39,14 @@ def skipping_refusals(test):
 
 globals().update(
     (name, skipping_refusals(test))
-    for module in (test_constraints, test_inputs, test_picks, test_rerank)
+    for module in (
+        test_constraints,
+        test_degenerate,
+        test_inputs,
+        test_picks,
+        test_supplied_kernels,
+        test_rerank,
+    )
     for name, test in vars(module).items()
     if name.startswith("test_") and not CPU_ONLY.search(name)
 )

@@ -35,6 +35,7 @@ class Directions(NamedTuple):
 
     rows: Rows
     row_scale: Floats  # (n,)
+    first_products: Floats  # (n,), with row 0; or empty
     basis: Floats  # (capacity, d), U; the row after the last is a draft
     basis32: NDArray[np.float32]  # the same, or empty
     numbers: Integers  # arange(capacity)
@@ -50,7 +51,11 @@ class Directions(NamedTuple):
         stop = state.made[0] - self.tally[_MERGED]
         for first in range(seen - self.tally[_MERGED], stop, BUFFER_PICKS):
             block = self.numbers[first : min(first + BUFFER_PICKS, stop)]
-            if self.tally[_SCREENS]:
+            if state.made[0] == 1 and state.picks[0] == 0 and self.first_products.size:
+                weight = self.row_scale[0] / math.sqrt(state.pivots[0]) if state.pivots[0] else 0.0
+                for i in range(len(items)):
+                    buffer[0, i] = weight * self.first_products[np.uint64(items[i])]
+            elif self.tally[_SCREENS]:
                 self.rows.project_in_float32(items, self.basis32, block, buffer)
             else:
                 self.rows.project(items, self.basis, block, buffer)
@@ -92,10 +97,8 @@ class Directions(NamedTuple):
             # Float32 no longer tells the leaders apart, as happens past the rank.
             self.tally[_SCREENS] = 0
             for other in range(len(state.seen)):
-                state.residual[other], state.seen[other] = (
-                    state.variance[other],
-                    self.tally[_MERGED],
-                )
+                state.residual[other] = state.variance[other]
+                state.seen[other] = self.tally[_MERGED]
         return residual if residual > scoring.rank_floor * variance else 0.0
 
     def append_pick(self, state: GreedyState, item: int, residual: float) -> None:
@@ -121,9 +124,11 @@ class DirectionStore(Store):
         require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
         # Float32 must hold the values, and the rows be long enough to gain by it.
         screens = kernel.fits_float32 and kernel.rows[0].itemsize <= 4 and d > 8
+        first = getattr(kernel.data, "first_products", None)
         self.updater = Directions(
             kernel.rows,
             kernel.row_scale,
+            np.empty(0) if first is None else first,
             aligned_empty(capacity, d, np.float64),
             aligned_empty(capacity if screens else 0, d, np.float32),
             np.arange(capacity),
@@ -145,7 +150,9 @@ class DirectionStore(Store):
         return self._entry_cost
 
     def updater_on(self, items: Kernel, picked: Kernel) -> Directions:
-        return self.updater._replace(rows=items.rows, row_scale=items.row_scale)
+        return self.updater._replace(
+            rows=items.rows, row_scale=items.row_scale, first_products=np.empty(0)
+        )
 
     def take_back(self, state: GreedyState, count: int) -> None:
         super().take_back(state, count)

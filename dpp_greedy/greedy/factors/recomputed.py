@@ -13,13 +13,14 @@ from dpp_greedy.greedy.factors.triangular import NEGLIGIBLE
 from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, GreedyState, Integers, Store
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.pairs import pair_buffer, products
+from submodular.core.kernels.pairs import pair_buffer, products, subtract_rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods
 from submodular.core.native.vectors import dot
 
 # The buffer holds the entries of so many items, and below them their products with so many rows.
 _ITEMS, _PRODUCTS_START, _ROWS = 32, 36, 28
+_SOLVED = 4
 
 
 @compiled_methods
@@ -62,14 +63,16 @@ class Recomputed(NamedTuple):
             row[step] = 0.0 if abs(row[step]) < NEGLIGIBLE else row[step]
             weights[step] = -row[step]
             residual -= row[step] * row[step]
-        for step in range(made - 1, -1, -1):
-            weight = weights[step] * inverse[step, step]
-            weights[step] = weight = 0.0 if abs(weight) < NEGLIGIBLE else weight
-            # Errors in the entries reach the residual in proportion to this.
-            size += weight * weight * state.variance[item]
-            pick_row = lower[step]
-            for earlier in range(step if weight else 0):
-                weights[earlier] -= weight * pick_row[earlier]
+        for stop in range(made, 0, -_SOLVED):  # Several rows share a pass over the earlier weights.
+            first = max(stop - _SOLVED, 0)
+            for step in range(stop - 1, first - 1, -1):
+                weight = weights[step] * inverse[step, step]
+                weights[step] = weight = 0.0 if abs(weight) < NEGLIGIBLE else weight
+                # Errors in the entries reach the residual in proportion to this.
+                size += weight * weight * state.variance[item]
+                for earlier in range(first, step):
+                    weights[earlier] -= weight * lower[step, earlier]
+            subtract_rows(weights[first:stop], lower[first:], 0, weights[:first])
         return residual if residual > scoring.rank_floor * size else 0.0
 
     def append_pick(self, state: GreedyState, item: int, residual: float) -> None:

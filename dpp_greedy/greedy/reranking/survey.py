@@ -72,7 +72,7 @@ def exact_squared_sum(screen: Screen, scores: Floats, total: Floats) -> float:
 def refine_scale(screen: Screen, item: int) -> bool:
     """Measure a row in float64, unless it is unusual."""
     if screen.row_scale[item]:
-        screen.row_scale[item] = 1 / math.sqrt(DenseRows(screen.table).squared_norm(item))
+        screen.row_scale[item] = 1 / math.sqrt(DenseRows(screen.table).square_and_product(item)[0])
     return screen.row_scale[item] > 0
 
 

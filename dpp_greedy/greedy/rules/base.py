@@ -10,6 +10,17 @@ from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, Store
 from submodular.core.kernels import Kernel
 
+MOST_SHORT_COLUMNS = 6
+
+
+def has_short_rows(kernel: Kernel) -> bool:
+    """Say whether it measures distance in so few columns that boxes keep points apart."""
+    return (
+        kernel.profile is not None
+        and not kernel.is_sparse
+        and kernel.X.shape[1] <= MOST_SHORT_COLUMNS
+    )
+
 
 class StoreNeeds(NamedTuple):
     """What a run asks of its store."""

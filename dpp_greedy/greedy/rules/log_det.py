@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dpp_greedy.greedy.rules.base import Rule, StoreNeeds
+from dpp_greedy.greedy.rules.base import Rule, StoreNeeds, has_short_rows
 from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, Store
 from submodular.core.checks.arrays import largest
@@ -14,6 +14,8 @@ from submodular.core.memory import fits_in_memory
 
 # What a run needs beside its factor, with room to spare.
 _BYTES_PER_ITEM = 200
+# Past so many bytes of factor, short rows' entries are worked out afresh.
+_MOST_STORED = 2**29
 
 
 class LogDetRule(Rule):
@@ -40,7 +42,9 @@ class LogDetRule(Rule):
         if d is not None and not (kernel.is_sparse and n <= d):
             return directions.DirectionStore(kernel, most, n)
         has_room = not needs.is_portable and fits_in_memory(n * (8.0 * most + _BYTES_PER_ITEM))
-        if kernel.X is not None and d is None and not (has_room or needs.may_stop_early):
+        is_lean = has_short_rows(kernel) and 8 * n * most > _MOST_STORED
+        is_computed = kernel.X is not None and d is None and not needs.may_stop_early
+        if is_computed and (is_lean or not has_room):
             return recomputed.RecomputedStore(kernel, most)
         return triangular.TriangularStore(kernel, most, may_stop_early=needs.may_stop_early)
 

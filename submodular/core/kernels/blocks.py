@@ -21,7 +21,7 @@ Matrix: TypeAlias = Any  # a 2-D `Array`, or a CSR array
 
 _CACHED_VALUES, _BLOCK_BYTES = 2**15, 2**23
 _MOST_HALVES_KEPT = 2**26
-_FEW_COLUMNS = 4
+_FEW_COLUMNS, _LONG_ROW = 4, 32
 # A squared distance below this share of the squared lengths has lost too many digits.
 _CANCELLED = 2**-6
 
@@ -32,6 +32,8 @@ class HostRows:
     is_cuda, device = False, None
     _compiled: Rows | None = None
     _floats: Matrix = None
+    # Row 0 is often the first pick, so the pass that measures long rows spares it another.
+    first_products: NDArray[np.float64] | None = None
 
     def __init__(self, data: object, name: str) -> None:
         self.held, self.name = as_matrix(data, name), name
@@ -73,11 +75,14 @@ class HostRows:
 
     def squared_norms(self) -> NDArray[np.float64]:
         """Return every row's squared length, which is not finite if any of its values is not."""
-        return either(
-            lambda: compiled_norms(self.compiled, self.shape[0]),
-            lambda: squared_norms(self._quick),
-            self.held.size / 1e9,
-        )
+        n, d = self.shape
+
+        def compiled() -> NDArray[np.float64]:
+            first = np.empty(n) if d >= _LONG_ROW and not is_sparse(self.held) else None
+            norms, self.first_products = compiled_norms(self.compiled, n, first), first
+            return norms
+
+        return either(compiled, lambda: squared_norms(self._quick), self.held.size / 1e9)
 
 
 StoredRows = HostRows | gpu.GpuRows

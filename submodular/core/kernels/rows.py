@@ -28,12 +28,13 @@ _UNMARKED, _SHARED = -1, -2
 class DenseRows(NamedTuple):
     table: NDArray[Any]  # (n, d), from `compiled_view`
 
-    def squared_norm(self, item: int) -> float:
-        total = 0.0
+    def square_and_product(self, item: int) -> tuple[float, float]:
+        """Return a row's squared length and, if it is dense, its product with row 0."""
+        square = product = 0.0
         for column in range(self.table.shape[1]):
             value = widen(self.table[item, column])
-            total += value * value
-        return total
+            square, product = square + value * value, product + value * widen(self.table[0, column])
+        return square, product
 
     def fingerprint(self, item: int) -> int:
         """Return a number that equal rows share, and unequal ones seldom do."""
@@ -73,11 +74,11 @@ class SparseRows(NamedTuple):
     column_of: NDArray[Any]  # sorted within each row
     row_start: NDArray[np.int64]
 
-    def squared_norm(self, item: int) -> float:
+    def square_and_product(self, item: int) -> tuple[float, float]:
         total = 0.0
         for entry in range(self.row_start[item], self.row_start[item + 1]):
             total += self.nonzeros[entry] ** 2
-        return total
+        return total, 0.0
 
     def fingerprint(self, item: int) -> int:
         total = 0
@@ -187,17 +188,21 @@ def narrow_view(array: NDArray[Any]) -> NDArray[Any]:
     return read_only(array)
 
 
-def squared_norms(rows: Rows, n: int) -> NDArray[np.float64]:
+def squared_norms(
+    rows: Rows, n: int, first_products: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]:
     """Return every row's squared length, which is not finite if any of its values is not."""
     norms = np.empty(n)
-    map_ranges(partial(_fill_norms, rows, norms), n, READ_COST * rows[0].size)
+    outputs = norms, norms if first_products is None else first_products
+    map_ranges(partial(_fill_norms, rows, *outputs), n, READ_COST * rows[0].size)
     return norms
 
 
 @jit_in_place
-def _fill_norms(rows: Rows, norms: NDArray[np.float64], start: int, stop: int) -> None:
+def _fill_norms(rows: Rows, norms: Any, first_products: Any, start: int, stop: int) -> None:
     for item in range(start, stop):
-        norms[item] = rows.squared_norm(item)
+        square, first_products[item] = rows.square_and_product(item)
+        norms[item] = square
 
 
 @jitable_in_place

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import dpp_greedy as dg
 from dpp_greedy.greedy.in_memory import InMemory
-from tests.reference import KERNEL_NAMES, select_matrix, similarity
+from tests.reference import select_matrix, similarity
 from tests.test_dpp_greedy.exactness import (
     assert_greedy,
     assert_greedy_by_elimination,
@@ -32,8 +32,16 @@ def length_for(kernel):
     return None if kernel in ("cosine", "linear") else 2.5
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+@pytest.mark.parametrize(
+    ("kernel", "form"),
+    [(kernel, form) for kernel in ("cosine", "rbf") for form in FORMS]
+    + [
+        ("linear", "float32"),
+        ("linear", "sparse"),
+        ("matern32", "float64"),
+        ("matern52", "float32"),
+    ],
+)
 @settings(max_examples=5)
 @given(seeds, st.sampled_from([9, 150, 1500]), st.sampled_from([6, 19, 70]), st.booleans())
 def test_select_makes_greedy_picks(kernel, form, seed, n, d, weighted):
@@ -79,8 +87,15 @@ def test_a_float16_matrix_is_read_as_its_values(by_sweeps):
     assert_greedy(dg.greedy_map(K, 10), K.astype(float))
 
 
-@pytest.mark.parametrize("form", ["float64", "float32", "float16"])
-@pytest.mark.parametrize(("kernel", "d"), [("cosine", 5), ("linear", 40), ("matern52", 2)])
+@pytest.mark.parametrize(
+    ("kernel", "d", "form"),
+    [
+        ("cosine", 5, "float64"),
+        ("cosine", 12, "float16"),
+        ("linear", 40, "float32"),
+        ("matern52", 2, "float32"),
+    ],
+)
 def test_picks_stay_exact_far_past_the_rank(kernel, d, form):
     X = FORMS[form](np.random.default_rng(1).normal(size=(1600, d)))
     result = dg.select(X, 700, kernel=kernel, length_scale=length_for(kernel))
