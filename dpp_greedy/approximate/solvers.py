@@ -11,7 +11,7 @@ from dpp_greedy.approximate.methods import ApproximateMethod, Batch
 from dpp_greedy.approximate.ranking import Ranking
 from dpp_greedy.approximate.reserve import Reserve, block_of
 from dpp_greedy.greedy.problem import Picks, Problem
-from dpp_greedy.greedy.scoring import DROPPED, STEPS_PER_NAT, SUSPECT
+from dpp_greedy.greedy.scoring import DROPPED, lowered
 from dpp_greedy.greedy.solver import greedy_picks, solve
 from dpp_greedy.greedy.state import Floats
 from submodular.core.checks.arguments import as_flag, as_generator
@@ -126,10 +126,10 @@ def _as_tuned(
     while (made := reserve.made) < most:
         ranking.take_back(*reserve.release(kept))
         # Bounds are needed only once the members may be too far below an item outside.
-        is_safe = added and reserve.best_priority >= _lowered(ranking.beyond, allowed_loss)
+        is_safe = added and reserve.best_priority >= lowered(ranking.beyond, allowed_loss)
         count = max(method.leaders, min(count, most_entrants))
         reserve.admit(ranking.by_estimate(count) if is_safe else ranking.by_bound(count))
-        has_rivals, least = ranking.beyond != DROPPED, _lowered(ranking.beyond, allowed_loss)
+        has_rivals, least = ranking.beyond != DROPPED, lowered(ranking.beyond, allowed_loss)
         if not (has_rivals or len(reserve.members)):
             break
         if isinstance(method, Batch) and method.batches and largest <= made < most - largest:
@@ -157,7 +157,7 @@ def _add_best(reserve: Reserve, ranking: Ranking, size: int, least: int, has_riv
                 spare = min(2 * spare, 128)
                 continue
             return
-        least = max(least, _lowered(best, _MOST_FALL)) if has_rivals else least
+        least = max(least, lowered(best, _MOST_FALL)) if has_rivals else least
         reserve.take(slots, max(least, left_out), stop - reserve.made)
         if 2 * reserve.made > made + stop or left_out <= least:
             return
@@ -232,7 +232,7 @@ def _add_batch(
     batch, gain = best_batch(bordered / unit, conditioned, bonus, method, rng)
     if border is None:  # A member joins only while its gain would keep it on the shortlist.
         best = int(reserve.run.state.priority[slots].max())
-        least_priority = max(least_priority, left_out, _lowered(best, method.max_loss + 1e-9))
+        least_priority = max(least_priority, left_out, lowered(best, method.max_loss + 1e-9))
     if gain > least_gain:
         reserve.take(slots[np.sort(batch)], least_priority, method.size)
 
@@ -258,12 +258,3 @@ def _shortfalls(reserve: Reserve, picks: Picks) -> Floats:
         gains += problem.bonus[items, None] if problem.bonus.size else 0.0
         best = np.maximum(best, gains.max(axis=0, where=is_open[:, given:], initial=-np.inf))
     return best - problem.gains(picks)
-
-
-def _lowered(priority: int, nats: float) -> int:
-    """Return the priority of a gain so much lower. A priority holds the bits of a gain's size."""
-    if priority in (DROPPED, SUSPECT):
-        return priority
-    steps = math.copysign(np.int64(abs(priority)).view(np.float64), priority) - nats * STEPS_PER_NAT
-    size = int(np.float64(min(abs(steps), 1e300)).view(np.int64))
-    return size if steps > 0 else -size

@@ -1,5 +1,6 @@
 """From an item's residual to its priority: an integer that ranks it, and that only ever falls."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -84,3 +85,12 @@ def tie_lift(squared_lengths: float) -> float:
     """
     spread = 1 + min(squared_lengths, 1e300)
     return np.rint(log(spread, spread - 1) * (STEPS_PER_NAT / 8)) / STEPS_PER_NAT
+
+
+def lowered(priority: int, nats: float) -> int:
+    """Return the priority of a gain so much lower. A priority holds the bits of a gain's size."""
+    if priority in (DROPPED, SUSPECT):
+        return priority
+    steps = math.copysign(np.int64(abs(priority)).view(np.float64), priority) - nats * STEPS_PER_NAT
+    size = int(np.float64(min(abs(steps), 1e300)).view(np.int64))
+    return size if steps > 0 else -size
