@@ -131,9 +131,7 @@ def plot(path, results, errors):
 
 def compare(name, kernel, k, rival_name, rival):
     """Print each tuned method's time, its speed-up, and its share of the rival's lead on chance."""
-    for method in "exact", *APPROXIMATE.values():
-        dg.greedy_map(kernel, 40, method=method)  # To compile.
-    seconds, picks = timed(rival)
+    seconds, picks = best_time(rival, 0.3)
     chance = log_det(kernel, np.random.default_rng(0).choice(kernel.n, k, replace=False))
     lead, cells = log_det(kernel, list(picks)) - chance, []
     for method in "partitioned", "batch", APPROXIMATE["partitioned"]:
