@@ -105,6 +105,8 @@ def as_indices(data: Any, name: str, n: int) -> Indices:
     """Return distinct positions in `range(n)`, in the order in which they first appear."""
     if isinstance(data, set | frozenset):
         data = sorted(data)
+    if type(data) is list and len(data) < 32 and all(type(i) is int and 0 <= i < n for i in data):
+        return np.array(list(dict.fromkeys(data)), np.int64)  # NumPy's checks take far longer.
     indices = _to_numpy(data, name)
     if indices.size == 0:
         return np.empty(0, np.int64)

@@ -30,9 +30,9 @@ class Constraints(NamedTuple):
     def most_picks(self) -> int:
         """An upper bound on the number of picks."""
         most = self.n - len(self.given)
-        if self.group.size:
-            most = min(most, int(self.room.sum()))
         most = most if self.k is None else min(self.k, most)
+        if self.group.size and np.count_nonzero(self.room) < most:
+            most = min(most, int(self.room.sum()))
         # Sorting is needless if enough items cost no more than an even share.
         if (
             most

@@ -89,7 +89,8 @@ def _with_groups(
 ) -> Constraints:
     n = constraints.n
     group, labels = number_groups(groups, n)
-    caps, floors = [n] * len(labels), list[int]()
+    caps = [n] * len(labels)
+    floors: list[int] = []
     if most is not None:
         caps, unmatched = per_group(most, "max_per_group", labels, n)
         require_a_match(most, "max_per_group", labels, len(unmatched))
