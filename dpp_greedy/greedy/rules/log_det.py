@@ -14,8 +14,9 @@ from submodular.core.memory import fits_in_memory
 
 # What a run needs beside its factor, with room to spare.
 _BYTES_PER_ITEM = 200
-# Past so many bytes of factor, short rows' entries are worked out afresh.
-_MOST_STORED = 2**29
+# Short rows store no larger factor, unless the picks are few. With many, working their entries
+# out afresh adds little, and `patches.py` may spare most of the work.
+_MOST_STORED, _MANY_PICKS = 2**29, 512
 
 
 class LogDetRule(Rule):
@@ -42,7 +43,7 @@ class LogDetRule(Rule):
         if d is not None and not (kernel.is_sparse and n <= d):
             return directions.DirectionStore(kernel, most, n)
         has_room = not needs.is_portable and fits_in_memory(n * (8.0 * most + _BYTES_PER_ITEM))
-        is_lean = has_short_rows(kernel) and 8 * n * most > _MOST_STORED
+        is_lean = has_short_rows(kernel) and 8 * n * most > _MOST_STORED and most >= _MANY_PICKS
         is_computed = kernel.X is not None and d is None and not needs.may_stop_early
         if is_computed and (is_lean or not has_room):
             return recomputed.RecomputedStore(kernel, most)

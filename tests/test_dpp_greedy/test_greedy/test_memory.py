@@ -49,6 +49,6 @@ def test_a_factor_that_cannot_fit_is_refused_with_its_size(engine):
 
 def test_many_picks_from_short_rows_store_no_factor(monkeypatch):
     monkeypatch.setattr("dpp_greedy.greedy.rules.log_det._MOST_STORED", 2**24)
-    X = np.random.default_rng(16).random((30_000, 2))
-    dg.select(X, 80)
-    assert peak_memory(lambda: dg.select(X, 300)) < 8 * len(X) * 300 / 4
+    X = np.random.default_rng(16).random((20_000, 2))
+    dg.select(X[:4200], 512)
+    assert peak_memory(lambda: dg.select(X, 512)) < 8 * len(X) * 512 / 4

@@ -23,7 +23,7 @@ JOBS = {
 @pytest.mark.parametrize(("X", "options"), JOBS.values(), ids=JOBS)
 def test_the_picks_are_those_of_a_stored_factor(X, options, by_sweeps, monkeypatch):
     expected, bounded, tighten = dg.select(X, 260, **options), [], Patches.tighten
-    monkeypatch.setattr("dpp_greedy.greedy.rules.log_det._MOST_STORED", 0)
+    monkeypatch.setattr("dpp_greedy.greedy.rules.log_det.fits_in_memory", lambda size: False)
     monkeypatch.setattr("dpp_greedy.greedy.patches._LEAST_POINTS", 100)
     monkeypatch.setattr(Patches, "tighten", lambda *both: bounded.append(tighten(*both)))
     result = dg.select(X, 260, **options)
