@@ -28,6 +28,7 @@ from submodular.core.native.threads import for_each
 BYTES_PER_ITEM = 64
 # A thread takes so much at a time, which keeps Ctrl-C prompt and its lists in the cache.
 _WORK_PER_PIECE, _ROWS_PER_PIECE = 1e10, 2**16
+_SMALL_POOL = 512
 
 
 class Shard:
@@ -125,7 +126,9 @@ class Shard:
     ) -> list[Shortlist]:
         """Find the best `size` items at each stage. Those that are already too low are skipped."""
         made, store = self._table.made + self._guessed.size, self._table.store
-        width = source.shape[1] if keeps_rows else 0
+        width, terms = source.shape[1] if keeps_rows else 0, self._terms
+        if made == terms.problem.most_picks or not (made or terms.scoring.bonus.size):
+            size = max(size // 16, min(size, _SMALL_POOL))  # Few picks will come of it.
         lists = [Shortlist(size, width, source.dtype) for _ in self._stages]
 
         def is_wanted(start: int, stop: int) -> bool:
@@ -177,10 +180,8 @@ class Shard:
         self, kernel: Kernel, span: slice, state: GreedyState, run: CompiledRun
     ) -> CompiledRun:
         """Return the table's run, for the items of a piece."""
-        picked, hashes = (
-            self._table.kernel,
-            self._hashes[span if run.repeats.hashes.size else slice(0)],
-        )
+        picked = self._table.kernel
+        hashes = self._hashes[span if run.repeats.hashes.size else slice(0)]
         return CompiledRun(
             GreedyState._make([*(array[span] for array in state[:4]), *run.state[4:]]),
             scoring_of(self._terms.scoring, span),
