@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.api.cover_data import Data, Named
+from dpp_greedy.api.deduplicate import Deduplication
 from dpp_greedy.files import read_beside
 from submodular.core.checks.arrays import as_indices
 from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.kernels.base import Kernel
+from submodular.core.kernels.precomputed import StoredDistances
 from submodular.core.selection import Selection
 from submodular.facility.samples import Demand
 from submodular.facility.totals import nearest_items
@@ -21,7 +23,7 @@ def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str | None = None) -> N
 
     The weights sum to n, so they suit `sample_weight`. Ties go to the earliest pick. It takes
     O(n · k · d) time and O(n) extra memory, except that it counts the `assignments` of a large
-    result from `cover`.
+    result from `cover`, and of any from `deduplicate`.
 
     Parameters
     ----------
@@ -29,13 +31,15 @@ def coreset_weights(X: Any, picks: ArrayLike, *, kernel: str | None = None) -> N
         The data that the picks came from.
     picks : Selection, or a list of distinct indices
     kernel : str, optional
-        As for `cover`. By default, the kernel that chose a `Selection`, and otherwise "auto".
+        As for `cover`. By default, the kernel or metric that chose a `Selection`, or else "auto".
 
     Examples
     --------
     >>> coreset_weights([[0.0], [1.0], [2.0], [10.0], [11.0]], [1, 3])
     array([3, 2])
     """
+    if isinstance(picks, Deduplication) and kernel is None:
+        return picks.gains.astype(np.int64)
     settings = picks if isinstance(picks, Selection) and kernel in (None, picks.kernel) else kernel
     owners = assigned(X, picks, settings)
     indices = np.asarray(picks, np.int64)
@@ -50,9 +54,12 @@ def assigned(
     named = Named(kernel="auto", length_scale=None, metric="euclidean", k=np.size(picks))
     if isinstance(settings, str):
         named["kernel"] = settings
-    elif settings is not None and settings.kernel and not isinstance(X, Kernel):
-        named["kernel"], named["length_scale"] = settings.kernel, settings.length_scale
-        named["metric"] = settings.metric or "euclidean"
+    elif settings is not None and not isinstance(X, Kernel):
+        named["length_scale"], metric = settings.length_scale, settings.metric
+        if metric in ("cosine", "tanimoto"):  # `spread` names a distance, and no kernel.
+            named["kernel"] = metric
+        elif settings.kernel or metric:
+            named["kernel"], named["metric"] = settings.kernel or "rbf", metric or "euclidean"
     data = Data(X, None, None, named["metric"])
     if data.on_gpu:
         refuse_on_gpu("assigning rows to picks")
@@ -68,7 +75,9 @@ def assigned(
         if not data.has_rows(named["kernel"], named["metric"]):
             if rows is not None:
                 raise ValueError("new rows can be assigned only where X holds rows of features")
-            block = data.kernel(named).block(items)
+            is_distance = named["metric"] == "precomputed"
+            kernel = StoredDistances(data.loaded()) if is_distance else data.kernel(named)
+            block = kernel.block(items) * (-1 if is_distance else 1)
             return block.argmax(axis=0) if len(items) else np.full(data.n, -1)
         space, similarity = data.space(named)
         if rows is not None:

@@ -206,10 +206,14 @@ def _are_coordinates(rows: Readable) -> bool:
     """Say whether many pairs of rows are far apart, and yet would be copies under the cosine."""
     if looks_like_embeddings(rows):
         return False
-    sample = sample_of(rows, 256)
+    sample, columns = sample_of(rows, 256), rows.shape[1]
+    spreads = np.ptp(sample, axis=0)
+    mixes_units = spreads.max() > 30 * np.median(spreads[spreads > 0] if spreads.any() else 0)
+    if not (columns <= 3 or mixes_units or (columns < 32 and sample.min() >= 0)):
+        return False  # If these are aligned, they are versions of one embedding.
     with np.errstate(over="ignore", invalid="ignore"):
         squares, directions = squared_distances(sample, sample), Cosine().points(sample)
     is_far = squares > np.median(squares) / 9
     # In two or three dimensions, any point has others on its ray.
-    share = 0.005 if rows.shape[1] <= 3 else 0.1
+    share = 0.005 if columns <= 3 else 0.1
     return bool(np.mean(is_far & (directions @ directions.T > _THRESHOLD)) > share)

@@ -10,13 +10,13 @@ from submodular.core.memory import require_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import StopReason
 from submodular.facility.samples import Demand
-from submodular.facility.search import WHOLE_POOL_PER_PICK, Search
+from submodular.facility.search import POOL_PER_PICK, WHOLE_POOL_PER_PICK, Search
 from submodular.facility.space import Indices
 from submodular.facility.streamed import Streamed
 from submodular.facility.totals import Totals, beyond_given, totals
 
-_FEWEST_TARGETS, _TARGETS_PER_PICK, _FEWEST_SCANNED = 4000, 30, 50_000
-_MOST_REPAIRS = 3
+_FEWEST_TARGETS, _TARGETS_PER_PICK, _FEWEST_SCANNED = 4000, 20, 100_000
+_AMPLE_TARGETS, _MOST_REPAIRS = 48_000, 3
 # A pick is weak if another row would gain so many times as much. A repair must promise this share
 # of what the picks leave uncovered, or replace half that share of the picks.
 _WEAK, _WORTH_REPAIRING = 5, 1e-2
@@ -36,7 +36,7 @@ def sampled_picks(
 ) -> tuple[Indices, Totals]:
     """Run greedy on a graph, improve in a few rounds, and add up the gains, given items first."""
     n, k = demand.targets.n, constraints.most_picks
-    size = _BYTES_PER_ROW * n + _BYTES_PER_POOLED_ROW * min(n, _TARGETS_PER_PICK * k)
+    size = _BYTES_PER_ROW * n + _BYTES_PER_POOLED_ROW * min(n, 2 * POOL_PER_PICK * k)
     require_memory(size, f"a search for {k:,} of {demand.items.n:,} rows", "lower k")
     with demand.targets.showing_progress(_planned_pairs(n, k), show):
         search = Search(demand, constraints, rng)
@@ -57,7 +57,7 @@ def sampled_picks(
 def _effort(search: Search, k: int) -> tuple[int, int, int]:
     """Return the number of rounds, the last one's targets, and the items that it scans."""
     n, total = search.demand.items.n, k + len(search.constraints.given)
-    targets = max(_TARGETS_PER_PICK * total, min(_FEWEST_TARGETS + 100 * total, 24_000))
+    targets = max(_TARGETS_PER_PICK * total, min(_FEWEST_TARGETS + 100 * total, _AMPLE_TARGETS))
     space = search.demand.targets
     is_cheap = targets < n // 20 or search.is_small
     # A graph of all the rows leaves little to find, so only a small job looks for it.
@@ -66,7 +66,7 @@ def _effort(search: Search, k: int) -> tuple[int, int, int]:
 
 
 def _planned_pairs(n: int, k: int) -> float:
-    return 1500 * min(n, _TARGETS_PER_PICK * k + 24_000) + n * min(2 * k, 1000)
+    return 1500 * min(n, _TARGETS_PER_PICK * k + _AMPLE_TARGETS) + n * min(2 * k, 1000)
 
 
 def _filled(search: Search, picks: Indices) -> Indices:

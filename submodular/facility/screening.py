@@ -212,7 +212,7 @@ def _settle(
     theirs: Points,
     own: Floats,
     is_product: bool,
-) -> tuple[int, int]:
+) -> tuple[int, np.int64]:
     """Work out each pair whose score leaves it a chance, and list those that do pass the bar.
 
     It goes from row `top` while there is room, and returns the next row and the number of pairs.

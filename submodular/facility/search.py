@@ -30,7 +30,7 @@ _SMALL_JOB = 2e7
 _PICKS_IN_REACH, _FEWEST_LINKS, _MOST_LINKS, _CHEAP_LINKS = 1.3, 10, 256, 2**20
 # A target whose links hold no pick counts as this far from a stranger toward its last link.
 _UNLINKED = 0.8
-_CENTRAL_ROWS = 2
+_CENTRAL_ROWS = 3
 # Later passes over a sample's graph mostly fit its noise.
 _PATIENCE = 0.25
 _ORDERED = 2048
@@ -100,7 +100,7 @@ class Search:
         rows, weights = self._targets(targets, NO_INTEGERS)
         own, floors = self._links(rows, picks, 3), self._covered(rows, constraints.given)
         draws = 128 + k + min(len(constraints.given), _FULL_POOL // 2)
-        if len(items) > draws + 3 * k:
+        if len(items) > draws + _CENTRAL_ROWS * k:
             centres, need = self._centres(rows, weights, own, floors, k)
             scan = self.sampler.candidates(items, scanned, start, k)
             central = self._central(scan, centres, picks, is_free)
@@ -209,9 +209,7 @@ class Search:
             fits = allowed_instead(self.constraints.after(picks), rows, picks[owners])
             closeness[~np.broadcast_to(fits, rows.shape)] = -np.inf
         found = []
-        for _ in range(
-            max(_CENTRAL_ROWS + 2 * self.is_small, (_FULL_POOL // 2 if is_free else 16) // k)
-        ):
+        for _ in range(max(_CENTRAL_ROWS, (_FULL_POOL // 2 if is_free else 16) // k)):
             best, first = np.full(k, -np.inf), np.full(k, -1)
             np.maximum.at(best, owners, closeness)
             tops = np.flatnonzero((closeness == best[owners]) & (closeness > -np.inf))

@@ -133,7 +133,7 @@ def _try_swaps(
 
 
 @jitable_in_place
-def _rank(graph: Graph, slots: Slots, changed: int) -> None:
+def _rank(graph: Graph, slots: Slots, changed: int | np.int64) -> None:
     """Find the two best picks of the targets that a candidate matters to; for −1, of them all."""
     (start, targets, worth), (links, candidates, link_worth), floors = graph
     member, slot_of, owner, best, second, loss = slots

@@ -40,3 +40,21 @@ def test_the_kernel_comes_from_the_result():
     by_cosine = dg.cover(X, 4, kernel="cosine")
     expected = np.bincount(cdist(X, X[by_cosine], "cosine").argmin(axis=1))
     assert np.array_equal(dg.coreset_weights(X, by_cosine), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "tanimoto", "precomputed"])
+def test_the_metric_comes_from_a_result_of_spread(metric, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    rows = np.random.default_rng(0).normal(size=(300, 64)) * np.linspace(1, 3, 300)[:, None]
+    distances = cdist(rows, rows, "cosine" if metric == "cosine" else "euclidean")
+    if metric == "tanimoto":
+        rows, distances = np.packbits(rows > 1, axis=1), cdist(rows > 1, rows > 1, "jaccard")
+    data = distances if metric == "precomputed" else rows
+    result = dg.spread(data, 5, metric=metric)
+    expected = np.bincount(distances[result.indices].round(12).argmin(axis=0))
+    assert np.array_equal(dg.coreset_weights(data, result), expected)
+
+
+def test_a_kept_row_stands_for_its_copies():
+    result = dg.deduplicate([[0.0], [0.9], [1.1], [5.0]], min_distance=1)
+    assert dg.coreset_weights([[0.0], [0.9], [1.1], [5.0]], result).tolist() == [2, 1, 1]

@@ -85,6 +85,15 @@ def test_coordinates_are_not_thinned_by_their_direction(columns, offset):
     assert len(dg.deduplicate(points, kernel="cosine")) < 100
 
 
+@pytest.mark.parametrize(
+    ("copies", "others", "columns"), [(300, 0, 384), (12, 0, 16), (300, 3, 64)]
+)
+def test_versions_of_one_embedding_are_not_taken_for_coordinates(copies, others, columns):
+    rows = np.random.default_rng(0).normal(size=(1 + others + copies, columns))
+    rows[-copies:] = rows[0] + 0.01 * rows[-copies:]
+    assert list(dg.deduplicate(rows)) == list(range(1 + others))
+
+
 def test_a_low_threshold_among_rows_without_structure_still_saves_most_pairs(monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
     monkeypatch.setattr(duplicates, "_PLANS", [(2, 4, 150), duplicates._PLANS[1]])
