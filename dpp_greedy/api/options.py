@@ -73,9 +73,9 @@ def place_rows(
     progress: bool | None,
     *,
     needs_all_rows: bool = False,
-    **reading: bool,
+    as_released: bool = False,
 ) -> Placed:
-    """`reading` holds the options of `read_table`."""
+    """Return the data where the call will read it. `as_released` is as for `read_table`."""
     if isinstance(X, Kernel):
         return Placed(X.on_device(device))
     on_gpu = uses_gpu(device, X)
@@ -84,7 +84,7 @@ def place_rows(
     from dpp_greedy.files import read_table
     from dpp_greedy.files.sources import as_source
 
-    X = read_table(X, metric, **reading)
+    X = read_table(X, metric, as_released=as_released)
     if on_gpu:
         source = as_source(X)
         return Placed(on_device(source or X, "X", "cuda"), None, source)

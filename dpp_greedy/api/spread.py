@@ -99,7 +99,13 @@ def spread(
     if length_scale is not None and metric != "euclidean":
         raise ValueError(f"length_scale applies to metric='euclidean', not to {metric!r}")
     is_scaled = metric == "euclidean" and min_distance is None and length_scale is None
-    placed = place_rows(X, metric, device, progress, scale=is_scaled)
+    if is_scaled and type(X) is not np.ndarray:
+        from dpp_greedy.files.frames import features_of
+
+        if table := features_of(X):
+            table = table.decoded(progress)
+            X, length_scale = table.matrix, table.scales()
+    placed = place_rows(X, metric, device, progress)
     limits = given, exclude, groups, max_per_group, costs, budget
     n = placed.X.shape[0]
     constraints = parse_constraints(n, as_size(k, n), *limits, min_per_group=min_per_group)

@@ -20,20 +20,15 @@ _OPTION = "dg.table_features(frame, columns=...)"
 _NUMERIC_TYPE = r"(?i)float|double|half|u?int\d|complex|bool$"
 
 
-def read_table(
-    X: Any, metric: object = None, *, scale: bool = False, as_released: bool = False
-) -> Any:
+def read_table(X: Any, metric: object = None, *, as_released: bool = False) -> Any:
     """Return the features of a frame or of Parquet paths, and anything else as it is.
 
-    They are in their own units, which `kernel="auto"` then makes comparable, unless `scale` asks
-    for that now. The "haversine" `metric` takes the latitude and the longitude by their names.
-    `as_released` reads as release 0.1 did, to resume one of its checkpoints.
+    They are in their own units, which `kernel="auto"` then makes comparable. The "haversine"
+    `metric` takes the latitude and the longitude by their names. `as_released` reads as release
+    0.1 did, to resume one of its checkpoints.
     """
     features = None if type(X) is np.ndarray else features_of(X, metric, as_released)
-    if features is None or not scale:
-        return features.matrix if features else X
-    features = features.decoded()
-    return features.scaled(features.scales())
+    return features.matrix if features else X
 
 
 def read_beside(X: Any, rows: Any, metric: object = None) -> Any:

@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -186,3 +187,14 @@ def test_the_date_line_is_no_gap(engine):
 def test_bad_arguments_are_named(options, error, message):
     with pytest.raises(error, match=message):
         dg.spread(**{"X": POINTS, "k": 2} | options)
+
+
+def test_a_result_carries_the_scales_that_were_given_to_a_frames_columns():
+    rows = np.random.default_rng(0).random((200, 2)) * [1, 1000]
+    frame = pd.DataFrame(rows, columns=["height", "price"])
+    result = dg.spread(frame, 9)
+    assert result.length_scale == pytest.approx(rows.std(axis=0))
+    scaled = rows / result.length_scale
+    assert list(result) == list(dg.spread(scaled, 9))
+    nearest = ((scaled[:, None] - scaled[result.indices]) ** 2).sum(axis=2).argmin(axis=1)
+    assert dg.coreset_weights(frame, result).tolist() == np.bincount(nearest).tolist()
