@@ -5,6 +5,7 @@ python -m benchmarks.sampling draws | pivots | designs
 
 import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 from itertools import combinations, product
 
@@ -21,8 +22,8 @@ def draws():
     X = real_embeddings()[:20_000].astype(np.float64)
     print_header("20,000 × 384, k = 100", "ours", "DPPy", "ratio")
     start = time.perf_counter()
-    dpp, made = FiniteDPP("likelihood", L_gram_factor=X.T), 0
-    theirs = {}
+    with redirect_stdout(None):  # It announces what it has computed.
+        dpp, made, theirs = FiniteDPP("likelihood", L_gram_factor=X.T), 0, {}
     for size in 1, 20:
         for made in range(made + 1, size + 1):  # noqa: B020
             dpp.sample_exact_k_dpp(100, random_state=made)
@@ -30,7 +31,7 @@ def draws():
     for size, seconds in theirs.items():
         ours = best_time(lambda size=size: dg.sample(dg.LinearKernel(X), 100, size=size)).seconds
         times = format_seconds(ours), format_seconds(seconds)
-        print_row([f"{size} draws", *times, f"{seconds / ours:.0f}×"])
+        print_row(["one draw" if size == 1 else f"{size} draws", *times, f"{seconds / ours:.0f}×"])
 
 
 def pivots():

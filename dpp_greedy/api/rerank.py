@@ -222,10 +222,14 @@ def rerank_many(
 
 
 def rehearse() -> None:
-    """Reach the compiled code that serves every usual query on float32 or float64 embeddings."""
-    rows, scores = np.cos(np.arange(120.0) ** 2).reshape(10, 12), np.arange(10.0)
-    for dtype in np.float32, np.float64:
-        rerank(rows.astype(dtype), scores, 3, progress=False)
+    """Reach all the compiled code that re-ranking float32 or float64 embeddings can need."""
+    rows, scores = np.cos(np.arange(8400.0) ** 2).reshape(700, 12), np.arange(700.0)
+    # A server's code is made ready in this order. The first serves every usual query, and the
+    # others reach the driver.
+    ways: list[dict[str, Any]] = [{"k": 3}, {"k": 300}, {"k": 3, "refine": True, "certify": True}]
+    for options in *ways, {"k": 300, "method": "mmr"}:
+        for dtype in np.float32, np.float64:
+            rerank(rows.astype(dtype), scores, given=[2], progress=False, **options)
 
 
 _known_tradeoff = lru_cache(typed=True)(parse_tradeoff)
