@@ -1,12 +1,13 @@
 """Everything that relies on the internals of Numba's compiler. Import it through `toolchain`."""
 
 import functools
+import gc
 import itertools
 import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import llvmlite
@@ -42,7 +43,7 @@ class Dispatcher(CPUDispatcher):
             return self.overloads[signature].entry_point
         token = toolchain.patience.set(Patience.COMPILE)  # For the functions that this one calls.
         try:
-            with global_compiler_lock:
+            with global_compiler_lock, _no_collecting():
                 if not self.load(signature):
                     while toolchain.declarations:
                         toolchain.declarations.popleft()()
@@ -182,6 +183,18 @@ def intrinsic_type(definition: Callable[..., Any]) -> Any:
     _intrinsics.append(made)  # Numba forgets one that nothing refers to.
     cpu_target.typing_context.refresh()
     return cpu_target.typing_context.resolve_value_type(made)
+
+
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Compiling makes many objects that stay in use, which the collector would search in vain."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _named_tuples(kinds: Any) -> Iterator[Any]:
