@@ -55,8 +55,7 @@ def read_delimited(text: str, told: TextFormat, may_be_prose: bool) -> Table:
     if told.separator is None and re.match(r'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]', text):
         separators = " "  # As R's write.table writes by default.
     elif told.separator in (None, " ") and _are_spaced_numbers(text):
-        lines = (" ".join(line.lstrip("#").split()) for line in text.splitlines())
-        text, separators = "\n".join(lines), " "
+        text, separators = _without_comments(text), " "
     samples = {separator: _first_rows(text, separator) for separator in separators}
     separator = max(samples, key=lambda each: _agreement(samples[each]))
     if not samples[separator]:
@@ -103,11 +102,24 @@ def _first_rows(text: str, separator: str) -> list[_Row]:
 
 def _are_spaced_numbers(text: str) -> bool:
     """Spot what `numpy.savetxt` writes, and aligned columns. "1 234" may be a single number."""
-    lines = [line for line in text[:_ENOUGH_CHARACTERS].splitlines() if line.strip()]
+    lines = [line for line in text[:_ENOUGH_CHARACTERS].splitlines() if line.strip()[:1] not in "#"]
     body = lines[-1 - len(lines) // 2 :][:-1] or lines  # Below any title. The last may be cut.
     are_several = all(" " in line.strip() and kind_of_cell(line) == "other" for line in body)
     cells = filter(None, " ".join(body).split(" "))
     return bool(body) and are_several and all(re.fullmatch(_PLAIN_NUMBER, cell) for cell in cells)
+
+
+def _without_comments(text: str) -> str:
+    """Put one space between cells. Of the lines after a "#", keep only a header above the rows."""
+    rows = list(filter(None, map(str.split, text.splitlines())))
+    first = next(place for place, cells in enumerate(rows) if cells[0][0] != "#")
+    kept = [cells for cells in rows[first:] if cells[0][0] != "#"]
+    names = " ".join(rows[first - 1]).lstrip("#").split() if first else []
+    is_number = re.compile(_PLAIN_NUMBER).fullmatch
+    could_be_header = len(names) == len(kept[0]) and not all(map(is_number, names))
+    if could_be_header and all(map(is_number, kept[0])):
+        kept.insert(0, names)
+    return "\n".join(map(" ".join, kept))
 
 
 def _usual_width(rows: list[_Row]) -> int:

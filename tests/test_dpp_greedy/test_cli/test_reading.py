@@ -75,6 +75,9 @@ FORMATS = {
     "bare.csv": lambda path: np.savetxt(path, X, delimiter=","),
     "savetxt.txt": lambda path: np.savetxt(path, X),
     "aligned.txt": lambda path: np.savetxt(path, X, "%9.4f", header="Survey\na b c d"),
+    "rows-commented-out.txt": lambda path: np.savetxt(
+        path, X, newline="\n# 99 99 99 99\n", header="Two lines\nof words", footer="The end"
+    ),
     "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c,d"),
     "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path, index=False),
     "indexed.csv": lambda path: pd.DataFrame(X).to_csv(path),
