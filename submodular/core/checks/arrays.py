@@ -163,7 +163,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return a C-ordered read-only view, so that Numba compiles one version for each dtype."""
     flags = array.flags
     view = array.view() if flags.c_contiguous and flags.aligned else _by_rows(array)
-    view.setflags(False)  # `write`, which takes twice as long by name.
+    view.setflags(write=False)
     return view
 
 
