@@ -9,7 +9,7 @@ from tests.test_gpu.emulation.threads import COMPILER
 
 @pytest.fixture
 def card():
-    """The emulated card, whose free memory can be set and whose downloads are counted."""
+    """The emulated card, whose free memory can be set and whose transfers are counted."""
     if not shutil.which(COMPILER):
         pytest.skip("the emulation needs a C++ compiler")
     with emulated_gpu() as card:
@@ -32,5 +32,6 @@ def small_pools(monkeypatch):
     """So that small inputs take several rounds."""
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 48)
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._GPU_SHORTLIST_SHARE", 8)
+    monkeypatch.setattr("dpp_greedy.greedy.arrays.home._STREAMED_SHORTLIST_SHARE", 6)
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GUESSED_COST", 0)
     monkeypatch.setattr("dpp_greedy.greedy.arrays.candidates._SAMPLED_LEADERS", 8)

@@ -36,7 +36,7 @@ def test_a_matrix_with_qualities_and_constraints(cp, method):
 @both
 def test_a_host_matrix_goes_to_the_gpu_when_asked(card, method):
     result = dg.greedy_map(L, 30, method=method, device="cuda", rng=0)
-    assert card.downloads > 10
+    assert card.waits > 10
     assert list(result) == list(dg.greedy_map(L, 30, method=method, rng=0))
 
 

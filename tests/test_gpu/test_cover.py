@@ -122,7 +122,7 @@ def test_the_command_takes_the_device(card, tmp_path, capsys):
     assert main(["cover", str(path), "-k", "3", "--kernel", "cosine", "--device", "cuda"]) == 0
     picks = [int(line.split(",")[0]) for line in capsys.readouterr().out.split()[1:]]
     assert picks == defined.greedy(defined.clipped(X[:50]), 3)
-    assert card.downloads
+    assert card.waits
 
 
 def test_the_benchmarks_agree_with_their_plain_loops(cp):

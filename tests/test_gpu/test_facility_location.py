@@ -121,9 +121,9 @@ def test_empty_matrices(cp, shape):
 
 def test_picks_come_back_in_batches(card):
     f = sm.FacilityLocation(X, device="cuda")
-    card.downloads = 0
+    card.waits = 0
     assert len(sm.maximize(f, 80)) == 80
-    assert card.downloads <= 4
+    assert card.waits <= 4
 
 
 def test_similarities_are_made_in_blocks_and_must_fit(card):

@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 
 import dpp_greedy as dg
+from dpp_greedy.files.sources import as_source
 from submodular.core.gpu import rows as gpu_rows
 from submodular.core.gpu.runtime import BFLOAT16, require_gpu_memory, running_on
 from submodular.core.kernels.choosing import build_kernel
@@ -69,6 +70,34 @@ def test_rows_that_stream_are_prepared_block_by_block(card):
     ours = host.on_device("cuda")
     assert ours.data.held is None
     np.testing.assert_allclose(ours.block([3, 600], range(50)), host.block([3, 600], range(50)))
+
+
+@pytest.mark.parametrize("form", ["array", "files"])
+def test_the_rows_that_fit_are_held_and_only_the_others_cross_again(card, form, tmp_path):
+    data = np.random.default_rng(0).normal(size=(1000, 25)).astype(np.float32)
+    for place, part in enumerate(np.split(data, [300, 800])):
+        np.save(tmp_path / f"{place}.npy", part)
+    card.free_bytes = 80_000
+    rows = gpu_rows.GpuRows(data if form == "array" else as_source(tmp_path), "X")
+    rows.hold_what_fits(10_000)
+    card.bytes_moved = 0
+    blocks = list(rows.blocks(50))
+    assert card.bytes_moved == data[600:].nbytes
+    assert [start for start, _ in blocks] == np.cumsum([0, *(len(b) for _, b in blocks)])[
+        :-1
+    ].tolist()
+    np.testing.assert_array_equal(np.concatenate([block.get() for _, block in blocks]), data)
+    for items in [999, 0, 600, 599], [5, 5], [700]:
+        np.testing.assert_array_equal(rows.take(np.array(items)).get(), data[items])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BFLOAT16, np.int8, np.uint8])
+def test_narrow_products_are_within_float32s_error_across_the_edges_of_tiles(cp, dtype):
+    values = np.random.default_rng(0).integers(-100 * (dtype != np.uint8), 100, (300, 37))
+    bits = values.astype(np.float32).view(np.uint32) >> 16
+    stored = cp.asarray((bits if dtype == BFLOAT16 else values).astype(dtype))
+    gaps = gpu_rows.narrow_products(cp.asarray(X), stored).get() - X @ values.T
+    assert (abs(gaps) < 2.0**-21 * (abs(X) @ abs(values.T))).all()
 
 
 def test_every_half_and_bfloat_widens_exactly(cp):

@@ -257,7 +257,7 @@ def test_neither_steps_nor_long_vectors_come_to_the_host(card, monkeypatch, meth
     matrix, sizes, get = upload(stand_in, grid(40)[0]), [], ndarray.get
     monkeypatch.setattr(ndarray, "get", lambda array: sizes.append(array.size) or get(array))
     dg.logdet(matrix, method=method, n_probes=16, degree=2)
-    few = card.downloads
+    few = card.waits
     dg.logdet(matrix, method=method, n_probes=16, degree=30)
-    assert card.downloads == 2 * few
+    assert card.waits == 2 * few
     assert max(sizes) < 1600

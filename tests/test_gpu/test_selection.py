@@ -8,6 +8,8 @@ import dpp_greedy as dg
 import submodular as sm
 from dpp_greedy.greedy.arrays.home import OnArrays
 from dpp_greedy.greedy.reranking import gpu as queries
+from submodular.core.gpu import rows
+from submodular.core.gpu.runtime import cupy
 from tests.reference import select_matrix
 from tests.test_dpp_greedy.exactness import assert_greedy_by_elimination, clustered
 from tests.test_dpp_greedy.sharded_cases import GROUPS, QUALITY, X, each_job
@@ -78,23 +80,53 @@ def test_a_matrix_that_does_not_fit_streams(cp, monkeypatch):
     assert_greedy_by_elimination(dg.greedy_map(L, 30, device="cuda"), L)
 
 
-def test_the_host_hears_of_rounds_and_not_of_picks(card, monkeypatch):
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, **on: dg.select(X, 200, kernel="cosine", quality=QUALITY[:600], **on),
+        lambda X, **on: dg.select(X, 5, given=np.arange(300), **on),
+        lambda X, **on: dg.select(X, 200, kernel="rbf", length_scale=0.01, **on),
+        lambda X, **on: dg.spread(X, 200, **on),
+        lambda X, **on: dg.spread(X, 5, given=np.arange(300), **on),
+        lambda X, **on: dg.rerank(X, QUALITY[:600], 200, method="mmr", **on),
+    ],
+    ids=["log det", "given", "ties", "spread", "spread given", "mmr"],
+)
+def test_the_host_hears_of_pools_and_not_of_picks(card, monkeypatch, call):
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GPU_POOL", 400)
     monkeypatch.setattr("dpp_greedy.greedy.arrays.home._LEAST_GUESSED_COST", np.inf)
-    rounds, sweep = [], OnArrays.sweep
-    monkeypatch.setattr(OnArrays, "sweep", lambda self: rounds.append(1) or sweep(self))
-    dg.select(clustered(0, 1000, 30), 200, kernel="cosine", quality=QUALITY[:1000], device="cuda")
-    assert card.downloads <= 10 + 8 * len(rounds) < 100
+    data = clustered(0, 600, 30)
+    assert_same(call(data, device="cuda"), call(data))
+    assert card.waits < 150
 
 
-def test_float32_does_not_screen_when_cublas_may_round_it_further(cp, monkeypatch):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.uint8])
+def test_narrow_rows_are_swept_as_they_are_whatever_cublas_is_set_to(cp, monkeypatch, dtype):
     monkeypatch.setenv("CUPY_TF32", "1")
-    screens, sweep = [], OnArrays.sweep
-    monkeypatch.setattr(
-        OnArrays, "sweep", lambda it: screens.append(it._factor.screens) or sweep(it)
-    )
-    dg.select(X.astype(np.float32), 3, kernel="cosine", device="cuda")
-    assert set(screens) == {False}
+    data, widest, widened = (9 * abs(X)).astype(dtype), [], rows.widened
+    monkeypatch.setattr(rows, "widened", lambda *a: widest.append(len(a[0])) or widened(*a))
+    result = dg.select(cp.asarray(data), 8, kernel="cosine")
+    assert_greedy_by_elimination(result, select_matrix(data.astype(float)))
+    assert max(widest) <= 48  # Only a pool's rows are copied.
+
+
+def test_a_call_runs_on_the_card_that_holds_its_data(card):
+    cp, data, scores = cupy(), X[:60].astype(np.float16), QUALITY[:60]
+    with cp.cuda.Device(1):
+        there = cp.asarray(data)
+    for call in (
+        lambda X: dg.select(X, 4, given=[1]),
+        lambda X: dg.select(X, 4, kernel="rbf"),
+        lambda X: dg.spread(X, 4),
+        lambda X: dg.cover(X, 4),
+        lambda X: dg.rerank(X, scores, 4),
+        lambda X: dg.rerank_many([X, X[:9]], [scores, scores[:9]], 4)[0],
+        lambda X: dg.greedy_map(dg.RBFKernel(X), 4, method=dg.Partitioned(reserve=9), rng=0),
+        lambda X: sm.maximize(sm.FacilityLocation(X), 4),
+    ):
+        assert list(call(there)) == list(call(data))
+    with pytest.raises(ValueError, match="rows is on GPU 1, but the call runs on GPU 0"):
+        rows.row_lengths(there)
 
 
 def test_screening_resumes_after_gains_too_close_for_float32(cp, monkeypatch):

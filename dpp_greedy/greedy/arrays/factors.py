@@ -10,7 +10,8 @@ from dpp_greedy.greedy.arrays import fused
 from dpp_greedy.greedy.arrays.candidates import Candidates
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.scoring import RANK_FLOOR
-from submodular.core.gpu.runtime import has_true_float32, require_gpu_memory
+from submodular.core.gpu.rows import narrow_products
+from submodular.core.gpu.runtime import require_gpu_memory
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import Array, Matrix, array_module, squared_distances, widened
 from submodular.core.memory import require_memory
@@ -25,6 +26,7 @@ class Factor(Protocol):
     can_screen: bool = False
     screens: bool = False  # whether `overlaps` works in float32
     unswept: Array  # a row for each pick that the next sweep of all the items must take out
+    entries: Callable[[slice], Array]  # of some of the pool's members with all, given the picks
 
     def working_bytes(self) -> int:
         """Return what `overlaps` needs for each row."""
@@ -42,13 +44,12 @@ class Factor(Protocol):
         """Take one member out of the others' residuals."""
 
     def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
-        """Keep the members that were added, which had these residuals."""
+        """Keep the members that were added, whose residuals are given on the host."""
 
 
 class Cholesky(Factor):
     """Log det: inside a pool, each pick adds a column to the members' Cholesky factor."""
 
-    entries: Callable[[slice], Array]  # of some members with all, given the earlier picks
     columns: Array  # (most, members)
     held: int
 
@@ -63,7 +64,7 @@ class Cholesky(Factor):
     def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
         steps = np.flatnonzero(pivots > 0)  # A pick that the others explain adds no direction.
         if len(steps):
-            chosen = chosen[steps]
+            chosen = chosen[steps := array_module(chosen).asarray(steps)]
             self._append(pool, chosen, np.tril(self.columns[steps][:, chosen].T))
 
     def _append(self, pool: Candidates, chosen: Array, lower: Array) -> None:
@@ -81,15 +82,17 @@ class DirectionFactor(Cholesky):
         require_room(kernel, 32.0 * rows * d, f"a basis of {rows:,} × {d:,}", "lower k")
         self._kernel = kernel
         self.basis = self.unswept = kernel.xp.empty((0, d))
-        is_narrow = kernel.fits_float32 and kernel.data.dtype.itemsize <= 4
-        self.screens = self.can_screen = is_narrow and (has_true_float32() or not kernel.is_cuda)
+        self.screens = self.can_screen = kernel.fits_float32 and kernel.data.dtype.itemsize <= 4
 
     def working_bytes(self) -> int:
         width = 4 if self.screens else 8
         is_widened = self._kernel.data.dtype != np.dtype(f"f{width}")
+        is_widened = is_widened and not (self.screens and self._kernel.is_cuda)
         return width * (len(self.unswept) + is_widened * self.basis.shape[1])
 
     def overlaps(self, rows: Matrix, items: Array, unswept: Array) -> Array:
+        if self.screens and self._kernel.is_cuda:
+            return narrow_products(unswept, rows)
         dtype = np.float32 if self.screens else np.float64
         directions, rows = unswept.astype(dtype), widened(rows, dtype)
         return directions @ rows.T if self._kernel.is_cuda else (rows @ directions.T).T
@@ -195,12 +198,12 @@ class NearestFactor(Factor):
         np.minimum(some.residual, overlaps.min(axis=0), out=some.residual)
 
     def open_pool(self, rows: Matrix, pool: Candidates, most: int) -> None:
-        self._rows = rows
+        self.entries = lambda some: self.overlaps(rows, pool.items, pool.items[some])
         if len(self.unswept):  # Given items come before any sweep.
             self.lower(pool, self.overlaps(rows, pool.items, self.unswept))
 
     def add(self, pool: Candidates, place: int) -> None:
-        self.lower(pool, self.overlaps(self._rows, pool.items, pool.items[place : place + 1]))
+        self.lower(pool, self.entries(slice(place, place + 1)))
 
     def close_pool(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
         self.unswept = np.concatenate([self.unswept, pool.items[chosen]])

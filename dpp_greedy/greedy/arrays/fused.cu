@@ -12,10 +12,10 @@ __global__ void lower_residuals(const T* overlaps, int64 directions, int64 count
     const double scale = row_scale ? row_scale[item] : 1;
     double explained = 0;
     for (int64 direction = 0; direction < directions; ++direction) {
-        const double overlap = scale * overlaps[direction * count + item];
+        const double overlap = overlaps[direction * count + item];
         explained += overlap * overlap;
     }
-    residual[item] -= explained;
+    residual[item] -= explained * scale * scale;
 }
 
 template <typename T>
@@ -73,10 +73,11 @@ constexpr int SINGLE_TRIES = 2;
 template <typename T>
 __global__ __launch_bounds__(1024) void pick_items(
     double unit, double ridge, double rank_floor, double negative_floor, double baseline,
-    bool stops_at_baseline, int64 size, int64 most, int64 d, const double* gram, const T* rows,
-    const double* squared_norms, const double* cosines, const double* max_similarity,
-    bool drops_repeats, const int64* places, const double* variance, double* residual,
-    const double* bonus, const double* per_cost, const double* least, double cutoff_priority,
+    bool stops_at_baseline, bool is_linear, double tie_scale, int64 size, int64 most, int64 d,
+    const double* gram, const T* rows, const double* squared_norms, const double* cosines,
+    const double* max_similarity, bool drops_repeats, bool are_distances, const double* squares,
+    const int64* places, const double* variance, double* residual, const double* bonus,
+    const double* per_cost, double* remoteness, const double* least, double cutoff_priority,
     int64 cutoff_place, bool trusts_first, ALLOWANCE_PARAMETERS, double* priority, int* seen,
     double* all_columns, int64* all_picks, double* all_pivots, int64* counts) {
     const Allowance allowance{ALLOWANCE_ARGUMENTS};
@@ -85,10 +86,13 @@ __global__ __launch_bounds__(1024) void pick_items(
         if (!allowance.allows(item)) return dropped;
         if (left != left || left < -negative_floor * variance[item]) return infinity();
         if (ridge == 0 && left <= rank_floor * variance[item]) return dropped;
-        const double share = fmax(fmax(left, ridge) * (1 / unit), 0x1p-1022);
-        const double steps = rint((log(share) + (bonus ? bonus[item] : 0) - baseline) * 0x1p36);
-        if (steps <= 0) return stops_at_baseline ? dropped : steps;
-        return per_cost ? steps * per_cost[item] : steps;
+        const double share = fmax(left, ridge) * (1 / unit);
+        const double worth = is_linear ? share : log(fmax(share, 0x1p-1022));
+        double steps = rint((worth + (bonus ? bonus[item] : 0) - baseline) * 0x1p36);
+        if (steps <= 0 && stops_at_baseline) return dropped;
+        if (remoteness && left >= (1 - 0x1p-37) * variance[item])
+            steps += rint(log(1 + fmin(remoteness[item] * tie_scale, 1e300)) * 0x1p33) * 0x1p-36;
+        return per_cost && steps > 0 ? steps * per_cost[item] : steps;
     };
     const int64 first = blockIdx.x * size, stop = first + size;
     const int lanes = gram ? 1 : WARP, lane = threadIdx.x % lanes;
@@ -142,12 +146,13 @@ __global__ __launch_bounds__(1024) void pick_items(
                     for (int64 column = lane; column < d; column += WARP)
                         cosine += ours * widen(rows[item * d + column]) * (theirs * widen(rows[other * d + column]));
                 }
-                for (int64 earlier = lane; earlier < missed; earlier += lanes)
+                for (int64 earlier = lane; earlier < missed && !are_distances; earlier += lanes)
                     explained += columns[earlier * size + own] * columns[earlier * size + pick];
                 if (!gram) cosine = warp_sum(cosine), explained = warp_sum(explained);
                 double entry = (gram ? gram[pick * size + own] : cosine) - explained;
-                entry = pivots[missed] > 0 ? entry / columns[missed * size + pick] : 0;
-                left -= entry * entry;
+                if (!are_distances) entry = pivots[missed] > 0 ? entry / columns[missed * size + pick] : 0;
+                left = are_distances ? fmin(left, entry) : left - entry * entry;
+                if (squares) remoteness[item] = fmin(remoteness[item], squares[pick * size + own]);
                 if (lane == 0) columns[missed * size + own] = entry;
                 if (!gram) __syncwarp();
                 must_wait = must_wait || cosine > closest;

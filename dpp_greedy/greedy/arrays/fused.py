@@ -24,6 +24,8 @@ class PoolEntries(NamedTuple):
     cosines: Array | None = None  # beside a `gram`, for `max_similarity`
     max_similarity: Array | None = None  # one for each list
     drops_repeats: bool = False
+    are_distances: bool = False  # Then a residual is the least of an item's entries with the picks.
+    squares: Array | None = None  # the squared distances that lower `remoteness`
 
 
 class Picked(NamedTuple):
@@ -55,10 +57,11 @@ def pick_items(
     )
     has_baseline = scoring.stops_at_baseline or pool.per_cost is not None
     floors = scoring.ridge, scoring.rank_floor, scoring.negative_floor
-    rule = scoring.unit, *floors, scoring.baseline * has_baseline, scoring.stops_at_baseline
+    baseline = (scoring.baseline if has_baseline else 0.0), scoring.stops_at_baseline
+    rule = scoring.unit, *floors, *baseline, scoring.is_linear, scoring.tie_scale
     sizes = size, most, 0 if entries.rows is None else entries.rows.shape[1]
-    own = pool.places, pool.variance, pool.residual, pool.bonus, pool.per_cost, least
-    ends = *cutoff, trusts_first, *gpu_arguments(pool.allowance)
+    own = pool.places, pool.variance, pool.residual, pool.bonus, pool.per_cost, pool.remoteness
+    ends = least, *cutoff, trusts_first, *gpu_arguments(pool.allowance)
     threads = min(1024, 32 * -(-size // (64 if entries.gram is None else 32)))
     seen = cp.zeros(priority.size, np.int32)
     _pick_items(lists, threads, *rule, *sizes, *entries, *own, *ends, priority, seen, *picked)

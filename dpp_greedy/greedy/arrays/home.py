@@ -18,23 +18,30 @@ from dpp_greedy.greedy.arrays.factors import (
 from dpp_greedy.greedy.arrays.waiting import Waiting
 from dpp_greedy.greedy.driver import Guessing
 from dpp_greedy.greedy.problem import Picks, Problem
+from dpp_greedy.greedy.scoring import Scoring
 from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, to_host
-from submodular.core.constraints import counters, moved_to, with_counters
+from submodular.core.constraints import counters, moved_to, unlimited, with_counters
+from submodular.core.gpu.rows import GpuRows
+from submodular.core.gpu.runtime import free_gpu_memory, is_quick_in_float64
 from submodular.core.kernels.blocks import Array, Indices, Matrix
 from submodular.core.kernels.checks import refuse_negative_variance
 
-# Python goes over the pool at each pick, and a GPU forms its Gram matrix.
-_HOST_POOL, _LEAST_GPU_POOL, _MOST_GPU_POOL = 128, 512, 4096
+# Python goes over the pool at each pick. A GPU forms its Gram matrix, in float64.
+_HOST_POOL, _LEAST_GPU_POOL, _SLOW_GPU_POOL, _MOST_GPU_POOL = 128, 512, 1024, 4096
 # A small pool soon runs out. Sweeping a shortlist then spares most sweeps of all the rows.
-_SHORTLIST_SHARE, _MOST_SHORTLISTED, _GPU_SHORTLIST_SHARE = 12, 16384, 96
+_SHORTLIST_SHARE, _MOST_SHORTLISTED = 12, 16384
+# On a GPU it grows with the cost of a sweep, which is far higher for rows that stream.
+_GPU_SHORTLIST_SHARE, _STREAMED_SHORTLIST_SHARE = 96, 24
 # Guesses are picked twice, which pays only where a pick costs a sweep so many multiply-adds.
 _LEAST_GUESSED_COST = 2**27
 _MOST_PICKS_PER_ROUND = 256
-_BYTES_PER_ITEM = 160
+_BYTES_PER_ITEM, _SHORTLIST_BYTES_AT_ONCE = 160, 2**29
 # After so many rounds in a row of a single pick, float32 no longer tells the leaders apart.
 _MOST_SHORT_ROUNDS = 4
 # That soon passes in the first rounds, where all gains are close. If it recurs, it will last.
 _MOST_STALLS = 3
+# All gains are equal under this, so that items are picked in their order.
+_IN_ORDER = Scoring(unit=math.inf, ridge=1.0)
 
 
 class CopiedLeaders(NamedTuple):
@@ -78,10 +85,11 @@ class OnArrays(Guessing[Cutoff]):
             xp.full(n, math.inf) if scoring.tie_scale else None,
             moved_to(constraints.after(problem.forced), xp),
         )
-        gpu_pool = min(max(n // 32, _LEAST_GPU_POOL), _MOST_GPU_POOL)
-        self._pool_size = gpu_pool if kernel.is_cuda else _HOST_POOL
-        share = _GPU_SHORTLIST_SHARE if kernel.is_cuda else _SHORTLIST_SHARE
-        size = n // share if kernel.is_cuda else min(n // share, _MOST_SHORTLISTED)
+        self._pool_size, size = _HOST_POOL, min(n // _SHORTLIST_SHARE, _MOST_SHORTLISTED)
+        self._is_guessing = n * kernel.entry_cost >= _LEAST_GUESSED_COST
+        if isinstance(kernel.data, GpuRows):
+            self._pool_size, size = _share_out_gpu(kernel.data)
+            self._is_guessing |= kernel.data.held is None
         has_shortlist = kernel.X is not None and size > 2 * self._pool_size
         self._shortlist_size = size if has_shortlist else self._pool_size
         self._shortlist: CopiedLeaders | None = None
@@ -104,7 +112,7 @@ class OnArrays(Guessing[Cutoff]):
 
     @np.errstate(all="ignore")
     def sweep(self) -> Cutoff | None:
-        self._outlooks = self._update_all()
+        self._outlooks, self._shortlist = self._update_all(), None
         self._all, self._factor.unswept = self._outlooks[0].candidates, self._factor.unswept[:0]
         found = [
             some.leaders(
@@ -127,9 +135,7 @@ class OnArrays(Guessing[Cutoff]):
     @np.errstate(all="ignore")
     def guess(self, pool: Cutoff, stops: list[int]) -> list[Indices]:
         twin, stages = self, []
-        for stop in (
-            stops if self._kernel.n * self._kernel.entry_cost >= _LEAST_GUESSED_COST else ()
-        ):
+        for stop in stops if self._is_guessing else ():
             if (short := twin._shortlist) is None:
                 break
             twin, first = copy.copy(twin), twin.made
@@ -219,7 +225,10 @@ class OnArrays(Guessing[Cutoff]):
         assert self._shortlist is not None
         (some, rows, swept, made), factor = self._shortlist, self._factor
         if len(unswept := factor.unswept[swept:]):
-            factor.lower(some, factor.overlaps(rows, some.items, unswept))
+            step = 1 + _SHORTLIST_BYTES_AT_ONCE // factor.working_bytes()
+            for start in range(0, len(some.items), step):
+                part = some.subset(span := slice(start, start + step))
+                factor.lower(part, factor.overlaps(rows[span], part.items, unswept))
         if made < self.made:
             self._note(rows, some, self._kernel.xp.asarray(self._picks[made:]))
         self._shortlist = CopiedLeaders(some, rows, len(factor.unswept), self.made)
@@ -229,22 +238,31 @@ class OnArrays(Guessing[Cutoff]):
         """Note what these picks change, apart from the residuals."""
         self._waiting.mark(rows, some, picks, self._error)
         if some.remoteness is not None and len(far := np.flatnonzero(some.untouched())):
-            (kernel, _), items = self._kernel.distances or (self._kernel, 1.0), some.items[far]
-            rows = rows[far] if kernel is self._kernel else kernel.data.take(items)
-            squares = distances_with(kernel, picks, rows, items).min(axis=0)
+            squares = self._squares(picks, rows[far], some.items[far]).min(axis=0)
             some.remoteness[far] = np.minimum(some.remoteness[far], squares)
+
+    def _squares(self, picks: Array, rows: Matrix, items: Array) -> Array:
+        """Return the squared distances that settle ties."""
+        kernel, _ = self._kernel.distances or (self._kernel, 1.0)
+        rows = rows if kernel is self._kernel else kernel.data.take(items)
+        return distances_with(kernel, picks, rows, items)
 
     def _begin_with(self, first: Indices) -> None:
         """Make these picks, whatever their gains."""
-        while self.made < len(first):
-            members = self._kernel.xp.asarray(first[self.made :][: self._pool_size])
+        xp, step = self._kernel.xp, min(self._pool_size, _MOST_PICKS_PER_ROUND)
+        while count := len(members := xp.asarray(first[self.made :][:step])):
             pool, rows = self._all.subset(members), self._kernel.data.take(members)
-            least = self._open(rows, pool, len(members))
-            pivots: list[float] = []
-            while (place := len(pivots)) < len(members) and pool.residual[place] >= least[place]:
-                pivots.append(float(pool.residual[place]))
-                self._factor.add(pool, place)
-            self._close(pool, self._kernel.xp.arange(len(pivots)), np.array(pivots))
+            least, found = self._open(rows, pool, count), list[float]()
+            if self._kernel.is_cuda:
+                free, order = moved_to(unlimited(np.ones(count, np.bool_)), xp), xp.arange(count)
+                plain = Candidates(members, order, *pool[2:5], None, None, None, free)
+                limits = xp.zeros(count), count, least, Cutoff(), False
+                found = self._pick_at_once(_IN_ORDER, plain, fused.PoolEntries(), *limits)[1]
+            else:
+                while (place := len(found)) < count and pool.residual[place] >= least[place]:
+                    found.append(float(pool.residual[place]))
+                    self._factor.add(pool, place)
+            self._close(pool, xp.arange(len(found)), np.array(found))
 
     def _pick_among(self, short: CopiedLeaders, positions: Array, cutoff: Cutoff) -> int:
         """Run the pool step, and return how many picks it made."""
@@ -263,21 +281,36 @@ class OnArrays(Guessing[Cutoff]):
         if self._is_fresh:  # Or else a round without picks would be repeated.
             self._all.residual[pool.items] = pool.residual
             self._all.allowance.free[pool.items] = pool.allowance.free
-        is_fused = self._kernel.is_cuda and not (scoring.tie_scale and pool.untouched().any())
-        if is_fused and isinstance(factor, Cholesky):
-            entries = fused.PoolEntries(
-                factor.entries(slice(None)), *self._waiting.of_pool(rows, pool)
-            )
-            picked = fused.pick_items(
-                scoring, pool, priority[None], entries, most, least, cutoff, is_trusted
-            )
-            count, factor.columns = int(picked.counts[0]), picked.columns[0]
-            chosen, pivots = picked.picks[0, :count], picked.pivots[0, :count].get()
+        limits = most, least, cutoff, is_trusted
+        if self._kernel.is_cuda:
+            entries = fused.PoolEntries(None, *self._waiting.of_pool(rows, pool))
+            if pool.remoteness is not None and pool.untouched().any():
+                squares = self._squares(pool.items, rows, pool.items)
+                entries = entries._replace(squares=self._kernel.xp.ascontiguousarray(squares))
+            chosen, pivots = self._pick_at_once(scoring, pool, entries, priority, *limits)
         else:
-            chosen, pivots = self._pick_singly(rows, pool, most, least, cutoff, is_trusted)
+            chosen, pivots = self._pick_singly(rows, pool, *limits)
         source.allowance.free[positions[chosen]] = False
         self._close(pool, chosen, pivots)
         return len(pivots)
+
+    def _pick_at_once(
+        self,
+        scoring: Scoring,
+        pool: Candidates,
+        entries: fused.PoolEntries,
+        priority: Array,
+        *limits: Array,
+    ) -> tuple[Array, Array]:
+        """Do as `_pick_singly` does, in one launch."""
+        factor = self._factor
+        gram = self._kernel.xp.ascontiguousarray(factor.entries(slice(None)))
+        entries = entries._replace(gram=gram, are_distances=not isinstance(factor, Cholesky))
+        picked = fused.pick_items(scoring, pool, priority[None], entries, *limits)
+        if isinstance(factor, Cholesky):
+            factor.columns = picked.columns[0]
+        count = int(picked.counts[0])
+        return picked.picks[0, :count], picked.pivots[0, :count].get()
 
     def _pick_singly(
         self,
@@ -303,7 +336,7 @@ class OnArrays(Guessing[Cutoff]):
             pool.allowance.take(best)
             self._factor.add(pool, best)
             self._note(rows, pool, pool.items[best : best + 1])
-        return self._kernel.xp.asarray(np.array(chosen, np.int64)), np.array(pivots)
+        return np.array(chosen, np.int64), np.array(pivots)
 
     def _open(self, rows: Matrix, pool: Candidates, most: int) -> Array:
         """Make the residuals exact, or 0 for rounding. Return how far they may then fall."""
@@ -321,9 +354,19 @@ class OnArrays(Guessing[Cutoff]):
         return np.where(residual > 0, np.maximum(1e-4 * residual, doubtful), -math.inf)
 
     def _close(self, pool: Candidates, chosen: Array, pivots: Array) -> None:
-        self._factor.close_pool(pool, chosen, self._kernel.xp.asarray(pivots))
+        self._factor.close_pool(pool, chosen, pivots)
         self._record(pool.items[chosen], pivots)
 
     def _record(self, picks: Array, pivots: Array) -> None:
         self._picks = np.concatenate([self._picks, to_host(picks)])
         self._pivots = np.concatenate([self._pivots, pivots])
+
+
+def _share_out_gpu(rows: GpuRows) -> tuple[int, int]:
+    """Return the sizes of the pool and the shortlist, and fill what memory they leave with rows."""
+    n, most = rows.shape[0], _MOST_GPU_POOL if is_quick_in_float64() else _SLOW_GPU_POOL
+    share = _STREAMED_SHORTLIST_SHARE if rows.held is None else _GPU_SHORTLIST_SHARE
+    each = 4 * rows.row_bytes  # A sweep copies the leaders of up to four outlooks.
+    size = min(n // share, free_gpu_memory() // 3 // each)
+    rows.hold_what_fits(_BYTES_PER_ITEM * n + each * size)
+    return min(max(n // 32, _LEAST_GPU_POOL), most), size

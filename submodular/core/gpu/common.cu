@@ -27,12 +27,20 @@ __device__ inline double widen(Bfloat value) {
     return widen(__uint_as_float((unsigned)value.bits << 16));
 }
 __device__ inline float widen(Half value) {
-    const unsigned size = value.bits & 0x7fffu;
-    const unsigned shift = size >= 0x7c00u ? 224u : 112u;  // between the two exponents' biases
-    const float magnitude =
-        size < 0x400u ? size * 0x1p-24f : __uint_as_float((size << 13) + (shift << 23));
-    return value.bits & 0x8000u ? -magnitude : magnitude;
+#ifdef __CUDA_ARCH__
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+#else
+    return half_as_float(value.bits);  // The tests' emulation supplies it.
+#endif
 }
+
+// The same with no float64 arithmetic. A subnormal float may count as 0.
+template <typename T>
+__device__ inline float as_float(T value) { return widen(value); }
+__device__ inline float as_float(float value) { return value; }
+__device__ inline float as_float(Bfloat value) { return __uint_as_float((unsigned)value.bits << 16); }
 
 // Every lane of the warp must call these, and each gets the result.
 __device__ inline double warp_sum(double value) {

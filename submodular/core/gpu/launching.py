@@ -1,6 +1,6 @@
 """Compile CUDA routines on first use, and launch them with checked arguments.
 
-CuPy's own launcher checks neither types nor strides. This one reads them from the source.
+CuPy's own launcher checks no types, strides or devices. This one reads the types from the source.
 """
 
 import os
@@ -112,6 +112,11 @@ class Routine:
             found = type(value).__name__, getattr(value, "dtype", None)
             raise TypeError(
                 f"{self.name}: {parameter.name} must be a C-ordered {dtype} GPU array, got {found}"
+            )
+        if value.size and value.device.id != (current := cp.cuda.runtime.getDevice()):
+            raise ValueError(
+                f"{self.name}: {parameter.name} is on GPU {value.device.id}, but the call runs on "
+                f"GPU {current}; put all of its arrays on one"
             )
         return value
 

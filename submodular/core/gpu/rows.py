@@ -1,8 +1,9 @@
-"""A matrix as the GPU reads it: held there if it fits, and otherwise streamed in blocks."""
+"""A matrix as the GPU reads it: what fits is held there, and the rest streams in blocks."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,15 +21,18 @@ from submodular.core.gpu.runtime import (
     stored_dtype,
     uses_gpu,
 )
+from submodular.core.native.threads import map_ranges
 
 _measure_rows = Routine(__file__, "measure_rows", STORED_TYPES)
 _widen_values = Routine(__file__, "widen_values", STORED_TYPES)
+_multiply_rows = Routine(__file__, "multiply_rows", STORED_TYPES[1:])
 
 _WARP = 32
+_TILE_THREADS, _TILE_ROWS, _TILE_VECTORS = 128, 256, 32  # as in rows.cu
 # What one block may take, of the host's memory in passing and of the GPU's as working space.
 _UPLOAD_BYTES, _MOST_BLOCK_BYTES = 2**27, 2**31
-# Host data stays on the GPU if it takes less than this share of the free memory.
-_HELD_SHARE = 0.6
+# What a kernel and a run keep for each row, at the most.
+_BYTES_PER_ROW = 256
 
 
 class GpuRows:
@@ -41,10 +45,11 @@ class GpuRows:
         As stored on the GPU; see `runtime.BFLOAT16`.
     device : cupy.cuda.Device
     held : CuPy array or None
-        All the rows, unless they stream.
+        All the rows, unless some stream.
     """
 
     is_cuda = True
+    _front: Any = ()  # the first rows, held while the others stream
     _steps: tuple[Callable[[Any], Any], ...] = ()  # what `mapped` does to rows that stream
 
     def __init__(self, data: Any, name: str, *, is_stored: bool = False) -> None:
@@ -62,15 +67,21 @@ class GpuRows:
         self._host = data if hasattr(data, "pieces") else as_matrix(data, name)
         self.shape, self.dtype = self._host.shape, stored_dtype(self._host.dtype, name)
         self.device = cp.cuda.Device()
+        n, d = self.shape
         with running_on(self.device):
-            if (
-                self.shape[0] * self.shape[1] * self.dtype.itemsize
-                < _HELD_SHARE * free_gpu_memory()
-            ):
-                held = cp.empty(self.shape, self.dtype)
-                for start, block in self.blocks():
-                    held[start : start + len(block)] = block
-                self.held = held
+            # A square matrix may have to leave room for its Cholesky factor.
+            if self._rows_that_fit(4 * n * n if n == d else _BYTES_PER_ROW * n) == n:
+                self._hold(n)
+
+    @property
+    def row_bytes(self) -> int:
+        return max(1, self.shape[1] * self.dtype.itemsize)
+
+    def hold_what_fits(self, spare: float) -> None:
+        """Keep as many rows on the GPU as leave so many bytes free, before a job of many passes."""
+        if self.held is None:
+            self._front = ()
+            self._hold(self._rows_that_fit(spare))
 
     @property
     def precision(self) -> float:
@@ -83,7 +94,8 @@ class GpuRows:
         """Yield (first row, block), with room for this much working space for each row."""
         room = min(_MOST_BLOCK_BYTES, free_gpu_memory() // 8)
         step = max(1, room // max(1, working_bytes))
-        for start, whole in [(0, self.held)] if self.held is not None else self._uploads():
+        kept = self._front if self.held is None else self.held
+        for start, whole in chain([(0, kept)], self._uploads(len(kept), self.shape[0])):
             for first in range(0, len(whole), step):
                 yield start + first, whole[first : first + step]
 
@@ -92,15 +104,21 @@ class GpuRows:
         with running_on(self.device):
             if self.held is not None:
                 return self.held[cupy().asarray(items)]
-            host, indices = self._host, to_host(items)
-            return self._upload(host[indices] if type(host) is np.ndarray else host.take(indices))
+            cp, indices = cupy(), to_host(items)
+            is_there = indices < len(self._front)
+            if not is_there.any():
+                return self._fetch(indices)
+            rows = self._front[cp.asarray(indices * is_there)]
+            if len(missing := np.flatnonzero(~is_there)):
+                rows[cp.asarray(missing)] = self._fetch(indices[missing])
+            return rows
 
     def mapped(self, function: Callable[[Any], Any]) -> "GpuRows":
         """Return the rows that a function makes of these, each on its own."""
         if self.held is not None:
             return GpuRows(cupy().ascontiguousarray(function(self.held)), self.name, is_stored=True)
         rows, example = copy.copy(self), function(self.take(np.arange(1)))
-        rows._steps, rows.dtype = (*self._steps, function), example.dtype
+        rows._steps, rows.dtype, rows._front = (*self._steps, function), example.dtype, ()
         rows.shape = self.shape[0], example.shape[1]
         return rows
 
@@ -115,24 +133,72 @@ class GpuRows:
     def compiled(self) -> NoReturn:
         refuse_on_gpu("what was asked of this kernel")
 
-    def _upload(self, block: NDArray[Any]) -> Any:
-        rows = as_gpu_array(block, self.name)
+    def _rows_that_fit(self, spare: float) -> int:
+        """An eighth of the free memory is left as working space."""
+        room = 7 / 8 * free_gpu_memory() - spare
+        return min(max(int(room // self.row_bytes), 0), self.shape[0])
+
+    def _hold(self, count: int) -> None:
+        rows = cupy().empty((count, self.shape[1]), self.dtype)
+        for start, block in self._uploads(0, count):
+            rows[start : start + len(block)] = block
+        self.held, self._front = (rows, ()) if count == self.shape[0] else (None, rows)
+
+    def _fetch(self, indices: NDArray[np.int64]) -> Any:
+        block = self._host[indices] if type(self._host) is np.ndarray else self._host.take(indices)
+        return self._prepared(as_gpu_array(block, self.name))
+
+    def _prepared(self, rows: Any) -> Any:
         for step in self._steps:
             rows = cupy().ascontiguousarray(step(rows))
         return rows
 
-    def _uploads(self) -> Iterator[tuple[int, Any]]:
-        with closing(self._host_blocks()) as blocks:
-            for start, block in blocks:
-                yield start, self._upload(block)
+    def _uploads(self, first: int, last: int) -> Iterator[tuple[int, Any]]:
+        """Yield these rows in blocks. Each crosses while the GPU works on the one before."""
+        if first == last:
+            return
+        stream, crossing = cupy().cuda.Stream(non_blocking=True), []
+        dtype = stored_dtype(self._host.dtype, self.name)
+        try:
+            with closing(self._host_blocks(first, last)) as blocks:
+                for start, block in blocks:
+                    crossing.append((start, _Upload(block, dtype, stream)))
+                    if len(crossing) == 2:
+                        yield crossing[0][0], self._prepared(crossing.pop(0)[1].wait())
+            yield crossing[0][0], self._prepared(crossing.pop(0)[1].wait())
+        finally:
+            stream.synchronize()  # No memory may be freed while a copy uses it.
 
-    def _host_blocks(self) -> Any:
-        host: NDArray[Any] = self._host
-        if type(host) is not np.ndarray:
-            return self._host.blocks()
-        size = min(_UPLOAD_BYTES, free_gpu_memory() // 8)
-        step = max(1, size // max(1, self.shape[1] * self.dtype.itemsize))
-        return ((start, host[start : start + step]) for start in range(0, len(host), step))
+    def _host_blocks(self, first: int, last: int) -> Generator[tuple[int, Any], None, None]:
+        host, size = self._host, min(_UPLOAD_BYTES, free_gpu_memory() // 8)
+        step = max(1, size // max(self.row_bytes, host.shape[1] * host.dtype.itemsize))
+        if type(host) is np.ndarray:
+            pieces: Any = (piece for piece in [(0, host)])
+        else:
+            pieces = host.blocks(lambda start, stop: start < last and stop > first)
+        with closing(pieces):
+            for top, piece in pieces:
+                for start in range(max(top, first), min(top + len(piece), last), step):
+                    yield start, piece[start - top : min(start + step, last) - top]
+
+
+class _Upload:
+    """A copy to the GPU that is under way. Only one from pinned memory overlaps other work."""
+
+    def __init__(self, block: NDArray[Any], dtype: np.dtype[Any], stream: Any) -> None:
+        from cupyx import empty_pinned
+
+        cp, self._pinned = cupy(), empty_pinned(block.shape, dtype)
+        map_ranges(lambda a, b: np.copyto(self._pinned[a:b], block[a:b]), len(block), block.nbytes)
+        self._rows = cp.empty(block.shape, dtype)
+        # Work that is still queued may read what this memory last held.
+        stream.wait_event(cp.cuda.get_current_stream().record())
+        self._rows.set(self._pinned, stream=stream)
+        self._arrival = stream.record()
+
+    def wait(self) -> Any:
+        self._arrival.synchronize()
+        return self._rows
 
 
 def on_device(data: Any, name: str, device: object) -> Any:
@@ -145,6 +211,18 @@ def row_lengths(rows: Any) -> Any:
     lengths = cupy().empty(len(rows))
     _measure_rows.for_each(_WARP * len(rows), rows, len(rows), rows.shape[1], lengths)
     return lengths
+
+
+def narrow_products(vectors: Any, rows: Any) -> Any:
+    """Return `vectors @ rows.T` in float32, for rows of any stored dtype but float64.
+
+    cuBLAS would need a float32 copy of the rows, and CuPy can be set to let it drop 13 bits.
+    """
+    cp, count, (n, d) = cupy(), len(vectors), rows.shape
+    vectors, out = cp.ascontiguousarray(vectors, np.float32), cp.empty((count, n), np.float32)
+    tiles = -(-count // _TILE_VECTORS) * -(-n // _TILE_ROWS)
+    _multiply_rows(tiles, _TILE_THREADS, vectors, count, cp.ascontiguousarray(rows), n, d, out)
+    return out
 
 
 def widened(values: Any, dtype: Any = np.float64) -> Any:

@@ -1,6 +1,5 @@
 """Find the GPU, take arrays to and from it, and refuse what it cannot do."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
@@ -103,6 +102,6 @@ def require_gpu_memory(size: float, what: str, remedy: str) -> None:
         )
 
 
-def has_true_float32() -> bool:
-    """Say whether cuBLAS's float32 products keep all 24 bits, which screening relies on."""
-    return os.environ.get("CUPY_TF32", "0") == "0" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "1"
+def is_quick_in_float64() -> bool:
+    """Cards for data centres take twice as long as in float32, and most others 32 or 64 times."""
+    return cupy().cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"] <= 4

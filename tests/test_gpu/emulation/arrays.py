@@ -3,6 +3,7 @@
 Where CuPy itself is installed, each call is also held against its signature.
 """
 
+import collections
 import contextlib
 import importlib
 import inspect
@@ -15,18 +16,54 @@ import scipy.sparse
 from tests.test_gpu.emulation.threads import RawModule
 
 _MAY_TAKE_HOST_ARRAYS = {"asarray", "array"}
+# The host must hear the size of what these return.
+_WAITING = {np.flatnonzero, np.nonzero, np.unique, np.bincount}
 
 
 class Card:
-    free_bytes, downloads = 0, 0
+    """Its settings, and counts of what a real one would have done."""
 
     @classmethod
     def reset(cls):
-        cls.free_bytes, cls.downloads = 2**33, 0
+        cls.free_bytes, cls.float64_slowness, cls.current = 2**33, 2, 0
+        cls.waits = cls.bytes_moved = cls.float64_operations = 0
 
 
-class Device(contextlib.nullcontext):
-    id = 0
+class Device:
+    def __init__(self, id=None):
+        self.id, self._outer = Card.current if id is None else id, []
+
+    def __enter__(self):
+        self._outer.append(Card.current)
+        Card.current = self.id
+
+    def __exit__(self, *error):
+        Card.current = self._outer.pop()
+
+    @property
+    def attributes(self):
+        return {"SingleToDoublePrecisionPerfRatio": Card.float64_slowness}
+
+
+class Stream:
+    """Its copies happen as late as they may: once the host waits for them."""
+
+    def __init__(self, non_blocking=False):
+        self.copies = collections.deque()
+
+    def record(self):
+        last = self.copies[-1] if self.copies else None
+        return SimpleNamespace(synchronize=lambda: self.synchronize(last))
+
+    def wait_event(self, event):
+        pass
+
+    def synchronize(self, last=None):
+        Card.waits += 1
+        while self.copies:
+            np.copyto(*(copy := self.copies.popleft()), casting="no")
+            if copy is last:
+                break
 
 
 class OutOfMemoryError(MemoryError):
@@ -43,6 +80,8 @@ def _real(name):
 
 def _unwrap(value, host_arrays=False):
     if isinstance(value, ndarray):
+        if value.device_id != Card.current:
+            raise ValueError("the array is not on the current device")
         return value.host
     if isinstance(value, np.ndarray) and not host_arrays:
         raise TypeError("a NumPy array was passed where CuPy needs one of its own")
@@ -68,24 +107,32 @@ def _emulated(function, real=None, host_arrays=False):
         if signature:
             signature.bind(*arguments, **options)
         options = {name: _unwrap(value) for name, value in options.items()}
+        arguments = _unwrap(arguments, host_arrays)
         with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.
-            return _wrap(function(*_unwrap(arguments, host_arrays), **options))
+            result = function(*arguments, **options)
+        Card.waits += function in _WAITING
+        return _wrap(result)
 
     return call
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
-    device = Device()
     __cuda_array_interface__ = None
 
     def __init__(self, host):
-        self.host = host
+        self.host, self.device_id = host, Card.current
+
+    @property
+    def device(self):
+        return Device(self.device_id)
 
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
         result = _emulated(getattr(ufunc, method))(*inputs, **options)
+        if ufunc is np.matmul and result.dtype == np.float64:
+            Card.float64_operations += 2 * result.size * inputs[0].shape[-1]
         return options["out"][0] if "out" in options else result
 
     def __array_function__(self, function, types, arguments, options):
@@ -99,20 +146,36 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         if name == "host" or (_REAL["cupy"] and not hasattr(_REAL["cupy"].ndarray, name)):
             raise AttributeError(name)
         value = getattr(self.host, name)
-        return _emulated(value) if callable(value) else _wrap(value)
+        if name in ("reshape", "view", "ravel"):  # These launch nothing, so any device will do.
+            return lambda *arguments: self._view(value(*arguments))
+        if isinstance(value, np.ndarray):
+            return self._view(value)
+        return _emulated(value) if callable(value) else value
+
+    def _view(self, host):
+        view = ndarray(np.asarray(host))
+        view.device_id = self.device_id
+        return view
 
     def __len__(self):
         return len(self.host)
 
     def __getitem__(self, key):
-        return _wrap(self.host[_unwrap(key, host_arrays=True)])
+        Card.waits += getattr(key, "dtype", None) == np.bool_
+        return self._view(self.host[_unwrap(key, host_arrays=True)])
 
     def __setitem__(self, key, value):
         self.host[_unwrap(key, host_arrays=True)] = _unwrap(value)
 
     def get(self):
-        Card.downloads += 1
+        Card.waits += 1
+        Card.bytes_moved += self.host.nbytes
         return self.host.copy(order="C")
+
+    def set(self, arr, stream):
+        assert arr.shape == self.host.shape
+        Card.bytes_moved += arr.nbytes
+        stream.copies.append((self.host, arr))
 
     def tolist(self):
         return self.get().tolist()
@@ -145,7 +208,8 @@ def _empty(shape, dtype=float, order="C"):
 def _asarray(data, dtype=None, order=None):
     if isinstance(data, ndarray):
         return _wrap(np.asarray(data.host, dtype, order))
-    return _wrap(np.array(data, dtype, order=order or "K"))
+    Card.bytes_moved += (array := np.array(data, dtype, order=order or "K")).nbytes
+    return _wrap(array)
 
 
 def _module(name, backing, **own):
@@ -194,7 +258,7 @@ class SparseMatrix:
         self._host.sum_duplicates()
 
     def get(self):
-        Card.downloads += 1
+        Card.waits += 1
         return self._host.copy()
 
 
@@ -210,15 +274,18 @@ cupy = _module(
     asnumpy=lambda array: array.get(),
     from_dlpack=lambda array: ndarray(array.memory),
     empty=_emulated(_empty),
+    shape=lambda array: array.shape,
     empty_like=_emulated(lambda like, dtype=None: _empty(like.shape, dtype or like.dtype)),
     argsort=ndarray.argsort,
     linalg=_module("cupy.linalg", np.linalg),
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     cuda=SimpleNamespace(
         Device=Device,
+        Stream=Stream,
+        get_current_stream=Stream,
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         runtime=SimpleNamespace(
-            getDevice=lambda: 0,
+            getDevice=lambda: Card.current,
             memGetInfo=lambda: (Card.free_bytes, 2**33),
             deviceSynchronize=lambda: None,
         ),
@@ -226,7 +293,9 @@ cupy = _module(
 )
 modules = {
     "cupy": cupy,
-    "cupyx": _module("cupyx", None, errstate=lambda *, linalg: contextlib.nullcontext()),
+    "cupyx": _module(
+        "cupyx", None, errstate=lambda *, linalg: contextlib.nullcontext(), empty_pinned=np.empty
+    ),
     "cupyx.scipy.sparse": _module(
         "cupyx.scipy.sparse",
         None,

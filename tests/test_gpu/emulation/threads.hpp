@@ -142,4 +142,9 @@ Value atomicAdd(Value* address, Value value) { return std::exchange(*address, *a
 
 static unsigned __float_as_uint(float value) { return emulation::bits_as<unsigned>(value); }
 static float __uint_as_float(unsigned bits) { return emulation::bits_as<float>(bits); }
+static float half_as_float(unsigned bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const float finite = exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
+    return (bits >> 15 ? -1 : 1) * (exponent < 31 ? finite : fraction ? NAN : INFINITY);
+}
 static double __longlong_as_double(long long bits) { return emulation::bits_as<double>(bits); }
