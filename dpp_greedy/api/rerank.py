@@ -210,13 +210,13 @@ def rerank_many(
             return either(lambda: in_turn(n * d), lambda: in_turn(0), seconds, rehearse)
         from dpp_greedy.greedy.reranking.gpu import rerank_together
 
-        together: Iterable[Selection | None] = [None] * count
+        parts: Iterable[list[Selection]] = ([answer(query)] for query in range(count))
         limits = max_per_group, min_per_group, budget, *each.values()
         if refine is certify is False and all(limit is None for limit in limits):
-            together = rerank_together(embeddings, scores, as_count(k, "k"), tradeoff)
+            parts = rerank_together(embeddings, scores, as_count(k, "k"), tradeoff, answer)
         results: list[Selection] = []
-        for query, result in enumerate(together):
-            results.append(answer(query) if result is None else result)
+        for part in parts:
+            results += part
             bar.update(len(results))
         return results
 

@@ -31,6 +31,8 @@ _LEAST_SHARE = 1e-12
 class Ranking:
     """Every item's estimate and bound. Members and picks rank as DROPPED here.
 
+    With a GPU the estimates stay there, and the host hears only of the leaders.
+
     Attributes
     ----------
     beyond : int
@@ -50,31 +52,32 @@ class Ranking:
         # In sorted data, items that tie would otherwise all be neighbours.
         self._jitter = 1 + 1e-9 * rng.random(kernel.n)
         # An item's weight over its precision estimates exp(gain). It is negative for a member.
-        self._weight = state.variance / scoring.unit * self._jitter
-        self._weight *= np.exp(scoring.bonus) if scoring.bonus.size else 1.0
-        self._columns, self._merits = _short_columns(kernel), np.empty(kernel.n)
+        weight, xp = state.variance / scoring.unit * self._jitter, kernel.xp
+        self._weight = xp.asarray(weight * np.exp(scoring.bonus) if scoring.bonus.size else weight)
+        self._columns, self._merits = _short_columns(kernel), xp.empty(kernel.n)
         self._reach = 0.0 if self._columns is None else float(np.ptp(self._columns))
         # With columns, `_least` is the squared distance to the nearest pick, and not yet a share.
         # `_bounded` is what it was when the item's bound last took it in.
-        self._precision: Floats = np.ones(kernel.n, float if self._columns is None else "f4")
+        self._precision: Floats = xp.ones(kernel.n, float if self._columns is None else "f4")
         self._least, self._bounded = np.inf * self._precision, np.inf * self._precision
 
     def take_back(self, items: Integers, residuals: Floats, priorities: Integers) -> None:
         """Each one's estimate is lowered by as much as it proved too high, beside the others'."""
         self._state.residual[items], self._state.priority[items] = residuals, priorities
-        ratios = np.fmax(residuals * self._precision[items] / self._state.variance[items], 1e-300)
-        self._weight[items] *= -ratios / ratios.max(initial=0)
+        precisions = to_host(self._precision[items])
+        ratios = np.fmax(residuals * precisions / self._state.variance[items], 1e-300)
+        self._weight[items] *= self._kernel.xp.asarray(-ratios / ratios.max(initial=0))
         self.beyond = int(priorities.max(initial=self.beyond))
 
     def by_estimate(self, count: int) -> Integers:
         """Give up at most `count` items, drawn from the best with odds that fall with rank."""
         self._catch_up()
         merits = np.divide(self._weight, self._precision, out=self._merits)
-        sample = np.append(np.sort(np.fmax(merits[:: 1 + count // 2], 0))[::-1], 0)
-        items = np.flatnonzero(merits > sample[min(2 * _DRAWN_FROM, len(sample) - 1)])
+        sample, rank = np.sort(np.fmax(merits[:: 1 + count // 2], 0)), 1 + 2 * _DRAWN_FROM
+        items = to_host(np.flatnonzero(merits > (sample[-rank] if len(sample) >= rank else 0)))
         is_open = allowed(self._reserve.whole, items) & (self._state.priority[items] != DROPPED)
         self._weight[items[~is_open]] = 0
-        items = items[is_open][np.argsort(-merits[items[is_open]])]
+        items = items[is_open][np.argsort(-to_host(merits[items[is_open]]))]
         lots = np.arange(len(items)) ** 0.5 * self._rng.random(len(items))
         return self._give_up(items[lots.argsort()[:count]])
 
@@ -83,8 +86,10 @@ class Ranking:
         self._catch_up()
         state = self._state
         state.priority[~allowed(self._reserve.whole)] = DROPPED
-        items = np.flatnonzero((self._least < self._bounded) & (state.priority != DROPPED))
-        shares = self._bounded[items] = self._least[items]
+        items = to_host(np.flatnonzero(self._least < self._bounded))
+        items = items[state.priority[items] != DROPPED]
+        self._bounded[items] = least = self._least[items]
+        shares = to_host(least)
         if self._columns is not None:
             # The margin covers float32's rounding, on rows this short.
             farthest = np.sqrt(shares, dtype=float) * (1 + 1e-5) + 2e-6 * self._reach
@@ -121,7 +126,9 @@ class Ranking:
                 blocks = kernel.block(picks, picks), partial(_tiles, kernel, picks)
                 bounds, _ = item_estimates(*blocks, state.variance, items, self._method, self._rng)
                 tighten(state, self._scoring, items, bounds)
-                precisions = np.where(bounds > 0, state.variance[items] / bounds, 0)
+                precisions = kernel.xp.asarray(
+                    np.where(bounds > 0, state.variance[items] / bounds, 0)
+                )
                 self._precision[items] = np.maximum(self._precision[items], precisions)
 
     def _add_distances(self, columns: Floats, picks: Integers) -> None:
@@ -165,9 +172,9 @@ def add_pairs(kernel: Kernel, picks: Integers, precision: Floats, least: Floats)
             shares *= scales(rows)[:, None]
             shares *= scales(items)
             xp.subtract(1, xp.square(shares, out=shares), out=shares)
-            least[span] = np.fmin(least[span], to_host(shares.min(axis=0)))
+            least[span] = np.fmin(least[span], shares.min(axis=0))
             xp.reciprocal(xp.maximum(shares, _LEAST_SHARE, out=shares), out=shares)
-            precision[span] += to_host(shares.sum(axis=0)) - len(picks)
+            precision[span] += shares.sum(axis=0) - len(picks)
 
     is_shared = not (kernel.reads_by_row or kernel.is_cuda)
     map_ranges(add, kernel.n, is_shared * kernel.n * len(picks) * (kernel.entry_cost + 30))

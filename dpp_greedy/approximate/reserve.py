@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpp_greedy.greedy.arrays.factors import solve_lower
 from dpp_greedy.greedy.factors.triangular import Triangular
 from dpp_greedy.greedy.picker import Picker
 from dpp_greedy.greedy.pool import Pool
@@ -63,6 +64,7 @@ class Reserve(Picker, Store):
     """
 
     updater: Triangular
+    _gpu_factor: Floats = np.empty((0, 0))  # the rows of the picks that a GPU has been sent
 
     def __init__(self, problem: Problem, most_members: int) -> None:
         super().__init__(problem, weakref.proxy(self))  # A cycle would keep the factor.
@@ -180,11 +182,29 @@ class Reserve(Picker, Store):
     def _update(self, slots: Integers, seen: int) -> None:
         """Bring members that have seen at least so many picks up to date."""
         if seen < self.made and len(slots):
-            self._hand_over(self.run.state.picks[seen : self.made], slots)
-            run, work = self.run, len(slots) * (self.made - seen) * (self.made + 64)
-            map_ranges(lambda a, b: refresh_many(run, slots[a:b], 0), len(slots), work)
-            if not np.isfinite(run.state.residual[slots]).all():
-                self.check(run.state.picks[: self.made])
+            if self.kernel.is_cuda and not seen:
+                self._solve_on_gpu(slots)
+            else:
+                self._hand_over(self.run.state.picks[seen : self.made], slots)
+                run, work = self.run, len(slots) * (self.made - seen) * (self.made + 64)
+                map_ranges(lambda a, b: refresh_many(run, slots[a:b], 0), len(slots), work)
+            if not np.isfinite(self.run.state.residual[slots]).all():
+                self.check(self.run.state.picks[: self.made])
+
+    def _solve_on_gpu(self, slots: Integers) -> None:
+        """Find whole rows of the factor there, which is the part that takes O(k²) for each."""
+        xp, state, lower, made = self.kernel.xp, self.run.state, self.updater.lower, self.made
+        # A dependent pick has a column of zeros, which a row of the identity gives.
+        is_live, sent = self.updater.inverse_roots[:made, None] > 0, len(self._gpu_factor)
+        new = np.tril(lower[state.picks[sent:made], :made], sent)
+        factor = xp.zeros((made, made))
+        factor[sent:] = xp.asarray(np.where(is_live[sent:], new, np.eye(*new.shape, sent)))
+        factor[:sent, :sent], self._gpu_factor = xp.asarray(self._gpu_factor), factor
+        entries = self.kernel.base_block(xp.asarray(self.picks), xp.asarray(self.items[slots]))
+        lower[slots, :made] = rows = solve_lower(factor, entries * xp.asarray(is_live)).get().T
+        state.residual[slots], state.seen[slots] = np.inf, made
+        left = state.variance[slots] - np.einsum("ij,ij->i", rows, rows)
+        tighten(state, self.run.scoring, slots, left)
 
     def _hand_over(self, rows: Integers, columns: Integers) -> None:
         _, row_of, column_of = self._entries

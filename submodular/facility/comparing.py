@@ -82,7 +82,7 @@ class Comparer:
             is_kept = scores > array_module(scores).asarray(bars[span, None])
             if firsts is not None:
                 is_kept &= np.arange(len(others.rows)) >= firsts[span, None]
-            found.append(_pairs(span, scores, is_kept))
+            found.append(kept_pairs(span, scores, is_kept))
         return Pairs.joined(found)
 
     def records(self, part: Part, others: Part, is_thorough: bool) -> Pairs:
@@ -92,7 +92,7 @@ class Comparer:
         """
         return Pairs.joined(
             [
-                _pairs(span, scores, _is_record(scores))
+                kept_pairs(span, scores, _is_record(scores))
                 for span, scores in self._blocks(part, others)
             ]
         )
@@ -149,7 +149,7 @@ def _is_record(scores: Array) -> Array:
     return is_record
 
 
-def _pairs(span: slice, scores: Array, is_kept: Array) -> Pairs:
+def kept_pairs(span: slice, scores: Array, is_kept: Array) -> Pairs:
     kept = array_module(scores).flatnonzero(is_kept)
     rows, places = np.divmod(to_host(kept), scores.shape[1])
     return Pairs(span.start + rows, places, to_host(scores.ravel()[kept]))

@@ -18,6 +18,7 @@ from submodular.core.memory import fits_in_memory
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Comparer, Floats, Part, spans
+from submodular.facility.gpu.screening import GpuScreen
 from submodular.facility.screening import Screen, SparseProducts, comparer_for
 
 T = TypeVar("T")
@@ -80,13 +81,16 @@ class Space:
     def settle(self, diagonal: Floats, largest_square: float) -> None:
         """Take note of the rows' sizes, and choose the arithmetic."""
         self.diagonal, self.unit = diagonal, float(diagonal.max(initial=0)) or 1.0
-        if self.is_cuda:
-            self.comparer.pairs_per_block = _PAIRS_PER_GPU_BLOCK
-        elif self.n and not is_sparse(self.table) and largest_square < np.inf:
+        if self.n and not is_sparse(self.table) and largest_square < np.inf:
             is_unit = self.similarity.is_product and self.similarity.is_normalised
             probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
             longest = 1.0 if is_unit else largest_square**0.5
             self.comparer = comparer_for(self.similarity, probe, longest)
+        if self.is_cuda:
+            if isinstance(self.comparer, Screen):
+                self.comparer = GpuScreen(self.similarity)
+            self.comparer.pairs_per_block = _PAIRS_PER_GPU_BLOCK
+            self.table.hold_what_fits(64 * _PAIRS_PER_GPU_BLOCK)
 
     @property
     def width(self) -> float:

@@ -3,6 +3,7 @@ import pytest
 
 import dpp_greedy as dg
 from dpp_greedy.approximate.ranking import add_pairs
+from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels import base as kernels
 from tests.reference import similarity
 from tests.test_dpp_greedy.test_approximate.cases import assert_true_gains, both, both_types
@@ -52,11 +53,11 @@ def test_no_loss_gives_exact_greedy_and_stops_at_the_rank(cp, make):
 def test_bounds_in_several_tiles_from_rows_that_stream(card, monkeypatch, kernel):
     monkeypatch.setattr(kernels, "_ENTRIES_PER_TILE", 1200)
     card.free_bytes = 150_000
-    ours, there, here = kernel.on_device("cuda"), np.ones((2, 300)), np.ones((2, 300))
+    ours, there, here = kernel.on_device("cuda"), cupy().ones((2, 300)), np.ones((2, 300))
     assert ours.data.held is None
     add_pairs(ours, np.arange(9), *there)
     add_pairs(kernel, np.arange(9), *here)
-    np.testing.assert_allclose(there[:, 9:], here[:, 9:])
+    np.testing.assert_allclose(there[:, 9:].get(), here[:, 9:])
     for method in dg.Partitioned(partitions=5), dg.Batch.published():
         there, here = (
             dg.greedy_map(each, 22, method=method, given=[0], rng=0) for each in (ours, kernel)

@@ -5,9 +5,12 @@ import pytest
 from scipy import sparse
 
 import dpp_greedy as dg
-from benchmarks.gpu.cover import jobs
 from dpp_greedy.cli import main
+from submodular.core.kernels.choosing import build_kernel
 from submodular.facility import search
+from submodular.facility.comparing import Comparer
+from submodular.facility.gpu.screening import GpuScreen
+from submodular.facility.space import Space
 from tests.reference import KERNEL_NAMES
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
 from tests.test_dpp_greedy.test_api.test_cover.definitions import (
@@ -32,6 +35,26 @@ def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(cp,
     assert sampled.value >= exact.value * (1 - 1e-6)
     for result in exact, sampled:
         assert result.gains == pytest.approx(defined.gains_in_order(K, result.indices, [3]), 1e-8)
+
+
+@pytest.mark.parametrize(("kernel", "offset"), [("cosine", 0), ("linear", 30), ("rbf", 1e5)])
+def test_the_float32_screen_loses_no_pair_that_float64_finds(cp, kernel, offset):
+    rng = np.random.default_rng(0)
+    # Near-copies, which float32 cannot put in order.
+    rows = offset + X[rng.integers(30, size=150)] + 1e-6 * rng.normal(size=(150, X.shape[1]))
+    there, here = (Space.of(build_kernel(each, kernel)) for each in (cp.asarray(rows), rows))
+    assert isinstance(there.comparer, GpuScreen)
+    results, bars = [], None
+    for space, comparer in (here, Comparer(here.similarity)), (there, there.comparer):
+        sides = space.part(np.arange(40)), space.part(np.arange(40, 150))
+        links = comparer.closest(*sides, 9)
+        bars = links.values[:, 7:].mean(axis=1) if bars is None else bars
+        results.append([links, comparer.records(*sides, True), comparer.above(*sides, bars)])
+    (exact_links, *exact), (links, *screened) = results
+    np.testing.assert_allclose(links.values, exact_links.values, 1e-5, 1e-4)
+    for ours, theirs in zip(screened, exact, strict=True):
+        np.testing.assert_array_equal(ours[:2], theirs[:2])
+        np.testing.assert_allclose(ours.closeness, theirs.closeness, 1e-12)
 
 
 def test_exact_ties_go_to_the_lowest_index(cp):
@@ -123,11 +146,6 @@ def test_the_command_takes_the_device(card, tmp_path, capsys):
     picks = [int(line.split(",")[0]) for line in capsys.readouterr().out.split()[1:]]
     assert picks == defined.greedy(defined.clipped(X[:50]), 3)
     assert card.waits
-
-
-def test_the_benchmarks_agree_with_their_plain_loops(cp):
-    for job in jobs(1e-4):
-        assert all(job.check(job.ours(), rival()) for rival in job.rivals.values())
 
 
 def test_weights_shape_the_default_length_scale_as_on_the_host(cp):

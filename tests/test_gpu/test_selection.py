@@ -1,4 +1,6 @@
+import dataclasses
 import importlib
+import pickle
 
 import numpy as np
 import pytest
@@ -208,6 +210,17 @@ def test_many_queries_take_one_launch(cp, diversity, form, monkeypatch):
     for result, one in zip(results, expected, strict=True):
         assert_same(result, one)
     assert len(launches) == 1
+
+
+def test_answers_are_built_on_use_and_are_selections_in_a_list(cp):
+    lists, scores = X[:36].reshape(3, 12, -1), QUALITY[:36].reshape(3, 12)
+    results, expected = (dg.rerank_many(each, scores, 4) for each in (cp.asarray(lists), lists))
+    assert type(results) is list
+    assert not any("indices" in vars(result) for result in results)
+    assert (str(results[0]), repr(results[0])[:18]) == (str(expected[0]), "Selection(indices=")
+    assert_same(dataclasses.replace(results[1], upper_bound=1.0), expected[1])
+    assert_same(copy := pickle.loads(pickle.dumps(results[2])), expected[2])
+    assert (type(copy), isinstance(results[2], dg.Selection)) == (dg.Selection, True)
 
 
 def test_a_query_of_nothing_but_repeats_is_finished_alone(cp):

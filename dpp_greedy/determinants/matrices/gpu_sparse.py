@@ -3,7 +3,6 @@
 import math
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,17 +12,9 @@ from dpp_greedy.determinants.estimate import singular
 from dpp_greedy.determinants.gpu_operators import GpuOperator, advance_block
 from dpp_greedy.determinants.matrices.base import Matrix, Plan
 from dpp_greedy.determinants.operators import EPS, LANES, Operator, sparse_costs
-from submodular.core.gpu.launching import Routine
 from submodular.core.gpu.runtime import cupy, refuse_on_gpu, running_on
 from submodular.core.kernels.blocks import Array
-from submodular.core.kernels.checks import entry_slack
-
-_SOURCE = Path(__file__).with_suffix(".cu")
-_read_diagonal = Routine(_SOURCE, "read_diagonal")
-_check_entries = Routine(_SOURCE, "check_entries")
-_survey_rows = Routine(_SOURCE, "survey_rows")
-_scale_entries = Routine(_SOURCE, "scale_entries", ("double", "float"))
-_write_rows = Routine(_SOURCE, "write_rows")
+from submodular.core.kernels.checks import entry_slack, sparse_fault
 
 
 class GpuSparseMatrix(Matrix):
@@ -44,22 +35,21 @@ class GpuSparseMatrix(Matrix):
         self.column_of = cp.ascontiguousarray(cp.asarray(csr.indices), np.int32)
         self.row_start = cp.ascontiguousarray(cp.asarray(csr.indptr), np.int64)
         self.device, self.costs = cp.cuda.Device(), sparse_costs(self.n, len(self.values))
-        self.diagonal = cp.empty(self.n)
-        self.launch(_read_diagonal, self.diagonal)
+        places = cp.arange(len(self.values))
+        self.row_of = cp.searchsorted(self.row_start[1:], places, side="right").astype(np.int32)
+        self.diagonal = self._row_sums(cp.where(self.row_of == self.column_of, self.values, 0))
 
     @property
     def least_memory(self) -> float:
-        return 10.0 * LANES * self.n + 4 * len(self.values)
+        return 10.0 * LANES * self.n + 20 * len(self.values)
 
-    def is_sound(self) -> bool:
+    def is_sound(self, csr: Array) -> bool:
         """Say whether the diagonal is positive, and every entry passes the host's checks."""
-        cp, diagonal = self.xp, self.diagonal
-        if not self.n:
-            return True
-        roots = cp.sqrt(diagonal + self.precision * diagonal.max())
-        is_sound = cp.empty(self.n, np.bool_)
-        self.launch(_check_entries, roots, entry_slack(self), is_sound)
-        return bool((is_sound & (diagonal > 0) & cp.isfinite(diagonal)).all())
+        diagonal = self.diagonal
+        if not (self.n and bool(((diagonal > 0) & (diagonal < math.inf)).all())):
+            return not self.n
+        roots = self.xp.sqrt(diagonal + self.precision * diagonal.max())
+        return sparse_fault(csr.astype(np.float64), roots, entry_slack(self)) is None
 
     def scope(self) -> AbstractContextManager[None]:
         return running_on(self.device)
@@ -72,20 +62,31 @@ class GpuSparseMatrix(Matrix):
 
     def survey(self, operator: Operator, scale: Array, centres: Array) -> None:
         """Weak dominance is used only if each row but the first is linked to an earlier one."""
-        cp, n, diagonal, rounding = self.xp, self.n, self.diagonal, 8 * self.precision
-        spreads, squares, is_linked = cp.empty(n), cp.empty(n), cp.empty(n, np.bool_)
-        self.launch(_survey_rows, diagonal, scale, 1000 * rounding, spreads, squares, is_linked)
-        operator.traces += (float(squares.sum()),)
+        rows, columns, diagonal = self.row_of, self.column_of, self.diagonal
+        sizes, rounding = abs(self.values), 8 * self.precision
+        spreads = self._row_sums(sizes / diagonal[rows])
+        operator.traces += (float((self.scaled(scale) ** 2).sum()),)
         if operator.use_rows(centres, spreads, self.precision):
             trace = float(diagonal.sum())
             margin = float(((2 - spreads) * diagonal).sum()) / trace
-            if int(is_linked.sum()) == n - 1 and margin > 1000 * rounding:
+            is_link = sizes > 1000 * rounding * np.maximum(diagonal[rows], diagonal[columns])
+            links = self._row_sums((is_link & (columns < rows)).astype(np.float64))
+            if int((links > 0).sum()) == self.n - 1 and margin > 1000 * rounding:
                 operator.low = 32 * EPS
             elif float(self.values.sum()) <= rounding / 8 * trace < math.inf:
                 raise singular(self.name, "its rows sum to 0")
 
-    def launch(self, routine: Routine, *arguments: object) -> None:
-        routine.for_each(self.n, self.values, self.column_of, self.row_start, self.n, *arguments)
+    def scaled(self, scale: Array) -> Array:
+        """Return the entries of S A S."""
+        return self.values * scale[self.row_of] * scale[self.column_of]
+
+    def _row_sums(self, values: Array) -> Array:
+        """Add up a number for each entry. `bincount` would do so in no fixed order."""
+        cp = self.xp
+        sums, weights = cp.zeros((self.n, 1)), cp.asarray([[1.0], [0.0], [0.0]])
+        if len(values):
+            advance_block((values, self.column_of, self.row_start, None), sums + 1, sums, weights)
+        return sums.ravel()
 
     def _plan(self) -> Plan:
         memory = 4.0 * self.n**2 + 32.0 * self.n * min(self.n, PANEL)
@@ -93,9 +94,10 @@ class GpuSparseMatrix(Matrix):
         return Plan(dense_cost(self.n) * len(self.shifts), memory, run)
 
     def _columns(self, start: int, stop: int) -> Array:
-        rows = self.xp.zeros((stop - start, self.n - start))
-        self.launch(_write_rows, start, stop - start, rows)
-        return rows.T
+        span = slice(int(self.row_start[start]), int(self.row_start[stop]))
+        block = self.xp.zeros((stop - start, self.n))
+        block[self.row_of[span] - start, self.column_of[span]] = self.values[span]
+        return self.xp.ascontiguousarray(block[:, start:]).T
 
 
 class _GpuSparseOperator(GpuOperator):
@@ -111,7 +113,6 @@ class _GpuSparseOperator(GpuOperator):
     def advance(self, current: Array, target: Array, weights: Array) -> Array:
         matrix, dtype = self._matrix, current.dtype
         if dtype not in self._values:
-            self._values[dtype] = self.xp.empty(len(matrix.values), dtype)
-            matrix.launch(_scale_entries, self._scale, self._values[dtype])
+            self._values[dtype] = matrix.scaled(self._scale).astype(dtype, copy=False)
         entries = self._values[dtype], matrix.column_of, matrix.row_start, None
         return advance_block(entries, current, target, weights)

@@ -93,6 +93,6 @@ def _from_cupyx(data: Array, name: str) -> Matrix:
             csr = csr.copy()
             csr.sum_duplicates()
         matrix = GpuSparseMatrix(csr, name, precision)
-        if not matrix.is_sound():
+        if not matrix.is_sound(csr):
             read_matrix(csr, name, on_gpu=False)  # The host finds the fault again, and names it.
     return matrix

@@ -18,6 +18,17 @@ __global__ void lower_residuals(const T* overlaps, int64 directions, int64 count
     residual[item] -= explained * scale * scale;
 }
 
+// The weighted sum of each list's rows. A thread for each of the `count` numbers in `sums`.
+template <typename T>
+__global__ void add_up_rows(const T* rows, const double* weights, int64 size, int64 d, int64 count,
+                            double* sums) {
+    const int64 place = thread_index(), first = place / d * size;
+    if (place >= count) return;
+    double sum = 0;
+    for (int64 item = first; item < first + size; ++item) sum += weights[item] * widen(rows[item * d + place % d]);
+    sums[place] = sum;
+}
+
 template <typename T>
 __device__ bool are_equal(const T* row, const T* other, int64 d) {
     for (int64 column = 0; column < d; ++column)

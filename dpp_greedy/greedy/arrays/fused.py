@@ -12,6 +12,7 @@ from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels.blocks import Array
 
 lower_residuals = Routine(__file__, "lower_residuals", ("double", "float"))
+add_up_rows = Routine(__file__, "add_up_rows", STORED_TYPES)
 _pick_items = Routine(__file__, "pick_items", STORED_TYPES)
 
 

@@ -22,7 +22,9 @@ class Answers(NamedTuple):
         return np.flatnonzero(self.counts < np.minimum(self.eligible, self.k)).tolist()
 
     def selections(self) -> list[selection.Selection]:
-        results: list[selection.Selection] = list(map(object.__new__, [Selection] * len(self.picks)))
+        results: list[selection.Selection] = list(
+            map(object.__new__, [Selection] * len(self.picks))
+        )
         for query, result in enumerate(results):
             result.__dict__["_source"] = self, query
         return results

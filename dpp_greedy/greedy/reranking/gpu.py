@@ -1,48 +1,53 @@
 """`rerank_many` on a GPU: a block of threads for each query, all in one launch."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from dpp_greedy.greedy.arrays.candidates import Candidates, Cutoff
-from dpp_greedy.greedy.arrays.fused import PoolEntries, pick_items
+from dpp_greedy.greedy.arrays.fused import PoolEntries, add_up_rows, pick_items
+from dpp_greedy.greedy.reranking.answers import Answers
 from dpp_greedy.greedy.reranking.relevance import near_copy_limit, standardised
 from dpp_greedy.greedy.reranking.tradeoff import LEAST_RIDGE, Tradeoff
 from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse
 from submodular.core.constraints import moved_to, unlimited
-from submodular.core.gpu.rows import GpuRows, row_lengths
+from submodular.core.gpu.rows import row_lengths
 from submodular.core.gpu.runtime import as_gpu_array, cupy, free_gpu_memory, running_on
-from submodular.core.kernels import CosineKernel
 from submodular.core.kernels.blocks import Array, widened
-from submodular.core.selection import Selection, StopReason
+from submodular.core.kernels.similarities import LARGEST_SQUARE, SMALLEST_SQUARE, Cosine
+from submodular.core.selection import Selection
 
 # A longer list is better served by the whole GPU.
 _MOST_CANDIDATES = 8192
 
 
 def rerank_together(
-    embeddings: Sequence[Array], scores: Sequence[Array], k: int, tradeoff: Tradeoff
-) -> Iterator[Selection | None]:
-    """Yield each query's answer, or None for a query that `rerank` must take on its own."""
-    n, d = _common_shape(embeddings, scores)
+    embeddings: Sequence[Array],
+    scores: Sequence[Array],
+    k: int,
+    tradeoff: Tradeoff,
+    alone: Callable[[int], Selection],
+) -> Iterator[list[Selection]]:
+    """Yield the answers in order, some at a time. `alone` answers a query that needs care."""
+    (n, d), count = _common_shape(embeddings, scores), len(embeddings)
     is_plain = tradeoff.ridge >= LEAST_RIDGE and not (tradeoff.is_mmr or tradeoff.window)
     if not (k and d and is_plain and 0 < n <= _MOST_CANDIDATES):
-        yield from [None] * len(embeddings)
+        yield from ([alone(query)] for query in range(count))
         return
-    each = n * (8 * min(k, n) + 160 + 16 * d)
-    step = max(1, free_gpu_memory() // 4 // each)
-    for start in range(0, len(embeddings), step):
-        span = slice(start, start + step) if step < len(embeddings) else None
-        rows = _stacked(embeddings if span is None else embeddings[span], "embeddings", n)
-        with running_on(rows.device):
-            values = _stacked(scores if span is None else scores[span], "scores", n)
-            is_finite = np.isfinite(row_lengths(rows.reshape(-1, d))).all()
-            # Otherwise `rerank` says what is wrong, and with which query.
-            is_sound = bool(is_finite & (values < math.inf).all())
-            results = _rerank(rows, values, k, tradeoff) if is_sound else [None] * len(rows)
-        yield from results
+    device = as_gpu_array(embeddings[0], "embeddings").device if is_on_gpu(embeddings[0]) else None
+    with running_on(device):
+        step = max(1, free_gpu_memory() // 4 // (n * (8 * min(k, n) + 160 + 8 * d)))
+    for start in range(0, count, step):
+        both = [a if step >= count else a[start : start + step] for a in (embeddings, scores)]
+        with running_on(device):
+            rows, values = _stacked(both[0], "embeddings", n), _stacked(both[1], "scores", n)
+            answers = _rerank(rows, values, k, tradeoff)
+        results = answers.selections()
+        for query in answers.unfinished():
+            results[query] = alone(start + query)
+        yield results
 
 
 def _common_shape(embeddings: Array, scores: Array) -> tuple[int, int]:
@@ -82,18 +87,23 @@ def _stacked(arrays: Array, name: str, n: int) -> Array:
     return stack if are_there else as_gpu_array(stack, name)
 
 
-def _rerank(rows: Array, scores: Array, k: int, tradeoff: Tradeoff) -> list[Selection | None]:
+def _rerank(rows: Array, scores: Array, k: int, tradeoff: Tradeoff) -> Answers:
     cp, (queries, n, d), ridge = cupy(), rows.shape, tradeoff.ridge
-    kernel = CosineKernel(GpuRows(rows.reshape(queries * n, d), "embeddings", is_stored=True))
+    lengths = row_lengths(rows := rows.reshape(queries * n, d))
+    is_usual = (lengths == 0) | ((lengths**2 > SMALLEST_SQUARE) & (lengths**2 < LARGEST_SQUARE))
+    # Any other query gets no picks here. `rerank` then rescales its rows, or says what is wrong.
+    is_sound = (is_usual.reshape(queries, n) & (scores < math.inf)).all(axis=1)
+    scores, norms = cp.where(is_sound[:, None], scores, -math.inf), lengths**2
     is_kept, bonus = scores > -math.inf, standardised(scores) * tradeoff.weight
-    items, variance = cp.arange(queries * n), kernel.device_diagonal + ridge
+    items, variance = cp.arange(queries * n), (norms > 0) + ridge
     limits = cp.full(queries, tradeoff.max_similarity)
     if tradeoff.near_copy_share:
-        weights = kernel.row_scale.reshape(queries, n) * is_kept
-        sums = weights[:, None] @ widened(kernel.data.held).reshape(rows.shape)
-        counts = is_kept.sum(axis=1), (kernel.device_diagonal.reshape(-1, n) * is_kept).sum(axis=1)
-        limits = near_copy_limit(tradeoff.near_copy_share, *counts, (sums * sums).sum(axis=(1, 2)))
-    entries = PoolEntries(None, kernel.data.held, kernel.squared_norms, None, limits, True)
+        weights = Cosine().row_scale(norms).reshape(queries, n) * is_kept
+        sums = cp.empty((queries, d))
+        add_up_rows.for_each(sums.size, rows, weights, n, d, sums.size, sums)
+        counts = is_kept.sum(axis=1), (weights > 0).sum(axis=1)
+        limits = near_copy_limit(tradeoff.near_copy_share, *counts, (sums * sums).sum(axis=1))
+    entries = PoolEntries(None, rows, norms, None, cp.where(is_sound, limits, math.inf), True)
     if not tradeoff.diversity:  # Without rows every set has log det 0.
         entries, variance, ridge = PoolEntries(), cp.ones(queries * n), 1.0
     ranks = (-scores).argsort(axis=1).argsort(axis=1).ravel()  # CuPy's sort is stable.
@@ -107,13 +117,5 @@ def _rerank(rows: Array, scores: Array, k: int, tradeoff: Tradeoff) -> list[Sele
 
     gains = cp.log(cp.maximum(picked.pivots, ridge)) + cp.take_along_axis(bonus, picked.picks, 1)
     gains = (tradeoff.scale * gains * (cp.arange(most) < picked.counts[:, None])).get()
-    counts, eligible = picked.counts.tolist(), is_kept.sum(axis=1).tolist()
-    columns = picked.picks.get(), gains, gains.sum(axis=1).tolist(), counts, eligible
-    return [
-        Selection(picks, own, value, StopReason.SIZE)
-        if count == k
-        else Selection(picks[:count], own[:count], value, StopReason.EXHAUSTED)
-        if count == available
-        else None  # Only rows that equal a pick are left.
-        for picks, own, value, count, available in zip(*columns, strict=True)
-    ]
+    eligible = cp.where(is_sound, is_kept.sum(axis=1), k)
+    return Answers(picked.picks.get(), gains, picked.counts.get(), eligible.get(), k)

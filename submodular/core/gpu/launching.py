@@ -25,7 +25,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "bool": np.dtype(np.bool_),
 }
 STORED_TYPES = ("double", "float", "Half", "Bfloat", "int8", "uint8")
-THREADS = 256
+THREADS, WARP = 256, 32
 
 _MOST_BLOCKS = 2**31 - 1
 _ROOT = os.path.join(os.path.dirname(__file__), *[os.pardir] * 3)  # pathlib is slow to import.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import as_matrix, is_on_gpu, is_sparse, to_host
-from submodular.core.gpu.launching import STORED_TYPES, Routine
+from submodular.core.gpu.launching import STORED_TYPES, WARP, Routine
 from submodular.core.gpu.runtime import (
     BFLOAT16,
     as_gpu_array,
@@ -27,7 +27,6 @@ _measure_rows = Routine(__file__, "measure_rows", STORED_TYPES)
 _widen_values = Routine(__file__, "widen_values", STORED_TYPES)
 _multiply_rows = Routine(__file__, "multiply_rows", STORED_TYPES[1:])
 
-_WARP = 32
 _TILE_THREADS, _TILE_ROWS, _TILE_VECTORS = 128, 256, 32  # as in rows.cu
 # What one block may take, of the host's memory in passing and of the GPU's as working space.
 _UPLOAD_BYTES, _MOST_BLOCK_BYTES = 2**27, 2**31
@@ -95,7 +94,7 @@ class GpuRows:
         room = min(_MOST_BLOCK_BYTES, free_gpu_memory() // 8)
         step = max(1, room // max(1, working_bytes))
         kept = self._front if self.held is None else self.held
-        for start, whole in chain([(0, kept)], self._uploads(len(kept), self.shape[0])):
+        for start, whole in chain([(0, kept)], self._streamed(len(kept), self.shape[0])):
             for first in range(0, len(whole), step):
                 yield start + first, whole[first : first + step]
 
@@ -140,7 +139,7 @@ class GpuRows:
 
     def _hold(self, count: int) -> None:
         rows = cupy().empty((count, self.shape[1]), self.dtype)
-        for start, block in self._uploads(0, count):
+        for start, block in self._streamed(0, count):
             rows[start : start + len(block)] = block
         self.held, self._front = (rows, ()) if count == self.shape[0] else (None, rows)
 
@@ -153,6 +152,9 @@ class GpuRows:
             rows = cupy().ascontiguousarray(step(rows))
         return rows
 
+    def _streamed(self, first: int, last: int) -> Iterator[tuple[int, Any]]:
+        return ((start, self._prepared(rows)) for start, rows in self._uploads(first, last))
+
     def _uploads(self, first: int, last: int) -> Iterator[tuple[int, Any]]:
         """Yield these rows in blocks. Each crosses while the GPU works on the one before."""
         if first == last:
@@ -162,10 +164,10 @@ class GpuRows:
         try:
             with closing(self._host_blocks(first, last)) as blocks:
                 for start, block in blocks:
-                    crossing.append((start, _Upload(block, dtype, stream)))
+                    crossing.append(_Upload(block, dtype, stream, start))
                     if len(crossing) == 2:
-                        yield crossing[0][0], self._prepared(crossing.pop(0)[1].wait())
-            yield crossing[0][0], self._prepared(crossing.pop(0)[1].wait())
+                        yield crossing.pop(0).wait()
+            yield crossing.pop(0).wait()
         finally:
             stream.synchronize()  # No memory may be freed while a copy uses it.
 
@@ -185,7 +187,7 @@ class GpuRows:
 class _Upload:
     """A copy to the GPU that is under way. Only one from pinned memory overlaps other work."""
 
-    def __init__(self, block: NDArray[Any], dtype: np.dtype[Any], stream: Any) -> None:
+    def __init__(self, block: NDArray[Any], dtype: np.dtype[Any], stream: Any, start: int) -> None:
         from cupyx import empty_pinned
 
         cp, self._pinned = cupy(), empty_pinned(block.shape, dtype)
@@ -194,11 +196,11 @@ class _Upload:
         # Work that is still queued may read what this memory last held.
         stream.wait_event(cp.cuda.get_current_stream().record())
         self._rows.set(self._pinned, stream=stream)
-        self._arrival = stream.record()
+        self._start, self._arrival = start, stream.record()
 
-    def wait(self) -> Any:
+    def wait(self) -> tuple[int, Any]:
         self._arrival.synchronize()
-        return self._rows
+        return self._start, self._rows
 
 
 def on_device(data: Any, name: str, device: object) -> Any:
@@ -208,8 +210,8 @@ def on_device(data: Any, name: str, device: object) -> Any:
 
 def row_lengths(rows: Any) -> Any:
     """Return the float64 length of each stored row, which is not finite if any value is not."""
-    lengths = cupy().empty(len(rows))
-    _measure_rows.for_each(_WARP * len(rows), rows, len(rows), rows.shape[1], lengths)
+    rows, lengths = cupy().ascontiguousarray(rows), cupy().empty(len(rows))
+    _measure_rows.for_each(WARP * len(rows), rows, len(rows), rows.shape[1], lengths)
     return lengths
 
 

@@ -122,7 +122,7 @@ def scaled_rows(rows: Matrix, scale: Array) -> Matrix:
 def squared_norms(rows: Matrix) -> Array:
     """Return each row's squared length in float64. Equal rows get equal results."""
     if is_on_gpu(rows):
-        return gpu.row_lengths(cupy().ascontiguousarray(rows)) ** 2
+        return gpu.row_lengths(rows) ** 2
     if is_sparse(rows):
         with np.errstate(over="ignore"):
             return rows.multiply(rows).sum(axis=1)

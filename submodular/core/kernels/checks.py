@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import largest, require_finite, smallest, to_host
 from submodular.core.kernels.base import Kernel
-from submodular.core.kernels.blocks import Array, Indices, StoredRows, dense, widened
+from submodular.core.kernels.blocks import Array, Indices, Matrix, StoredRows, dense, widened
 from submodular.core.kernels.entries import StoredEntries
 from submodular.core.kernels.rows import READ_COST, entry_hash
 from submodular.core.native.compiling import jit_in_place
@@ -118,14 +118,18 @@ def check_sparse(kernel: Kernel) -> None:
     matrix = kernel.matrix
     if either(lambda: _seems_sound(kernel), lambda: False, matrix.nnz / 3e7):
         return
-    roots, slack, faults = entry_roots(kernel), entry_slack(kernel), []
+    if fault := sparse_fault(matrix, entry_roots(kernel), entry_slack(kernel)):
+        refuse_entry(kernel, *fault, matrix[fault], matrix[fault[::-1]])
+
+
+def sparse_fault(matrix: Matrix, roots: Array, slack: float) -> tuple[int, int] | None:
+    """Return the first entry that is oversized or unlike its mirror image. It may be CuPy's."""
+    faults = []
     for entries, limit in (matrix.tocoo(), 1 + slack), ((matrix - matrix.T).tocoo(), slack):
         is_good = abs(entries.data) <= limit * roots[entries.row] * roots[entries.col]
         if not is_good.all():
             faults.append((int(entries.row[is_good.argmin()]), int(entries.col[is_good.argmin()])))
-    if faults:
-        row, column = min(faults)
-        refuse_entry(kernel, row, column, matrix[row, column], matrix[column, row])
+    return min(faults, default=None)
 
 
 def _seems_sound(kernel: Kernel) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import NO_INTEGERS, require_finite
-from submodular.core.gpu.launching import STORED_TYPES, Routine
+from submodular.core.gpu.launching import STORED_TYPES, WARP, Routine
 from submodular.core.gpu.rows import row_lengths
 from submodular.core.gpu.runtime import cupy
 from submodular.core.kernels.blocks import Array, widened
@@ -19,7 +19,7 @@ SOURCE = Path(__file__).with_name("facility.cu")
 _row_gains = Routine(SOURCE, "row_gains", STORED_TYPES)
 _absorb_rows = Routine(SOURCE, "absorb_rows", STORED_TYPES)
 
-_WARP, _MOST_WARPS, _COLUMNS_PER_WARP = 32, 16, 512
+_MOST_WARPS, _COLUMNS_PER_WARP = 16, 512
 
 
 class Saved(NamedTuple):
@@ -47,7 +47,7 @@ class GpuCursor(Cursor):
         columns = matrix.shape[1]
         self.objective, self.best = f, cupy().zeros(columns)  # type: ignore[assignment]
         self.table = matrix, columns, self.best
-        self.threads = _WARP * min(1 + columns // _COLUMNS_PER_WARP, _MOST_WARPS)
+        self.threads = WARP * min(1 + columns // _COLUMNS_PER_WARP, _MOST_WARPS)
         self.add(given)
 
     def call(self, loop: Any, *args: Any) -> Any:

@@ -37,7 +37,9 @@ class GpuScreen(Comparer):
             places, best = (cp.empty((len(scores), count), each) for each in ("int32", "float32"))
             _keep_best.for_each(WARP * len(scores), scores, *scores.shape, count, places, best)
             values = (factor * (best + offsets[:, None])).get()
-            found.append((places.get(), values if self.similarity.is_product else values.clip(max=0)))
+            found.append(
+                (places.get(), values if self.similarity.is_product else values.clip(max=0))
+            )
         return Links(*map(np.concatenate, zip(*found, strict=True)))
 
     def above(self, part: Part, others: Part, bars: Floats, firsts: Indices | None = None) -> Pairs:

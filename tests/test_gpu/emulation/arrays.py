@@ -241,21 +241,30 @@ class SparseMatrix:
         self._host = host
 
     def __getattr__(self, name):
-        if name not in ("shape", "dtype", "data", "indices", "indptr", "has_canonical_format"):
-            raise AttributeError(name)
-        return _wrap(getattr(self._host, name))
+        if name in ("tocsr", "tocoo", "copy", "astype", "sum_duplicates"):
+            return lambda *arguments: SparseMatrix(getattr(self._host, name)(*arguments))
+        if name in (
+            "shape",
+            "dtype",
+            "data",
+            "indices",
+            "indptr",
+            "row",
+            "col",
+            "has_canonical_format",
+        ):
+            return _wrap(getattr(self._host, name))
+        raise AttributeError(name)
+
+    @property
+    def T(self):
+        return SparseMatrix(self._host.T)
+
+    def __sub__(self, other):
+        return SparseMatrix(self._host - other._host)
 
     def __matmul__(self, block):
         return _wrap(np.asfortranarray(self._host @ _unwrap(block)))
-
-    def tocsr(self):
-        return SparseMatrix(self._host.tocsr())
-
-    def copy(self):
-        return SparseMatrix(self._host.copy())
-
-    def sum_duplicates(self):
-        self._host.sum_duplicates()
 
     def get(self):
         Card.waits += 1
