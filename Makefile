@@ -38,13 +38,16 @@ bench: $(VENV)/with-bench
 bench-scaling: $(VENV)/with-test
 	$(BIN)/python -m benchmarks.scaling $(FOLDER)
 
-# Everything that needs a GPU. CUDA names the major version, 12 or 13.
+# Everything that needs a GPU. CUDA names the major version, 12 or 13. Each has an environment of
+# its own, since CuPy would load the NVRTC 13 that the other tests use.
 CUDA ?= 13
+GPU_VENV ?= .venv-cuda$(CUDA)
 
-gpu: $(VENV)/with-test $(VENV)/with-cuda$(CUDA)
-	$(BIN)/python -c "from submodular.core.gpu.runtime import cupy; cupy()"
-	$(BIN)/pytest tests/test_gpu -m gpu
-	$(BIN)/python -m benchmarks.gpu
+gpu:
+	$(MAKE) VENV=$(GPU_VENV) $(GPU_VENV)/with-test-gpu $(GPU_VENV)/with-cuda$(CUDA)
+	$(GPU_VENV)/bin/python -c "from submodular.core.gpu.runtime import cupy; cupy()"
+	$(GPU_VENV)/bin/pytest tests/test_gpu -m gpu
+	$(GPU_VENV)/bin/python -m benchmarks.gpu
 
 # Torch takes gigabytes, so it has an environment of its own.
 TORCH_VENV ?= .venv-torch

@@ -1,1 +1,1 @@
-"""Benchmarks that need a GPU."""
+"""Benchmarks of the GPU solvers. All but `counts` need a GPU."""

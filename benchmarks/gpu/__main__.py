@@ -11,7 +11,7 @@ from submodular.core.gpu.runtime import cupy
 
 def modules():
     names = (module.name for module in pkgutil.iter_modules(gpu.__path__))
-    return [name for name in names if name not in ("__main__", "jobs")]
+    return [name for name in names if name not in ("__main__", "counts", "jobs")]
 
 
 def timed(run, seconds):

@@ -43,7 +43,7 @@ def rerank_together(
         both = [a if step >= count else a[start : start + step] for a in (embeddings, scores)]
         with running_on(device):
             rows, values = _stacked(both[0], "embeddings", n), _stacked(both[1], "scores", n)
-            answers = _rerank(rows, values, k, tradeoff)
+            answers = _rerank(rows, values, min(k, n + 1), tradeoff)
         results = answers.selections()
         for query in answers.unfinished():
             results[query] = alone(start + query)

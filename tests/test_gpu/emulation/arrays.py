@@ -17,6 +17,7 @@ from tests.test_gpu.emulation.threads import RawModule
 
 _MAY_TAKE_HOST_ARRAYS = {"asarray", "array"}
 # The host must hear the size of what these return.
+_ARITHMETIC = {"sum", "min", "max", "mean", "einsum", "argmax"}
 _WAITING = {np.flatnonzero, np.nonzero, np.unique, np.bincount}
 
 
@@ -111,6 +112,14 @@ def _emulated(function, real=None, host_arrays=False):
         with np.errstate(all="ignore"):  # A GPU raises no floating-point warnings.
             result = function(*arguments, **options)
         Card.waits += function in _WAITING
+        owner = getattr(function, "__self__", function)  # of a method: an array, or a ufunc
+        doubles = [a.size for a in (*arguments, owner) if type(a) is np.ndarray and a.dtype == "d"]
+        if doubles and owner is np.matmul:
+            Card.float64_operations += 2 * result.size * arguments[0].shape[-1]
+        elif doubles and function is _solve_triangular:
+            Card.float64_operations += result.size * len(result)
+        elif doubles and (isinstance(owner, np.ufunc) or function.__name__ in _ARITHMETIC):
+            Card.float64_operations += max(*doubles, getattr(result, "size", 0))
         return _wrap(result)
 
     return call
@@ -131,8 +140,6 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
         result = _emulated(getattr(ufunc, method))(*inputs, **options)
-        if ufunc is np.matmul and result.dtype == np.float64:
-            Card.float64_operations += 2 * result.size * inputs[0].shape[-1]
         return options["out"][0] if "out" in options else result
 
     def __array_function__(self, function, types, arguments, options):
