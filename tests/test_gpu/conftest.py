@@ -7,6 +7,21 @@ from tests.test_gpu.emulation import emulated_gpu
 from tests.test_gpu.emulation.threads import COMPILER
 
 
+def pytest_collection_modifyitems(items):
+    """Of the CPU's suite, the emulation runs cases that hold each value of each parameter."""
+    seen = set()
+
+    def is_wanted(item):
+        if item.path.name != "test_cpu_suite.py" or item.get_closest_marker("gpu"):
+            return True
+        values = {(item.originalname, n, id(value)) for n, value in item.callspec.params.items()}
+        is_new = not values <= seen
+        seen.update(values)
+        return is_new
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture
 def card():
     """The emulated card, whose free memory can be set and whose transfers are counted."""

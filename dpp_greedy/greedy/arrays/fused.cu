@@ -36,43 +36,6 @@ __device__ bool are_equal(const T* row, const T* other, int64 d) {
     return true;
 }
 
-struct Standing {
-    double priority;
-    int64 place, item;  // The lowest place wins a tie.
-
-    __device__ bool outranks(const Standing& other) const {
-        return priority > other.priority || (priority == other.priority && place < other.place);
-    }
-};
-
-__device__ Standing best_of_warp(Standing best) {
-    for (int gap = WARP / 2; gap > 0; gap /= 2) {
-        const Standing other{__shfl_xor_sync(ALL_LANES, best.priority, gap),
-                             __shfl_xor_sync(ALL_LANES, best.place, gap),
-                             __shfl_xor_sync(ALL_LANES, best.item, gap)};
-        if (other.outranks(best)) best = other;
-    }
-    return best;
-}
-
-// Every thread of the block must call this, and each gets the result.
-__device__ Standing best_of_block(const double* priority, const int64* places, int64 first, int64 stop) {
-    __shared__ Standing of_warps[WARP];
-    const Standing nobody{-infinity(), -1, first};
-    Standing best = nobody;
-    for (int64 item = first + threadIdx.x; item < stop; item += blockDim.x) {
-        const Standing own{priority[item], places[item], item};
-        if (own.outranks(best)) best = own;
-    }
-    best = best_of_warp(best);
-    const int lane = threadIdx.x % WARP;
-    if (lane == 0) of_warps[threadIdx.x / WARP] = best;
-    __syncthreads();
-    best = best_of_warp(lane < blockDim.x / WARP ? of_warps[lane] : nobody);
-    __syncthreads();
-    return best;
-}
-
 constexpr int SINGLE_TRIES = 2;
 
 // Greedy among `size` items, for as long as the best outranks the cutoff. Each block has items of its
@@ -115,7 +78,10 @@ __global__ __launch_bounds__(1024) void pick_items(
     int step = 0, tries = 0;
 
     while (step < most) {
-        const Standing top = best_of_block(priority, places, first, stop);
+        Standing top{-infinity(), -1, first};
+        for (int64 item = first + threadIdx.x; item < stop; item += blockDim.x)
+            top = better(top, Standing{priority[item], places[item], item});
+        top = best_of_block(top);
         if (top.priority == -infinity()) {
             if (gram || closest == infinity()) break;
             closest = infinity();  // A whole list is here, so its near-copies can now be admitted.

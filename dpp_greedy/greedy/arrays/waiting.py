@@ -34,6 +34,10 @@ class Waiting:
         most = 1 + kernel.ridge - closest**2 / (1 + kernel.ridge) if closest > 0 else math.inf
         limit = max(most, 2 * kernel.ridge) + (2 * error + 1e-10) * some.variance
         suspects = np.flatnonzero((some.residual <= limit) & some.may_go & some.allowance.free)
+        if len(suspects) and closest == math.inf:
+            # Well past the rank every residual is that small, but only a twin has a pick's length.
+            norms = kernel.squared_norms
+            suspects = suspects[np.isin(norms[some.items[suspects]], norms[picks])]
         if not len(suspects):
             return
         entries = kernel.against(rows[suspects], some.items[suspects], kernel.anchors(picks))

@@ -54,17 +54,32 @@ __device__ inline double warp_max(double value) {
     return value;
 }
 
-// A value and where it is. Of equal values, the one in the lowest place is the best.
-struct Placed { double value; int64 place; };
+struct Standing {
+    double priority;
+    int64 place, item;  // The lowest place wins a tie.
 
-__device__ inline Placed better(Placed a, Placed b) {
-    return b.value > a.value || (b.value == a.value && b.place < a.place) ? b : a;
+    __device__ bool outranks(const Standing& other) const {
+        return priority > other.priority || (priority == other.priority && place < other.place);
+    }
+};
+
+__device__ inline Standing better(Standing a, Standing b) { return b.outranks(a) ? b : a; }
+
+__device__ inline Standing best_of_warp(Standing best) {
+    for (int gap = WARP / 2; gap > 0; gap /= 2)
+        best = better(best, Standing{__shfl_xor_sync(ALL_LANES, best.priority, gap),
+                                     __shfl_xor_sync(ALL_LANES, best.place, gap),
+                                     __shfl_xor_sync(ALL_LANES, best.item, gap)});
+    return best;
 }
 
-__device__ inline Placed warp_better(Placed own) {
-    for (int gap = WARP / 2; gap > 0; gap /= 2) {
-        const double value = __shfl_xor_sync(ALL_LANES, own.value, gap);
-        own = better(own, Placed{value, __shfl_xor_sync(ALL_LANES, own.place, gap)});
-    }
+// Every thread of the block must call this, and each gets the result.
+__device__ inline Standing best_of_block(Standing own) {
+    __shared__ Standing of_warps[WARP];
+    own = best_of_warp(own);
+    if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = own;
+    __syncthreads();
+    if (blockDim.x > WARP) own = best_of_warp(of_warps[threadIdx.x % WARP % (blockDim.x / WARP)]);
+    __syncthreads();
     return own;
 }

@@ -4,22 +4,7 @@
 
 constexpr int MOST_THREADS = 512;
 
-// Every thread of the block must call these two, and each gets the result.
-__device__ inline Placed block_better(Placed own) {
-    __shared__ double values[MOST_THREADS / WARP];
-    __shared__ int64 places[MOST_THREADS / WARP];
-    own = warp_better(own);
-    if (threadIdx.x % WARP == 0) {
-        values[threadIdx.x / WARP] = own.value;
-        places[threadIdx.x / WARP] = own.place;
-    }
-    __syncthreads();
-    for (int warp = 0; warp < blockDim.x / WARP; ++warp)
-        own = better(own, Placed{values[warp], places[warp]});
-    __syncthreads();
-    return own;
-}
-
+// Every thread of the block must call this, and each gets the result.
 // The order of the sum is fixed, so equal rows tie, and rounding never makes a gain rise.
 template <typename T>
 __device__ inline double gain_of(const T* row, int64 width, const double* best) {
@@ -57,8 +42,8 @@ __global__ void absorb_rows(const T* matrix, int64 width, double* best, const in
     best[column] = most;
 }
 
-__device__ inline Placed ranked(int64 item, const double* gains, const double* divisors) {
-    return Placed{divisors ? gains[item] / divisors[item] : gains[item], item};
+__device__ inline Standing ranked(int64 item, const double* gains, const double* divisors) {
+    return Standing{divisors ? gains[item] / divisors[item] : gains[item], item, item};
 }
 
 // Block b finds the best allowed item of b, b + blocks, ..., or -1. It updates the best-looking
@@ -71,10 +56,10 @@ void find_leaders(const T* matrix, int64 width, const double* best, int64 n, int
     const Allowance allowance{ALLOWANCE_ARGUMENTS};
     const int64 first = blockIdx.x + (int64)threadIdx.x * gridDim.x;
     for (;;) {
-        Placed top{-infinity(), -1};
+        Standing top{-infinity(), -1, -1};
         for (int64 item = first; item < n; item += (int64)blockDim.x * gridDim.x)
             if (allowance.allows(item)) top = better(top, ranked(item, gains, divisors));
-        const int64 leader = block_better(top).place;
+        const int64 leader = best_of_block(top).item;
         if (leader < 0 || updated_at[leader] == step) {
             if (threadIdx.x == 0) leaders[blockIdx.x] = leader;
             return;
@@ -93,10 +78,10 @@ __global__ __launch_bounds__(MOST_THREADS)
 void take_leader(const int64* leaders, int64 count, double least, ALLOWANCE_PARAMETERS,
                  const double* divisors, const double* gains, int64* pick) {
     const Allowance allowance{ALLOWANCE_ARGUMENTS};
-    Placed top{-infinity(), -1};
+    Standing top{-infinity(), -1, -1};
     for (int64 i = threadIdx.x; i < count; i += blockDim.x)
         if (leaders[i] >= 0) top = better(top, ranked(leaders[i], gains, divisors));
-    const int64 item = block_better(top).place;
+    const int64 item = best_of_block(top).item;
     if (threadIdx.x > 0) return;
     pick[0] = item >= 0 && gains[item] > least ? item : -1;
     if (pick[0] >= 0) allowance.take(item);

@@ -13,7 +13,7 @@ __global__ void keep_best(float* scores, int64 count, int64 width, int64 kept, i
             for (int64 place = threadIdx.x % WARP; place < width; place += WARP)
                 if (line[place] > best) best = line[place], own = place;
         }
-        is_taken = warp_better(Placed{best, own}).place == own;
+        is_taken = best_of_warp(Standing{best, own, own}).item == own;
         if (is_taken) places[rank] = own, values[rank] = best;
         if (is_taken && own >= 0) line[own] = -infinity();
     }

@@ -10,24 +10,35 @@ from pathlib import Path
 
 import numpy as np
 
+from submodular.core.gpu.launching import Routine
+
 COMPILER = os.environ.get("CXX", "c++")
-_OPTIONS = "-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-w"
+_OPTIONS = "-std=c++17", "-O2", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-w"
 _ONE_LAUNCH = threading.Lock()
 
 
 @functools.cache
-def _launcher(code, expression):
+def _library(code):
+    """All of a file's routines are compiled together, which is far quicker than one by one."""
     shim = Path(__file__).with_suffix(".hpp").read_text()
-    entry = (
-        f'extern "C" int launch(int b, int t, void** a) {{ return run({expression}, b, t, a); }}'
-    )
+    expressions = [
+        e for each in Routine.declared if each.source == code for e in each.instantiations
+    ]
+    entries = [
+        f'extern "C" int {_symbol(each)}(int b, int t, void** a) {{ return run({each}, b, t, a); }}'
+        for each in expressions
+    ]
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/routine.so"
         command = [COMPILER, *_OPTIONS, "-x", "c++", "-", "-o", library]
-        source = "\n".join([shim, code, entry])
+        source = "\n".join([shim, code, *entries])
         built = subprocess.run(command, input=source, text=True, capture_output=True)
         assert built.returncode == 0, built.stderr
-        return ctypes.CDLL(library).launch
+        return ctypes.CDLL(library)
+
+
+def _symbol(expression):
+    return "launch_" + expression.replace("<", "_").rstrip(">")
 
 
 class RawModule:
@@ -36,7 +47,7 @@ class RawModule:
 
     def get_function(self, expression):
         assert expression in self._expressions
-        return functools.partial(_launch, _launcher(self._code, expression))
+        return functools.partial(_launch, getattr(_library(self._code), _symbol(expression)))
 
 
 def _launch(launcher, grid, block, arguments):
