@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import is_sparse, read_only, to_host
+from submodular.core.gpu.runtime import free_gpu_memory
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Indices, Matrix, scaled_rows, squared_norms
 from submodular.core.kernels.features import FeatureKernel
@@ -89,7 +90,7 @@ class Space:
         if self.is_cuda:
             if isinstance(self.comparer, Screen):
                 self.comparer = GpuScreen(self.similarity)
-            self.comparer.pairs_per_block = _PAIRS_PER_GPU_BLOCK
+            self.comparer.pairs_per_block = min(_PAIRS_PER_GPU_BLOCK, free_gpu_memory() // 64)
             self.table.hold_what_fits(64 * _PAIRS_PER_GPU_BLOCK)
 
     @property

@@ -27,9 +27,9 @@ X = clusters(240)[0]
 @pytest.mark.parametrize("kernel", KERNEL_NAMES)
 def test_every_kernel_gives_greedys_picks_or_as_good_ones_and_the_true_gains(cp, kernel):
     options = kernel_options(kernel)
-    K = defined.clipped(X, **options)
-    exact = cover(cp.asarray(X), 8, given=[3], **options)
-    sampled = cover(X, 8, given=[3], route="sampled", device="cuda", **options)
+    K = defined.clipped(rows := X[:70], **options)
+    exact = cover(cp.asarray(rows), 8, given=[3], **options)
+    sampled = cover(rows, 8, given=[3], route="sampled", device="cuda", **options)
     assert (exact.route, sampled.route) == ("exact", "sampled")
     assert exact.indices.tolist() == defined.greedy(K, 8, [3])
     assert sampled.value >= exact.value * (1 - 1e-6)

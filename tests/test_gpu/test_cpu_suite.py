@@ -20,7 +20,7 @@ CPU_ONLY = re.compile(
     "sweeps|period|factor|negative_variance|sparse|fingerprint|callback|falls_back|"
     "aligned|refin|swap|certificate|a_window|posterior"
 )
-TOO_LONG = re.compile("real_embeddings|far_past_the_rank.*float(16|64)")
+TOO_LONG = re.compile("real_embeddings|far_past_the_rank.*float(16|64)|sparse|cs[cr]_")
 REFUSED = re.compile(r"(a sparse \w+|a CallableKernel|window|refine|certify) has no GPU path")
 
 

@@ -128,7 +128,7 @@ def test_a_call_runs_on_the_card_that_holds_its_data(card):
     ):
         assert list(call(there)) == list(call(data))
     with pytest.raises(ValueError, match="rows is on GPU 1, but the call runs on GPU 0"):
-        rows.row_lengths(there)
+        rows._measure_rows(1, 32, there, *there.shape, cp.empty(60))
 
 
 def test_screening_resumes_after_gains_too_close_for_float32(cp, monkeypatch):
@@ -156,6 +156,9 @@ class Foreign:
 
     def __len__(self):
         return len(self.memory)
+
+    def __getitem__(self, key):
+        return Foreign(self.memory[key], self.dtype)
 
     def __dlpack_device__(self):
         return 2, 0

@@ -60,6 +60,7 @@ void multiply_rows(const float* vectors, int64 count, const T* rows, int64 n, in
             of_vectors[depth][j] = column < d && left + j < count ? vectors[(left + j) * d + column] : 0;
         __syncthreads();
         if (has_entries)
+#pragma unroll 2
             for (int step = 0; step < DEPTH; ++step)
 #pragma unroll
                 for (int j = 0; j < OWN; ++j)

@@ -1,21 +1,28 @@
 // What a search keeps of a (count, width) block of float32 scores. A warp for each row.
 
-// The places and scores of each row's `kept` best, best first. The scores are used up.
-__global__ void keep_best(float* scores, int64 count, int64 width, int64 kept, int* places, float* values) {
+// The places and scores of each row's `kept` best, best first. `kept` is at most the width.
+// A key holds a score's bits, turned so as to rise with it, above the place, turned so as to fall.
+__global__ void keep_best(const float* scores, int64 count, int64 width, int64 kept, int* places,
+                          float* values) {
     const int64 row = thread_index() / WARP;
     if (row >= count) return;
-    float *line = scores + row * width, best = 0;
-    int64 own = -1;
-    bool is_taken = true;
+    const float* line = scores + row * width;
+    unsigned long long own = ~0ull, best = own;
     for (int64 rank = row * kept; rank < (row + 1) * kept; ++rank) {
-        if (is_taken) {
-            best = -infinity(), own = -1;
-            for (int64 place = threadIdx.x % WARP; place < width; place += WARP)
-                if (line[place] > best) best = line[place], own = place;
+        if (own == best) {  // This lane's leader has been taken, so it looks for its next.
+            own = 0;
+            for (unsigned place = threadIdx.x % WARP; place < width; place += WARP) {
+                const unsigned bits = __float_as_uint(line[place]);
+                const auto key = (unsigned long long)(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~place;
+                if (key < best && key > own) own = key;
+            }
         }
-        is_taken = best_of_warp(Standing{best, own, own}).item == own;
-        if (is_taken) places[rank] = own, values[rank] = best;
-        if (is_taken && own >= 0) line[own] = -infinity();
+        best = own;
+        for (int gap = WARP / 2; gap > 0; gap /= 2) {
+            const auto other = __shfl_xor_sync(ALL_LANES, best, gap);
+            if (other > best) best = other;
+        }
+        if (own == best) places[rank] = ~(unsigned)best, values[rank] = line[~(unsigned)best];
     }
 }
 

@@ -32,7 +32,7 @@ class GpuScreen(Comparer):
     """`closest` has the errors of float32. `above` and `records` are exact."""
 
     def closest(self, part: Part, others: Part, count: int) -> Links:
-        cp, found = cupy(), []
+        cp, found, count = cupy(), [], min(count, len(others.rows))
         for _, scores, factor, offsets, _ in self._scores(self.points(part), self.points(others)):
             places, best = (cp.empty((len(scores), count), each) for each in ("int32", "float32"))
             _keep_best.for_each(WARP * len(scores), scores, *scores.shape, count, places, best)
