@@ -198,7 +198,7 @@ class Reserve(Picker, Store):
         is_live, sent = self.updater.inverse_roots[:made, None] > 0, len(self._gpu_factor)
         new = np.tril(lower[state.picks[sent:made], :made], sent)
         factor = xp.zeros((made, made))
-        factor[sent:] = xp.asarray(np.where(is_live[sent:], new, np.eye(*new.shape, sent)))
+        factor[sent:] = xp.asarray(np.where(is_live[sent:], new, np.eye(len(new), made, sent)))
         factor[:sent, :sent], self._gpu_factor = xp.asarray(self._gpu_factor), factor
         entries = self.kernel.base_block(xp.asarray(self.picks), xp.asarray(self.items[slots]))
         lower[slots, :made] = rows = solve_lower(factor, entries * xp.asarray(is_live)).get().T
