@@ -22,8 +22,8 @@ _AFFORDABLE, _OVERHEAD_COLUMNS = 6e11, 200
 # So many of the pairs that are just at the bar must share a cell. Closer ones do so more often.
 _RECALL, _PROBES = 0.993, 2000
 # The most cells that a row is listed in, the cells for √n rows, and the fewest rows for a cell.
-# The second plan is for a low bar among rows with little structure.
-_PLANS = (14, 4, 150), (64, 12, 30)
+# The second plan is for a low bar among rows with little structure, where cells go by their rank.
+_PLANS = (14, 4, 150, False), (64, 12, 30, True)
 _FEWEST_SLABBED, _ROWS_PER_SLAB, _MOST_IN_SLAB = 4000, 256, 2000
 _ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 1200, 2400, 128
 _PAIRS_LISTED, _FEWEST_IN_CROWD = 2**24, 64
@@ -207,7 +207,7 @@ class ClosePairs:
                 return
 
     def _list_in_cells(
-        self, rng: "np.random.Generator", listings: int, per_root: int, fewest: int
+        self, rng: "np.random.Generator", listings: int, per_root: int, fewest: int, by_rank: bool
     ) -> bool:
         """List each row in the cells nearly as close as its own, if made-up pairs then meet."""
         index, n = self._index, len(self.order)
@@ -222,6 +222,8 @@ class ClosePairs:
         def near(space: Space, rows: Indices) -> Links:
             """Return the nearest cells, and how much farther each is than the first."""
             cells, closeness = closest_of_all(space, rows, centres, places, listings)
+            if by_rank:
+                closeness[:] = -np.arange(cells.shape[1])
             return Links(cells, np.subtract(closeness[:, :1].copy(), closeness, out=closeness))
 
         rows = rng.choice(self.order, (_PROBES, 2))
@@ -231,6 +233,7 @@ class ClosePairs:
         reach = np.quantile(gaps.min(axis=(1, 2)), _RECALL, method="higher")
         if reach == np.inf or np.mean((ours.values <= reach).sum(axis=1) ** 2) >= len(places) / 2:
             return False
+        listings = int(reach) + 1 if by_rank else listings
         parts = (near(index, self.order[span]) for span in spans(n, 2**17))
         self._near = np.vstack([np.where(gaps <= reach, cells, -1) for cells, gaps in parts])
         return True

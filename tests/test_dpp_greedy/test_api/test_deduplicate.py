@@ -96,7 +96,7 @@ def test_versions_of_one_embedding_are_not_taken_for_coordinates(copies, others,
 
 def test_a_low_threshold_among_rows_without_structure_still_saves_most_pairs(monkeypatch):
     monkeypatch.setattr(duplicates, "_AFFORDABLE", 0)
-    monkeypatch.setattr(duplicates, "_PLANS", [(2, 4, 150), duplicates._PLANS[1]])
+    monkeypatch.setattr(duplicates, "_PLANS", [(2, 4, 150, False), duplicates._PLANS[1]])
     rows = np.random.default_rng(0).normal(size=(12_000, 128))
     rows[:1000] = rows[-1000:] + 0.4 * rows[:1000]
     result = dg.deduplicate(rows, 0.88)
