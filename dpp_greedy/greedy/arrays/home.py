@@ -27,7 +27,7 @@ from submodular.core.kernels.blocks import Array, Indices, Matrix
 from submodular.core.kernels.checks import refuse_negative_variance
 
 # Python goes over the pool at each pick. A GPU forms its Gram matrix, in float64.
-_HOST_POOL, _LEAST_GPU_POOL, _SLOW_GPU_POOL, _MOST_GPU_POOL = 128, 512, 1024, 4096
+_HOST_POOL, _LEAST_GPU_POOL, _MOST_GPU_POOL = 128, 512, 4096
 # A small pool soon runs out. Sweeping a shortlist then spares most sweeps of all the rows.
 _SHORTLIST_SHARE, _MOST_SHORTLISTED = 12, 16384
 # On a GPU it grows with the cost of a sweep, which is far higher for rows that stream.
@@ -364,7 +364,7 @@ class OnArrays(Guessing[Cutoff]):
 
 def _share_out_gpu(rows: GpuRows) -> tuple[int, int]:
     """Return the sizes of the pool and the shortlist, and fill what memory they leave with rows."""
-    n, most = rows.shape[0], _MOST_GPU_POOL if is_quick_in_float64() else _SLOW_GPU_POOL
+    n, most = rows.shape[0], _MOST_GPU_POOL if is_quick_in_float64() else _LEAST_GPU_POOL
     share = _STREAMED_SHORTLIST_SHARE if rows.held is None else _GPU_SHORTLIST_SHARE
     each = 4 * rows.row_bytes  # A sweep copies the leaders of up to four outlooks.
     size = min(n // share, free_gpu_memory() // 3 // each)
