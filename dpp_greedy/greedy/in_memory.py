@@ -122,6 +122,7 @@ def _first_pool_size(problem: Problem, work: float) -> int:
     """Pools spare sweeps and Python, but update their members for fewer picks at a time."""
     n, sample = problem.kernel.n, problem.bonus[:: 1 + len(problem.bonus) // 64]
     # Bonuses that are spread this widely keep most items out of contention.
-    if work > 1e10 or n > 8192 or largest(sample) - smallest(sample) > 1:
-        return min(n, max(_LEAST_POOL, n // 64))
+    is_skewed = largest(sample) - smallest(sample) > 1
+    if work > 1e10 or n > 8192 or is_skewed:
+        return min(n, max(_LEAST_POOL, n // 64, 0 if is_skewed else min(n // 12, 2048)))
     return n // 3 if 3 * problem.most_picks > n > 512 else n

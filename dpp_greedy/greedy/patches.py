@@ -74,7 +74,7 @@ class Patches:
         for first in range(len(self._is_near), len(picks), 256):
             new, known = picks[first : first + 256], picks[: first + 256]
             squares = squared_distances(self._points[new], self._points[known])
-            is_earlier = np.tri(*squares.shape, first - 1, np.bool_)
+            is_earlier = np.tri(len(new), len(known), first - 1, np.bool_)
             reach = squares.min(axis=1, where=is_earlier, initial=np.inf, keepdims=True)
             self._is_near = np.concatenate([self._is_near, self.are_near(new, reach)])
 
