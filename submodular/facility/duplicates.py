@@ -20,12 +20,12 @@ from submodular.facility.space import ROWS_PER_JOB, Space
 # All pairs are compared if that takes a second or two, in pairs times their columns.
 _AFFORDABLE, _OVERHEAD_COLUMNS = 6e11, 200
 # So many of the pairs that are just at the bar must share a cell. Closer ones do so more often.
-_RECALL, _PROBES = 0.993, 2000
+_RECALL, _PROBES = 0.993, 4000
 # The most cells that a row is listed in, the cells for √n rows, and the fewest rows for a cell.
 # The second plan is for a low bar among rows with little structure, where cells go by their rank.
-_PLANS = (14, 4, 150, False), (64, 12, 30, True)
+_PLANS = (14, 3.5, 150, False), (64, 12, 30, True)
 _FEWEST_SLABBED, _ROWS_PER_SLAB, _MOST_IN_SLAB = 4000, 256, 2000
-_ROWS_PER_JOB, _OTHERS_AT_ONCE, _GLIMPSE = 1200, 2400, 128
+_OTHERS_AT_ONCE, _GLIMPSE = 3000, 128
 _PAIRS_LISTED, _FEWEST_IN_CROWD = 2**24, 64
 # Random projections on so many columns stretch a squared distance more than this once in 2,000.
 _STRETCH = {32: 2.03, 64: 1.69, 128: 1.46}
@@ -123,7 +123,7 @@ class ClosePairs:
         blocks = [
             (cell[span], cell[span.start :])
             for cell in self._cells
-            for span in spans(len(cell), _ROWS_PER_JOB)
+            for span in spans(len(cell), _OTHERS_AT_ONCE)
         ]
         rest = index.comparer, self._index_bar, max(_FEWEST_IN_CROWD, _PAIRS_LISTED // max(n, 1))
         self._is_crowded, self._is_taken = np.zeros((2, n), np.bool_)
@@ -135,7 +135,8 @@ class ClosePairs:
             ):
                 self._is_crowded[own[is_crowded]] = True
                 keys.append(own[pairs.rows] * n + others[pairs.places])
-        first, second = np.divmod(np.unique(np.concatenate(keys)), max(n, 1))
+        found = np.sort(np.concatenate(keys))  # `np.unique` hashes, which is slower.
+        first, second = np.divmod(found[np.diff(found, prepend=-1) > 0], max(n, 1))
         is_kept = ~self._is_crowded[first]
         is_kept[is_kept] = self._are_close(first[is_kept], second[is_kept])
         counts = np.bincount(first[is_kept], minlength=n)
@@ -147,7 +148,7 @@ class ClosePairs:
         space, order = self._space, self.order
         if self._index is space or not len(first):
             return np.ones(len(first), np.bool_)
-        cuts = spans(len(first), 128)
+        cuts = spans(len(first), 256)
         jobs = [(order[first[span]], order[second[span]], space.comparer) for span in cuts]
         return np.concatenate(list(space.compare(_squared_gaps, space, jobs))) < self._square()
 
@@ -207,7 +208,7 @@ class ClosePairs:
                 return
 
     def _list_in_cells(
-        self, rng: "np.random.Generator", listings: int, per_root: int, fewest: int, by_rank: bool
+        self, rng: "np.random.Generator", listings: int, per_root: float, fewest: int, by_rank: bool
     ) -> bool:
         """List each row in the cells nearly as close as its own, if made-up pairs then meet."""
         index, n = self._index, len(self.order)
@@ -266,7 +267,7 @@ def _later_pairs(
     for span in spans(len(others.rows), _OTHERS_AT_ONCE):
         if not len(active := np.flatnonzero(counts <= room)):
             break
-        firsts = np.clip(active + 1 - span.start, 0, span.stop - span.start)
+        firsts = np.minimum(np.maximum(active + 1, span.start), span.stop) - span.start
         pairs = comparer.above(part.cut(active), others.cut(span), bars[active], firsts)
         found.append(Pairs(active[pairs.rows], span.start + pairs.places, pairs.closeness))
         counts += np.bincount(found[-1].rows, minlength=size)

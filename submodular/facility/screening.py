@@ -80,8 +80,11 @@ class Screen(Comparer):
         return self._spread * (shares @ self._gaps(part, origin) + totals[:, None] * origin)
 
     def projected(self, part: Part, directions: Floats) -> Floats:
-        gaps = self._gaps(self._in_place(part), self._centre)
-        return self._spread * (gaps @ directions.astype(np.float32) + self._centre @ directions)
+        words = self._packed(self._in_place(part), self._centre).words
+        # BLAS would share out a larger product, among threads that compete with ours.
+        pieces = words.view(np.float32).reshape(-1, 8, words.shape[1]) @ directions.astype("f")
+        gaps = pieces.reshape(len(words), -1)[: len(part.rows)]
+        return self._spread * (gaps + self._centre @ directions)
 
     def _settled(
         self,
