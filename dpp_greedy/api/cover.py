@@ -218,7 +218,8 @@ def rehearse() -> None:
     run(wide, 4, kernel="cosine", refine=True, certify=True)
     # Copies gain nothing, so this stops with room for the picks that swaps may call for.
     run(wide[[0, 0, 1, 1]], None, kernel="cosine", costs=np.ones(4), budget=3, refine=True)
-    run(wide + 1e4, 4, kernel="cosine", route="sampled")  # Only float64 tells these apart.
+    # Only float64 tells these apart, and limits have code of their own.
+    run(wide + 1e4, 4, kernel="cosine", route="sampled", costs=np.ones(24), budget=3)
     for X, other in (wide, narrow), (narrow, wide):
         run(X, 4, kernel="rbf")
         run(X, 4, kernel="cosine", route="sampled", refine=X is wide)
