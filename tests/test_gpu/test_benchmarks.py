@@ -10,7 +10,7 @@ def test_each_benchmark_runs_at_a_small_scale_and_agrees_with_its_rivals(cp, mod
     assert "GFLOP" in capsys.readouterr().out
 
 
-def test_the_counts_make_one_table_in_which_streaming_moves_more(card, capsys):
+def test_the_counts_make_one_table_in_which_streaming_moves_more(card, small_pools, capsys):
     counts.main(scale=2e-4)
     _, _, held, streamed, *others = capsys.readouterr().out.splitlines()
     assert float(streamed.split("|")[3]) > 10 * float(held.split("|")[3])

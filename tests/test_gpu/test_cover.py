@@ -113,7 +113,8 @@ def test_few_rows_and_no_picks(cp, route):
     assert cover(cp.zeros((4, 2)), None, costs=np.ones(4), budget=2, route=route).value == 0
 
 
-def test_rows_that_do_not_fit_stream_and_give_the_same_result(card, tmp_path):
+def test_rows_that_do_not_fit_stream_and_give_the_same_result(card, tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_LINKS", 16)  # Simulated threads are slow to rank.
     rows = clusters(400, d=60)[0]
     for place, part in enumerate(np.split(rows, [150])):
         np.save(tmp_path / f"{place}.npy", part)

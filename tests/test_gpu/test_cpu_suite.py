@@ -20,7 +20,11 @@ CPU_ONLY = re.compile(
     "sweeps|period|factor|negative_variance|sparse|fingerprint|callback|falls_back|"
     "aligned|refin|swap|certificate|a_window|posterior"
 )
-TOO_LONG = re.compile("real_embeddings|far_past_the_rank.*float(16|64)|sparse|cs[cr]_")
+# The emulation is spared refused forms, and long cases whose routes shorter ones take too.
+TOO_LONG = re.compile(
+    "sparse|cs[cr]_|real_embeddings|far_past_the_rank.*(float(16|64)|matern)|mmr_makes_the_picks|"
+    "first_is_chosen.*(rbf|linear)|answers_of_single_ones.*shape0"
+)
 REFUSED = re.compile(r"(a sparse \w+|a CallableKernel|window|refine|certify) has no GPU path")
 
 
