@@ -153,3 +153,11 @@ def test_weights_shape_the_default_length_scale_as_on_the_host(cp):
     rows, weights = X[:, :3].copy(), 1 + 20 * (X[:, 0] > 0)
     result = dg.cover(cp.asarray(rows), 4, weights=weights)
     assert result.length_scale == pytest.approx(dg.cover(rows.repeat(weights, 0), 4).length_scale)
+
+
+@both_routes
+def test_weighted_targets_are_covered_as_on_the_host(cp, route):
+    options = {"weights": np.arange(30) % 3, "kernel": "rbf", "length_scale": 4.0, "route": route}
+    there = cover(cp.asarray(X[:50]), 4, targets=cp.asarray(X[50:80]), **options)
+    here = cover(X[:50], 4, targets=X[50:80], **options | {"route": "exact"})
+    assert there.value == pytest.approx(here.value, rel=1e-9 if route == "exact" else 0.02)
