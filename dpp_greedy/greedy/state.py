@@ -1,5 +1,7 @@
 """What a compiled run knows, and the two protocols through which a rule updates it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -90,9 +92,12 @@ class Store(Protocol):
         """Let every residual be worked out afresh."""
         state.residual[:], state.seen[:] = state.variance, self.merged
 
-    def take_back(self, state: GreedyState, count: int) -> None:
-        """Forget the last picks. `make_room` must have allowed them all at once."""
-        state.made[0] -= count
+    @contextmanager
+    def on_trial(self, state: GreedyState) -> Iterator[None]:
+        """Forget the picks made inside. `make_room` must have allowed them all at once."""
+        made = state.made[0]
+        yield
+        state.made[0] = made
 
     def note_picks(self, state: GreedyState) -> None:
         """Fetch what the updater needs of the new picks."""

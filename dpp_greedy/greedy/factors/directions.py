@@ -5,6 +5,8 @@ Nothing of size n × k is stored.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -154,9 +156,13 @@ class DirectionStore(Store):
             rows=items.rows, row_scale=items.row_scale, first_products=np.empty(0)
         )
 
-    def take_back(self, state: GreedyState, count: int) -> None:
-        super().take_back(state, count)
-        self.updater.tally[_CONFIRMATIONS] -= count
+    @contextmanager
+    def on_trial(self, state: GreedyState) -> Iterator[None]:
+        # Those picks will be made again, and their confirmations must not count twice.
+        confirmations = self.updater.tally[_CONFIRMATIONS]
+        with super().on_trial(state):
+            yield
+        self.updater.tally[_CONFIRMATIONS] = confirmations
 
     def make_room(self, state: GreedyState) -> int:
         """Merge a full basis into d rows with the same UᵀU."""

@@ -78,15 +78,15 @@ class Gathered(HeldRows, Guessing[Pool]):
         state, made, self._guesses = self.run.state, self.made, []
         last = made + self.store.make_room(state) if stops else made
         self.allowance = with_counters(self.allowance, counters(self.allowance))
-        for stop in stops:
-            first, stop = self.made, min(stop, last)
-            while self.made < stop and self.pick(Pool(pool.members), stop - self.made):
-                pass
-            if self.made == first:
-                break
-            places, used = state.picks[first : self.made], counters(self.allowance)
-            self._guesses.append(Stage(self.indices[places], self.rows[places], used))
-        self.store.take_back(state, self.made - made)
+        with self.store.on_trial(state):
+            for stop in stops:
+                first, stop = self.made, min(stop, last)
+                while self.made < stop and self.pick(Pool(pool.members), stop - self.made):
+                    pass
+                if self.made == first:
+                    break
+                places, used = state.picks[first : self.made], counters(self.allowance)
+                self._guesses.append(Stage(self.indices[places], self.rows[places], used))
         return [stage.items for stage in self._guesses]
 
     def admit_repeats(self) -> bool:

@@ -12,7 +12,14 @@ from dpp_greedy.files.sources.pieces import Blocks
 from dpp_greedy.greedy.picker import ties_between
 from dpp_greedy.greedy.refresh import CompiledRun, open_all, refresh_many
 from dpp_greedy.greedy.scoring import DROPPED
-from dpp_greedy.greedy.sharded.messages import News, ShardCutoff, ShardLeaders, ShardSummary, Terms
+from dpp_greedy.greedy.sharded.messages import (
+    News,
+    ShardCutoff,
+    ShardLeaders,
+    ShardSummary,
+    Stage,
+    Terms,
+)
 from dpp_greedy.greedy.sharded.shortlist import Shortlist
 from dpp_greedy.greedy.sharded.table import HeldRows, RowBlock, kernel_on, scoring_of
 from dpp_greedy.greedy.state import GreedyState, Integers, new_state
@@ -105,15 +112,15 @@ class Shard:
         table, store, guessed = self._table, self._table.store, self._guessed
         if guessed.size and np.array_equal(news.picks.items[: guessed.size], guessed):
             self._state, self._outlook = self._outlook, self._state
-        self._stages, self._runs = [news.picks, *news.guesses], []
+        self._stages, self._runs = [news.picks, *news.guesses], list[CompiledRun]()
         self._guessed = np.concatenate([NO_INTEGERS, *(stage.items for stage in news.guesses)])
         before, store.screens = (store.merged, store.screens), news.screens
         rows = np.concatenate([stage.rows for stage in self._stages])
         table.hold(table.made + np.arange(len(rows)), rows)
-        for stage in self._stages:
-            table.condition_on(table.made + np.arange(len(stage.items)))
-            self._runs.append(table.frozen_run())
-        store.take_back(table.run.state, self._guessed.size)
+        self._repeat(news.picks)
+        with store.on_trial(table.run.state):
+            for stage in news.guesses:
+                self._repeat(stage)
         if before != (store.merged, store.screens):
             store.start_over(self._state)
         priority, (is_here, lowered) = self._state.priority, self._inside(news.lowered[0])
@@ -159,6 +166,10 @@ class Shard:
         items = np.unique(np.concatenate(kept))
         own = self._state.priority[items], self._state.residual[items]
         return ShardLeaders(self._outside(items), *own, take(items), cutoffs)
+
+    def _repeat(self, stage: Stage) -> None:
+        self._table.condition_on(self._table.made + np.arange(len(stage.items)))
+        self._runs.append(self._table.frozen_run())
 
     def _sweep_piece(self, start: int, rows: Matrix, lists: list[Shortlist]) -> None:
         span, table, state = slice(start, start + len(rows)), self._table, self._state

@@ -6,6 +6,7 @@ import pytest
 import dpp_greedy as dg
 from dpp_greedy.greedy import driver
 from dpp_greedy.greedy.arrays import home
+from dpp_greedy.greedy.factors.directions import _CONFIRMATIONS
 from dpp_greedy.greedy.sharded.gathered import Gathered
 from tests.test_dpp_greedy.exactness import clustered
 
@@ -55,3 +56,20 @@ def test_the_picks_are_those_made_without_guesses(job, daring, guessing):
 
 def test_guesses_spare_a_quarter_of_the_sweeps(guessing):
     assert guessing(JOBS["cosine"], 1.2)[1] <= 0.75 * guessing(JOBS["cosine"], 0)[1]
+
+
+def test_guesses_leave_no_count_of_confirmations_behind(small_pools, monkeypatch, tmp_path):
+    """Too many would end the screening in float32, and send every row back to the start."""
+    guess, changes = Gathered.guess, []
+
+    def watched(self, pool, stops):
+        tally = self.store.updater.tally
+        before, stages = tally[_CONFIRMATIONS], guess(self, pool, stops)
+        changes.extend([tally[_CONFIRMATIONS] - before] * len(stages))
+        return stages
+
+    monkeypatch.setattr(Gathered, "guess", watched)
+    np.save(tmp_path / "rows.npy", X + 30)  # Nearly parallel, so that float32 leaves doubts.
+    dg.select(tmp_path / "rows.npy", 30, kernel="cosine")
+    assert changes
+    assert not any(changes)
