@@ -46,7 +46,7 @@ def jobs(scale):
     yield f"`select`, {size}, rows on the card", roomy, lambda: dg.select(X, k)
     on_host = X.host
     yield (
-        "the same from the host, with memory for half the rows",
+        "the same from the host, with free memory of half their size",
         X.nbytes / 2,
         lambda: dg.select(on_host, k, device="cuda"),
     )
