@@ -21,10 +21,10 @@ def measure(command: str) -> str:
     run = [sys.executable]
     run += [word.replace("$DPP_GREEDY_DATA", str(data_folder())) for word in shlex.split(command)]
     printed = subprocess.run(run, cwd=ROOT, check=True, stdout=subprocess.PIPE, encoding="utf-8")
-    tables = re.findall(TABLE, printed.stdout, re.MULTILINE)
-    if len(tables) != 1:
-        sys.exit(f"python {command} printed {len(tables)} tables, and the page has room for one.")
-    return re.sub(" +", " ", tables[0])
+    table = "".join(re.findall(TABLE, printed.stdout, re.MULTILINE))  # A peer may print in between.
+    if (count := table.count("\n| ---")) != 1:
+        sys.exit(f"python {command} printed {count} tables, and the page has room for one.")
+    return re.sub(" +", " ", table)
 
 
 def publish(page: Path, words: list[str]) -> None:

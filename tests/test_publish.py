@@ -11,8 +11,8 @@ PAGE = "`python -m {}`\n\n| old |\n| --- |\n\nText.\n\n| by hand |\n| --- |\n"
 def page(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("DPP_GREEDY_DATA", str(tmp_path))
-    (tmp_path / "one.py").write_text("print('note\\n| new   |\\n| --- |\\n| 1 |')")
-    (tmp_path / "two.py").write_text("print('| a |\\n\\n| b |')")
+    (tmp_path / "one.py").write_text("print('note\\n| new   |\\n| --- |\\nwarning\\n| 1 |')")
+    (tmp_path / "two.py").write_text("print('| a |\\n| --- |\\n' * 2)")
     return tmp_path / "page.md"
 
 
