@@ -54,10 +54,10 @@ def over_seeds(run, matrix, truth, seeds, **options):
         results.append(run(matrix, seed, **options))
         seconds.append(time.perf_counter() - start)
     values, errors = np.transpose(results)
+    rms_error = np.sqrt(np.mean((values - truth) ** 2))
     return [
         format_seconds(np.median(seconds)),
-        f"{np.sqrt(np.mean((values - truth) ** 2)):.3g}",
-        f"{np.median(errors):.3g}",
+        *(f"{float(f'{size:.3g}'):,g}" for size in (rms_error, np.median(errors))),
         f"{np.sum(np.abs(values - truth) <= errors)}/{seeds}",
     ]
 

@@ -40,10 +40,9 @@ class Placed(NamedTuple):
         picks: int,
         rehearsal: engine.Rehearsal,
         *,
-        is_lean: bool = True,
         prefers_memory: bool = False,
     ) -> Selection:
-        """Call `run(X, shards)` on either engine. `is_lean` says that it keeps no n × k factor."""
+        """Call `run(X, shards)` on either engine."""
         X, shards, source = self
         try:
             if shards is None:
@@ -59,7 +58,7 @@ class Placed(NamedTuple):
                 return engine.run(partial(run, X, shards), Patience.COMPILE)
             if prefers_memory:
                 return on_a_map()
-            seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks) if is_lean else math.inf
+            seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks)
             return engine.either(partial(run, X, shards), on_a_map, seconds)
         finally:
             if source is not None:

@@ -23,7 +23,7 @@ from submodular.core.selection import Selection
 if TYPE_CHECKING:
     from dpp_greedy.greedy.sharded.gathered import Shards
 
-_RIDGE, _EMBEDDING_COLUMNS = 1e-3, 32
+_RIDGE = 1e-3
 
 
 def select(
@@ -120,7 +120,7 @@ def select(
     )
     if saved and is_on_gpu(placed.X):
         refuse_on_gpu("checkpoint")
-    (n, d), share = placed.X.shape, _RIDGE if ridge is None else as_ridge(ridge)
+    n, share = placed.X.shape[0], _RIDGE if ridge is None else as_ridge(ridge)
     size = as_count(k, "k") if k is None and budget is None else as_size(k, n)
     limits = given, exclude, groups, max_per_group, costs, budget
     constraints = parse_constraints(n, size, *limits, min_per_group=min_per_group)
@@ -153,10 +153,8 @@ def select(
         wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
         return replace(solve(problem, **wishes, checkpoint=saved, shards=shards), **built.settings)
 
-    may_be_cosine = str(kernel) == "auto" and length_scale is None and d >= _EMBEDDING_COLUMNS
-    is_lean = may_be_cosine or str(kernel) in ("cosine", "linear")
     is_packed = str(kernel) == "tanimoto"  # In memory, bits are packed only once.
-    return placed.solve(run, picks, rehearse, is_lean=is_lean, prefers_memory=is_packed)
+    return placed.solve(run, picks, rehearse, prefers_memory=is_packed)
 
 
 def rehearse() -> None:

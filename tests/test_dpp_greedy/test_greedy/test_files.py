@@ -72,13 +72,22 @@ def test_a_large_source_is_never_held_whole_and_its_passes_are_counted():
     assert 2 <= source.rows_read / source.shape[0] <= result.passes <= 12
 
 
-@pytest.mark.parametrize("verb", [by_cosine, dg.spread])
+def by_distance(rows, k):
+    return dg.select(rows, k, kernel="matern32")
+
+
+def by_scaled_distance(rows, k):
+    return dg.select(rows, k, length_scale=np.linspace(3, 9, X.shape[1]))
+
+
+@pytest.mark.parametrize("verb", [by_cosine, by_distance, by_scaled_distance, dg.spread])
 def test_files_are_answered_without_a_compiler(verb, shards, monkeypatch):
     monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
     monkeypatch.setattr(Gathered, "sweep", None)
     data = X.astype(np.float16)
     result = verb(shards(data), 30)
-    assert (list(result), result.passes > 1) == (list(verb(data, 30)), True)
+    assert list(result) == list(verb(data, 30))
+    assert result.passes > (verb is not by_scaled_distance)  # Those rows are copied once.
     data[320, 3] = np.nan
     with pytest.raises(ValueError, match=r"NaN .* row 320 .*row 15 of .*part-4\.npy"):
         verb(shards(data), 5)
