@@ -54,6 +54,12 @@ def han_kernel(n: int, seed: int = 0) -> np.ndarray:
     return kernel
 
 
+def timed_once(run: Callable[[], Any]) -> Timing:
+    start = time.perf_counter()
+    result = run()
+    return Timing(time.perf_counter() - start, result)
+
+
 def best_time(run: Callable[[], Any], seconds: float = 1.0, pause: float = 0.2) -> Timing:
     """Return the fastest of the calls that fit in `seconds`, and of two at least.
 
@@ -67,9 +73,8 @@ def best_time(run: Callable[[], Any], seconds: float = 1.0, pause: float = 0.2) 
             break
     times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < seconds:
-        start = time.perf_counter()
-        result = run()
-        times.append(time.perf_counter() - start)
+        taken, result = timed_once(run)
+        times.append(taken)
     return Timing(min(times), result)
 
 

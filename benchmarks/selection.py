@@ -2,7 +2,6 @@
 
 import csv
 import sys
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from benchmarks.contest import LOOPS, Case
 from benchmarks.harness import (
-    Timing,
     best_time,
     data_folder,
     format_seconds,
@@ -18,6 +16,7 @@ from benchmarks.harness import (
     print_header,
     print_row,
     real_embeddings,
+    timed_once,
 )
 
 
@@ -54,9 +53,8 @@ def headline():
 
 
 def _quickest(run):
-    start, result = time.perf_counter(), run()
-    seconds = time.perf_counter() - start
-    return Timing(seconds, result) if seconds > 2 else best_time(run, 0.5)
+    first = timed_once(run)
+    return first if first.seconds > 2 else best_time(run, 0.5)
 
 
 def peers():
