@@ -115,6 +115,7 @@ def column_scales(rows: Readable | Matrix) -> NDArray[np.float64]:
     d = rows.shape[1]
     if not rows.shape[0] or is_sparse(sample := sample_of(rows, _COLUMN_SAMPLE)):
         return np.ones(d)
+    sample = _without_strays(sample)
     low, high = sample.min(axis=0), sample.max(axis=0)
     sizes, ranges = np.maximum(-low, high), high - low
     varies = ranges > 1e-12 * sizes
@@ -127,7 +128,31 @@ def column_scales(rows: Readable | Matrix) -> NDArray[np.float64]:
     is_compact = ranges.max() <= 3 * ranges[varies].min()
     if most <= least * (1.5 if d > _MOST_COORDINATES else 4 if is_compact else 2.5):
         return np.ones(d)
+    if _are_components(sample.mean(axis=0), scales):
+        return np.ones(d)
     return np.where(varies, scales, np.maximum(sizes, least))
+
+
+def _without_strays(sample: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Replace values such as −9999 that lie far beyond a gap, and would flatten their column."""
+    tail = len(sample) // 20
+    low, middle, high = np.sort(sample, axis=0)[[tail, len(sample) // 2, -1 - tail]]
+    gaps = abs(sample - middle)
+    is_far, is_stray = gaps / 4 > high - low, gaps / 20 > high - low
+    return np.where(is_stray & (is_far == is_stray).all(axis=0) & (high > low), middle, sample)
+
+
+def _are_components(means: NDArray[np.float64], scales: NDArray[np.float64]) -> bool:
+    """Say whether columns are centred and shrink gently from first to last, as after PCA.
+
+    They then have one unit, and to scale them would raise the noise in the last ones.
+    """
+    d, least = len(scales), np.minimum.accumulate(scales)
+    if d < _FEWEST_UNIT_COLUMNS or np.mean(abs(means) < scales / 2) < 0.8:
+        return False
+    is_falling = np.mean(scales < 1.3 * least) > 0.9 and (scales <= 3 * least).all()
+    first = least[: max(32, d // 2)]  # The last may be rounding errors.
+    return is_falling and (first[:-1] < 8 * first[1:]).all() and least[d // 4] < 4 * least[d // 2]
 
 
 def radial_similarity(

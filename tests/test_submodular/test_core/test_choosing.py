@@ -73,6 +73,21 @@ def test_no_column_decides_through_its_unit():
     np.testing.assert_allclose(rescaled.block([0]), kernel.block([0]), atol=1e-9)
 
 
+def test_principal_components_keep_their_sizes_but_falling_units_do_not():
+    components = normal(200) / np.arange(1, 201)
+    assert np.ndim(build_kernel(components).length_scale) == 0
+    for units in np.logspace(3, -3, 20), [1000] + [1] * 19, [1] * 19 + [1e-3]:
+        lengths = build_kernel(normal(20) * units).length_scale / units
+        assert lengths.max() < 1.3 * lengths.min()
+
+
+def test_a_few_sentinels_do_not_flatten_their_column():
+    X = normal(2) * [1, 100]
+    X[::40, 0] = -9999
+    first, second = build_kernel(X).length_scale
+    assert second / first == pytest.approx(100, 0.2)
+
+
 def test_coordinates_are_not_distorted_and_a_named_kernel_never_rescales():
     world = np.c_[
         RNG.normal(20, 28, N).clip(-90, 90), RNG.uniform(-160, 160, N)
