@@ -141,6 +141,34 @@ def test_a_file_that_is_cut_short_in_the_middle_of_a_block_is_named(tmp_path):
     assert done.returncode == -signal.SIGBUS
 
 
+HOST = """
+import ctypes, faulthandler, os, signal, sys, numpy as np
+from dpp_greedy.files.sources import as_source
+def handler():
+    ctypes.CDLL(None).sigaction(signal.SIGBUS, None, action := (ctypes.c_void_p * 32)())
+    return action[0]
+signal.signal(signal.SIGBUS, print)
+before = handler()
+as_source(sys.argv[2]).take([0])
+print(handler() == before, flush=True)
+signal.signal(signal.SIGBUS, signal.SIG_DFL)
+first = as_source(sys.argv[2])
+faulthandler.enable()
+second, own = as_source(sys.argv[2]), np.load(sys.argv[1], mmap_mode="r")
+os.truncate(sys.argv[1], 0)
+own.sum()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no SIGBUS")
+def test_the_host_program_gets_its_handler_back_and_its_own_faults(tmp_path):
+    """`faulthandler` is turned on between two maps, so that each handler follows the other."""
+    line = [sys.executable, "-c", HOST, *npy_shards(X, tmp_path, 2)]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.returncode) == ("True\n", -signal.SIGBUS)
+    assert "Bus error" in done.stderr
+
+
 def test_a_gap_in_padded_numbers_is_named(tmp_path):
     for part in 0, 1, 3:
         np.save(tmp_path / f"part-{part:05}.npy", X)
