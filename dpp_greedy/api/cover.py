@@ -185,7 +185,8 @@ def cover(
         items, similarity = data.space(named)
         others = None if targets is None else data.space_of(targets, similarity)
         demand, generator = Demand.of(items, others, weights), np.random.default_rng(rng)
-        return solver.cover_by_search(demand, constraints, options, generator), similarity.settings
+        found = solver.cover_by_search(demand, constraints, options, generator, rehearse)
+        return found, similarity.settings
 
     with data.in_use():
         if own_weights is not None:
@@ -194,7 +195,7 @@ def cover(
             found, settings = either(exactly, exactly, data.n * count / 1e8, rehearse)
         elif data.n * data.shape[1] > _LARGE_TABLE:
             found, settings = either(by_search, by_search, np.inf, rehearse)
-        else:  # The search has only a compiled form, but the kernel's code can wait.
+        else:  # The kernel's code can wait, even if the search's is compiled.
             found, settings = by_search()
     value, bound = float(found.gains.sum()), found.upper_bound
     return Cover(

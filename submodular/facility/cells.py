@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.facility.comparing import Comparer, Links, Part, spans
+from submodular.facility.comparing import Comparer, Links, Part, best_on_arrays, spans
 from submodular.facility.space import ROWS_PER_JOB, Indices, Space, in_groups
 
 # Each is a block of places among the rows, and the places among the items to compare them with.
@@ -158,7 +158,7 @@ def closest_of_all(
         pieces, space.compare(_links, others, jobs), strict=True
     ):
         if is_later:
-            best, values = best_first(np.hstack([links.values[places], values]), shape[1])
+            best, values = best_on_arrays(np.hstack([links.values[places], values]), shape[1])
             near = np.take_along_axis(np.hstack([links.places[places], near]), best, 1)
         for whole, part in zip(links, (near, values), strict=True):
             _by_row(whole)[places] = _by_row(part)
@@ -177,9 +177,3 @@ def _links(
 def _by_row(matrix: NDArray[Any]) -> NDArray[np.void]:
     """View each row as one entry, which NumPy scatters several times as fast."""
     return matrix.view(f"V{matrix.itemsize * matrix.shape[1]}")[:, 0]
-
-
-def best_first(values: NDArray[np.floating], count: int) -> Links:
-    """Return each row's largest entries, with nothing to compile."""
-    order = (-values).argsort(axis=1, kind="stable")[:, :count]
-    return Links(order.astype(np.int32), np.take_along_axis(values, order, 1))

@@ -58,6 +58,7 @@ class Comparer:
     """It works in float64, on dense or sparse rows, on the host or on a GPU."""
 
     pairs_per_block = 2**17
+    compiles = True  # Otherwise it and the search run on arrays, and find the same.
     takes_float32 = False  # Whether points lose nothing that matters when so rounded.
 
     def __init__(self, similarity: Similarity) -> None:
@@ -69,7 +70,7 @@ class Comparer:
 
     def closest(self, part: Part, others: Part, count: int) -> Links:
         """Return each row's `count` closest others, and their closeness."""
-        found = [_best(scores, count) for _, scores in self._blocks(part, others)]
+        found = [self._best(scores, count) for _, scores in self._blocks(part, others)]
         return Links(*map(np.concatenate, zip(*found, strict=True)))
 
     def above(self, part: Part, others: Part, bars: Floats, firsts: Indices | None = None) -> Pairs:
@@ -105,6 +106,13 @@ class Comparer:
         """Return the points times a few columns."""
         return self.points(part) @ directions
 
+    def _best(self, scores: Array, count: int) -> tuple[NDArray[np.int32], NDArray[np.floating]]:
+        xp = array_module(scores)
+        if xp is np:
+            return (best_in_rows if self.compiles else best_on_arrays)(scores, count)
+        places = scores.argmax(axis=1)[:, None] if count == 1 else xp.argsort(-scores, 1)[:, :count]
+        return places.get().astype(np.int32), xp.take_along_axis(scores, places, 1).get()
+
     def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Array]]:
         left, right = self.points(part), self.points(others)
         for span in spans(len(part.rows), max(64, self.pairs_per_block // len(others.rows))):
@@ -128,12 +136,17 @@ def spans(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
-def _best(scores: Array, count: int) -> tuple[NDArray[np.int32], NDArray[np.floating]]:
-    xp = array_module(scores)
-    if xp is np:
-        return best_in_rows(scores, count)
-    places = scores.argmax(axis=1)[:, None] if count == 1 else xp.argsort(-scores, 1)[:, :count]
-    return places.get().astype(np.int32), xp.take_along_axis(scores, places, 1).get()
+def best_on_arrays(values: NDArray[np.floating], count: int) -> Links:
+    """Like `best_in_rows`, with nothing to compile."""
+    if count == 1:
+        return Links(*best_in_rows(values, 1))
+    is_kept = values >= np.partition(values, -count)[:, -count, None]
+    if np.count_nonzero(is_kept) > count * len(values):
+        tied = np.flatnonzero(np.count_nonzero(is_kept, axis=1) > count)
+        is_kept[tied[:, None], (-values[tied]).argsort(kind="stable")[:, count:]] = False
+    kept = np.flatnonzero(is_kept).reshape(-1, count)
+    kept = np.take_along_axis(kept, (-values.take(kept)).argsort(kind="stable"), 1)
+    return Links((kept % values.shape[1]).astype(np.int32), values.take(kept))
 
 
 def _is_record(scores: Array) -> Array:

@@ -73,7 +73,9 @@ def simplest(allowance: Allowance) -> Any:
     return allowance if allowance.group.size or allowance.costs.size else _Free(allowance.free)
 
 
-def greedy(graph: Graph, allowance: Allowance, most: int, costs: Floats, least: float) -> Indices:
+def greedy(
+    graph: Graph, allowance: Allowance, most: int, costs: Floats, least: float, compiles: bool
+) -> Indices:
     """Take up to `most` candidates that gain more than `least`, by their gain for each cost.
 
     Sweeps under a falling threshold read the graph in order, where a heap would jump about.
@@ -82,7 +84,7 @@ def greedy(graph: Graph, allowance: Allowance, most: int, costs: Floats, least: 
     picks, size, threshold = np.empty(most, np.int64), 0, np.inf
     state = *graph.by_candidate, best, bounds, costs, least, simplest(allowance), picks
     while size < most and threshold >= 0:
-        size = _sweep(*state, size, threshold)
+        size = (_sweep if compiles else _sweep_on_arrays)(*state, size, threshold)
         threshold = _NEAR_BEST * bounds.max(initial=-1.0)
     return picks[:size]
 
@@ -122,4 +124,21 @@ def _sweep(
                 allowance.take(candidate)
                 picks[size], bounds[candidate] = candidate, -1.0
                 size += 1
+    return size
+
+
+def _sweep_on_arrays(*state: Any) -> int:
+    start, targets, worth, best, bounds, costs, least, allowance, picks, size, threshold = state
+    for candidate in np.flatnonzero(bounds >= threshold).tolist():
+        edges = slice(start[candidate], start[candidate + 1])
+        before = best.take(targets[edges])
+        after = np.maximum(worth[edges], before)
+        gain = np.add.reduce(after - before)
+        is_in = gain > least and allowance.allows(candidate)
+        bounds[candidate] = gain / costs[candidate] if is_in else -1.0
+        if bounds[candidate] >= threshold:
+            allowance.take(candidate)
+            best[targets[edges]], picks[size], bounds[candidate] = after, candidate, -1.0
+            if (size := size + 1) == len(picks):
+                break
     return size

@@ -10,6 +10,7 @@ from submodular.core.memory import require_memory
 from submodular.core.progress import Progress
 from submodular.core.selection import StopReason
 from submodular.facility.samples import Demand
+from submodular.facility.screening import Screen
 from submodular.facility.search import POOL_PER_PICK, WHOLE_POOL_PER_PICK, Search
 from submodular.facility.space import Indices
 from submodular.facility.streamed import Streamed
@@ -52,6 +53,19 @@ def sampled_picks(
     if refine and len(picks):
         picks, found = _refined(search, picks, found, show)
     return picks, beyond_given(demand, constraints.given, picks, found, search.cells, search.effort)
+
+
+def seconds_on_arrays(demand: Demand, constraints: Constraints) -> float:
+    """Return roughly how long the search would take without compiled code."""
+    space, k = demand.targets, constraints.most_picks + len(constraints.given)
+    if space.is_cuda or space.is_remote or demand.items.is_remote:
+        return np.inf
+    n, sampled = max(space.n, demand.items.n), _FEWEST_TARGETS + 100 * k
+    pairs = n * k + min(n, sampled) * min(4 * k, 800)
+    is_slow = isinstance(space.comparer, Screen) and not space.comparer.in_bytes
+    comparing = pairs * (15 + space.width * (1.5 if is_slow else 0.07)) + 30 * n * space.width
+    seconds = 1e-9 * comparing + 2e-4 * min(demand.items.n, POOL_PER_PICK * k)
+    return 2 * seconds if constraints.has_limits else seconds
 
 
 def _effort(search: Search, k: int) -> tuple[int, int, int]:

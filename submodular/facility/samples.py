@@ -1,5 +1,6 @@
 """What is to be covered, and which rows a search looks at."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,14 @@ class Demand(NamedTuple):
     @property
     def covers_itself(self) -> bool:
         return self.items is self.targets
+
+    def on_arrays(self) -> "Demand":
+        """Return the same, for a search that compiles nothing."""
+        comparer = copy.copy(self.targets.comparer)
+        comparer.compiles = False
+        items = self.items.with_comparer(comparer)
+        targets = items if self.covers_itself else self.targets.with_comparer(comparer)
+        return Demand(items, targets, self.weights)
 
     @classmethod
     def of(cls, items: Space, targets: Space | None, weights: Floats | None = None) -> "Demand":

@@ -25,11 +25,13 @@ from submodular.core.native.panels import (
     fill_scores,
     in_panels,
     packed,
+    packed_on_arrays,
+    scores_on_arrays,
 )
 from submodular.core.native.processor import MULTIPLIES_BYTES, READS_FLOAT16
 from submodular.core.native.ranking import Scratch, keep_best, reaching, scratch_for
 from submodular.core.native.simd import lowest_bit, prefetch, widen
-from submodular.facility.comparing import Comparer, Links, Pairs, Part, spans
+from submodular.facility.comparing import Comparer, Links, Pairs, Part, best_on_arrays, spans
 
 Operands = tuple[Words, Floats, Words, Singles, Singles]  # as `fill_scores` takes them
 Points = tuple[NDArray[Any], Indices, Floats]  # a table, some of its rows, and their factors
@@ -59,18 +61,29 @@ class Screen(Comparer):
         self._factor = spread**2 * (1 if self._is_product else 2)
 
     def closest(self, part: Part, others: Part, count: int) -> Links:
-        operands, offsets, *_ = self._screened(self._in_place(part), self._in_place(others))
+        ours, theirs, bias, offsets, _ = self._sides(self._in_place(part), self._in_place(others))
         places = np.full((len(part.rows), count), -1, np.int32)
         scores = np.empty(places.shape, np.float32)
-        _keep_closest(operands, self.in_bytes, scratch_for(operands[-1], count), places, scores)
+        if self.compiles:
+            operands = _operands(ours, theirs, bias)
+            _keep_closest(operands, self.in_bytes, scratch_for(operands[-1], count), places, scores)
+        else:
+            for span in spans(len(places), 16 + self.pairs_per_block // len(bias)):
+                some = Packed._make(each[span] for each in ours)
+                block = scores_on_arrays(some, theirs, bias, self.in_bytes)
+                places[span], scores[span] = best_on_arrays(block, count)
         values = scores + offsets[:, None]
         values *= self._factor
         return Links(places, values if self._is_product else np.minimum(values, 0, out=values))
 
     def above(self, part: Part, others: Part, bars: Floats, firsts: Indices | None = None) -> Pairs:
+        if not self.compiles:
+            return super().above(part, others, bars, firsts)
         return self._settled(part, others, bars, firsts, False, 1.0)
 
     def records(self, part: Part, others: Part, is_thorough: bool) -> Pairs:
+        if not self.compiles:
+            return super().records(part, others, is_thorough)
         bars = np.full(len(part.rows), -np.inf)
         return self._settled(part, others, bars, None, True, 1.0 if is_thorough else _LIKELY_SHARE)
 
@@ -96,7 +109,8 @@ class Screen(Comparer):
         doubt: float,
     ) -> Pairs:
         part, others, size = self._in_place(part), self._in_place(others), len(part.rows)
-        operands, offsets, ours, theirs, reach = self._screened(part, others)
+        ours, theirs, bias, offsets, reach = self._sides(part, others)
+        operands = _operands(ours, theirs, bias)
         lengths, longest = np.sqrt(ours.squares), math.sqrt(theirs.squares.max())
         errors = (
             1e-7 * (part.table.shape[1] + 8) * (lengths + longest) * (lengths + longest + reach)
@@ -114,16 +128,18 @@ class Screen(Comparer):
             found.append(Pairs._make(each[:count].copy() for each in out))
         return Pairs.joined(found)
 
-    def _screened(self, part: Part, others: Part) -> tuple[Operands, Floats, Packed, Packed, float]:
-        """Closeness is `_factor` times the sum of a score and its row's offset."""
+    def _sides(self, part: Part, others: Part) -> tuple[Packed, Packed, Singles, Floats, float]:
+        """Closeness is `_factor` times the sum of a product, a bias and its row's offset."""
         origin = self._origin(part)
         theirs = self._packed(others, origin, self.in_bytes, True)
-        panels = in_panels(theirs, theirs.leans if self._is_product else -0.5 * theirs.squares)
         ours = self._packed(part, origin, self.in_bytes)
         reach = math.sqrt(origin @ origin) if self._is_product else 0.0
-        offsets = reach**2 + ours.leans if self._is_product else -0.5 * ours.squares
-        scores = np.empty((PANEL, len(theirs.words)), np.float32)
-        return (ours.words, ours.scales, *panels, scores), offsets, ours, theirs, reach
+        # The two engines' sums differ in their last bits, which float32 drops.
+        bias, offsets = (
+            (side.leans if self._is_product else -0.5 * side.squares).astype(np.float32)
+            for side in (theirs, ours)
+        )
+        return ours, theirs, bias, reach**2 + offsets.astype(np.float64), reach
 
     def _in_place(self, part: Part) -> Part:
         """Return the part in a table that compiled code reads."""
@@ -133,7 +149,7 @@ class Screen(Comparer):
         elif table.dtype.char not in _READ_IN_PLACE or not table.flags.c_contiguous:
             table = table[rows].astype(np.promote_types(table.dtype, "f"))
             rows = np.arange(len(rows))
-        return Part(narrow_view(table), read_only(rows), are_points)
+        return Part(narrow_view(table) if self.compiles else table, read_only(rows), are_points)
 
     def _origin(self, part: Part) -> Floats:
         """Return a middle of some rows, in units of the spread. A stray row must not move it."""
@@ -148,7 +164,10 @@ class Screen(Comparer):
 
     def _packed(self, part: Part, origin: Floats, *form: bool) -> Packed:
         normalises = self.takes_float32 and not part.are_points
-        return packed(part.table, part.rows, normalises, 1 / self._spread, origin, *form)
+        terms = normalises, 1 / self._spread, origin
+        if self.compiles:
+            return packed(part.table, part.rows, *terms, *form)
+        return packed_on_arrays(part.table[part.rows], *terms, *form[:1])
 
 
 class SparseProducts(Comparer):
@@ -187,7 +206,13 @@ def comparer_for(similarity: Similarity, sample: Floats, longest: float) -> Comp
     suits_bytes = MULTIPLIES_BYTES and _FEWEST_BYTE_COLUMNS <= len(sample.T) <= MOST_COLUMNS
     if not resolves(_FLOAT32_ERROR):
         return Comparer(similarity)
-    return Screen(similarity, sample[0], square**0.5, suits_bytes and resolves(_BYTE_ERROR))
+    spread = 2.0 ** round(math.log2(square) / 2)  # Dividing by it rounds nothing.
+    return Screen(similarity, sample[0], spread, suits_bytes and resolves(_BYTE_ERROR))
+
+
+def _operands(ours: Packed, theirs: Packed, bias: Singles) -> Operands:
+    scores = np.empty((PANEL, len(theirs.words)), np.float32)
+    return ours.words, ours.scales, *in_panels(theirs, bias), scores
 
 
 @jit_in_place

@@ -47,7 +47,10 @@ class Search:
         self, demand: Demand, constraints: Constraints, rng: "np.random.Generator"
     ) -> None:
         self.demand, self.constraints = demand, constraints
-        self.sampler = Sampler(demand, constraints, rng)
+        self.sampler, self.compiles = (
+            Sampler(demand, constraints, rng),
+            demand.targets.comparer.compiles,
+        )
         pool = self.pool_size(constraints.most_picks + len(constraints.given))
         rows = min(pool, demand.targets.n)
         self.is_small = demand.targets.n * max(demand.targets.width, 200) < _SMALL_JOB
@@ -82,9 +85,8 @@ class Search:
             if not len(added):
                 break
             if constraints.filling(whole := np.append(picks, pool[added])) is None:
-                better = swapped(
-                    graph, added, restricted(constraints.after(whole), pool), _PATIENCE
-                )
+                allowance = restricted(constraints.after(whole), pool)
+                better = swapped(graph, added, allowance, _PATIENCE, self.compiles)
                 added = better if constraints.admits(np.append(picks, pool[better])) else added
             picks = np.append(picks, pool[added])
         return picks
@@ -127,7 +129,9 @@ class Search:
             finished = [each for each in choices if constraints.filling(pool[each]) is None]
             places = max(finished, key=graph.value)
         allowance = restricted(constraints.after(pool[places]), pool)
-        places = swapped(graph, places, allowance, _PATIENCE / (5 if self.is_small else 1))
+        places = swapped(
+            graph, places, allowance, _PATIENCE / (5 if self.is_small else 1), self.compiles
+        )
         return self.grow(pool[places]) if constraints.admits(pool[places]) else picks
 
     def order(self, picks: Indices) -> Indices:
@@ -137,7 +141,7 @@ class Search:
         links = self._links(rows, head, 32, _ORDERED)
         graph = _graph(links, weights, self._covered(rows, self.constraints.given), len(head))
         everyone = unlimited(np.ones(len(head), np.bool_))
-        order = greedy(graph, everyone, len(head), np.ones(len(head)), -1.0)
+        order = greedy(graph, everyone, len(head), np.ones(len(head)), -1.0, self.compiles)
         ordered = np.append(head[order], picks[_ORDERED:])
         return ordered if self.constraints.admits(ordered) else picks
 
@@ -170,7 +174,7 @@ class Search:
         def run(by_cost: bool) -> Indices:
             costs = left.relative_costs()[pool] if by_cost else np.ones(len(pool))
             allowance = restricted(self.constraints.after(picks), pool)
-            return greedy(graph, allowance, left.most_picks, costs, least)
+            return greedy(graph, allowance, left.most_picks, costs, least, self.compiles)
 
         return best_run(left.renumbered(pool), run, lambda runs: list(map(graph.value, runs)))
 

@@ -1,5 +1,6 @@
 """The two routes to the rows that cover best: exact greedy, and a search on samples and graphs."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from submodular.core.gpu.runtime import free_gpu_memory
 from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Indices, Matrix
 from submodular.core.memory import fits_in_memory
+from submodular.core.native.engine import Rehearsal, either
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
-from submodular.facility.cells import best_first, closest_of_all
-from submodular.facility.comparing import Floats
+from submodular.facility.cells import closest_of_all
+from submodular.facility.comparing import Floats, best_on_arrays
 from submodular.facility.objective import FacilityLocation
-from submodular.facility.sampled import sampled_picks
+from submodular.facility.sampled import sampled_picks, seconds_on_arrays
 from submodular.facility.samples import Demand
 from submodular.facility.space import Space
 from submodular.facility.stored import Stored, exact_greedy
@@ -29,6 +31,7 @@ from submodular.optimisers.swaps import refine_by_swaps
 # Exact greedy takes about a second for so many, and half a gigabyte.
 _MOST_PAIRS_FOR_EXACT = 8000**2
 _MOST_ROUNDS_AT_ONCE = 512
+_SECONDS_TO_COMPILE = 3
 
 
 class CoverOptions(NamedTuple):
@@ -99,9 +102,27 @@ def cover_exactly(
 
 
 def cover_by_search(
-    demand: Demand, constraints: Constraints, options: CoverOptions, rng: "np.random.Generator"
+    demand: Demand,
+    constraints: Constraints,
+    options: CoverOptions,
+    rng: "np.random.Generator",
+    rehearsal: Rehearsal,
 ) -> Covering:
     """Search with memory that is linear in the rows."""
+    seconds, state = seconds_on_arrays(demand, constraints), rng.bit_generator.state
+
+    def search(demand: Demand) -> Covering:
+        rng.bit_generator.state = state  # An abandoned search may have drawn from it.
+        return _searched(demand, constraints, options, rng)
+
+    if options.refine or options.certify or seconds > _SECONDS_TO_COMPILE:
+        return search(demand)
+    return either(partial(search, demand), partial(search, demand.on_arrays()), seconds, rehearsal)
+
+
+def _searched(
+    demand: Demand, constraints: Constraints, options: CoverOptions, rng: "np.random.Generator"
+) -> Covering:
     if not (constraints.most_picks and demand.targets.n):
         picks, found = constraints.given[:0], totals(demand, constraints.given)
     else:
@@ -151,7 +172,7 @@ def _gone_round(
         if by_target is None:
             places, values = closest_of_all(demand.targets, wanted, demand.items, items, count)
         else:
-            places, values = best_first(to_host(by_target[wanted][:, items]), count)
+            places, values = best_on_arrays(to_host(by_target[wanted][:, items]), count)
         by_rank = np.take_along_axis(places, (-values).argsort(axis=0, kind="stable"), 0).T
         for item in items[by_rank].ravel().tolist():
             if len(taken) < constraints.k and allowance.allows(item):

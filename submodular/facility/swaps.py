@@ -3,7 +3,8 @@
 Each target remembers its two best picks for that, as in Schubert and Rousseeuw's FasterPAM.
 """
 
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,9 @@ class Slots(NamedTuple):
     loss: Floats  # (k + 1,), from emptying a slot
 
 
-def swapped(graph: Graph, picks: Indices, allowance: Allowance, patience: float = 0.0) -> Indices:
+def swapped(
+    graph: Graph, picks: Indices, allowance: Allowance, patience: float = 0.0, compiles: bool = True
+) -> Indices:
     """Improve the picks until no allowed swap helps, and update `allowance`.
 
     It ends sooner if a pass over the candidates adds under `patience` of what the first did.
@@ -60,14 +63,15 @@ def swapped(graph: Graph, picks: Indices, allowance: Allowance, patience: float 
         np.full(k + 1, -1.0),
         np.empty(k + 2, np.uint32),
     )
-    _try_swaps(*state, slots.member, slots.loss, 0.0, 0, 0)
+    try_swaps = _try_swaps if compiles else _try_swaps_on_arrays
+    try_swaps(*state, slots.member, slots.loss, 0.0, 0, 0)
     least, gains = _LEAST_IMPROVEMENT * float((slots.best - graph.floors).sum()), list[float]()
     while not gains or gains[-1] > patience * gains[0]:
         gains.append(0.0)
         for span in spans(candidates, step):
             cheapest = slots.loss[:k].argsort(kind="stable")
             queue = cheapest, slots.loss[cheapest]
-            gains[-1] += _try_swaps(*state, *queue, least, span.start, span.stop)
+            gains[-1] += try_swaps(*state, *queue, least, span.start, span.stop)
     return slots.member
 
 
@@ -154,3 +158,57 @@ def _rank(graph: Graph, slots: Slots, changed: int | np.int64) -> None:
         loss[owner[target]] -= best[target] - second[target]
         owner[target], best[target], second[target] = top, high, low
         loss[top] += high - low
+
+
+def _try_swaps_on_arrays(graph: Graph, slots: Slots, allowance: Allowance, *rest: Any) -> float:
+    """The same swaps, in a sparse graph."""
+    reach, _, _, cheapest, old_losses, least, first, stop = rest
+    (start, targets, worth), (member, slot_of, owner, best, second, loss) = graph[0], slots
+    k, head, total = len(member), 0, 0.0
+    if not stop:
+        _rank_on_arrays(graph, slots, np.arange(len(best)))
+
+    def reached(candidate: int) -> tuple[Indices, Floats]:
+        edges = slice(start[candidate], start[candidate + 1])
+        return targets[edges].astype(np.int64), worth[edges].astype(np.float64)
+
+    for candidate in filter(allowance.free.__getitem__, range(first, stop)):
+        own, entries = reached(candidate)
+        capped, owners = np.minimum(entries, best[own]), owner[own]
+        gain, refunds = np.add.reduce(entries - capped), np.maximum(capped - second[own], 0)
+        changes = np.bincount(owners, refunds, k + 1) + gain - loss
+        if changes[changes[:k].argmax()] <= least:
+            continue
+        tried = dict.fromkeys(owners[entries > second[own]].tolist(), -np.inf).items()
+        most, chosen = least, k
+        others = zip(cheapest[head:][:reach], old_losses[head:], strict=False)
+        for at, old_loss in chain(tried, others):
+            if gain - old_loss <= most:
+                break
+            if changes[at] > most and at < k and allowance.allows_instead(candidate, member[at]):
+                most, chosen = changes[at], at
+        if chosen < k:
+            leaving = member[chosen]
+            allowance.take_instead(candidate, leaving)
+            member[chosen], slot_of[leaving], slot_of[candidate] = candidate, k, chosen
+            for own, entries in map(reached, (leaving, candidate)):
+                _rank_on_arrays(graph, slots, own[entries >= second[own]])
+            while head < k and loss[cheapest[head]] > old_losses[head] + least:
+                head += 1
+            total += most
+    return total
+
+
+def _rank_on_arrays(graph: Graph, slots: Slots, targets: Indices) -> None:
+    (start, candidates, worth), (member, slot_of, owner, best, second, loss) = graph[1], slots
+    starts, ends, rows = start[targets, None], start[targets + 1, None], np.arange(len(targets))
+    links = starts + np.arange(-1, (ends - starts).max(initial=0))
+    held = slot_of.take(candidates.take(links, mode="clip"))
+    entries = worth.take(links, mode="clip") * ((held < len(member)) & (links < ends))
+    entries = entries.astype(np.float64)
+    held[:, 0], entries[:, 0] = len(member), graph.floors[targets]
+    np.subtract.at(loss, owner[targets], best[targets] - second[targets])
+    top = rows, entries.argmax(axis=1)
+    owner[targets], best[targets], entries[top] = held[top], entries[top], entries[:, 0]
+    second[targets] = entries.max(axis=1)
+    np.add.at(loss, held[top], best[targets] - second[targets])

@@ -28,6 +28,8 @@ _LONGEST, _LARGEST = 181, 90
 # A tile is so many rows by a panel. More sums would not stay in the registers.
 PANEL, (_TILE_ROWS, _LANES) = 16, (8, 16) if ADDS_BYTE_PRODUCTS else (4, 8)
 _CACHE_LINE = 64
+# Numba lets an operation that has no flag be fused and reordered, which arrays could not follow.
+_AS_WRITTEN = ("nnan",)
 
 
 class Packed(NamedTuple):
@@ -63,7 +65,46 @@ def packed(
     return Packed(words, sizes[0], *sizes[1:, :count])
 
 
-def in_panels(points: Packed, bias: Floats) -> tuple[Words, Singles]:
+def packed_on_arrays(
+    points: NDArray[Any], normalises: bool, scale: float, origin: Floats, in_bytes: bool = False
+) -> Packed:
+    """Like `packed`, with nothing to compile. Each word is a float32, even for a byte."""
+    words, sizes = np.empty(points.shape, np.float32), np.ones((6, len(points)))
+    steps, _, _, squares, leans, factors = sizes
+    height, length = 1 + 2**15 // len(origin), _LONGEST - math.sqrt(-(-len(origin) // 4))
+    for span in (slice(top, top + height) for top in range(0, len(points), height)):
+        gaps = points[span].astype(np.float64)
+        if normalises:
+            lengths = np.sqrt(np.vecdot(gaps, gaps))
+            factors[span] = 1 / np.where(lengths > 0, lengths, 1)
+        gaps *= scale * factors[span, None]
+        gaps -= origin
+        words[span], squares[span] = gaps, np.vecdot(gaps, gaps)
+        leans[span] = np.vecdot(gaps, origin)
+    if in_bytes:
+        steps[:], exact = np.sqrt(squares) / length + 1e-30, words
+        peaks = np.maximum(exact.max(axis=1), -exact.min(axis=1))
+        while (is_large := np.rint(peaks * (1 / steps).astype(np.float32)) > _LARGEST).any():
+            steps[is_large] *= 1.3
+        np.rint(np.multiply(exact, (1 / steps).astype(np.float32)[:, None], out=words), out=words)
+    return Packed(words.view(np.int32), *sizes)
+
+
+def scores_on_arrays(ours: Packed, theirs: Packed, bias: Singles, in_bytes: bool) -> Singles:
+    """Return what `fill_scores` gives for such points, bit for bit."""
+    left, right = ours.words.view(np.float32), theirs.words.view(np.float32)
+    if in_bytes:
+        scores = left @ right.T  # Sums of small whole numbers are exact in any order.
+        scores *= theirs.scales.astype(np.float32)
+        scores *= ours.scales.astype(np.float32)[:, None]
+    else:
+        scores = np.zeros((len(left), len(right)), np.float32)
+        for a, b in zip(left.T.astype(float), right.T.astype(float, order="C"), strict=True):
+            scores += a[:, None] * b  # It rounds once, as a fused multiply-add does.
+    return np.add(scores, bias, out=scores)
+
+
+def in_panels(points: Packed, bias: Singles) -> tuple[Words, Singles]:
     """Return the points as `fill_scores` takes them, each with a number to add to its products."""
     count, width = points.words.shape
     memory = np.empty(points.words.size + _CACHE_LINE, np.int32)
@@ -189,11 +230,11 @@ def fill_scores(typing: Any, arrays: Any, in_bytes: Any, top: Any, first: Any) -
                         builder.ashr(builder.shl(value, sixteen), sixteen), floats
                     )
                     scale = load(scales, ir.DoubleType(), add(args[2], line))
-                    value = builder.fmul(value, load(terms, floats, index(0), point))
-                    value = builder.fmul(
-                        value, repeated(builder.fptrunc(scale, floats.element), floats)
-                    )
-                value = builder.fadd(cast(value, floats), load(terms, floats, index(1), point))
+                    scale = repeated(builder.fptrunc(scale, floats.element), floats)
+                    for factor in load(terms, floats, index(0), point), scale:
+                        value = builder.fmul(value, factor, flags=_AS_WRITTEN)
+                bias = load(terms, floats, index(1), point)
+                value = builder.fadd(cast(value, floats), bias, flags=_AS_WRITTEN)
                 builder.store(value, address(out, floats, line, point), align=4)
 
         count, height = builder.extract_value(panels[1].shape, 0), index(_TILE_ROWS)

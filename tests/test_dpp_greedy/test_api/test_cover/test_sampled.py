@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from submodular.core.native.compiling import EntryPoint
 from submodular.objectives import lagrangian
 from tests.test_dpp_greedy.test_api.test_cover import definitions as defined
 from tests.test_dpp_greedy.test_api.test_cover.definitions import clusters, cover, kernel_options
@@ -29,6 +30,26 @@ def test_gains_are_true_where_cosines_differ_only_in_late_digits(noise, shift):
     expected = defined.gains_in_order(defined.cosines(X, result.indices), range(70))
     assert result.gains == pytest.approx(expected, rel=1e-3, abs=1e-10)
     assert result.value == pytest.approx(expected.sum(), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("columns", "kernel", "options"),
+    [
+        (40, "cosine", {}),
+        (40, "rbf", {"given": [1, 5], "weights": 1 + np.arange(1500) % 3}),
+        (12, "cosine", {"costs": 1 + np.arange(1500) % 4, "budget": 40}),
+        (2, "rbf", {"groups": np.arange(1500) % 7, "shares": "equal"}),
+    ],
+)
+def test_a_search_on_arrays_makes_the_same_picks(columns, kernel, options, monkeypatch):
+    """Rounded and repeated rows tie often, so that any difference in the arithmetic shows."""
+    X = clusters(1500, columns)[0].round(1)[np.random.default_rng(0).zipf(1.1, 1500) % 1500]
+    compiled = cover(X, 25, kernel=kernel, route="sampled", **options)
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    monkeypatch.setattr(EntryPoint, "__call__", None)
+    on_arrays = cover(X, 25, kernel=kernel, route="sampled", **options)
+    assert on_arrays.indices.tolist() == compiled.indices.tolist()
+    assert on_arrays.gains == pytest.approx(compiled.gains)
 
 
 def test_a_few_distinct_rows_among_copies_are_all_found():
