@@ -107,10 +107,9 @@ class FacilityLocation(ColumnObjective):
             super().__init__(matrix)
             self._opening = None
             if is_large(self.matrix) and self.n == self.columns:
-                self._opening = either(
-                    partial(opening_of, self.matrix), lambda: None, 2e-9 * matrix.size
-                )
-            self.first_gains = (self._opening or checked_sums(self.matrix, "X"))[0]
+                self._opening = either(partial(opening_of, self), lambda: None, 2e-9 * matrix.size)
+            if self._opening is None:
+                self.first_gains = checked_sums(self.matrix, "X")[0]
 
     def __call__(self, indices: ArrayLike) -> float:
         with self.on_its_device():

@@ -1,144 +1,142 @@
-"""Lazy greedy on a large dense matrix of similarities, in few passes over it.
+"""Lazy greedy on a large dense matrix of similarities, usually in the pass that checks it.
 
-After t picks, only about one entry in 3t is *live*: above its point's best similarity. Reading
-just those makes every later gain many times cheaper, and changes none of them.
+The first picks change nearly every gain, so each would cost a pass. But a sample usually tells
+what they will be. So the check also bounds the gains after those guesses, and keeps the entries
+that are then live. Greedy uses either only once its own picks cover every point as well.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from submodular.core.checks.arrays import Floats, Indices, best_first, is_sparse, read_only
+from submodular.core.checks.arrays import Floats, Indices, best_first, is_sparse
 from submodular.core.constraints import open_items
 from submodular.core.kernels.blocks import Array, Matrix
-from submodular.core.kernels.rows import READ_COST, compiled_view
-from submodular.core.memory import fits_in_memory
-from submodular.core.native.compiling import compiled_methods, jit_in_place
-from submodular.core.native.simd import bits_above, lowest_bit, prefetch, widen
+from submodular.core.kernels.rows import READ_COST
+from submodular.core.native.compiling import jit_in_place
+from submodular.core.native.simd import widen
 from submodular.core.native.threads import map_ranges
 from submodular.core.progress import Progress
-from submodular.objectives.columns import DenseColumns, SparseColumns, gains_in_fours, larger
+from submodular.facility.live import BLOCK, live_share, read_rows, still_live
+from submodular.objectives.columns import ColumnObjective, SparseColumns, gains_in_fours, larger
 from submodular.optimisers.lazy import lazy_greedy
 from submodular.optimisers.run import Run
 
 # A smaller matrix stays in the cache, where reading all of it is quick.
 _FEWEST_ENTRIES = 2**24
-_LARGEST_LIVE_SHARE = 0.035
-_SAMPLE, _HINTS, _TRIED_ROWS = 32, 128, 256
-_BLOCK = _CACHE_LINE = 64
-_WRITES_PER_TEST = 4
-_LAST_BIT = -(2**63)  # With it set, a mask that has run out still names a column.
+# The shares of live entries that are worth keeping: in the check, and in a pass of their own.
+_GUESSED_SHARE, _KNOWN_SHARE = 0.06, 0.035
+# Gains are bounded after so many picks, and entries are kept after the last.
+_STAGES = [0, 1, 2, 4, 8]
+_POINTS_PER_HINT, _ITEMS_PER_BATCH, _MOST_BATCHES = 150, 136, 8
+_GROWTH = 2.5  # of the set, between one pruning and the next
 
 
 class Opening(NamedTuple):
-    """Every item's gain before and after a guess at greedy's first pick, which greedy checks."""
+    """What holds once each point's best similarity has reached a floor."""
 
-    first_gains: Floats
-    guess: int
-    second_gains: Floats
+    floors: Floats  # (stages, points), rising
+    bounds: Floats  # (stages, items), on the gains
+    live: SparseColumns | None  # the entries above the last floor; if None, it has no bounds
 
-
-@compiled_methods
-class _OpeningRule(NamedTuple):
-    """What an entry has above 0 and above its floor, as the two parts of a complex number."""
-
-    floors: Floats
-
-    def entry_gain(self, column: int, entry: float) -> complex:
-        whole = entry if entry > 0 else 0.0 * entry  # NaN, unless the entry is finite.
-        return complex(whole, larger(entry - self.floors[column], 0.0))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Opening, (self.floors, self.bounds, None)  # Much of `live` was never written.
 
 
 def is_large(matrix: Matrix) -> bool:
-    return not is_sparse(matrix) and matrix.size >= _FEWEST_ENTRIES
+    return not is_sparse(matrix) and matrix.size >= _FEWEST_ENTRIES and matrix.shape[1] >= BLOCK
 
 
-def opening_of(matrix: Array) -> Opening | None:
-    """Make the first two passes over a square matrix in one. Return None if a sum is not finite."""
-    table, n = compiled_view(matrix), len(matrix)
-
-    def sums(items: Indices, floors: Floats) -> Array:
-        return gains_in_fours(DenseColumns(table, _OpeningRule(floors)), items, complex)  # type: ignore[arg-type]
-
-    with np.errstate(all="ignore"):  # If it is symmetric, a few rows hint at the others' sums.
-        hints = sum(row.clip(0).astype(float) for row in matrix[:: 1 + n // _HINTS])
-        tried = np.sort(best_first(np.nan_to_num(hints), _TRIED_ROWS))
-        guess = int(tried[sums(tried, np.zeros(n)).real.argmax()])
-        both = sums(np.arange(n), matrix[guess].clip(0).astype(float))
-        return Opening(both.real.copy(), guess, both.imag) if np.isfinite(both.sum()) else None
+def opening_of(f: ColumnObjective) -> Opening | None:
+    """Check a square matrix. Return None if an entry or a sum is not finite."""
+    cursor: Any = f.cursor(0)
+    with np.errstate(all="ignore"):
+        guessed = list(itertools.islice(_guessed_floors(cursor), _STAGES[-1] + 1))
+        floors, everyone = np.take(guessed, _STAGES, axis=0, mode="clip"), np.arange(f.n)
+        are_few = live_share(f.matrix, everyone, floors[-1]) <= _GUESSED_SHARE
+        bounds, live = read_rows(cursor.state, everyone, are_few, floors[1:-1])
+        return Opening(floors, bounds, live) if np.isfinite(bounds.sum()) else None
 
 
 def pruning_greedy(run: Run, progress: Progress, matrix: Array, opening: Opening | None) -> None:
     """Make the picks of `lazy_greedy`."""
-    if opening and run.limit and not (run.costs.size or run.constraints.given.size):
-        first, guess, second = opening
-        if guess == first.argmax() and first[guess] > run.floor and run.allowance.allows(guess):
-            run.take(guess, first[guess])
-            run.cursor.known_gains = second
-    next_review = 2
+    cursor: Any = run.cursor
+    dense, stage, next_review = cursor.state, 0, 2
+    stages = len(_STAGES) - (not opening.live) if opening else 0
 
-    def review() -> None:
-        nonlocal next_review
-        if isinstance(run.cursor.state, DenseColumns) and next_review <= run.size <= run.limit // 6:
-            next_review = run.size * 5 // 4 + 1
-            _prune(run.cursor, matrix, open_items(run.allowance))
+    def review() -> Floats | None:
+        nonlocal stage, next_review
+        bounds = live = None
+        if cursor.state is dense:
+            while opening and stage < stages and (dense.rule.best >= opening.floors[stage]).all():
+                bounds, stage = opening.bounds[stage], stage + 1
+            if opening and opening.live and stage == stages:
+                live = opening.live._replace(rule=dense.rule)
+            elif stage < stages == len(_STAGES) and run.size <= _STAGES[stage] + 2:
+                pass  # The guesses may yet come true.
+            elif bounds is None and next_review <= run.size <= run.limit // 6:
+                next_review = run.size * 5 // 4 + 1
+                bounds, live = _live_if_few(dense, matrix, open_items(run.allowance))
+        elif run.size >= next_review:
+            bounds, live = still_live(cursor.state, open_items(run.allowance))
+        if live:
+            cursor.state, next_review = live, int(_GROWTH * run.size) + 1
+            cursor.gain_cost = 50 + 2 * READ_COST * (live.row_stop - live.row_start).mean()
+        return bounds
 
     lazy_greedy(run, progress, review)
 
 
-def _prune(cursor: Any, matrix: Array, items: Indices) -> None:
-    """Give the cursor a state with only the live entries of `items`, unless they are too many."""
-    (n, width), table, rule = matrix.shape, cursor.state.table, cursor.state.rule
-    if len(items) * width < _FEWEST_ENTRIES:
-        return
-    # Nothing is rounded: each of these is an entry, or 0.
-    best = rule.best.astype(np.float32) if matrix.dtype == np.float32 else rule.best
-    share = (matrix[items[:: 1 + len(items) // _SAMPLE]] > best).mean()
-    room = int(2 * _LARGEST_LIVE_SHARE * width) + 1
-    if share > _LARGEST_LIVE_SHARE or not fits_in_memory(12 * room * len(items)):
-        return
-    # Pages that are never written take no memory.
-    nonzeros = np.empty(room * len(items), table.dtype)
-    column_of = np.empty(len(nonzeros), np.uint16 if width <= 2**16 else np.uint32)
-    row_start, row_stop = np.zeros((2, n), np.uint64)
-    live = SparseColumns(nonzeros, column_of, row_start, row_stop, rule)
+def _live_if_few(
+    dense: Any, matrix: Array, items: Indices
+) -> tuple[Floats | None, SparseColumns | None]:
+    best = dense.rule.best
+    if len(items) * len(best) < _FEWEST_ENTRIES or live_share(matrix, items, best) > _KNOWN_SHARE:
+        return None, None
+    bounds, live = read_rows(dense, items)
+    return bounds[-1] if live else None, live
 
-    def keep(start: int, stop: int) -> bool:
-        return _keep_live(table, best, items[start:stop], room * start, room * stop, live)
 
-    if all(map_ranges(keep, len(items), READ_COST * width * len(items))):
-        cursor.state = SparseColumns._make([*map(read_only, live[:4]), rule])
-        cursor.gain_cost = 50 + 2 * READ_COST * share * width
+def _guessed_floors(cursor: Any) -> Iterator[Floats]:
+    """Yield the best similarities before and after each likely pick, while one stands out."""
+    table, best = cursor.state.table, cursor.state.rule.best
+    hints, counted = np.zeros(len(best)), np.full(len(best), np.inf)
+    joins_at = np.arange(len(best)) * 0.618033988749895 % 1 * _POINTS_PER_HINT
+
+    def changes(start: int, stop: int) -> Array:
+        sums = np.zeros(len(best), np.float32)
+        _add_changes(table, points[start:stop], counted, best, sums)
+        return sums
+
+    for share in itertools.count(3):  # Later gains rest on fewer entries, so the sample grows.
+        yield best.copy()
+        points = np.flatnonzero((joins_at < share) & (counted != best))
+        hints += sum(map_ranges(changes, len(points), READ_COST * len(points) * len(best)))
+        counted[points] = best[points]
+        if (guess := _best_of_hinted(cursor.state, np.nan_to_num(hints))) is None:
+            return
+        cursor.add(np.array([guess]))
+
+
+def _best_of_hinted(dense: Any, hints: Floats) -> int | None:
+    """Find gains in the order of the hints, until the best is in the first quarter of those."""
+    step = 1 + len(hints) // _ITEMS_PER_BATCH
+    order, gains = best_first(hints, step * _MOST_BATCHES), np.empty(0)
+    for start in range(0, len(order), step):
+        gains = np.append(gains, gains_in_fours(dense, order[start : start + step]))
+        if 4 * gains.argmax() < len(gains):
+            return int(order[gains.argmax()])
+    return None
 
 
 @jit_in_place
-def _keep_live(
-    table: Array, best: Array, items: Indices, first_place: int, limit: int, kept: SparseColumns
-) -> bool:
-    """Write the rows of `items` from `first_place` on. Say whether they fit below `limit`."""
-    nonzeros, column_of, row_start, row_stop, _ = kept
-    place, whole = np.uint64(first_place), len(best) - len(best) % _BLOCK
-    for position, item in enumerate(items):
-        entries, following = table[item], items[min(position + 1, len(items) - 1)]
-        row_start[item] = place
-        for start in range(0, whole, _BLOCK):
-            if np.int64(place) + 2 * _BLOCK > limit:
-                return False
-            for offset in range(0, _BLOCK, _CACHE_LINE // table.itemsize):
-                prefetch(table, following, start + offset)
-            live = bits_above(entries, best, start)
-            while True:
-                for _ in range(_WRITES_PER_TEST):  # A needless write costs less than a branch.
-                    column = np.uint64(start + lowest_bit(np.int64(live) | _LAST_BIT))
-                    nonzeros[place], column_of[place] = entries[column], column
-                    place += np.uint64(live != 0)
-                    live &= live - np.uint64(1)
-                if not live:
-                    break
-        if np.int64(place) + _BLOCK > limit:
-            return False
-        for last in range(whole, len(best)):
-            nonzeros[place], column_of[place] = entries[last], last
-            place += np.uint64(widen(entries[last]) > best[last])
-        row_stop[item] = place
-    return True
+def _add_changes(table: Array, points: Indices, old: Floats, new: Floats, sums: Array) -> None:
+    """Follow each item's gain on `points` to a new floor. Their rows stand for their columns."""
+    zero = np.float32(0)
+    for point in points:
+        entries, before, after = table[point], np.float32(old[point]), np.float32(new[point])
+        for item in range(len(sums)):
+            entry = np.float32(widen(entries[item]))
+            sums[item] += larger(entry - after, zero) - larger(entry - before, zero)

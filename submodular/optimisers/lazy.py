@@ -27,6 +27,7 @@ _HEAP_COST, _BATCH_COST, _SWEEP_COST = 1000, 200_000, 40
 _DEAREST_SWEPT = 50_000  # Beyond it, a sweep would waste too much in repeating the batches.
 # Where gains cost less than the heap does, it holds only the leaders: one item in so many.
 _ITEMS_PER_LEADER, _SAMPLED_RANKS = 16, 512
+_TURNS_PER_REVIEW = 2000
 
 
 class Queue(NamedTuple):
@@ -38,10 +39,13 @@ class Queue(NamedTuple):
     updated_at: Indices  # (n,), the number of picks when the rank was found
 
 
-def lazy_greedy(run: Run, progress: Progress, review: Callable[[], None] = lambda: None) -> None:
+def lazy_greedy(
+    run: Run, progress: Progress, review: Callable[[], Floats | None] | None = None
+) -> None:
     """Make plain greedy's picks for a submodular objective.
 
-    `review` is called before many gains are updated at once, and may make them cheaper.
+    `review` is called at the start, and whenever many gains have been or would be updated. It may
+    make them cheaper, or return new bounds on them all.
     """
     if run.size == run.limit:
         return
@@ -50,21 +54,31 @@ def lazy_greedy(run: Run, progress: Progress, review: Callable[[], None] = lambd
         return
     f, cursor, items = run.f, run.cursor, open_items(run.allowance)
     queue = Queue(new_heap(len(items)), np.empty(1), np.empty(f.n), np.empty(f.n, np.int64))
-    _refill(run, queue, items, cursor.gains(items), True)
-    finished = False
-    while not finished:
-        quota = 1 + int(WORK_PER_CALL / cursor.gain_cost) if f.compiled else 1
+
+    def takes_new_bounds() -> bool:
+        if review is None or (bounds := review()) is None:
+            return False
+        items = open_items(run.allowance)
+        _refill(run, queue, items, bounds[items], False)
+        queue.updated_at[:] = -1  # They may be loose, so batches must apply.
+        return True
+
+    if not takes_new_bounds():
+        _refill(run, queue, items, cursor.gains(items), True)
+    most_turns = _TURNS_PER_REVIEW if review else np.inf
+    while True:
+        quota = 1 + int(min(WORK_PER_CALL / cursor.gain_cost, most_turns)) if f.compiled else 1
         patience = _patience(len(items), cursor.gain_cost) if _suits_bulk(f) else quota
         picks = run.indices, run.gains, run.size
         run.size, finished, stuck = cursor.call(
             _lazy_steps, queue, run.allowance, run.costs, run.floor, *picks, patience, quota
         )
-        if stuck:
-            review()
-            if not _update_in_batches(run, queue, 2 * patience):
-                items = open_items(run.allowance)
-                _refill(run, queue, items, *_estimates(run, items))
         progress.update(run.size)
+        if finished:
+            return
+        if not takes_new_bounds() and stuck and not _update_in_batches(run, queue, 2 * patience):
+            items = open_items(run.allowance)
+            _refill(run, queue, items, *_estimates(run, items))
 
 
 def _suits_bulk(f: Objective) -> bool:
