@@ -2,12 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs test-install test-lowest bench bench-scaling gpu test-detectors bench-detectors
+.PHONY: demo test lint pytest docs test-install test-lowest bench bench-scaling gpu test-detectors bench-detectors
 
 demo: $(VENV)/with-demo
 	$(BIN)/python -m dpp_greedy.demo
 
-test: lint
+test: lint pytest
+
+pytest: $(VENV)/with-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/with-test
