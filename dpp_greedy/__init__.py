@@ -29,7 +29,9 @@ if TYPE_CHECKING:
         logdet_many,
         logdet_path,
     )
+    from dpp_greedy.estimators import DiverseFeatureSelector, DiverseSelector  # noqa: F401
     from dpp_greedy.files.sources import open_parquet
+    from dpp_greedy.langchain import DiverseCompressor  # noqa: F401
     from dpp_greedy.objective import LogDet
     from dpp_greedy.plots import plot_gains, plot_picks, plot_selection, plot_value
     from submodular.core.kernels import (
@@ -92,48 +94,4 @@ __all__ = [
     "warm_up",
 ]
 
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "dpp_greedy.api.coreset_weights": ["coreset_weights"],
-        "dpp_greedy.api.cover": ["Cover", "cover"],
-        "dpp_greedy.api.deduplicate": ["deduplicate"],
-        "dpp_greedy.api.design": ["design"],
-        "dpp_greedy.api.greedy_map": ["greedy_map"],
-        "dpp_greedy.api.pivoted_cholesky": ["PartialCholesky", "pivoted_cholesky"],
-        "dpp_greedy.api.rerank": ["rerank", "rerank_many"],
-        "dpp_greedy.api.sample": ["marginals", "sample"],
-        "dpp_greedy.api.select": ["select"],
-        "dpp_greedy.api.spread": ["spread"],
-        "dpp_greedy.api.table_features": ["TableFeatures", "table_features"],
-        "dpp_greedy.api.warm_up": ["warm_up"],
-        "dpp_greedy.approximate": ["Batch", "Partitioned"],
-        "dpp_greedy.determinants": [
-            "Estimate",
-            "NotConvergedError",
-            "chebyshev_error_bound",
-            "difference_variance_bound",
-            "han_variance_bound",
-            "logdet",
-            "logdet_difference",
-            "logdet_many",
-            "logdet_path",
-        ],
-        "dpp_greedy.estimators": ["DiverseFeatureSelector", "DiverseSelector"],
-        "dpp_greedy.files.sources": ["open_parquet"],
-        "dpp_greedy.langchain": ["DiverseCompressor"],
-        "dpp_greedy.objective": ["LogDet"],
-        "dpp_greedy.plots": ["plot_gains", "plot_picks", "plot_selection", "plot_value"],
-        "submodular.core.kernels": [
-            "CallableKernel",
-            "CosineKernel",
-            "Kernel",
-            "LinearKernel",
-            "MaternKernel",
-            "MatrixKernel",
-            "RBFKernel",
-            "TanimotoKernel",
-        ],
-        "submodular.core.selection": ["Selection", "StopReason"],
-    },
-)
+__getattr__, __dir__ = lazy_exports()

@@ -71,42 +71,4 @@ __all__ = [
     "two_round_iterations",
 ]
 
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "submodular.core.native.compiling": ["compiled_methods"],
-        "submodular.core.selection": ["Selection", "StopReason"],
-        "submodular.facility.objective": ["FacilityLocation"],
-        "submodular.guarantees": [
-            "greedy_guarantee",
-            "pareto_miss_probability",
-            "partition_guarantee",
-            "two_round_guarantee",
-            "two_round_iterations",
-        ],
-        "submodular.objectives.base": ["Objective"],
-        "submodular.objectives.conditioning": ["ConditionalGain", "MutualInformation"],
-        "submodular.objectives.coverage": [
-            "ProbabilisticSetCover",
-            "SaturatedCoverage",
-            "SetCover",
-        ],
-        "submodular.objectives.design": ["AOptimalDesign"],
-        "submodular.objectives.feature_based": ["FeatureBased"],
-        "submodular.objectives.graph_cut": ["GraphCut"],
-        "submodular.objectives.modular": ["Modular"],
-        "submodular.objectives.regression": ["RegressionR2"],
-        "submodular.objectives.set_function": ["SetFunction", "SetFunctionError"],
-        "submodular.optimisers.maximize": ["maximize"],
-        "submodular.optimisers.pareto": ["SearchResult"],
-        "submodular.optimisers.sieve": ["SieveStreaming", "StreamSelection"],
-        "submodular.ratios": [
-            "Ratio",
-            "alpha_ratio",
-            "curvature",
-            "gamma_ratio",
-            "least_gamma_ratio",
-            "spectral_gamma_bound",
-        ],
-    },
-)
+__getattr__, __dir__ = lazy_exports()

@@ -20,10 +20,4 @@ __all__ = [
     "RBFKernel",
     "TanimotoKernel",
 ]
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "submodular.core.kernels.matrices": ["CallableKernel", "MatrixKernel"],
-        "submodular.core.kernels.tanimoto": ["TanimotoKernel"],
-    },
-)
+__getattr__, __dir__ = lazy_exports()
