@@ -11,7 +11,7 @@ from dpp_greedy.greedy.repeats import Repeats
 from dpp_greedy.greedy.scoring import DROPPED, UNTOUCHED, Scoring, priority_from, tie_lift
 from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Updater
 from submodular.core.kernels.pairs import pair_buffer
-from submodular.core.native.compiling import jit_in_place, jitable_in_place
+from submodular.core.native.compiling import apart, jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
 
 _BATCH = 128
@@ -96,7 +96,7 @@ def _open_range(state: GreedyState, scoring: Scoring, start: int, stop: int) -> 
         residual[i] = variance[i]
 
 
-@jitable_in_place
+@apart
 def refresh(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
     """Update the residuals and priorities of those items that are behind."""
     state = run.state
@@ -118,7 +118,7 @@ def refresh(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
             state.priority[item], state.seen[item] = scratch.tallies[i], state.made[0]
 
 
-@jitable_in_place
+@apart
 def _rank(
     state: GreedyState,
     scoring: Scoring,

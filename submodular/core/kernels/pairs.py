@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import jitable, jitable_in_place
+from submodular.core.native.compiling import apart, jitable
 from submodular.core.native.processor import TILE_ITEMS, TILE_OTHERS
 from submodular.core.native.simd import tile_routine, widen
 
@@ -42,7 +42,7 @@ def _pair_routine(*, distance: bool, narrow: bool) -> Any:
     one_other = tile(TILE_ITEMS, 1, fetches=TILE_ITEMS)
     one_item = tile(1, 4, fetches=0)
 
-    @jitable_in_place
+    @apart
     def routine(a: Any, items: Any, b: Any, others: Any, length: int, out: Any) -> None:
         """Set `out[j, i]` from the first `length` columns of `a[items[i]]` and `b[others[j]]`."""
         tiles_are_few = len(others) < TILE_ITEMS * TILE_OTHERS
@@ -73,7 +73,7 @@ float32_products = _pair_routine(distance=False, narrow=True)
 squared_distances = _pair_routine(distance=True, narrow=False)
 
 
-@jitable_in_place
+@apart
 def subtract_rows(weights: Any, matrix: Any, start: int, target: Any) -> None:
     """Subtract `weights @ matrix[:, start:]` from `target`, four rows to each pass over it."""
     count = len(weights)

@@ -1,4 +1,4 @@
-"""Everything that relies on the internals of Numba's compiler. Import it through `toolchain`."""
+"""With `pipeline`, all that relies on Numba's internals. Import it through `toolchain`."""
 
 import functools
 import gc
@@ -13,17 +13,15 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from llvmlite import binding, ir
 from numba import extending
 from numba.core import serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler, CompileResult
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
-from submodular.core.native import cache, processor, toolchain
+from submodular.core.native import cache, pipeline, processor, toolchain
 from submodular.core.native.toolchain import NotCompiled, Patience
 
 Signature = tuple[Any, ...]
@@ -61,7 +59,13 @@ class Dispatcher(CPUDispatcher):
             if not code:
                 return False
             self.targetctx.refresh()
-            result = CompileResult._rebuild(self.targetctx, *pickle.loads(code))
+            parts, rest = pickle.loads(code)
+            codegen, (*callees, (_, own)) = self.targetctx.codegen(), parts.items()
+            for symbol, part in callees:
+                if not codegen._engine.is_symbol_defined(symbol):
+                    codegen.unserialize_library(part)
+            result = CompileResult._rebuild(self.targetctx, own, *rest)
+            result.library.parts = parts
             self.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
             self.add_overload(result)
             return True
@@ -94,53 +98,15 @@ class _Saver(NullCache):
     def save_overload(self, signature: Signature, result: Any) -> None:
         entry = self.entry(signature)
         if entry and not result.library.has_dynamic_globals:
-            self.latest = serialize.dumps(result._reduce())
+            self.latest = serialize.dumps((result.library.parts, result._reduce()[1:]))
             cache.write(entry, self.latest)
-
-
-class _LinkedOnly(JITCodeLibrary):
-    """The code of a function that only compiled code calls.
-
-    Numba would optimise it and make machine code of it, and then do both again in each caller, at
-    every level of nesting. Here that is left to the function that Python calls.
-    """
-
-    _final_module: Any
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        # Numba still writes to the function's environment, so that much must exist.
-        whole, stub = self._final_module, self.create_ir_module("environments")
-        for variable in whole.global_variables:
-            if "NumbaEnv" in variable.name:
-                pointer = ir.GlobalVariable(stub, ir.IntType(8).as_pointer(), variable.name)
-                pointer.linkage, pointer.initializer = "common", pointer.value_type(None)
-        self._final_module = binding.parse_assembly(str(stub))
-        super()._finalize_final_module()
-        self._stub, self._final_module = self._final_module, whole
-
-
-class _CalleeCompiler(Compiler):
-    """Compiles a function once. Numba would do so again for each set of its callers' options."""
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        state = self.state
-        key = function, tuple(state.args), state.flags.forceinline
-        if key not in _callees:
-            state.library = _LinkedOnly(state.targetctx.codegen(), function.__qualname__)
-            _callees[key] = super().compile_extra(function)
-        return _callees[key]._replace(metadata={})  # Each dispatcher writes its own timings there.
 
 
 def dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     if numba.config.DISABLE_JIT:
         return function
-    made = Dispatcher(function, targetoptions={"nopython": True, "nogil": True, **options})
+    options = {"nopython": True, "nogil": True, **options}
+    made = Dispatcher(function, targetoptions=options, pipeline_class=pipeline.Entry)
     made._cache = _Saver(function)
     return made
 
@@ -157,8 +123,9 @@ def fill_order(order: bytes) -> bytes:
     return b""
 
 
-def declare_function(function: Callable[..., Any], options: dict[str, Any]) -> None:
-    extending.register_jitable(**options, **_AS_CALLEE)(function)
+def declare_function(function: Callable[..., Any], options: dict[str, Any], is_apart: bool) -> None:
+    kind = pipeline.Apart if is_apart else pipeline.Linked
+    extending.register_jitable(**options, pipeline_class=kind)(function)
 
 
 def declare_body(function: Callable[..., Any], body: Any, options: dict[str, Any]) -> None:
@@ -211,8 +178,7 @@ def _number_symbols_apart() -> None:
     FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(6)))
 
 
-_AS_CALLEE = {"pipeline_class": _CalleeCompiler}
-_callees: dict[tuple[Any, ...], Any] = {}
+_AS_CALLEE = {"pipeline_class": pipeline.Linked}
 _intrinsics: list[Any] = []
 _number_symbols_apart()
 if hasattr(os, "register_at_fork"):

@@ -39,6 +39,11 @@ def jitable_in_place(function: F) -> F:
     return _callee(function, _options(allocates=False))
 
 
+def apart(function: F) -> F:
+    """Like `jitable_in_place`, for a long function. It is compiled once, and never inlined."""
+    return _callee(function, _options(allocates=False) | {"forceinline": False}, is_apart=True)
+
+
 def inlined(function: F) -> F:
     """Like `jitable_in_place`, for the body of a loop that must vectorise."""
     return _callee(function, _options(allocates=False) | {"forceinline": True})
@@ -110,8 +115,10 @@ class EntryPoint:
         return vars(self).setdefault(name, made)
 
 
-def _callee(function: F, options: dict[str, Any]) -> F:
-    toolchain.declarations.append(lambda: toolchain.compiler().declare_function(function, options))
+def _callee(function: F, options: dict[str, Any], is_apart: bool = False) -> F:
+    toolchain.declarations.append(
+        lambda: toolchain.compiler().declare_function(function, options, is_apart)
+    )
     return function
 
 

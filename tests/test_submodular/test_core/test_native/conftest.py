@@ -1,4 +1,4 @@
-"""A copy of the compiling layer with two tiny functions, to run in new processes and to edit."""
+"""A copy of the compiling layer with a few tiny functions, to run in new processes and to edit."""
 
 import os
 import shutil
@@ -11,11 +11,15 @@ import pytest
 import submodular
 
 CALLEE = """
-from submodular.core.native.compiling import jitable
+from submodular.core.native.compiling import apart, jitable
+
+@apart
+def times(x):
+    return 1 * x
 
 @jitable
 def scaled(x):
-    return 1 * x
+    return times(x)
 """
 SAMPLE = """
 import numpy as np

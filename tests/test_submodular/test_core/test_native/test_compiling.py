@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from submodular.core.native.compiling import jit_in_place
 
 ROOT = Path(__file__).parents[4]
 
@@ -50,3 +53,31 @@ def test_importing_loads_nothing_but_numpy(tmp_path):
     optional = {"sklearn", "pandas", "polars", "torch", "matplotlib", "dask", "cupy", "tqdm"}
     optional |= {"numba", "llvmlite", "scipy", "psutil"}
     assert not optional & set(run(program, tmp_path))
+
+
+def test_numbas_own_functions_can_call_ours_and_be_called_by_them(installed):
+    program = """
+import numba
+from submodular.core.native.compiling import jitable
+double = numba.njit(lambda x: 2 * x)
+inner = jitable(lambda x: double(scaled(x)))
+outer = jitable(lambda x: inner(x) + 1)
+print(jit(lambda x: outer(x))(3), numba.njit(lambda x: outer(x))(4))
+"""
+    assert installed.run(program) == ["7", "9"]
+
+
+def test_variables_that_are_set_once_keep_their_values_across_branches_and_loops():
+    def walk(values, limit):
+        total, previous = 0, 0
+        for value in values:
+            doubled = 2 * value
+            if value > limit:
+                large = doubled  # Set once, but not on every path to its use.
+            while doubled > total + previous:
+                total += value
+            previous = doubled
+        return total, large
+
+    values = np.array([3, 9, 4, 12, 1])
+    assert jit_in_place(walk)(values, 5) == walk(values, 5)
