@@ -10,7 +10,7 @@ demo: $(VENV)/with-demo
 test: lint pytest
 
 pytest: $(VENV)/with-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
@@ -31,7 +31,7 @@ test-lowest:
 	$(PYTHON) -m venv $(LOWEST_VENV)
 	$(LOWEST_VENV)/bin/python tests/install/lowest.py > $(LOWEST_VENV)/lowest.txt
 	$(LOWEST_VENV)/bin/pip install --quiet --constraint $(LOWEST_VENV)/lowest.txt --editable ".[test]"
-	$(LOWEST_VENV)/bin/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(LOWEST_VENV)/bin/pytest -n auto --maxprocesses 4
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.publish

@@ -1,4 +1,6 @@
+import gc
 import os
+import re
 import signal
 from pathlib import Path
 from unittest import mock
@@ -19,9 +21,33 @@ settings.load_profile("seeded")
 
 # Left to itself, a small job would run on whichever engine happened to be ready.
 os.environ.setdefault("DPP_GREEDY_ENGINE", "compiled")
+# Idle BLAS threads would spin on the cores that the other test workers need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 # A shell's background job starts with Ctrl-C ignored, and the tests of it would then never stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Most compiling is for exact greedy. One worker takes all its tests, so that no other repeats that.
+# The others begin with what needs none of it, and short files come last.
+GREEDY = "tests/test_(docs|dpp_greedy/test_(greedy/|entry|shared|api/test_(?!cover/)))"
+ORDER = GREEDY, "tests/test_submodular/", "tests/test_(garsdc|gpu)/", "tests/", ""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not re.match(start, item.nodeid) for start in ORDER].index(False))
+    gc.freeze()  # Or each full collection would search all the libraries again.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return GREEDY if re.match(GREEDY, nodeid) else super()._split_scope(nodeid)
+
+    config.option.loadscopereorder = False
+    return Scheduling(config, log)
 
 
 @pytest.fixture(params=["compiled", "array"])
