@@ -8,7 +8,6 @@ on facility location, where it takes several times as long as apricot.
 """
 
 import sys
-import time
 import warnings
 from functools import partial
 
@@ -23,6 +22,7 @@ from benchmarks.harness import (
     print_header,
     print_row,
     real_embeddings,
+    timed_once,
 )
 
 
@@ -47,12 +47,6 @@ def words():
     return CountVectorizer(binary=True, ngram_range=(1, 2), dtype=np.float64).fit_transform(texts)
 
 
-def once(run):
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
-
-
 def apricot(name, data, k, optimizer="lazy", **options):
     """It compiles in every fit, which a fit on ten items measures."""
     import apricot
@@ -60,7 +54,7 @@ def apricot(name, data, k, optimizer="lazy", **options):
     selector, data = getattr(apricot, name), data.astype(np.float64)
 
     def fit(rows, k):
-        return once(lambda: selector(k, optimizer=optimizer, **options).fit(rows).ranking)
+        return timed_once(lambda: selector(k, optimizer=optimizer, **options).fit(rows).ranking)
 
     tiny = data[:10, :10] if "metric" in options else data[:10]
     compiling = min(fit(tiny, 2)[0] for _ in range(2))
@@ -74,7 +68,7 @@ def submodlib(name, k, *arguments, **options):
         function = getattr(submodlib, name)(*arguments, **options)
         return [item for item, _ in function.maximize(k, "LazyGreedy", show_progress=False)]
 
-    return "submodlib", *once(run), 0.0
+    return "submodlib", *timed_once(run), 0.0
 
 
 def facility(S, k):

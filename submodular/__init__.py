@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from submodular.objectives.set_function import SetFunction, SetFunctionError
     from submodular.optimisers.maximize import maximize
     from submodular.optimisers.pareto import SearchResult
-    from submodular.optimisers.sieve import SieveStreaming, StreamSelection
+    from submodular.optimisers.streaming import SieveStreaming, StreamSelection
     from submodular.ratios import (
         Ratio,
         alpha_ratio,

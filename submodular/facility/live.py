@@ -96,7 +96,7 @@ def _read_rows(
         coming = _bits_from(entries, level, 0)
         for start in range(0, width, _CHUNK):
             stop, first_kept = min(start + _CHUNK, width), place
-            fits &= np.int64(place) + _CHUNK + BLOCK < limit
+            fits &= bool(np.int64(place) + _CHUNK + BLOCK < limit)
             for block in range(start, stop, BLOCK):
                 for offset in range(0, BLOCK, 8):  # Once for each cache line.
                     if offset % 16 == 0 or table.itemsize > 4:
@@ -152,7 +152,8 @@ def _copy_live(
     place, best = np.uint64(first_place), state.rule.best
     for item in items:
         row_start[item], total = place, 0.0
-        first, last = np.int64(state.row_start[item]), np.int64(state.row_stop[item])
+        first: Any = np.int64(state.row_start[item])
+        last: Any = np.int64(state.row_stop[item])
         for start in range(first, last, BLOCK):
             live, stop = np.uint64(0), min(start + BLOCK, last)
             for back in range(stop - start):

@@ -11,24 +11,21 @@ from numpy.typing import ArrayLike
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_positive
 from submodular.core.checks.arrays import NO_INTEGERS, as_indices, is_on_gpu, read_only
-from submodular.core.constraints import Constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
 from submodular.core.native.engine import either
 from submodular.core.native.threads import map_ranges
-from submodular.core.progress import Progress
-from submodular.core.selection import Selection
 from submodular.objectives.combined_states import CalledFromPython, SumState, WrappedState
+from submodular.objectives.shortcuts import Shortcuts
 from submodular.objectives.states import Cursor, Floats, Indices, State, T
 
 # How much of `gain_cost` NumPy gets through in a second.
 _ARRAY_WORK_PER_SECOND = 2.5e9
 
 
-class Objective(ABC):
+class Objective(Shortcuts, ABC):
     """A function of the subsets of `range(n)`. It is immutable and picklable.
 
-    A subclass sets `n`, declares what it can prove, and implements `start`. The other methods
-    that it may override are shortcuts, which optimisers take when they return a result.
+    A subclass sets `n`, declares what it can prove, and implements `start`.
 
     Attributes
     ----------
@@ -97,28 +94,6 @@ class Objective(ABC):
         """Return the context in which to use a cursor."""
         return nullcontext()
 
-    def greedy_steps(self, usual: Callable[..., None]) -> Callable[..., None]:
-        """Return what makes the picks of `usual` for a `Run` and a `Progress`, perhaps faster."""
-        return usual
-
-    def fast_greedy(self, constraints: Constraints, progress: Progress) -> Selection | None:
-        """Return greedy's selection under all the constraints, by a route of this objective's."""
-        return None
-
-    def gain_bounds(self, state: State, items: Indices) -> Floats | None:
-        """Return close upper bounds on many gains, if that is quicker than finding the gains."""
-        return None
-
-    def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
-        """Return `selection` improved by swaps until none helps, by a route of this objective's."""
-        return None
-
-    def fast_swaps(
-        self, members: Indices, constraints: Constraints, tolerance: float
-    ) -> Indices | None:
-        """Return `members` after one pass of swaps that each gain more than `tolerance`."""
-        return None
-
     def with_scores(self, scores: Floats) -> "Objective | None":
         """Return this objective plus `Modular(scores)`, in a form that keeps its shortcuts."""
         return None
@@ -130,17 +105,6 @@ class Objective(ABC):
     def ceiling(self, items: Indices) -> float:
         """Return the value of very many items, or a proven upper bound that is quicker to find."""
         return self(items)
-
-    def upper_bound(
-        self, selection: Selection, constraints: Constraints, progress: bool | None
-    ) -> float | None:
-        """Return a proven bound on the best `value`, in place of the one for monotone functions."""
-        return None
-
-    @property
-    def bounds_itself(self) -> bool:
-        """Whether `upper_bound` returns a bound."""
-        return type(self).upper_bound is not Objective.upper_bound
 
     def adding_cost(self, count: int) -> float:
         """Return roughly how many multiply-adds it takes to add so many items to a state."""

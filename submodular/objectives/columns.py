@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from submodular.core.checks.arrays import as_weights, is_sparse, read_only, require_finite
 from submodular.core.kernels.blocks import Matrix
@@ -143,9 +143,9 @@ class ColumnObjective(Objective):
         return gains_in_fours(state, items) * (1 + 1e-10)  # They may round unlike the state's.
 
 
-def gains_in_fours(state: DenseColumns, items: Indices, dtype: DTypeLike = float) -> Floats:
+def gains_in_fours(state: DenseColumns, items: Indices) -> Floats:
     """Read four rows for each read of the rule's arrays, which keeps memory busier."""
-    gains = np.empty(len(items), dtype)
+    gains = np.empty(len(items))
     map_ranges(
         lambda start, stop: _fill_in_fours(state, items[start:stop], gains[start:stop]),
         len(items),

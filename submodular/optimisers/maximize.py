@@ -198,7 +198,8 @@ def maximize(
             return job()
         # Roughly how many steps a method takes, and how often it asks for every item's gain.
         picks = f.n if method == "double" else constraints.most_picks
-        passes = (picks if method == "greedy" else 10) + 50 * refine + 20 * certify
+        scans_all = method == "greedy" or (method in ("auto", "random") and not f.submodular)
+        passes = (picks if scans_all else 10) + 50 * refine + 20 * certify
         return f.on_either_engine(job, passes * f.n, picks * (1e-4 + 2e-8 * f.n), generator)
 
 

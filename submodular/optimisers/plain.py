@@ -19,10 +19,10 @@ def plain_greedy(run: Run, progress: Progress, is_lazy: bool = False) -> None:
     looks_ahead = run.constraints.k is not None and not run.f.submodular
     order = GainOrder(run, is_lazy)
     while run.size < run.limit and len(items := open_items(run.allowance)):
-        item = order.item_at(items, 0)
-        if not order.gains[item] > (-np.inf if looks_ahead else run.floor):
+        item, gain = order.at(items, 0)
+        if not gain > (-np.inf if looks_ahead else run.floor):
             break
-        run.take(item, order.gains[item])
+        run.take(item, gain)
         progress.update(run.size)
     if looks_ahead and run.floor == 0:
         gains = np.append(0.0, run.gains[: run.size])
@@ -35,33 +35,36 @@ class GainOrder:
 
     def __init__(self, run: Run, is_lazy: bool) -> None:
         self._run, self._is_lazy = run, is_lazy
-        self.gains = np.full(run.f.n, np.inf)
+        self._bounds = np.full(run.f.n, np.inf)
 
-    def item_at(self, items: Indices, place: int) -> int:
-        """Return the item that `place` others precede. Its entry in `gains` is then current."""
+    def at(self, items: Indices, place: int) -> tuple[int, float]:
+        """Return the item that `place` others precede, and its gain."""
         run = self._run
         saving = run.f.gain_cost - (0 if run.cursor.on_arrays else _CHEAP_GAIN)
         if self._is_lazy and len(items) * saving > _CHEAP_SCAN:
             items = self._contenders(items, place + 1)
+            gains = self._bounds[items]
         else:
-            self.gains[items] = run.cursor.gains(items)
-        ranks = run.ranks(items, self.gains[items])
-        if not place:
-            return items[ranks.argmax()]
-        rank = np.partition(ranks, -1 - place)[-1 - place]
-        return items[ranks == rank][place - np.count_nonzero(ranks > rank)]
+            gains = run.cursor.gains(items)
+        ranks = run.ranks(items, gains)
+        if place:
+            rank = np.partition(ranks, -1 - place)[-1 - place]
+            at = np.flatnonzero(ranks == rank)[place - np.count_nonzero(ranks > rank)]
+        else:
+            at = ranks.argmax()
+        return items[at], gains[at]
 
     def _contenders(self, items: Indices, count: int) -> Indices:
         """Update gains until the best `count` items are known, and return the updated items."""
         run = self._run
-        ranks, fresh = run.ranks(items, self.gains[items]), np.zeros(len(items), np.bool_)
+        ranks, fresh = run.ranks(items, self._bounds[items]), np.zeros(len(items), np.bool_)
         due, width = np.arange(len(items)), count + int(_CHEAP_SCAN / run.f.gain_cost)
         while len(due):
             if len(due) > width:
                 due = due[ranks[due] >= np.partition(ranks[due], -width)[-width]]
             batch = items[due]
-            self.gains[batch] = run.cursor.gains(batch)
-            ranks[due], fresh[due] = run.ranks(batch, self.gains[batch]), True
+            self._bounds[batch] = run.cursor.gains(batch)
+            ranks[due], fresh[due] = run.ranks(batch, self._bounds[batch]), True
             due = np.flatnonzero(~fresh & (ranks >= np.partition(ranks[fresh], -count)[-count]))
             width *= 4
         return items[fresh]

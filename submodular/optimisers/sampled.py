@@ -39,9 +39,9 @@ def best_of_samples(
         if not count:
             break
         pool, sample = pool[:length], np.sort(pool[:count])
-        item = order.item_at(sample, 0)
-        if order.gains[item] > run.floor:
-            run.take(item, order.gains[item])
+        item, gain = order.at(sample, 0)
+        if gain > run.floor:
+            run.take(item, gain)
             progress.update(run.size)
         else:
             run.allowance.free[sample] = False
@@ -55,9 +55,9 @@ def random_greedy(run: Run, progress: Progress, rng: np.random.Generator) -> Non
         items = open_items(run.allowance)
         places = min(run.limit, len(items)) if fills_up else run.limit
         while len(items) and (place := int(rng.integers(places))) < len(items):
-            item = order.item_at(items, place)
-            if order.gains[item] > run.floor:
-                run.take(item, order.gains[item])
+            item, gain = order.at(items, place)
+            if gain > run.floor:
+                run.take(item, gain)
             elif fills_up and place:  # No step may be lost, so draw again among the better items.
                 places = place
                 continue

@@ -1,5 +1,7 @@
 """The least quotient, by enumeration. Subsets are bit masks, and each is evaluated once."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +9,15 @@ from numpy.typing import NDArray
 
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import jit
+from submodular.core.native.engine import either
 from submodular.core.native.threads import map_tasks, thread_count
 from submodular.core.progress import Progress
 from submodular.objectives.base import Objective
 from submodular.objectives.leave_one_out import values_without_each
 from submodular.objectives.states import Cursor, Floats, Indices
 from submodular.ratios.terms import Survey, Term, as_witness, family_size, rounding_in
+
+Found = tuple[float, float, int, int]
 
 _MASK_BYTES = 2**18
 _TERMS_PER_TASK = 2**24
@@ -51,11 +56,17 @@ def least_gamma_term(survey: Survey, subset: Indices, size: int, largest_base: i
     table = _tabulate(survey, family)
     rounding, bases = rounding_in(table), np.arange(2 ** len(subset))
     bases = bases[np.bitwise_count(bases) <= largest_base]
-    tasks = min(len(bases), 1 + len(family.parent) * 3 ** len(subset) // _TERMS_PER_TASK)
+    terms = len(family.parent) * 3 ** len(subset)
+    tasks = min(len(bases), 1 + terms // _TERMS_PER_TASK)
     # Small sets have the most terms, so they are dealt out. That keeps every task short.
     shares = [bases[task::tasks].copy() for task in range(tasks)]
-    found = map_tasks(lambda task: _search(table, family, shares[task], size, rounding), tasks)
-    _, numerator, base, union = min(found)
+
+    def by(search: Callable[..., Found]) -> Found:
+        with np.errstate(invalid="ignore"):
+            return min(map_tasks(lambda i: search(table, family, shares[i], size, rounding), tasks))
+
+    in_python = partial(by, _search.py_func)  # type: ignore[attr-defined]
+    _, numerator, base, union = either(partial(by, _search), in_python, 2e-5 * terms)
     given, both = family.items(base), family.items(union)
     witness = as_witness(given, np.setdiff1d(both, given))
     return Term(numerator, table[union] - table[base], rounding, witness)
@@ -92,10 +103,10 @@ def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     if not np.isfinite([empty, whole]).all():
         raise ValueError(f"ratios need finite values, but f runs from {empty} to {whole}")
     rounding = rounding_in(np.array([empty, whole]))
-    pairs = zip((whole - without).tolist(), start.gains(items).tolist(), strict=True)
-    terms = [Term(top, bottom, rounding) for top, bottom in pairs]
-    at = min(range(len(items)), key=lambda at: terms[at].rank())
-    return terms[at]._replace(witness=as_witness([], np.delete(items, at), items[[at]]))
+    lasts, firsts = whole - without, start.gains(items)
+    ranks = np.full(len(items), np.inf)
+    at = np.divide(lasts + rounding, firsts, out=ranks, where=firsts > rounding).argmin()
+    return Term(lasts[at], firsts[at], rounding, as_witness([], np.delete(items, at), items[[at]]))
 
 
 def _tabulate(survey: Survey, family: Family) -> Floats:
@@ -104,7 +115,7 @@ def _tabulate(survey: Survey, family: Family) -> Floats:
     with Progress(count, survey.show, "set") as progress:
         for start in range(0, count, step):
             stop = min(start + step, count)
-            table[start:stop] = survey.values(family.masks(np.arange(start, stop)))
+            table[start:stop] = survey.values(family.masks(np.arange(start, stop)), count)
             progress.update(stop)
     return table
 
@@ -127,9 +138,7 @@ def _family(n: int, inside: Indices, size: int) -> Family:
 
 
 @jit
-def _search(
-    table: Floats, family: Family, bases: Indices, size: int, rounding: float
-) -> tuple[float, float, int, int]:
+def _search(table: Floats, family: Family, bases: Indices, size: int, rounding: float) -> Found:
     """Return the least term's rank and numerator, and the positions of W and of W ∪ M."""
     bits, tails = len(family.inside), len(family.parent)
     # Every M for one W: the tails, and then each list so far again with one more inside item.

@@ -1,5 +1,6 @@
 """A low quotient, by search: random sets in turn with small changes to the lowest so far."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -65,7 +66,7 @@ def _evaluate(survey: Survey, sets: list[list[int]]) -> Floats:
     masks = np.zeros((len(sets), survey.n), np.bool_)
     for mask, items in zip(masks, sets, strict=True):
         mask[items] = True
-    return survey.values(masks)
+    return survey.values(masks, math.inf)
 
 
 def _draw(items: Indices, low: int, high: int, rng: np.random.Generator) -> list[int]:

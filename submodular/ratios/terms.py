@@ -87,9 +87,13 @@ class Survey:
         """Say so for every subset of so many items, joined to at most `size` others."""
         return self.is_table or family_size(self.n, inside, size, self.limit) <= self.limit
 
-    def values(self, masks: NDArray[np.bool_]) -> Floats:
-        f = self._f
-        values = f[masks @ (1 << np.arange(self.n))] if self.is_table else f.values(masks)
+    def values(self, masks: NDArray[np.bool_], sets_in_all: float) -> Floats:
+        """Return some sets' values. The number that the job needs in all decides the engine."""
+        f, adds = self._f, sets_in_all * (1 + np.count_nonzero(masks) / len(masks))
+        if self.is_table:
+            values = f[masks @ (1 << np.arange(self.n))]
+        else:
+            values = f.on_either_engine(lambda: f.values(masks), adds, 1e-4 * adds)
         finite = np.isfinite(values)
         if not finite.all():
             row = finite.argmin()

@@ -25,6 +25,12 @@ def test_rows_and_global_indices_come_out_close_to_greedy():
     assert result.value > 0.9 * sm.maximize(sm.FeatureBased(X), 10).value
 
 
+def test_a_short_stream_has_the_same_picks_on_arrays(monkeypatch):
+    compiled = stream(X[:200], 70).result()
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    assert list(stream(X[:200], 70).result()) == list(compiled)
+
+
 def test_the_sieves_keep_what_the_best_single_rows_lack():
     rows = np.zeros((9000, 10))
     rows[:, 0] = 2

@@ -43,6 +43,17 @@ def test_gamma_matches_its_definition(F, data):
         assert sm.gamma_ratio(F.objective(), subset, size) == ratio
 
 
+def test_a_small_gamma_is_the_same_on_arrays(monkeypatch):
+    columns = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    f = sm.RegressionR2(columns[:, :7], columns[:, 3] - columns[:, 2] + 0.1 * columns[:, 7])
+    compiled = sm.gamma_ratio(f, [0, 5], 3)
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    ratio = sm.gamma_ratio(f, [0, 5], 3)
+    assert ratio.value == pytest.approx(compiled.value)
+    assert ratio.witness == compiled.witness
+    assert ratio.value < 0.5
+
+
 @given(tables())
 def test_alpha_and_curvature_match_their_definitions(F):
     alpha, curvature = sm.alpha_ratio(F.objective()), sm.curvature(F.values)

@@ -1,8 +1,4 @@
-"""Sieve streaming: one pass over data that need not fit in memory.
-
-This is Sieve-Streaming++ (Kazemi et al. 2019). Each sieve keeps every row whose gain reaches its
-threshold, until it is full, and thresholds too low to matter are dropped as the value grows.
-"""
+"""Choose rows in one pass over data that need not fit in memory."""
 
 import copy
 import math
@@ -25,7 +21,6 @@ from submodular.core.checks.arrays import (
     require_finite,
 )
 from submodular.core.constraints import (
-    Allowance,
     Constraints,
     PerGroup,
     best_allowed,
@@ -34,14 +29,13 @@ from submodular.core.constraints import (
 )
 from submodular.core.constraints.groups import per_group, places_in_groups
 from submodular.core.kernels.blocks import Matrix
-from submodular.core.native.compiling import jit_in_place
-from submodular.core.native.threads import map_tasks
 from submodular.core.selection import Selection, StopReason
 from submodular.objectives.base import Objective, require_objective
 from submodular.objectives.similarities import stack_rows
-from submodular.objectives.states import Cursor, Floats, Indices, State
+from submodular.objectives.states import Cursor, Floats, Indices
 from submodular.optimisers.greedy import greedy_selection, with_minimums
 from submodular.optimisers.run import best_of, replay, while_allowed
+from submodular.optimisers.sieves import Sieves
 
 # Rows are sifted so many at a time, so the result does not depend on how they were batched.
 _CHUNK = 4096
@@ -118,7 +112,7 @@ class SieveStreaming:
                 f"FeatureBased itself; got {objective!r}"
             )
         self._objective, self._k = objective, as_count(k, "k")
-        self._step = math.log1p(as_number(epsilon, "epsilon", minimum=1e-3, maximum=0.5))
+        step = math.log1p(as_number(epsilon, "epsilon", minimum=1e-3, maximum=0.5))
         self._given = NO_INTEGERS if given is None else as_indices(given, "given", 2**63)
         self._exclude = NO_INTEGERS if exclude is None else as_indices(exclude, "exclude", 2**63)
         self._max_per_group, self._min_per_group = max_per_group, min_per_group
@@ -131,8 +125,7 @@ class SieveStreaming:
         if budget is not None:
             as_number(budget, "budget", minimum=0)
         self._budget = budget
-        self._sieves: dict[int, Indices] = {}  # by the threshold's exponent
-        self._best_value = 0.0
+        self._sieves = Sieves(self._k, step, {})
         self._kept: list[_Rows] = []  # at most one
         self._waiting: list[_Rows] = []
         self._sifted = self.rows_seen = 0
@@ -178,11 +171,15 @@ class SieveStreaming:
             return StreamSelection(
                 NO_INTEGERS.copy(), np.empty(0), 0.0, reason, rows=np.empty((0, 0))
             )
-        final = copy.copy(self)
         rows = _stack(self._kept + self._waiting)
-        f = final._sift(rows)
+        f = self._build(rows)
+        seconds = 3e-4 * len(rows) / self._sieves.step  # Arrays take one gain at a time here.
+        return f.on_either_engine(lambda: copy.copy(self)._choose(f, rows), 10 * f.n, seconds)
+
+    def _choose(self, f: Objective, rows: _Rows) -> StreamSelection:
+        self._sift(f, rows)
         constraints = self._constraints(f, rows, self._max_per_group, self._min_per_group)
-        sets = [np.searchsorted(rows.positions, members) for members in final._sieves.values()]
+        sets = [np.searchsorted(rows.positions, each) for each in self._sieves.members.values()]
         candidates = [greedy_selection(f, constraints, pads=True)]
         if sets:
             best_sieve = max(sets, key=lambda items: f(np.append(constraints.given, items)))
@@ -200,7 +197,8 @@ class SieveStreaming:
         start = 0
         while (stop := start + self._sifted + _CHUNK - self.rows_seen) <= len(rows):
             self.rows_seen += stop - start
-            self._sift(_stack([*self._kept, *self._waiting, rows[start:stop]]))
+            chunk = _stack([*self._kept, *self._waiting, rows[start:stop]])
+            self._sift(self._build(chunk), chunk)
             start = stop
         if start < len(rows):
             rest = _stack([rows[start:]])  # a copy, since the caller may reuse the buffer
@@ -217,55 +215,25 @@ class SieveStreaming:
             )
         return f
 
-    def _sift(self, rows: _Rows) -> Objective:
+    def _sift(self, f: Objective, rows: _Rows) -> None:
         """Pass the new ones among `rows` through every sieve, and keep only what is needed."""
-        f, k, positions = self._build(rows), self._k, rows.positions
-        constraints = self._constraints(f, rows, self._caps)
-        items, start = open_items(constraints.start()), Cursor(f, 0, constraints.given)
-        alone = np.zeros(f.n)
-        alone[items] = start.gains(items)
+        constraints, positions = self._constraints(f, rows, self._caps), rows.positions
+        items, alone = open_items(constraints.start()), np.zeros(f.n)
+        alone[items] = Cursor(f, 0, constraints.given).gains(items)
         self._require_streamable(f, rows, alone)
-        # A row that takes more than its share of the budget must gain more in proportion.
-        shares = np.maximum(1.0, k * rows.costs.astype(np.float64) / (self._budget or 1))
-        new = items[positions[items] >= self._sifted]
-        may_exceed_caps = self._caps is not None and (self._given >= self._sifted).any()
-
-        def fill(exponent: int) -> tuple[Indices, float]:
-            old = np.searchsorted(positions, self._sieves.get(exponent, NO_INTEGERS))
-            if may_exceed_caps:  # A given row that has just come takes a place in its group.
-                old = while_allowed(constraints, NO_INTEGERS, old)
-            needed = math.exp(exponent * self._step) * shares
-            hopeful = new[alone[new] >= needed[new]]
-            taken = np.empty(min(k - len(old), len(hopeful)), np.int64)
-            cursor = Cursor(f, len(taken), np.append(constraints.given, old))
-            count = cursor.call(_fill_sieve, constraints.after(old), hopeful, needed, taken)
-            return positions[np.append(old, taken[:count])], cursor.value() - start.value()
-
-        exponents = self._exponents(alone.max())
-        if f.compiled:
-            filled = map_tasks(lambda index: fill(exponents[index]), len(exponents))
-        else:
-            filled = list(map(fill, exponents))
-        self._best_value = max([self._best_value, *(value for _, value in filled)])
-        useful = self._exponents(alone.max())
-        self._sieves = {
-            exponent: members
-            for exponent, (members, _) in zip(exponents, filled, strict=True)
-            if exponent in useful
-        }
+        self._sieves = self._sieves.after(f, constraints, positions, self._sifted, alone)
         # The best single rows are kept too, so that k can be returned when gains run out.
         # Each given row that is still to come may push one of them over its cap.
-        count = k + int(np.count_nonzero(self._given >= self.rows_seen))
+        count = self._k + int(np.count_nonzero(self._given >= self.rows_seen))
         singles = positions[
             items[best_allowed(constraints._replace(k=count, budget=None), items, alone[items])]
         ]
         # The first row stays in any case, since an objective may need at least one.
         reserves = positions[self._reserves(constraints, alone, rows.costs)]
-        sieved = self._sieves.values()
+        sieved = self._sieves.members.values()
         wanted = np.concatenate([positions[:1], self._given, singles, reserves, *sieved])
         self._kept, self._waiting = [rows[np.flatnonzero(np.isin(positions, wanted))]], []
         self._sifted = self.rows_seen
-        return f
 
     def _constraints(
         self, f: Objective, rows: _Rows, most: PerGroup | None, fewest: PerGroup | None = None
@@ -298,15 +266,6 @@ class SieveStreaming:
             [order[places_in_groups(group[order]) < counts[group[order]]] for order in orders]
         )
 
-    def _exponents(self, best_alone: float) -> range:
-        if best_alone <= 0 or not self._k:
-            return range(0)
-        lowest = max(self._best_value, best_alone) / (2 * self._k)
-        return range(
-            math.floor(math.log(lowest) / self._step),
-            math.floor(math.log(best_alone) / self._step) + 1,
-        )
-
     def _require_streamable(self, f: Objective, rows: _Rows, alone: Floats) -> None:
         if f.exact_size and not f.monotone:
             raise ValueError(
@@ -324,19 +283,3 @@ class SieveStreaming:
 def _stack(blocks: list[_Rows]) -> _Rows:
     data, *others = zip(*(vars(block).values() for block in blocks), strict=True)
     return _Rows(stack_rows(list(data)), *map(np.concatenate, others))
-
-
-@jit_in_place
-def _fill_sieve(
-    state: State, allowance: Allowance, items: Indices, needed: Floats, taken: Indices
-) -> int:
-    count = 0
-    for item in items:
-        if count == len(taken):
-            break
-        if allowance.allows(item) and state.gain(item) >= needed[item]:
-            state.add(item)
-            allowance.take(item)
-            taken[count] = item
-            count += 1
-    return count
