@@ -187,7 +187,7 @@ class Reserve(Picker, Store):
             else:
                 self._hand_over(self.run.state.picks[seen : self.made], slots)
                 run, work = self.run, len(slots) * (self.made - seen) * (self.made + 64)
-                map_ranges(lambda a, b: refresh_many(run, slots[a:b], 0), len(slots), work)
+                map_ranges(lambda a, b: refresh_many(run, slots[a:b], self.store), len(slots), work)
             if not np.isfinite(self.run.state.residual[slots]).all():
                 self.check(self.run.state.picks[: self.made])
 

@@ -8,7 +8,7 @@ from dpp_greedy.greedy.picker import Picker
 from dpp_greedy.greedy.pool import Pool
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.refresh import open_all, refresh_many
-from dpp_greedy.greedy.rules.base import StoreNeeds
+from dpp_greedy.greedy.rules.base import StoreNeeds, has_short_rows
 from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.state import Integers, new_state
 from submodular.core.checks.arrays import largest, smallest
@@ -41,8 +41,6 @@ class InMemory(Picker):
         self._patches = patches_for(self)
         if self._patches:  # Each member of a pool then needs every pick at once.
             self._pool_size = min(self._pool_size, _LEAST_POOL)
-        # A single near pick puts most items below a true cutoff, which spares them the others.
-        self._stops_early = problem.rule.keeps_nearest and not problem.bonus.size
         self.condition_on(np.concatenate([constraints.given, problem.forced]))
 
     def sweep(self) -> Pool | None:
@@ -53,13 +51,17 @@ class InMemory(Picker):
             self._pool_size = max(self._pool_size, min(n // 12, self._pool_size * 3 // 2))
         if (size := self._pool_size) >= n:
             return self._in_tie_order(self._leaders(everything, n))
-        if (left := len(self.run.state.picks) - self.made) < 1.5 * last_round:  # To last it out.
-            size = max(size // 8, size * left**2 // last_round**2)
+        left = len(self.run.state.picks) - self.made
+        if is_last := left < 1.5 * last_round:  # The pool need only last the run out.
+            size = max(size // 4, size * left**2 // last_round**2)
+        # An item that stops early must be read again, unless the run ends or one pick settles it.
+        stops_early = is_last or self.problem.rule.keeps_nearest
         while True:
             # Once a sample is up to date, the cutoff that it gives is where the new pool ends.
             self._update_best(sample_for(n, size))
             contenders = self._leaders(everything, size)
-            self._tighten(contenders.members, contenders.cutoff_priority)
+            bar = contenders.cutoff_priority if stops_early else DROPPED
+            self._tighten(contenders.members, bar)
             pool = self._leaders(contenders, 2 * size)
             if len(pool.members) or pool.cutoff_priority == DROPPED:
                 break
@@ -77,17 +79,17 @@ class InMemory(Picker):
     def update(self, items: Integers, bar: int = DROPPED) -> None:
         """Bring these items up to date with every pick, or until they fall below the bar."""
         if self.made and len(items):
-            run, width = self.run, self.store.buffer_width
+            run, store = self.run, self.store
             sample = run.state.seen[items[:: 1 + len(items) // 16]].tolist()
             lag = self.made - sum(sample) / len(sample)
-            work = len(items) * ((lag + READ_COST) * self.store.update_cost(self.made) + 200)
-            map_ranges(lambda a, b: refresh_many(run, items[a:b], width, bar), len(items), work)
+            work = len(items) * ((lag + READ_COST) * store.update_cost(self.made) + 200)
+            map_ranges(lambda a, b: refresh_many(run, items[a:b], store, bar), len(items), work)
 
     def _tighten(self, items: Integers, bar: int = DROPPED) -> None:
         if self._patches:
             self._patches.tighten(items)
         else:
-            self.update(items, bar if self._stops_early else DROPPED)
+            self.update(items, bar)
 
     def _update_best(self, sample: Integers) -> None:
         """Update more and more of a sample, until the rest cannot be among its best."""
@@ -123,6 +125,6 @@ def _first_pool_size(problem: Problem, work: float) -> int:
     n, sample = problem.kernel.n, problem.bonus[:: 1 + len(problem.bonus) // 64]
     # Bonuses that are spread this widely keep most items out of contention.
     is_skewed = largest(sample) - smallest(sample) > 1
-    if work > 1e10 or n > 8192 or is_skewed:
-        return min(n, max(_LEAST_POOL, n // 64, 0 if is_skewed else min(n // 12, 2048)))
+    if work > 1e10 or n > (8192 if has_short_rows(problem.kernel) else 16384) or is_skewed:
+        return min(n, max(_LEAST_POOL, n // 64, min(n // 8, 2048)))
     return n // 3 if 3 * problem.most_picks > n > 512 else n

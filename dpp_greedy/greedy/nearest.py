@@ -82,5 +82,9 @@ class NearestStore(Store):
     def update_cost(self, made: int) -> float:
         return self._entry_cost
 
+    def stage(self, made: int) -> int:
+        """A single near pick puts most items below the cutoff, which spares them the others."""
+        return 16 * (1 + made // 256)
+
     def updater_on(self, items: Kernel, picked: Kernel) -> Nearest:
         return nearest_among(items, picked)

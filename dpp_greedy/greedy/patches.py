@@ -64,7 +64,7 @@ class Patches:
                         min(3 * len(near) // 2, len(state.picks))
                     )
                 own.condition_on(near[own.made :])
-                refresh_many(own.run, part, own.store.buffer_width)
+                refresh_many(own.run, part, own.store)
                 state.priority[part] = np.minimum(state.priority[part], self._bounds.priority[part])
 
         map_tasks(update, len(parts))

@@ -107,7 +107,7 @@ def _update(
         count += priorities[place] >= bar
     for i in range(count):
         due[i] = members[np.uint64(places[i])]
-    refresh(run, due[:count], scratch)
+    refresh(run, due[:count], scratch, np.int64(DROPPED), np.int64(0))
     for i in range(count):
         priorities[np.uint64(places[i])] = run.state.priority[np.uint64(due[i])]
 
@@ -132,7 +132,7 @@ def _share_update(
 @jitable_in_place
 def _condition_on(run: CompiledRun, items: Integers, scratch: Scratch) -> int:
     for position in range(len(items)):
-        refresh(run, items[position : position + 1], scratch)
+        refresh(run, items[position : position + 1], scratch, np.int64(DROPPED), np.int64(0))
         residual = run.updater.confirm(run.state, run.scoring, items[position])
         if math.isnan(residual):
             return items[position]

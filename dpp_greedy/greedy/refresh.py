@@ -9,7 +9,7 @@ import numpy as np
 from dpp_greedy.greedy.nearest import Nearest
 from dpp_greedy.greedy.repeats import Repeats
 from dpp_greedy.greedy.scoring import DROPPED, UNTOUCHED, Scoring, priority_from, tie_lift
-from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Updater
+from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Store, Updater
 from submodular.core.kernels.pairs import pair_buffer
 from submodular.core.native.compiling import apart, jit_in_place, jitable_in_place
 from submodular.core.native.threads import map_ranges
@@ -18,7 +18,6 @@ _BATCH = 128
 # Items are grouped by lag this many at a time, so that short rows are read in one pass.
 _GROUPED = 16384
 _BUCKETS = 512
-_STAGE = 16
 
 
 class CompiledRun(NamedTuple):
@@ -36,15 +35,16 @@ class Scratch(NamedTuple):
 
     buffer: Floats  # an updater's `catch_up` may overwrite all of it
     lists: Integers  # (3, items); `refresh` takes the first
-    tallies: Integers  # for buckets, and then for a batch and its untouched items
+    tallies: Integers  # (3, batch); for buckets, and then for a batch and its untouched items
 
 
 def new_scratch(most_items: int, least_width: int = 0) -> Scratch:
+    batch = max(min(most_items, _BATCH), least_width)
     return Scratch(
         # Not a multiple of 128 wide, or all of a column would share one cache set.
-        pair_buffer(BUFFER_PICKS + 2, max(min(most_items, _BATCH), least_width) + 8),
+        pair_buffer(BUFFER_PICKS + 2, batch + 8),
         np.empty((3, most_items), np.int64),
-        np.empty(_BUCKETS + 1, np.int64),
+        np.empty((3, max(batch + 8, _BUCKETS + 1)), np.int64),
     )
 
 
@@ -54,28 +54,19 @@ def open_all(state: GreedyState, scoring: Scoring) -> None:
     map_ranges(partial(_open_range, state, scoring), n, 100 * n)
 
 
-def refresh_many(run: CompiledRun, items: Integers, buffer_width: int, bar: int = DROPPED) -> None:
-    """Call `refresh` for any number of items, on this thread.
-
-    With a `bar` they take the picks in stages, and each stops once its priority is below it.
-    """
-    made, scratch = run.state.made, new_scratch(min(len(items), _GROUPED), buffer_width)
-    _refresh_groups(run._replace(state=run.state._replace(made=made.copy())), items, bar, scratch)
+def refresh_many(run: CompiledRun, items: Integers, store: Store, bar: int = DROPPED) -> None:
+    """Call `refresh` for any number of items, on this thread."""
+    made, scratch = run.state.made, new_scratch(min(len(items), _GROUPED), store.buffer_width)
+    own = run._replace(state=run.state._replace(made=made.copy()))
+    _refresh_groups(own, items, scratch, bar, store.stage(int(made[0])) if bar > DROPPED else 0)
 
 
 @jit_in_place
-def _refresh_groups(run: CompiledRun, items: Integers, bar: int, scratch: Scratch) -> None:
-    state, due, made = run.state, scratch.lists[1], run.state.made[0]
+def _refresh_groups(
+    run: CompiledRun, items: Integers, scratch: Scratch, bar: int, stage: int
+) -> None:
     for first in range(0, len(items), _GROUPED):
-        left, stage = items[first : first + _GROUPED], 0
-        while len(left) and stage < made:
-            stage = made if bar == DROPPED else min(made, stage + _STAGE * (1 + stage // 128))
-            state.made[0], count = stage, 0
-            refresh(run, left, scratch)
-            for item in left[: len(left) if stage < made else 0]:
-                due[np.uint64(count)] = item
-                count += state.priority[np.uint64(item)] >= bar
-            left = due[:count]
+        refresh(run, items[first : first + _GROUPED], scratch, bar, stage)
 
 
 @jit_in_place
@@ -97,25 +88,37 @@ def _open_range(state: GreedyState, scoring: Scoring, start: int, stop: int) -> 
 
 
 @apart
-def refresh(run: CompiledRun, items: Integers, scratch: Scratch) -> None:
-    """Update the residuals and priorities of those items that are behind."""
-    state = run.state
-    if len(items) != 1 or state.seen[items[0]] >= state.made[0]:
-        items = scratch.lists[0, : _order_by_lag(state, items, scratch)]
-    start = 0
+def refresh(run: CompiledRun, items: Integers, scratch: Scratch, bar: int, stage: int) -> None:
+    """Update the residuals and priorities of those items that are behind.
+
+    Given a `stage`, they take so many picks at a time, and each stops once it is below the bar.
+    The run's count of picks must then be this thread's own.
+    """
+    state, made, priority = run.state, run.state.made[0], scratch.tallies[0]
+    items, start = scratch.lists[0, : _order_by_lag(state, items, scratch)], 0
     while start < len(items):
-        seen, stop = int(state.seen[items[start]]), min(len(items), start + _BATCH)
+        seen = int(state.seen[items[start]])
+        stop = min(len(items), start + scratch.buffer.shape[1] - 8)
         for position in range(start + 1, stop):
             if state.seen[items[position]] != seen:
                 stop = position
                 break
         batch, start = items[start:stop], stop
-        error = run.updater.catch_up(state, batch, seen, scratch.buffer)
-        _rank(state, run.scoring, run.repeats, error, batch, scratch)
-        _break_ties(run.ties, state, run.scoring, batch, seen, scratch)
-        for i in range(len(batch)):
-            item = np.uint64(batch[i])
-            state.priority[item], state.seen[item] = scratch.tallies[i], state.made[0]
+        while len(batch) and seen < made:
+            if stage:  # Small batches stop at the same picks, so that next time they are one.
+                left = max(made - seen - stage, 0)
+                state.made[0] = made - left + (left % stage if len(batch) < _BATCH // 2 else 0)
+            error = run.updater.catch_up(state, batch, seen, scratch.buffer)
+            _rank(state, run.scoring, run.repeats, error, batch, scratch)
+            _break_ties(run.ties, state, run.scoring, batch, seen, scratch)
+            seen, count = state.made[0], 0
+            for i in range(len(batch)):
+                item = batch[np.uint64(count)] = batch[i]
+                state.priority[np.uint64(item)], state.seen[np.uint64(item)] = priority[i], seen
+                count += priority[i] >= bar
+            batch = batch[:count]
+    if stage:
+        state.made[0] = made
 
 
 @apart
@@ -128,7 +131,7 @@ def _rank(
     scratch: Scratch,
 ) -> None:
     """Write the priorities of items that have just caught up. Each loop is simple, to vectorise."""
-    count, buffer, priority = len(items), scratch.buffer, scratch.tallies
+    count, buffer, priority = len(items), scratch.buffer, scratch.tallies[0]
     bound, variance, bonus, per_cost = buffer[0], buffer[1], buffer[2], buffer[3]
     for i in range(count):
         item = np.uint64(items[i])
@@ -159,8 +162,8 @@ def _break_ties(
     """Lift the priorities of the untouched items by their distance from the picks."""
     if ties is None:
         return
-    priority, count = scratch.tallies, 0
-    places, untouched = priority[_BATCH:], priority[2 * _BATCH :]
+    priority, places, untouched = scratch.tallies[0], scratch.tallies[1], scratch.tallies[2]
+    count = 0
     for i in range(len(items) if scoring.tie_scale else 0):
         item = np.uint64(items[i])
         places[count], untouched[count] = i, items[i]
@@ -184,7 +187,7 @@ def _break_ties(
 @jitable_in_place
 def _order_by_lag(state: GreedyState, items: Integers, scratch: Scratch) -> int:
     """Group the items that are behind by how far, in `scratch.lists[0]`; return their number."""
-    made, ends, ordered = state.made[0], scratch.tallies, scratch.lists[0]
+    made, ends, ordered = state.made[0], scratch.tallies[0], scratch.lists[0]
     count, least, most = 0, made, 0
     for item in items:
         seen = state.seen[np.uint64(item)]

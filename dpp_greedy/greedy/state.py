@@ -69,7 +69,7 @@ class Store(Protocol):
 
     updater: Updater
     rank_floor: float = 0.0  # a residual below this share of the variance is rounding
-    buffer_width: int = 0  # the least that `catch_up` needs, however few the items
+    buffer_width: int = 0  # what `catch_up` needs, however few the items; it takes as many at once
     screens: bool = False  # whether `catch_up` works in float32
     merged: int = 0  # where `catch_up` starts, once that many picks were merged into others
 
@@ -79,6 +79,10 @@ class Store(Protocol):
     def updater_on(self, items: Kernel, picked: Kernel) -> Updater:
         """Return the updater for other rows, where `state.picks` are rows of `picked`."""
         raise TypeError(f"a {type(self).__name__} needs all its rows in memory")
+
+    def stage(self, made: int) -> int:
+        """Return how many picks an item takes at a time, if it may stop once it is low enough."""
+        return made
 
     def single_tries(self, made: int) -> int:
         """Return how many items the pool should update singly before it updates a batch."""

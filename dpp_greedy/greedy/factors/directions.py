@@ -15,16 +15,27 @@ from numpy.typing import NDArray
 from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
 from dpp_greedy.greedy.state import BUFFER_PICKS, Floats, GreedyState, Integers, Store
 from submodular.core.kernels import Kernel
-from submodular.core.kernels.pairs import SEGMENT, aligned_empty, pair_buffer, subtract_rows
+from submodular.core.kernels.pairs import (
+    aligned_empty,
+    float32_additions,
+    pair_buffer,
+    panel_size,
+    subtract_rows,
+)
 from submodular.core.kernels.rows import Rows
 from submodular.core.memory import require_memory
-from submodular.core.native.compiling import compiled_methods
+from submodular.core.native.compiling import compiled_methods, jitable_in_place
 from submodular.core.native.processor import VECTOR_BYTES
+from submodular.core.native.projection import PANEL
 from submodular.core.native.vectors import dot
 
 # So many directions stay in the cache while a confirmation reads them twice.
 _CACHED = 8
 _LEAST_CAPACITY = 256
+# A screen loads its coming rows behind its arithmetic, which a long batch seldom interrupts.
+_BATCH = 504
+# The multiply-adds that repay a look at whether an item may stop.
+_STAGE_WORK = 5 * VECTOR_BYTES**2
 
 # The entries of `Directions.tally`.
 _MERGED, _CONFIRMATIONS, _SCREENS, _ITEMS_SWEPT = range(4)
@@ -46,29 +57,25 @@ class Directions(NamedTuple):
     tally: Integers
 
     def catch_up(self, state: GreedyState, items: Integers, seen: int, buffer: Floats) -> float:
-        residual, scale = buffer[-1], buffer[-2]
-        for i in range(len(items)):
-            item = np.uint64(items[i])
-            residual[i], scale[i] = state.residual[item], self.row_scale[item]
+        squares, screens = buffer[-1], self.tally[_SCREENS]
         stop = state.made[0] - self.tally[_MERGED]
         for first in range(seen - self.tally[_MERGED], stop, BUFFER_PICKS):
             block = self.numbers[first : min(first + BUFFER_PICKS, stop)]
             if state.made[0] == 1 and state.picks[0] == 0 and self.first_products.size:
                 weight = self.row_scale[0] / math.sqrt(state.pivots[0]) if state.pivots[0] else 0.0
                 for i in range(len(items)):
-                    buffer[0, i] = weight * self.first_products[np.uint64(items[i])]
-            elif self.tally[_SCREENS]:
-                self.rows.project_in_float32(items, self.basis32, block, buffer)
+                    item = np.uint64(items[i])
+                    overlap = self.row_scale[item] * (weight * self.first_products[item])
+                    state.residual[item] -= overlap * overlap
+            elif screens:
+                self.rows.sum_squares(items, self.basis32, block, buffer[:-1], squares)
+                for i in range(len(items)):
+                    item = np.uint64(items[i])
+                    state.residual[item] -= self.row_scale[item] ** 2 * squares[i]
             else:
                 self.rows.project(items, self.basis, block, buffer)
-            for j in range(len(block)):
-                for i in range(len(items)):
-                    overlap = scale[i] * buffer[j, i]
-                    residual[i] -= overlap * overlap
-        for i in range(len(items)):
-            state.residual[np.uint64(items[i])] = residual[i]
-        additions = min(self.basis.shape[1], SEGMENT) / (VECTOR_BYTES // 4)
-        return self.tally[_SCREENS] * _FLOAT32_EPSILON * (8 + additions)
+                _take_out(state.residual, self.row_scale, items, buffer, len(block))
+        return screens * _FLOAT32_EPSILON * (8 + float32_additions(self.basis.shape[1]))
 
     def confirm(self, state: GreedyState, scoring: Scoring, item: int) -> float:
         """Return the item's true residual, or 0 if that is rounding, and draft its direction."""
@@ -92,10 +99,8 @@ class Directions(NamedTuple):
             residual = dot(draft, draft)
 
         self.tally[_CONFIRMATIONS] += 1
-        wasted = self.tally[_CONFIRMATIONS] - state.made[0]
-        if self.tally[_SCREENS] and wasted > 16 + min(
-            self.tally[_ITEMS_SWEPT] // 24, 4 * state.made[0]
-        ):
+        wasted, n = self.tally[_CONFIRMATIONS] - state.made[0], self.tally[_ITEMS_SWEPT]
+        if self.tally[_SCREENS] and wasted > 16 + min(n // 24, n // 512 + 4 * state.made[0]):
             # Float32 no longer tells the leaders apart, as happens past the rank.
             self.tally[_SCREENS] = 0
             for other in range(len(state.seen)):
@@ -114,6 +119,23 @@ class Directions(NamedTuple):
                 self.basis32[held, column] = direction[column]
 
 
+@jitable_in_place
+def _take_out(
+    residuals: Floats, row_scale: Floats, items: Integers, buffer: Floats, count: int
+) -> None:
+    """Subtract the squares of the first `count` rows of products in the buffer."""
+    residual, scale = buffer[-1], buffer[-2]
+    for i in range(len(items)):
+        item = np.uint64(items[i])
+        residual[i], scale[i] = residuals[item], row_scale[item]
+    for j in range(count):
+        for i in range(len(items)):
+            overlap = scale[i] * buffer[j, i]
+            residual[i] -= overlap * overlap
+    for i in range(len(items)):
+        residuals[np.uint64(items[i])] = residual[i]
+
+
 class DirectionStore(Store):
     """Holds a run's `Directions` in O(min(k, d) · d) memory."""
 
@@ -125,7 +147,8 @@ class DirectionStore(Store):
         capacity = min(most_picks, max(3 * d, _LEAST_CAPACITY))
         require_memory(12.0 * capacity * d, f"a basis of {capacity:,} × {d:,}", "lower k")
         # Float32 must hold the values, and the rows be long enough to gain by it.
-        screens = kernel.fits_float32 and kernel.rows[0].itemsize <= 4 and d > 8
+        screens = kernel.fits_float32 and not kernel.is_sparse and d > 8
+        self.buffer_width = max(_BATCH, panel_size(d) // BUFFER_PICKS) if screens else 0
         first = getattr(kernel.data, "first_products", None)
         self.updater = Directions(
             kernel.rows,
@@ -150,6 +173,9 @@ class DirectionStore(Store):
 
     def update_cost(self, made: int) -> float:
         return self._entry_cost
+
+    def stage(self, made: int) -> int:
+        return PANEL * (1 + int(_STAGE_WORK / (PANEL * self._entry_cost)))
 
     def updater_on(self, items: Kernel, picked: Kernel) -> Directions:
         return self.updater._replace(

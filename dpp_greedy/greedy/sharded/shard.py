@@ -181,10 +181,9 @@ class Shard:
             if self._terms.has_limits:
                 priority[~allowed(with_counters(self._terms.allowance, stage.used), span)] = DROPPED
             if run.state.made[0] and (items := np.flatnonzero(priority >= bar)).size:
-                bar = bar if table.problem.rule.keeps_nearest else DROPPED
-                refresh_many(
-                    self._run_on(kernel, span, state, run), items, table.store.buffer_width, bar
-                )
+                is_last = table.made + self._guessed.size == self._terms.problem.most_picks
+                bar = bar if is_last or table.problem.rule.keeps_nearest else DROPPED
+                refresh_many(self._run_on(kernel, span, state, run), items, table.store, bar)
             lists[number].offer(priority, rows, start)
 
     def _run_on(

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from submodular.core.native.compiling import apart, jitable
-from submodular.core.native.processor import TILE_ITEMS, TILE_OTHERS
+from submodular.core.native.compiling import apart, jitable, jitable_in_place
+from submodular.core.native.processor import TILE_ITEMS, TILE_OTHERS, VECTOR_BYTES
+from submodular.core.native.projection import PANEL, RUN, add_squared_products
 from submodular.core.native.simd import tile_routine, widen
 
 # The most columns in one pass over the items.
@@ -18,6 +19,8 @@ SEGMENT = 512
 # Longer rows are cut finer, so that 16 of the others stay in the first-level cache throughout.
 _SEGMENT_BYTES = 1536
 _CACHE_LINE = 64
+# A panel pays for so many items and others at once.
+_PANEL_ITEMS, _PANEL_OTHERS = 16, 9
 
 
 @jitable
@@ -71,6 +74,36 @@ products = _pair_routine(distance=False, narrow=False)
 float32_products = _pair_routine(distance=False, narrow=True)
 # Differences are taken first, so data far from the origin loses no precision.
 squared_distances = _pair_routine(distance=True, narrow=False)
+
+
+@apart
+def float32_squares(a: Any, items: Any, b: Any, others: Any, buffer: Any, out: Any) -> None:
+    """Set `out[i]` to the sum over the others of (a[items[i]] · b[other])².
+
+    `buffer` and `out` come from `pair_buffer`. It is quickest with a buffer of `panel_size`.
+    """
+    for i in range(len(items)):
+        out[i] = 0.0
+    if len(items) >= _PANEL_ITEMS and buffer.size >= panel_size(a.shape[1]):
+        while len(others) >= _PANEL_OTHERS:
+            add_squared_products(a, items, b, others[:PANEL], buffer, out)
+            others = others[PANEL:]
+    if len(others):
+        float32_products(a, items, b, others, a.shape[1], buffer)
+    for j in range(len(others)):
+        for i in range(len(items)):
+            out[i] += buffer[j, i] * buffer[j, i]
+
+
+@jitable_in_place
+def panel_size(columns: int) -> int:
+    return (columns + 1) * PANEL // 2
+
+
+@jitable_in_place
+def float32_additions(columns: int) -> float:
+    """Return the longest chain of rounded additions in a product of `float32_squares`."""
+    return max(min(columns, SEGMENT) / (VECTOR_BYTES // 4), min(columns, RUN) + columns / RUN)
 
 
 @apart

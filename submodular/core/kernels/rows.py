@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import read_only
-from submodular.core.kernels.pairs import float32_products, products, squared_distances
+from submodular.core.kernels.pairs import float32_squares, products, squared_distances
 from submodular.core.native.compiling import compiled_methods, jit_in_place, jitable_in_place
 from submodular.core.native.processor import READS_FLOAT16
 from submodular.core.native.simd import STACK_SLOTS, stack_memory, widen
@@ -57,8 +57,9 @@ class DenseRows(NamedTuple):
         """Multiply by rows of the dense array `vectors`, in float64."""
         products(self.table, items, vectors, others, self.table.shape[1], out)
 
-    def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
-        float32_products(self.table, items, vectors, others, self.table.shape[1], out)
+    def sum_squares(self, items: Any, vectors: Any, others: Any, buffer: Any, out: Any) -> None:
+        """Set `out[i]` to the sum of an item's squared products with float32 `vectors`."""
+        float32_squares(self.table, items, vectors, others, buffer, out)
 
     def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         products(self.table, items, theirs.table, others, self.table.shape[1], out)
@@ -114,8 +115,9 @@ class SparseRows(NamedTuple):
                     )
                 out[j, i], out[j + 1, i], out[j + 2, i], out[j + 3, i] = a, b, c, d
 
-    def project_in_float32(self, items: Any, vectors: Any, others: Any, out: Any) -> None:
-        self.project(items, vectors, others, out)
+    def sum_squares(self, items: Any, vectors: Any, others: Any, buffer: Any, out: Any) -> None:
+        """Sparse rows would gain nothing from float32, and no caller asks for it."""
+        out[:] = np.nan
 
     def products_with(self, items: Any, theirs: Any, others: Any, out: Any) -> None:
         """Marking one side's columns in a table spares the other side a merge."""

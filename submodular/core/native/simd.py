@@ -47,7 +47,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start to load `matrix[row, column]` into the second-level cache."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _fetch(builder, _address(context, builder, matrix, *args), level=2)
+        fetch(builder, _address(context, builder, matrix, *args), level=2)
 
     return types.void(matrix, types.int64, types.int64), generate
 
@@ -58,11 +58,11 @@ def bits_above(typing: Any, values: Any, limits: Any, start: Any) -> Any:
     vector = ir.VectorType(ir.FloatType() if limits.dtype == types.float32 else ir.DoubleType(), 64)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def load(kind: Any, array: Any) -> Any:
+        def vector_in(kind: Any, array: Any) -> Any:
             data = context.make_array(kind)(context, builder, array).data
-            return _load(builder, data, args[2], kind.dtype, vector, None)
+            return load(builder, data, args[2], kind.dtype, vector, None)
 
-        above = builder.fcmp_ordered(">", load(values, args[0]), load(limits, args[1]))
+        above = builder.fcmp_ordered(">", vector_in(values, args[0]), vector_in(limits, args[1]))
         return builder.bitcast(above, cgutils.intp_t)
 
     return types.uint64(values, limits, types.int64), generate
@@ -93,17 +93,17 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetch
         vector = ir.VectorType(scalar, VECTOR_BYTES // (4 if narrow else 8))
         kinds = signature.args
         a, items, i, b, others, j, start, stop, out, ahead = args
-        left = _row_addresses(context, builder, kinds[:2], a, items, i, height)
-        right = _row_addresses(context, builder, kinds[3:5], b, others, j, width)
-        coming = _row_addresses(context, builder, kinds[:2], a, items, ahead, fetches)
+        left = row_addresses(context, builder, kinds[:2], a, items, i, height)
+        right = row_addresses(context, builder, kinds[3:5], b, others, j, width)
+        coming = row_addresses(context, builder, kinds[:2], a, items, ahead, fetches)
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height * width)]
 
         def accumulate(column: Any, mask: Any) -> None:
             for row in coming:
-                _fetch(builder, builder.gep(row, [column]), level=1)
-            xs = [_load(builder, row, column, kinds[0].dtype, vector, mask) for row in left]
+                fetch(builder, builder.gep(row, [column]), level=1)
+            xs = [load(builder, row, column, kinds[0].dtype, vector, mask) for row in left]
             for c, row in enumerate(right):
-                y = _load(builder, row, column, kinds[3].dtype, vector, mask)
+                y = load(builder, row, column, kinds[3].dtype, vector, mask)
                 for x, total in zip(xs, sums[c * height :], strict=False):
                     u, v = [builder.fsub(x, y)] * 2 if distance else (x, y)
                     term = builder.fmul(u, v, flags=["contract"])
@@ -116,7 +116,7 @@ def tile_routine(height: int, width: int, *, distance: bool, narrow: bool, fetch
         with cgutils.for_range_slice(builder, start, whole, _i64(vector.count)) as (column, _):
             accumulate(column, None)
         with builder.if_then(builder.icmp_signed(">", rest, _i64(0))):
-            accumulate(whole, _first_lanes(builder, rest, vector.count))
+            accumulate(whole, first_lanes(builder, rest, vector.count))
 
         totals = _sum_lanes(builder, [builder.load(total) for total in sums])
         for c in range(width):
@@ -140,14 +140,14 @@ def _i64(value: int) -> Any:
     return cgutils.intp_t(value)
 
 
-def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _fetch(builder: Any, address: Any, level: int) -> None:
+def fetch(builder: Any, address: Any, level: int) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _i32(0), _i32(4 - level), _i32(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _i32(0), _i32(4 - level), _i32(1))
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -155,7 +155,7 @@ def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, colum
     return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
 
 
-def _row_addresses(
+def row_addresses(
     context: Any, builder: Any, kinds: Any, matrix: Any, indices: Any, first: Any, count: int
 ) -> list[Any]:
     array = context.make_array(kinds[1])(context, builder, indices)
@@ -184,7 +184,7 @@ def _convert(builder: Any, value: Any, stored: Any, target: Any) -> Any:
     return (builder.fpext if stored == types.float32 else builder.fptrunc)(value, target)
 
 
-def _load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: Any) -> Any:
+def load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: Any) -> Any:
     """Load one vector. Lanes outside `mask` are 0, and their memory is not touched."""
     is_float = isinstance(stored, types.Float)
     bits = stored.bitwidth
@@ -195,7 +195,7 @@ def _load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: A
         value = builder.load(address, align=1)
     else:
         name = f"llvm.masked.load.v{raw.count}{'f' if is_float else 'i'}{bits}.p0"
-        value = _call(builder, name, raw, address, _i32(1), mask, raw(None))
+        value = call(builder, name, raw, address, _i32(1), mask, raw(None))
     return _convert(builder, value, stored, vector)
 
 
@@ -203,7 +203,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.VectorType(cgutils.int32_t, lanes)
     limit = builder.insert_element(numbers(None), builder.trunc(count, cgutils.int32_t), _i32(0))
     limits = _shuffle(builder, limit, limit, [0] * lanes)

@@ -103,6 +103,16 @@ def test_picks_stay_exact_far_past_the_rank(kernel, d, form):
     assert_greedy_by_elimination(result, select_matrix(X, kernel, 2.5))
 
 
+@pytest.mark.parametrize(
+    ("kernel", "form", "scale"),
+    [("cosine", "float16", 1), ("cosine", "float32", 1e-20), ("linear", "float64", 1e25)],
+)
+def test_picks_stay_exact_when_many_long_rows_take_many_picks_at_once(kernel, form, scale):
+    X = FORMS[form](scale * np.random.default_rng(3).normal(size=(1500, 405)))
+    result = dg.select(X, 150, kernel=kernel)
+    assert_greedy_by_elimination(result, select_matrix(X, kernel))
+
+
 def test_float32_screening_tells_apart_items_closer_than_its_own_rounding():
     rng = np.random.default_rng(2)
     X = (

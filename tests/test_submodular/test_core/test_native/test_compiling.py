@@ -37,14 +37,16 @@ from submodular.core.kernels import pairs, rows
 def multiply(a, b, out):
     pairs.products(a, np.arange(9), b, np.arange(7), 531, out[0])
     pairs.float32_products(a, np.arange(9), b, np.arange(7), 531, out[1])
+    pairs.float32_squares(a, np.arange(23), b, np.arange(27), out[2], out[3, 0])
 
 a = np.random.default_rng(0).integers(-9, 9, (99, 531)).astype(np.float16)
-b, out = a[:7].astype(np.float32), np.empty((2, 10, 16))
+b, out = a[:27].astype(np.float32), np.empty((4, 140, 32))
 multiply(rows.compiled_view(a), b, out)
-print((out[:, :7, :9] == b @ a[:9].T).all())
+exact = b.astype(float) @ a[:23].T
+print((out[:2, :7, :9] == exact[:7, :9]).all(), (out[3, 0, :23] == (exact**2).sum(axis=0)).all())
 """
     options = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    assert run(program, tmp_path, **options) == ["True"]
+    assert run(program, tmp_path, **options) == ["True", "True"]
 
 
 def test_importing_loads_nothing_but_numpy(tmp_path):
