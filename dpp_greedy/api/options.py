@@ -52,7 +52,7 @@ class Placed(NamedTuple):
             def on_a_map() -> Selection:
                 with MappedRows.of(shards.source) as rows:
                     result = on_either_engine(partial(run, rows, None), rows, picks, rehearsal)
-                return replace(result, passes=max(1, rows.passes))
+                return replace(result, passes=max(1, -(-rows.rows_read // rows.shape[0])))
 
             if (seconds := seconds_to_map(shards)) == math.inf:
                 return engine.run(partial(run, X, shards), Patience.COMPILE)

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from dpp_greedy.greedy.sharded.gathered import Shards
 
 _RIDGE = 1e-3
+# Up to so many picks, the passes that a shard's guesses spare over a cached file are few, and do
+# not repay its bookkeeping. A kernel of products reads the map with no copy and no factor.
+_FEW_PICKS = 512
 
 
 def select(
@@ -153,8 +156,10 @@ def select(
         wishes: dict[str, Any] = {"refine": refine, "certify": certify, "progress": progress}
         return replace(solve(problem, **wishes, checkpoint=saved, shards=shards), **built.settings)
 
-    is_packed = str(kernel) == "tanimoto"  # In memory, bits are packed only once.
-    return placed.solve(run, picks, rehearse, prefers_memory=is_packed)
+    prefers_memory = str(kernel) == "tanimoto"  # In memory, bits are packed only once.
+    if placed.shards and placed.shards.source.is_one_array and picks <= _FEW_PICKS:
+        prefers_memory |= choose_similarity(placed.shards.source, kernel, **options).is_product
+    return placed.solve(run, picks, rehearse, prefers_memory=prefers_memory)
 
 
 def rehearse() -> None:

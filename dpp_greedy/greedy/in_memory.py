@@ -13,6 +13,7 @@ from dpp_greedy.greedy.scoring import DROPPED
 from dpp_greedy.greedy.state import Integers, new_state
 from submodular.core.checks.arrays import largest, smallest
 from submodular.core.constraints import allowed
+from submodular.core.kernels.blocks import HostRows
 from submodular.core.kernels.rows import READ_COST
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import map_ranges
@@ -84,6 +85,8 @@ class InMemory(Picker):
             lag = self.made - sum(sample) / len(sample)
             work = len(items) * ((lag + READ_COST) * store.update_cost(self.made) + 200)
             map_ranges(lambda a, b: refresh_many(run, items[a:b], store, bar), len(items), work)
+            if isinstance(data := getattr(self.problem.kernel, "data", None), HostRows):
+                data.note_reading(len(items))
 
     def _tighten(self, items: Integers, bar: int = DROPPED) -> None:
         if self._patches:

@@ -14,6 +14,7 @@ def small_pools(monkeypatch, by_sweeps):
     """The same for files, which would be read whole."""
     monkeypatch.setattr("dpp_greedy.greedy.sharded.opening._READ_WHOLE", 0)
     monkeypatch.setattr("dpp_greedy.greedy.sharded.files._LEAST_POOL", 8)
+    monkeypatch.setattr("dpp_greedy.api.select._FEW_PICKS", 0)
 
 
 @pytest.fixture(params=["one pool", "sweeps", "arrays"])

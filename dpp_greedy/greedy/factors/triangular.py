@@ -7,6 +7,7 @@ import numpy as np
 
 from dpp_greedy.greedy.scoring import Scoring
 from dpp_greedy.greedy.state import Floats, GreedyState, Integers, Store
+from submodular.core.checks.arrays import read_only
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.checks import check_rows
 from submodular.core.kernels.entries import Entries, StoredEntries
@@ -147,6 +148,7 @@ class TriangularStore(Store):
         width = capacity if capacity <= BLOCK else 8 * ((capacity + 7) // 8 | 1)
         if kernel.reads_by_row:
             self._rows = StoredEntries(np.empty((capacity, n)), np.full(n, -1))
-        entries = self._rows if kernel.reads_by_row else kernel.entries()
+        entries: Entries = self._rows._replace(table=read_only(self._rows.table))
+        entries = entries if kernel.reads_by_row else kernel.entries()
         lower = aligned_empty(n, width, np.float64)
         return Triangular(entries, lower, np.empty(capacity), np.empty(capacity))

@@ -51,9 +51,9 @@ def locate(
 
 
 class MappedRows(HostRows):
-    """A source's rows in one memory map, for the routes in memory. It counts the passes."""
+    """A source's rows in one memory map, for the routes in memory. It counts the rows read."""
 
-    passes = 0
+    rows_read = 0
 
     @classmethod
     @contextmanager
@@ -66,12 +66,15 @@ class MappedRows(HostRows):
             source.require_finite()  # It knows the row's shard.
             raise
 
+    def note_reading(self, count: int) -> None:
+        self.rows_read += count
+
     def blocks(self, working_bytes: int = 0) -> Iterator[tuple[int, Matrix]]:
-        self.passes += 1
+        self.note_reading(self.shape[0])
         return super().blocks(max(working_bytes, self.shape[1]))
 
     def squared_norms(self) -> Floats:
-        self.passes += 1
+        self.note_reading(self.shape[0])
         return super().squared_norms()
 
 

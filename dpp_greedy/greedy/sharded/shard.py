@@ -177,7 +177,9 @@ class Shard:
         for number, (stage, run) in enumerate(zip(self._stages, self._runs, strict=True)):
             if number == 1:
                 _copy_state(state, state := self._outlook, span)
-            priority, bar = state.priority[span], _lowest_bar(lists[number:], start)
+            # Work on the true picks lasts, so that is done for any item that a stage may need.
+            bar = _lowest_bar([lists[number]] if number else lists, start)
+            priority = state.priority[span]
             if self._terms.has_limits:
                 priority[~allowed(with_counters(self._terms.allowance, stage.used), span)] = DROPPED
             if run.state.made[0] and (items := np.flatnonzero(priority >= bar)).size:

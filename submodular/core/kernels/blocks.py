@@ -66,6 +66,9 @@ class HostRows:
         for start in range(0, n, step):
             yield start, whole if step >= n else whole[start : start + step]
 
+    def note_reading(self, count: int) -> None:
+        """Hear that compiled code reads so many rows. Rows from a file keep count."""
+
     def take(self, items: Indices) -> Matrix:
         return (self.held if self._floats is None else self._floats)[items]
 

@@ -93,6 +93,22 @@ def test_files_are_answered_without_a_compiler(verb, shards, monkeypatch):
         verb(shards(data), 5)
 
 
+def test_few_picks_read_a_mapped_file_in_place(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
+    monkeypatch.setattr("dpp_greedy.greedy.sharded.opening._READ_WHOLE", 0)
+    monkeypatch.setattr(Gathered, "sweep", None)
+    data = np.random.default_rng(0).standard_normal((40_000, 128), np.float32)
+    np.save(path := tmp_path / "X.npy", data)
+    expected = list(by_cosine(data, 60))
+    tracemalloc.start()
+    result = by_cosine(path, 60)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert list(result) == expected
+    assert peak < data.nbytes / 3
+    assert 3 <= result.passes <= 8
+
+
 def test_points_in_files_are_spread_in_memory_if_there_is_room(shards, monkeypatch):
     monkeypatch.setattr(Gathered, "sweep", None)
     points = X[:, :2].astype(np.float64)
