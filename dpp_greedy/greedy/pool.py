@@ -1,7 +1,7 @@
 """Lazy greedy among the leading items, for as long as no other item could beat them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from submodular.core.native.teams import Team
 
 # What the pick step returns, unless it is the item that shows the kernel to be indefinite.
 REACHED, SPENT = -1, -2
+# No bar and no stages. For plain integers, `refresh` would be compiled once more.
+_IN_FULL: tuple[Any, Any] = np.int64(DROPPED), np.int64(0)
 
 
 class Pool(NamedTuple):
@@ -107,7 +109,7 @@ def _update(
         count += priorities[place] >= bar
     for i in range(count):
         due[i] = members[np.uint64(places[i])]
-    refresh(run, due[:count], scratch, np.int64(DROPPED), np.int64(0))
+    refresh(run, due[:count], scratch, *_IN_FULL)
     for i in range(count):
         priorities[np.uint64(places[i])] = run.state.priority[np.uint64(due[i])]
 
@@ -132,7 +134,7 @@ def _share_update(
 @jitable_in_place
 def _condition_on(run: CompiledRun, items: Integers, scratch: Scratch) -> int:
     for position in range(len(items)):
-        refresh(run, items[position : position + 1], scratch, np.int64(DROPPED), np.int64(0))
+        refresh(run, items[position : position + 1], scratch, *_IN_FULL)
         residual = run.updater.confirm(run.state, run.scoring, items[position])
         if math.isnan(residual):
             return items[position]

@@ -46,7 +46,7 @@ def _settle_handler(gone: tuple[int, int] | None = None) -> None:
             if is_ours and not _maps:
                 _give_back()
         elif not is_ours:
-            _earlier_action[:] = action[:]
+            ctypes.memmove(_earlier_action, action, ctypes.sizeof(action))
             # A handler of Python's own would run only once the faulting code had returned.
             ctypes.PyDLL(None).signal(signal.SIGBUS, _blank)
 

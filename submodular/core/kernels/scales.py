@@ -152,7 +152,8 @@ def _are_components(means: NDArray[np.float64], scales: NDArray[np.float64]) -> 
         return False
     is_falling = np.mean(scales < 1.3 * least) > 0.9 and (scales <= 3 * least).all()
     first = least[: max(32, d // 2)]  # The last may be rounding errors.
-    return is_falling and (first[:-1] < 8 * first[1:]).all() and least[d // 4] < 4 * least[d // 2]
+    is_gentle = (first[:-1] < 8 * first[1:]).all() and least[d // 4] < 4 * least[d // 2]
+    return bool(is_falling and is_gentle)
 
 
 def radial_similarity(
