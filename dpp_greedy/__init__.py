@@ -17,18 +17,14 @@ if TYPE_CHECKING:
     from dpp_greedy.api.spread import spread
     from dpp_greedy.api.table_features import TableFeatures, table_features
     from dpp_greedy.api.warm_up import warm_up
-    from dpp_greedy.approximate import Batch, Partitioned
-    from dpp_greedy.determinants import (
-        Estimate,
-        NotConvergedError,
+    from dpp_greedy.approximate.methods import Batch, Partitioned
+    from dpp_greedy.determinants.api import logdet, logdet_difference, logdet_many, logdet_path
+    from dpp_greedy.determinants.bounds import (
         chebyshev_error_bound,
         difference_variance_bound,
         han_variance_bound,
-        logdet,
-        logdet_difference,
-        logdet_many,
-        logdet_path,
     )
+    from dpp_greedy.determinants.estimate import Estimate, NotConvergedError
     from dpp_greedy.estimators import DiverseFeatureSelector, DiverseSelector  # noqa: F401
     from dpp_greedy.files.sources import open_parquet
     from dpp_greedy.langchain import DiverseCompressor  # noqa: F401

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_greedy.api.options import on_either_engine
-from dpp_greedy.approximate import Batch, Partitioned
+from dpp_greedy.approximate.methods import Batch, Partitioned
 from dpp_greedy.greedy.problem import Problem
 from dpp_greedy.greedy.solver import solve
 from submodular.core.checks.alignment import require_aligned

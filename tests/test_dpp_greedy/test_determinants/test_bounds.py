@@ -10,7 +10,7 @@ from numpy.polynomial import Chebyshev
 
 import dpp_greedy as dg
 from dpp_greedy.determinants.bounds import coefficient_sum_bound
-from dpp_greedy.determinants.chebyshev import chebyshev_samples, log_coefficients, moment_pairs
+from dpp_greedy.determinants.chebyshev import chebyshev_samples, log_coefficients, moments
 
 degrees = st.integers(0, 60)
 
@@ -46,8 +46,7 @@ def interpolation_error(bounds, degree):
 def chebyshev_of(matrix, k):
     """T_k(matrix), recovered from the estimator's own quadratic forms."""
     units = np.eye(len(matrix))
-    steps = moment_pairs(matrix.__matmul__, units[:, :, None] + units[None], (-1, 1))
-    forms = list(itertools.islice(itertools.chain.from_iterable(steps), k + 1))[k]
+    forms = moments(matrix.__matmul__, units[:, :, None] + units[None], (-1, 1), k)[k]
     return (forms - (forms.diagonal()[:, None] + forms.diagonal()) / 4) / 2
 
 
