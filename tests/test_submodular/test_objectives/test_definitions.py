@@ -122,9 +122,9 @@ def test_the_manuals_compiled_objective_makes_set_covers_picks(compiled):
     page = (Path(__file__).parents[3] / "docs/set-functions.md").read_text(encoding="utf-8")
     source = page.split("## Writing a compiled objective")[1].split("```")[1]
     names = {"__name__": "recipe", "np": np, "sm": sm}
-    exec(source.removeprefix("python").split("mine =")[0], names)
-    covers = names["covers"][:60]
-    mine = names["Topics"](covers)
+    exec(source.removeprefix("python").split("assert")[0], names)
+    colours = np.random.default_rng(0).integers(25, size=60)
+    mine, covers = names["Colours"](colours), np.eye(25)[colours]
     mine.compiled = compiled
     options = {"groups": np.arange(60) // 50, "min_per_group": 4, "given": [3]}
     result = sm.maximize(mine, 10, **options)
