@@ -13,7 +13,7 @@ from submodular.core.cluster import current_client, is_dask_array
 from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import running_on, uses_gpu
 from submodular.core.kernels.base import Kernel
-from submodular.core.kernels.blocks import Indices, Matrix
+from submodular.core.kernels.blocks import Indices, Matrix, dense
 from submodular.core.kernels.choosing import build_kernel, choose_similarity
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.precomputed import StoredDistances
@@ -130,20 +130,25 @@ class Data:
             return Space.of(kernel), kernel.similarity
         from dpp_greedy.files.sources.mapped import MOST_COPIED_BYTES
 
-        similarity = choose_similarity(rows := self._mapped(), **named, purpose="cover")
-        if hasattr(rows, "client"):
-            space = rows.space(similarity)
-        else:  # `take` checks a file before it reads, where a rewritten map would kill the process.
-            is_copied = rows.is_one_array and rows.nbytes <= MOST_COPIED_BYTES
-            space = Space(rows.load() if is_copied else rows, similarity)
+        # A larger file stays behind `take`, which checks that it has not changed.
+        rows = self._mapped()
+        rows = rows.load() if rows.is_one_array and rows.nbytes <= MOST_COPIED_BYTES else rows
         with self._naming_bad_rows():
+            similarity = choose_similarity(rows, **named, purpose="cover")
+            space = rows.space(similarity) if hasattr(rows, "client") else Space(rows, similarity)
             space.measure()
         return space, similarity
 
     def space_of(self, rows: Any, similarity: Similarity, name: str = "targets") -> Space:
         """Return the space of other rows like these, which `as_targets` has taken in."""
         require_same_columns(self.shape, rows.shape, name)
-        return Space.of(FeatureKernel(rows, similarity, name=name))
+        kernel = FeatureKernel(rows, similarity, name=name)  # It checks them.
+        if not (self.is_stored and similarity.prepares):
+            return Space.of(kernel)
+        # One comparer serves both sides, and prepares stored rows as it reads them.
+        space = Space(dense(rows), similarity)
+        space.measure()
+        return space
 
     def _mapped(self) -> Any:
         """A search reads scattered rows, and would decode nearly every chunk again and again."""

@@ -25,6 +25,7 @@ class ClusterRows:
     """The chunks of a Dask array, computed and left where they are."""
 
     name = "X"
+    is_one_array = False
     is_mapped = True  # Any rows can be read, so a search needs no copy of them.
 
     def __init__(self, array: Any, client: Any) -> None:

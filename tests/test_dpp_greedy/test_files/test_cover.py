@@ -37,6 +37,22 @@ def test_every_option_works_on_shards(kernel, route, tmp_path):
     assert_same(npy_shards(data, tmp_path), data, kernel=kernel, route=route, **limits)
 
 
+@pytest.mark.parametrize("store", ["npy", "npy shards"])
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X[:, :4] * [1, 10, 100, 1000], {}),
+        (20 * X[:, :2], {"metric": "haversine"}),
+        (X > 0, {"kernel": "tanimoto"}),
+    ],
+)
+def test_other_rows_are_scaled_or_packed_as_stored_ones_are(store, data, options, tmp_path):
+    data, others = data[:900], data[900:]
+    stored, picks = STORES[store](data, tmp_path), cover(data, 7, **options)
+    assert_same(stored, data, targets=others, route="sampled", **options)
+    assert np.array_equal(picks.assign(stored, others), picks.assign(data, others))
+
+
 @pytest.mark.parametrize("n", [0, 1])
 def test_shards_of_next_to_nothing(n, tmp_path):
     assert_same(npy_shards(X[:n], tmp_path), X[:n], kernel="rbf")
