@@ -193,7 +193,7 @@ def cover(
             named = data.weighted(named, weights)
         if route == "exact":
             found, settings = either(exactly, exactly, data.n * count / 1e8, rehearse)
-        elif data.n * data.shape[1] > _LARGE_TABLE:
+        elif getattr(data.rows, "nnz", data.n * data.shape[1]) > _LARGE_TABLE:
             found, settings = either(by_search, by_search, np.inf, rehearse)
         else:  # The kernel's code can wait, even if the search's is compiled.
             found, settings = by_search()

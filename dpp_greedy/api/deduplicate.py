@@ -21,11 +21,12 @@ from submodular.core.kernels.similarities import Cosine
 from submodular.core.native.engine import either
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
-from submodular.facility.comparing import Comparer, closeness_at
+from submodular.facility.comparing import closeness_at
 from submodular.facility.duplicates import ClosePairs, StoredPairs, first_keepers
 from submodular.facility.samples import Demand
 
 _THRESHOLD, _FEWEST_JUDGED = 0.95, 10
+_SECONDS_TO_COMPILE = 2.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -153,7 +154,9 @@ def _close_pairs(
     order = order[space.diagonal[order] > 0] if rule.is_distance or bar < 1 else order[:0]
     bar = -bar if rule.is_distance else float(closeness_at(space.similarity, np.array([bar]))[0])
     seconds = data.n**2 * (space.width + 200) / 5e10
-    plain = space.with_comparer(Comparer(space.similarity)) if seconds < 8 else space
+    if seconds > _SECONDS_TO_COMPILE:
+        return ClosePairs(space, order, bar, rng, show)
+    plain = space.with_comparer(space.comparer.on_arrays())
     return either(
         lambda: ClosePairs(space, order, bar, rng, show),
         lambda: ClosePairs(plain, order, bar, rng, show),

@@ -4,6 +4,7 @@
 rises with the similarity and never underflows. A `Comparer` holds no rows, so it can go to them.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -58,11 +59,17 @@ class Comparer:
     """It works in float64, on dense or sparse rows, on the host or on a GPU."""
 
     pairs_per_block = 2**17
-    compiles = True  # Otherwise it and the search run on arrays, and find the same.
+    compiles = True
     takes_float32 = False  # Whether points lose nothing that matters when so rounded.
 
     def __init__(self, similarity: Similarity) -> None:
         self.similarity = similarity
+
+    def on_arrays(self) -> "Comparer":
+        """Return one that finds the same, and compiles nothing."""
+        comparer = copy.copy(self)
+        comparer.compiles = False
+        return comparer
 
     def points(self, part: Part) -> Matrix:
         table, rows, are_points = part.read()

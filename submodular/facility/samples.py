@@ -1,6 +1,5 @@
 """What is to be covered, and which rows a search looks at."""
 
-import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +25,7 @@ class Demand(NamedTuple):
 
     def on_arrays(self) -> "Demand":
         """Return the same, for a search that compiles nothing."""
-        comparer = copy.copy(self.targets.comparer)
-        comparer.compiles = False
+        comparer = self.targets.comparer.on_arrays()
         items = self.items.with_comparer(comparer)
         targets = items if self.covers_itself else self.targets.with_comparer(comparer)
         return Demand(items, targets, self.weights)

@@ -5,7 +5,6 @@ those rows, and not their distance from 0.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,6 @@ from submodular.facility.comparing import Comparer, Links, Pairs, Part, best_on_
 
 Operands = tuple[Words, Floats, Words, Singles, Singles]  # as `fill_scores` takes them
 Points = tuple[NDArray[Any], Indices, Floats]  # a table, some of its rows, and their factors
-Compressed = tuple[NDArray[Any], ...]  # a sparse array's `indptr`, `indices` and `data`
 
 _FEWEST_BYTE_COLUMNS = 32
 # A few times the usual error in a squared distance, as a share of the rows' squared spread.
@@ -170,23 +168,6 @@ class Screen(Comparer):
         return packed_on_arrays(part.table[part.rows], *terms, *form[:1])
 
 
-class SparseProducts(Comparer):
-    """The others are listed by column, so only pairs that share a column cost a product."""
-
-    def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Floats]]:
-        if not part.are_points:
-            part = Part(self.points(part), np.arange(len(part.rows)), True)
-        ours, rows = part.table, read_only(part.rows)
-        sides = [
-            tuple(map(read_only, (M.indptr, M.indices, M.data)))
-            for M in (ours, self.points(others).tocsc())
-        ]
-        for span in spans(len(rows), 1 + self.pairs_per_block // len(others.rows)):
-            scores = np.zeros((span.stop - span.start, len(others.rows)))
-            _add_products(sides[0], rows[span], sides[1], scores)
-            yield span, scores
-
-
 def comparer_for(similarity: Similarity, sample: Floats, longest: float) -> Comparer:
     """Choose the narrowest arithmetic that will do, from dense points and the longest of all.
 
@@ -275,15 +256,3 @@ def _settle(
                     if rises & (exact > bar):
                         bar, least = exact, np.float32(exact / factor - lifts[row])
     return len(own_rows), count
-
-
-@jit_in_place
-def _add_products(ours: Compressed, rows: Indices, theirs: Compressed, out: Floats) -> None:
-    """Multiply some rows of a CSR array by the rows of a CSC array."""
-    (row_start, columns, values), (column_start, places, their_values) = ours, theirs
-    for place, row in enumerate(rows):
-        line = out[place]
-        for entry in range(row_start[row], row_start[row + 1]):
-            value, column = values[entry], columns[entry]
-            for at in range(np.uint64(column_start[column]), np.uint64(column_start[column + 1])):
-                line[np.uint64(places[at])] += value * their_values[at]

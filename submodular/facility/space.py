@@ -15,12 +15,14 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Indices, Matrix, scaled_rows, squared_norms
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.similarities import Similarity
+from submodular.core.kernels.tanimoto import BitTanimoto
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Comparer, Floats, Part, spans
 from submodular.facility.gpu.screening import GpuScreen
-from submodular.facility.screening import Screen, SparseProducts, comparer_for
+from submodular.facility.screening import Screen, comparer_for
+from submodular.facility.sparse import SharedBits, SparseProducts
 
 T = TypeVar("T")
 Job = tuple[Any, ...]  # The arguments of one call. Rows among them are `Part`s.
@@ -82,7 +84,9 @@ class Space:
     def settle(self, diagonal: Floats, largest_square: float) -> None:
         """Take note of the rows' sizes, and choose the arithmetic."""
         self.diagonal, self.unit = diagonal, float(diagonal.max(initial=0)) or 1.0
-        if self.n and not is_sparse(self.table) and largest_square < np.inf:
+        if isinstance(self.similarity, BitTanimoto) and not self.is_cuda:
+            self.comparer = SharedBits(self.similarity)
+        elif self.n and not is_sparse(self.table) and largest_square < np.inf:
             is_unit = self.similarity.is_product and self.similarity.is_normalised
             probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))
             longest = 1.0 if is_unit else largest_square**0.5
@@ -147,7 +151,8 @@ class Space:
         """Yield `task(*job)` for each job in order. A few are worked on at a time, by threads."""
         jobs = iter(jobs)
         while batch := list(islice(jobs, _JOBS_AT_ONCE)):
-            if self.is_cuda:  # Another thread would be on another device.
+            # Another thread would be on another device, or would compete with those of BLAS.
+            if self.is_cuda or (isinstance(self.comparer, Screen) and not self.comparer.compiles):
                 yield from (task(*job) for job in batch)
             else:
                 yield from map_tasks(lambda place: task(*batch[place]), len(batch))

@@ -60,9 +60,7 @@ def beyond_given(
 
 def nearest_items(demand: Demand, items: Indices) -> Indices:
     """Return the place of each target's most similar item. A small job compiles nothing."""
-    space = demand.targets
-    plain = space.with_comparer(Comparer(space.similarity))
-    on_arrays = Demand(plain if demand.covers_itself else demand.items, plain, demand.weights)
+    space, on_arrays = demand.targets, demand.on_arrays()
     seconds = space.n * (len(items) + 100) * (_OVERHEAD_COLUMNS + space.width) / 4e10
     return either(lambda: totals(demand, items), lambda: totals(on_arrays, items), seconds).owners
 

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from submodular.core.native.compiling import EntryPoint
 from submodular.objectives import lagrangian
@@ -39,17 +40,31 @@ def test_gains_are_true_where_cosines_differ_only_in_late_digits(noise, shift):
         (40, "rbf", {"given": [1, 5], "weights": 1 + np.arange(1500) % 3}),
         (12, "cosine", {"costs": 1 + np.arange(1500) % 4, "budget": 40}),
         (2, "rbf", {"groups": np.arange(1500) % 7, "shares": "equal"}),
+        (300, "cosine", {}),
+        (300, "tanimoto", {}),
     ],
 )
 def test_a_search_on_arrays_makes_the_same_picks(columns, kernel, options, monkeypatch):
     """Rounded and repeated rows tie often, so that any difference in the arithmetic shows."""
     X = clusters(1500, columns)[0].round(1)[np.random.default_rng(0).zipf(1.1, 1500) % 1500]
+    if columns == 300:  # Sparse rows, which are bits to Tanimoto.
+        X = sparse.csr_array((np.quantile(X, 0.95) < X) * (X if kernel == "cosine" else 1))
     compiled = cover(X, 25, kernel=kernel, route="sampled", **options)
     monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
     monkeypatch.setattr(EntryPoint, "__call__", None)
     on_arrays = cover(X, 25, kernel=kernel, route="sampled", **options)
     assert on_arrays.indices.tolist() == compiled.indices.tolist()
     assert on_arrays.gains == pytest.approx(compiled.gains)
+
+
+@pytest.mark.parametrize("k", [20, 400])
+def test_gains_on_fingerprints_are_true(k):
+    bits = clusters(3000, 300, noise=1)[0] > 2
+    bits[7] = False
+    result = cover(np.packbits(bits, axis=1), k, kernel="tanimoto", route="sampled")
+    K = 1 - cdist(bits[result.indices], bits, "jaccard")
+    assert result.gains == pytest.approx(defined.gains_in_order(K, range(k)))
+    assert result.value >= 0.98 * cover(bits, k, kernel="tanimoto").value
 
 
 def test_a_few_distinct_rows_among_copies_are_all_found():
