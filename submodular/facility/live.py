@@ -16,13 +16,13 @@ from submodular.core.native.simd import bits_above, lowest_bit, prefetch, widen
 from submodular.core.native.threads import map_ranges
 from submodular.objectives.columns import ColumnRule, SparseColumns, larger
 
-BLOCK, _CHUNK, _AHEAD = 64, 512, 1024  # in entries
+BLOCK, _CHUNK, _AHEAD = 64, 1024, 1024  # in entries
 _WRITES_PER_TEST = 6
 _LAST_BIT = -(2**63)  # With it set, a mask that has run out still names a column.
 _ONE, _ZERO = np.uint64(1), np.float32(0)
 _SAMPLED_ROWS, _ROOM = 16, 0.1
 # What float32 can lose in a chunk's sum, and in an entry that underflows.
-_ROUNDING, _UNDERFLOW = 2 * _CHUNK * 2.0**-24, 2.0**-125
+_ROUNDING, _UNDERFLOW = (_CHUNK + 2) * 2.0**-24, 2.0**-125
 _NO_FLOORS = np.empty((0, 0))
 
 
