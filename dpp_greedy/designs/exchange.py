@@ -1,11 +1,10 @@
-"""Many designs at once, each improved by exchanging one run at a time.
+"""Many designs at once, each built greedily and then changed by exchanging runs for candidates.
 
-A run leaves, and the candidate that then gives the largest determinant enters (Cook and Nachtsheim
-1980). Noise on that choice, which then dies down, lets a design leave a local optimum.
+A candidate's *pivot* is 1 plus its variance under a design: adding it multiplies the determinant by
+that. Putting f in the place of g multiplies it by (2 − pivot of g) · pivot of f + (gᵀ M⁻¹ f)².
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_greedy.greedy.conditioning import Floats, Indices
 
@@ -17,13 +16,26 @@ _ADD, _ADD_AND_REMOVE = np.array([-1.0]), np.array([-1.0, 1.0])
 class Designs:
     """Designs from the same candidate `rows`, on top of the information `prior`.
 
-    The rows' columns must have a mean square of about 1. `runs` holds one design in each row.
+    The rows' columns must have a mean square of about 1. There is a design for each `heat`, which
+    is the noise on its choices. `runs`, `gains`, `inverse` and `pivots` have a row for each.
     """
 
-    def __init__(self, rows: Floats, prior: Floats, replicates: bool, count: int) -> None:
+    def __init__(
+        self, rows: Floats, prior: Floats, replicates: bool, size: int, heat: Floats | float = COLD
+    ) -> None:
         self.rows, self.prior, self.replicates = rows, prior, replicates
-        self._rng, self._columns = np.random.default_rng(0), rows.T.copy()
-        self._noise = self._rng.gumbel(size=(count, 2 * len(rows)))
+        self.rng, self._columns = np.random.default_rng(0), rows.T.copy()
+        count = np.size(heat)
+        self._luck = np.exp(np.c_[heat] * self.rng.gumbel(size=(count, 2 * len(rows))))
+        self.inverse = np.linalg.inv([prior + _RIDGE * np.eye(len(prior))])
+        self.pivots, self.inverse = self._pivots().repeat(count, 0), self.inverse.repeat(count, 0)
+        self.runs, self.gains = np.empty((count, size), np.int64), np.empty((count, size))
+        each = np.arange(count)
+        for place in range(size):
+            self.runs[:, place] = new = self._choose(self.pivots, self.runs[:, :place], -1)
+            pivot = self.pivots[each, new, None]
+            self.gains[:, place] = np.log(pivot[:, 0])
+            self._update((self._solve(new) / np.sqrt(pivot))[:, None], _ADD)
 
     def information(self, runs: Indices) -> Floats:
         chosen = self.rows[runs]
@@ -32,76 +44,54 @@ class Designs:
     def values(self, runs: Indices) -> Floats:
         return np.linalg.slogdet(self.information(runs))[1]
 
-    def build(self, size: int, heat: Floats) -> Floats:
-        """Make new designs of `size` runs, greedily. Return each run's gain."""
-        self.runs = np.empty((len(heat), 0), np.int64)
-        self._prepare(heat, _RIDGE)
-        self.runs, pivots = np.empty((len(heat), size), np.int64), np.empty((len(heat), size))
-        each = np.arange(len(heat))
-        for place in range(size):
-            self.runs[:, place] = new = self._choose(self._pivots, self.runs[:, :place], -1)
-            pivots[:, place] = self._pivots[each, new]
-            direction = self._solve(each, new)
-            self._update(each, direction[:, None] / np.sqrt(pivots[:, place, None, None]), _ADD)
-        return np.log(pivots)
+    def refresh(self) -> None:
+        """Work out the inverses and the pivots afresh, before rounding builds up."""
+        self.inverse = np.linalg.inv(self.information(self.runs))
+        self.pivots = self._pivots()
 
-    def sweep(self, heat: Floats) -> NDArray[np.bool_]:
-        """Offer each run's place to every candidate. Say which designs gained."""
-        self._prepare(heat)
-        each, has_gained = np.arange(len(heat)), np.zeros(len(heat), np.bool_)
-        for place in self._rng.permutation(self.runs.shape[1]):
-            old = self.runs[:, place]
-            direction = self._solve(each, old)
-            ratios = direction @ self._columns
-            ratios *= ratios
-            ratios += (2 - self._pivots[each, old, None]) * self._pivots
-            new = self._choose(ratios, self.runs, place)
-            if (moved := np.flatnonzero(new != old)).size:
-                new, direction = new[moved], direction[moved]
-                ratio, pivot = ratios[moved, new, None], self._pivots[moved, new, None]
-                added = self._solve(moved, new)
-                direction -= np.vecdot(direction, self.rows[new])[:, None] / pivot * added
-                both = np.stack(
-                    [added / np.sqrt(pivot), direction * np.sqrt(pivot / ratio)], axis=1
-                )
-                self._update(moved, both, _ADD_AND_REMOVE)
-                self.runs[moved, place] = new
-                has_gained[moved] |= ratio[:, 0] > 1 + 100 * COLD
-        return has_gained
+    def exchange(self, places: Indices, new: Indices, leaving: Floats, ratios: Floats) -> None:
+        """Change one run of each design. `leaving` is M⁻¹ g, and `ratios` what det M gains."""
+        each, added = np.arange(len(new)), self._solve(new)
+        pivot = self.pivots[each, new, None]
+        removed = leaving - np.vecdot(leaving, self.rows[new])[:, None] / pivot * added
+        both = [added / np.sqrt(pivot), removed * np.sqrt(pivot / ratios[:, None])]
+        self._update(np.stack(both, axis=1), _ADD_AND_REMOVE)
+        self.runs[each, places] = new
 
     def settle(self) -> None:
-        """Exchange in each design until it gains no more."""
-        runs, live = self.runs, np.arange(len(self.runs))
-        while live.size:
-            self.runs = runs[live]
-            has_gained = self.sweep(np.full(len(live), COLD))
-            runs[live], live = self.runs, live[has_gained]
-        self.runs = runs
+        """Offer each place to every candidate until none gains (Cook and Nachtsheim 1980)."""
+        each, has_gained = np.arange(len(self.runs)), True
+        while has_gained:
+            self.refresh()
+            has_gained = False
+            for place in self.rng.permutation(self.runs.shape[1]):
+                leaving = self._solve(old := self.runs[:, place])
+                ratios = np.square(leaving @ self._columns)
+                ratios += (2 - self.pivots[each, old, None]) * self.pivots
+                new = self._choose(ratios, self.runs, place)
+                if (new != old).any():
+                    self.exchange(np.full(len(new), place), new, leaving, ratios[each, new])
+                    has_gained |= ratios[each, new].max() > 1 + 100 * COLD
 
-    def _prepare(self, heat: Floats, ridge: float = 0.0) -> None:
-        """Work out the inverses and the pivots, 1 + variance, afresh, before rounding builds up."""
-        self._inverse = np.linalg.inv(self.information(self.runs) + ridge * np.eye(len(self.prior)))
+    def _pivots(self) -> Floats:
         columns = self._columns
-        self._pivots = 1 + np.array(
-            [np.einsum("ij,ij->j", a @ columns, columns) for a in self._inverse]
-        )
-        self._luck = np.exp(heat[:, None] * self._noise[: len(heat)])
+        return 1 + np.array([np.einsum("ij,ij->j", a @ columns, columns) for a in self.inverse])
 
     def _choose(self, ratios: Floats, runs: Indices, leaving: int) -> Indices:
-        start = self._rng.integers(len(self.rows))
+        start = self.rng.integers(len(self.rows))
         scores = ratios * self._luck[:, start : start + len(self.rows)]
         if not self.replicates:
             staying = runs[:, np.arange(runs.shape[1]) != leaving]
             np.put_along_axis(scores, staying, -np.inf, axis=1)
         return scores.argmax(axis=1)
 
-    def _solve(self, designs: Indices, runs: Indices) -> Floats:
-        """Return M⁻¹ f for one run of each of these designs."""
-        return (self._inverse[designs] @ self.rows[runs, :, None])[..., 0]
+    def _solve(self, runs: Indices) -> Floats:
+        """Return M⁻¹ f for one candidate f in each design."""
+        return (self.inverse @ self.rows[runs, :, None])[..., 0]
 
-    def _update(self, designs: Indices, directions: Floats, signs: Floats) -> None:
+    def _update(self, directions: Floats, signs: Floats) -> None:
         """Add the directions' outer products to the inverses, with these signs."""
-        self._inverse[designs] += directions.mT @ (signs[:, None] * directions)
+        self.inverse += directions.mT @ (signs[:, None] * directions)
         crosses = directions.reshape(-1, len(self.prior)) @ self._columns
         crosses *= crosses
-        self._pivots[designs] += signs @ crosses.reshape(len(designs), len(signs), -1)
+        self.pivots += signs @ crosses.reshape(len(directions), len(signs), -1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dpp_greedy.designs.exchange import COLD, Designs
+from dpp_greedy.designs.exchange import Designs
 from dpp_greedy.designs.search import best_design
 from dpp_greedy.greedy.conditioning import Floats, Indices
 from submodular.core.selection import Selection, StopReason, share_in_words
@@ -56,8 +56,8 @@ class Model:
         chosen, bound = best_design(self.rows, self.prior, size, replicates, progress)
         # Put the runs in greedy order. The first `missing` then complete the rank.
         chosen = np.sort(chosen)
-        ordered = Designs(self.rows[chosen], self.prior, False, 1)
-        gains = ordered.build(size, np.array([COLD]))[0]
+        ordered = Designs(self.rows[chosen], self.prior, False, size)
+        gains = ordered.gains[0]
         offset = self.shift if self.missing else -np.linalg.slogdet(self.prior)[1]
         value, bound = (
             float(ordered.values(ordered.runs)[0] + offset),

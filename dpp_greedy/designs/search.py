@@ -5,17 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from dpp_greedy.designs.exchange import COLD, Designs
-from dpp_greedy.greedy.conditioning import Floats, Indices, first_best
+from dpp_greedy.designs.exchange import Designs
+from dpp_greedy.designs.tabu import tabu_search
+from dpp_greedy.greedy.conditioning import Floats, Indices
 from dpp_greedy.greedy.relaxation import Ascent
 from submodular.core.constraints import Constraints, fitted_shares
 from submodular.core.progress import Progress
 
 _GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.
-_FOR_ANNEALING, _FOR_BOUND = 768, 2048  # so many candidates are shortlisted
-# Annealing finds better designs than starting afresh does, except where the best is isolated.
-_SWEEPS = 0, 12, 0, 8, 0, 0, 16
-_HEAT = 0.04, 0.2
+_FOR_SEARCH, _FOR_BOUND = 768, 2048  # so many candidates are shortlisted
 _BOUND_ROUNDS, _BOUND_STEPS = 6, 15
 
 
@@ -23,47 +21,26 @@ def best_design(
     rows: Floats, prior: Floats, size: int, replicates: bool, progress: bool | None
 ) -> tuple[Indices, float]:
     """Return `size` runs from rows as `Designs` takes them, and a bound on any design's log det."""
-    with Progress(len(_SWEEPS), progress, unit="round") as bar:
-        whole = Designs(rows, prior, replicates, 1)
-        whole.build(min(size, 2 * len(prior)), np.array([COLD]))
+    with Progress(None, progress, unit="step") as bar:
+        whole = Designs(rows, prior, replicates, min(size, 2 * len(prior)))
         bound, variance = _relax(whole, size)
         goal = bound + len(prior) * math.log(_GOOD_ENOUGH)
         # Runs that the ideal design predicts well are of no use to a good one.
-        listed = np.union1d(_shortlist(variance, size, _FOR_ANNEALING), whole.runs)
-        whole.runs = listed[_anneal(rows[listed], prior, replicates, size, goal, bar)][None]
+        listed = np.union1d(_shortlist(variance, size, _FOR_SEARCH), whole.runs)
+        greedy = Designs(rows[listed], prior, replicates, size)
+        greedy.settle()
+        if greedy.values(best := greedy.runs[0]) < goal:
+            # A larger design takes more steps to improve, but its local optima differ less.
+            scale = size * greedy.rows.size / 5e5
+            steps = round(np.clip(105 * scale**0.6, 70, 400))
+            count = round(np.clip(24 * scale**-0.2, 6, 40))
+            many = Designs(greedy.rows, prior, replicates, size, np.geomspace(0.003, 0.3, count))
+            many.runs[0] = best
+            best = tabu_search(many, steps, goal, bar)
+        whole.runs = listed[best][None]
         if whole.values(whole.runs)[0] < goal:
             whole.settle()
     return whole.runs[0], bound
-
-
-def _anneal(
-    rows: Floats, prior: Floats, replicates: bool, size: int, goal: float, bar: Progress
-) -> Indices:
-    """Build many designs in each round, and anneal them. Return the best that is seen."""
-    designs = Designs(rows, prior, replicates, 1)
-    designs.build(size, np.array([COLD]))
-    designs.settle()
-    if designs.values(best := designs.runs[0]) >= goal:
-        return best
-    # The larger a design, the less its local optima differ, and the fewer tries it needs.
-    count = round(np.clip(16 * (1e7 / (size * rows.size)) ** 0.3, 6, 64))
-    designs = Designs(rows, prior, replicates, count)
-    heat = np.geomspace(*_HEAT, count) * len(prior) / max(size, len(prior))
-    seen = []
-    for done, sweeps in enumerate(_SWEEPS):
-        designs.build(size, np.geomspace(0.003, 0.3, count))
-        for share in np.linspace(1, 0.3, sweeps):
-            designs.sweep(share * heat)
-        designs.settle()
-        runs = np.vstack([best, designs.runs])
-        values = designs.values(runs)
-        best = runs[first_best(values, 1e-6)]
-        seen.append(values[1:])
-        bar.update(done + 1)
-        agreeing = np.count_nonzero(np.concatenate(seen) > values.max() - 1e-6)
-        if values.max() >= goal or (done >= 2 and agreeing >= count // 2):
-            break  # It is proven good, or many tries have led to it.
-    return best
 
 
 def _shortlist(variance: Floats, size: int, least: int) -> Indices:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dpp_greedy as dg
+from benchmarks.sampling import fedorov
 
 
 def grid(levels, factors):
@@ -32,18 +33,6 @@ def information(F, runs):
     return value if sign > 0 else -np.inf
 
 
-def fedorov(F, size, rng):
-    runs = rng.integers(len(F), size=size)
-    while True:
-        solved = F @ np.linalg.inv(F[runs].T @ F[runs] + 1e-9 * np.eye(F.shape[1]))
-        variance = (solved * F).sum(axis=1)
-        ratios = np.outer(1 - variance[runs], 1 + variance) + (solved[runs] @ F.T) ** 2
-        if ratios.max() < 1 + 1e-4:
-            return information(F, runs)
-        place, candidate = np.unravel_index(ratios.argmax(), ratios.shape)
-        runs[place] = candidate
-
-
 @pytest.mark.parametrize(
     ("F", "runs"),
     [
@@ -65,6 +54,10 @@ def test_a_design_is_as_efficient_as_twenty_starts_of_fedorovs_exchange(F, runs)
     assert result.gains.sum() == pytest.approx(result.value)
     assert np.exp((result.value - best) / F.shape[1]) >= 0.995
     assert result.upper_bound >= best
+
+
+def test_the_search_leaves_local_optima_for_an_orthogonal_design():
+    assert dg.design(model(grid(2, 11), 1), 16).value == pytest.approx(12 * np.log(16))
 
 
 def test_units_and_offsets_change_nothing():
