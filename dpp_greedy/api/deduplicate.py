@@ -10,13 +10,13 @@ from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files.frames import features_of
 from submodular.core.checks.alignment import require_aligned
 from submodular.core.checks.arguments import as_choice, as_number
-from submodular.core.checks.arrays import NO_INTEGERS, as_vector, require_finite
+from submodular.core.checks.arrays import NO_INTEGERS, Floats, as_vector, is_sparse, require_finite
 from submodular.core.constraints import parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
-from submodular.core.kernels.blocks import Indices, squared_distances
+from submodular.core.kernels.blocks import Indices, squared_distances, squared_norms
 from submodular.core.kernels.distances import DISTANCE_NAMES, from_distance
 from submodular.core.kernels.precomputed import StoredDistances
-from submodular.core.kernels.scales import Readable, looks_like_embeddings, sample_of
+from submodular.core.kernels.scales import looks_like_embeddings, sample_of
 from submodular.core.kernels.similarities import Cosine
 from submodular.core.native.engine import either
 from submodular.core.progress import Progress
@@ -79,8 +79,8 @@ def deduplicate(
     quality : (n,) array, optional
         Go through the rows by falling quality, so that the best of each set of copies is kept.
     kernel, length_scale : optional
-        The similarity, as for `cover`. By default it is the cosine, and coordinates or
-        measurements, which need `min_distance`, are refused.
+        The similarity, as for `cover`. By default it is the cosine, and rows that it would
+        mistake for copies are refused: coordinates, measurements and, at a low threshold, pixels.
     metric, min_distance : str and float, optional
         In place of a threshold: a row nearer than this is a near-copy. The metrics are those of
         `spread`, and the default is "euclidean", in the data's own units.
@@ -110,7 +110,7 @@ def deduplicate(
     rule = _rule(data.is_kernel, threshold, kernel, length_scale, metric, min_distance)
     is_named = any(each is not None for each in (kernel, length_scale, metric, min_distance))
     if not (is_named or data.is_kernel):
-        _refuse_coordinates(X, data)
+        _refuse_misleading_cosine(X, data, rule.bar)
     limits = parse_constraints(data.n, None, given, exclude)
     free = np.flatnonzero(limits.start().free)
     if quality is not None:
@@ -191,26 +191,41 @@ def _rule(
     return _Rule(kernel or default, length_scale, metric or "euclidean", threshold)
 
 
-def _refuse_coordinates(X: Any, data: Data) -> None:
+def _refuse_misleading_cosine(X: Any, data: Data, threshold: float) -> None:
     features = None if isinstance(X, np.ndarray) else features_of(X)
+    remedy = "min_distance"
     if features is not None and (features.encoding.categories or features.scales() is not None):
         kind = "is a table in mixed units"
-    elif data.n >= _FEWEST_JUDGED and _are_coordinates(data.readable()):
+    elif data.n < _FEWEST_JUDGED or is_sparse(sample := sample_of(data.readable(), 256)):
+        return
+    elif _are_coordinates(sample):
         kind = "looks like coordinates or measurements"
+    elif _are_merely_alike(sample, max(threshold, _THRESHOLD)):
+        kind, remedy = "looks like pixels or readings", "a threshold such as 0.995, or min_distance"
     else:
         return
     raise ValueError(
         f"X {kind}: rows that are far apart point the same way, so the cosine would take them for "
-        "copies; pass min_distance, or kernel='cosine' if that is meant"
+        f"copies; pass {remedy}, or kernel='cosine' if that is meant"
     )
 
 
-def _are_coordinates(rows: Readable) -> bool:
+def _are_merely_alike(sample: Floats, threshold: float) -> bool:
+    """Say whether raw rows reach the threshold as the tail of many pairs that nearly do.
+
+    Copies would stand apart from those. Rows of one length are meant for the cosine.
+    """
+    squares, directions = squared_norms(sample), Cosine().points(sample)
+    gaps = 1 - (directions @ directions.T)[np.triu_indices(len(sample), 1)]
+    within, nearly = (np.count_nonzero(gaps < times * (1 - threshold)) for times in (1, 2))
+    return bool(within >= 16 and nearly > 3 * within and squares.max() > 1.02 * squares.min())
+
+
+def _are_coordinates(sample: Floats) -> bool:
     """Say whether many pairs of rows are far apart, and yet would be copies under the cosine."""
-    if looks_like_embeddings(rows):
+    if looks_like_embeddings(sample):
         return False
-    sample, columns = sample_of(rows, 256), rows.shape[1]
-    spreads = np.ptp(sample, axis=0)
+    spreads, columns = np.ptp(sample, axis=0), sample.shape[1]
     mixes_units = spreads.max() > 30 * np.median(spreads[spreads > 0] if spreads.any() else 0)
     if not (columns <= 3 or mixes_units or (columns < 32 and sample.min() >= 0)):
         return False  # If these are aligned, they are versions of one embedding.

@@ -85,6 +85,16 @@ def test_coordinates_are_not_thinned_by_their_direction(columns, offset):
     assert len(dg.deduplicate(points, kernel="cosine")) < 100
 
 
+def test_pictures_that_are_merely_alike_are_not_dropped_by_default():
+    from sklearn.datasets import load_digits
+
+    digits = load_digits().data
+    with pytest.raises(ValueError, match=r"pixels.*threshold such as 0\.995"):
+        dg.deduplicate(digits)
+    assert len(dg.deduplicate(digits, kernel="cosine")) < 0.5 * len(digits)
+    assert 0.99 * len(digits) < len(dg.deduplicate(np.vstack([digits] * 2), 0.995)) <= len(digits)
+
+
 @pytest.mark.parametrize(
     ("copies", "others", "columns"), [(300, 0, 384), (12, 0, 16), (300, 3, 64)]
 )
