@@ -25,7 +25,6 @@ from submodular.core.kernels.pairs import (
 from submodular.core.kernels.rows import Rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods, jitable_in_place
-from submodular.core.native.processor import VECTOR_BYTES
 from submodular.core.native.projection import PANEL
 from submodular.core.native.vectors import dot
 
@@ -33,9 +32,9 @@ from submodular.core.native.vectors import dot
 _CACHED = 8
 _LEAST_CAPACITY = 256
 # A screen loads its coming rows behind its arithmetic, which a long batch seldom interrupts.
-_BATCH = 504
+_BATCH = 248
 # The multiply-adds that repay a look at whether an item may stop.
-_STAGE_WORK = 5 * VECTOR_BYTES**2
+_STAGE_WORK = 5000
 
 # The entries of `Directions.tally`.
 _MERGED, _CONFIRMATIONS, _SCREENS, _ITEMS_SWEPT = range(4)

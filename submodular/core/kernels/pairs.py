@@ -97,7 +97,7 @@ def float32_squares(a: Any, items: Any, b: Any, others: Any, buffer: Any, out: A
 
 @jitable_in_place
 def panel_size(columns: int) -> int:
-    return (columns + 1) * PANEL // 2
+    return (columns + PANEL) * PANEL // 2
 
 
 @jitable_in_place

@@ -4,12 +4,12 @@ The vectors are dealt into a *panel*, so that one register holds the same column
 No sum then crosses a register's lanes, and the processor multiplies at nearly its full rate.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from submodular.core.native.compiling import intrinsic
 from submodular.core.native.processor import TILE_OTHERS, VECTOR_BYTES
-from submodular.core.native.simd import call, fetch, first_lanes, load, row_addresses
+from submodular.core.native.simd import call, fetch, first_lanes, load, row_addresses, shuffle
 from submodular.core.native.toolchain import cgutils, ir, types
 
 PANEL = 16
@@ -17,6 +17,8 @@ PANEL = 16
 RUN = 64
 # The rows whose sums fill three quarters of the registers, or as many as there are addresses for.
 _HEIGHT = min(8, 6 * TILE_OTHERS * VECTOR_BYTES // (4 * PANEL))
+# Columns in a step. With one, a register as wide as the panel would wait for the rows' numbers.
+_DEPTH = 2 if VECTOR_BYTES == 4 * PANEL else 1
 _CACHE_LINE = 64
 
 
@@ -26,8 +28,8 @@ def add_squared_products(
 ) -> Any:
     """Add to `out[i]` the sum over up to `PANEL` others of (table[items[i]] · vectors[other])².
 
-    `vectors` are float32. `memory` has room for `PANEL` of them and a cache line, and `out` for
-    eight more items.
+    `vectors` are float32. `memory` has room for `PANEL` of them, each `PANEL` columns longer, and
+    `out` for eight more items.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -46,6 +48,7 @@ class _Writer:
     def __init__(self, context: Any, builder: Any, kinds: Any, args: Any) -> None:
         self.builder, self.stored = builder, kinds[0].dtype
         self.index, self.singles = ir.IntType(64), ir.VectorType(ir.FloatType(), PANEL)
+        self.sums = ir.VectorType(ir.FloatType(), _DEPTH * PANEL)
         table, self.items, _, self.others, memory, self.out = (
             context.make_array(kind)(context, builder, array)
             for kind, array in zip(kinds, args, strict=True)
@@ -59,65 +62,80 @@ class _Writer:
 
     def deal(self) -> None:
         """Fill the panel, while the first rows load."""
-        builder, zero = self.builder, self.index(0)
+        builder, zero, singles = self.builder, self.index(0), self.singles
         leading, rows = self.item_rows(zero, 2 * _HEIGHT), self.other_rows(zero, PANEL)
+        is_used = first_lanes(builder, self.others.nitems, PANEL)
         with self.spans(zero, self.width, PANEL) as (first, _):
             self.start_loading(leading, first)
-        is_used = first_lanes(builder, self.others.nitems, PANEL)
-        with cgutils.for_range(builder, self.width) as column:
-            lanes = zeros = self.singles(None)
-            for lane, row in enumerate(rows):
-                entry = builder.load(builder.gep(row, [column.index]))
-                lanes = builder.insert_element(lanes, entry, self.index(lane))
-            target = builder.gep(self.panel, [column.index])
-            builder.store(builder.select(is_used, lanes, zeros), target)
+            mask = first_lanes(builder, self.columns_from(first, PANEL), PANEL)
+            square = [load(builder, row, first, types.float32, singles, mask) for row in rows]
+            for _ in range(PANEL.bit_length() - 1):  # So many perfect shuffles transpose it.
+                square = self.interleaved(square[: PANEL // 2], square[PANEL // 2 :])
+            square = [builder.select(is_used, lanes, singles(None)) for lanes in square]
+            square = self.interleaved(square[::2], square[1::2]) if _DEPTH == 2 else square
+            for column, lanes in enumerate(square):
+                place = builder.add(first, self.index(column))
+                builder.store(lanes, builder.gep(self.panel, [place]))
+
+    def interleaved(self, lefts: list[Any], rights: list[Any]) -> list[Any]:
+        """Return two vectors for each pair, which hold its lanes in turns."""
+        order = [lane + side for lane in range(PANEL) for side in (0, PANEL)]
+        pairs, halves = zip(lefts, rights, strict=True), (order[:PANEL], order[PANEL:])
+        return [shuffle(self.builder, *pair, half) for pair in pairs for half in halves]
 
     def products(self, top: Any) -> list[Any]:
         """Return a vector of products for each of the rows from `top` on."""
-        builder, totals = self.builder, self.zeros()
+        builder, totals = self.builder, self.zeros(self.singles)
         rows = self.item_rows(top, _HEIGHT)
         coming = self.item_rows(builder.add(top, self.index(2 * _HEIGHT)), _HEIGHT)
         with self.spans(self.index(0), self.width, RUN) as (run, _):
-            sums, end = self.zeros(), builder.add(run, self.columns_from(run, RUN))
+            sums, end = self.zeros(self.sums), builder.add(run, self.columns_from(run, RUN))
             with self.spans(run, end, PANEL) as (first, _):
                 self.start_loading(coming, first)
                 self.multiply(rows, first, sums)
             for part, total in zip(sums, totals, strict=True):
-                builder.store(builder.fadd(builder.load(total), builder.load(part)), total)
+                lanes = builder.load(part)
+                picks = ([*range(first, _DEPTH * PANEL, _DEPTH)] for first in range(_DEPTH))
+                terms = reduce(builder.fadd, (shuffle(builder, lanes, lanes, p) for p in picks))
+                builder.store(builder.fadd(builder.load(total), terms), total)
         return [builder.load(total) for total in totals]
 
     def multiply(self, rows: list[Any], first: Any, sums: list[Any]) -> None:
         """Add the terms of the next `PANEL` columns to the sums."""
-        builder, singles, count = self.builder, self.singles, self.columns_from(first, PANEL)
-        sources, first_lane = (
-            self.as_singles(rows, first, count),
-            ir.VectorType(ir.IntType(32), PANEL),
-        )
-        with cgutils.for_range(builder, count) as column:
-            lanes = builder.load(builder.gep(self.panel, [builder.add(first, column.index)]))
+        builder, step = self.builder, ir.VectorType(ir.FloatType(), _DEPTH)
+        count, name = self.columns_from(first, PANEL), f"llvm.fmuladd.v{_DEPTH * PANEL}f32"
+        sources = self.as_singles(rows, first, count)
+        steps = builder.udiv(builder.add(count, self.index(_DEPTH - 1)), self.index(_DEPTH))
+        with cgutils.for_range(builder, steps) as loop:
+            column = builder.mul(loop.index, self.index(_DEPTH))
+            lanes = self.read(self.panel, builder.add(first, column), self.sums)
             for source, total in zip(sources, sums, strict=True):
-                entry = builder.load(builder.gep(source, [column.index]))
-                one = builder.insert_element(singles(None), entry, self.index(0))
-                terms = (
-                    builder.shuffle_vector(one, one, first_lane(None)),
-                    lanes,
-                    builder.load(total),
-                )
-                builder.store(call(builder, f"llvm.fmuladd.v{PANEL}f32", singles, *terms), total)
+                entries = self.read(source, column, step)
+                entries = shuffle(builder, entries, entries, [*range(_DEPTH)] * PANEL)
+                terms = entries, lanes, builder.load(total)
+                builder.store(call(builder, name, self.sums, *terms), total)
 
     def as_singles(self, rows: list[Any], first: Any, count: Any) -> list[Any]:
-        """Return where each row's next `count` numbers lie as float32."""
+        """Return where each row's next `count` numbers lie as float32, in whole steps."""
         builder, singles = self.builder, self.singles
-        if self.stored == types.float32:
-            return [builder.gep(row, [first]) for row in rows]
-        copies = [cgutils.alloca_once(builder, singles) for _ in rows]
+        sources = [builder.gep(row, [first]) for row in rows]
+        if self.stored == types.float32 and _DEPTH == 1:
+            return sources
+        places = [cgutils.alloca_once(builder, singles.element.as_pointer()) for _ in rows]
         masks = None, first_lanes(builder, count, PANEL)
         with builder.if_else(builder.icmp_signed("==", count, self.index(PANEL))) as branches:
             for branch, mask in zip(branches, masks, strict=True):
                 with branch:
-                    for row, copy in zip(rows, copies, strict=True):
-                        builder.store(load(builder, row, first, self.stored, singles, mask), copy)
-        return [builder.bitcast(copy, singles.element.as_pointer()) for copy in copies]
+                    for row, source, place in zip(rows, sources, places, strict=True):
+                        if self.stored != types.float32 or mask is not None:
+                            lanes = load(builder, row, first, self.stored, singles, mask)
+                            source = cgutils.alloca_once_value(builder, lanes)
+                        builder.store(builder.bitcast(source, singles.element.as_pointer()), place)
+        return [builder.load(place) for place in places]
+
+    def read(self, start: Any, offset: Any, vector: Any) -> Any:
+        address = self.builder.bitcast(self.builder.gep(start, [offset]), vector.as_pointer())
+        return self.builder.load(address, align=4)
 
     def add_squares(self, top: Any, products: list[Any]) -> None:
         """They are taken in float64, since they might overflow float32."""
@@ -134,10 +152,10 @@ class _Writer:
         for row in rows:
             for column in range(0, PANEL, 8 * _CACHE_LINE // self.stored.bitwidth):
                 place = self.builder.add(first, self.index(column))
-                fetch(self.builder, self.builder.gep(row, [place]), level=2)
+                fetch(self.builder, self.builder.gep(row, [place]), level=1)
 
-    def zeros(self) -> list[Any]:
-        return [cgutils.alloca_once_value(self.builder, self.singles(None)) for _ in range(_HEIGHT)]
+    def zeros(self, vector: Any) -> list[Any]:
+        return [cgutils.alloca_once_value(self.builder, vector(None)) for _ in range(_HEIGHT)]
 
     def spans(self, first: Any, last: Any, step: int) -> Any:
         return cgutils.for_range_slice(self.builder, first, last, self.index(step))

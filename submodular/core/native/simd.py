@@ -199,14 +199,14 @@ def load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: An
     return _convert(builder, value, stored, vector)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
 
 def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.VectorType(cgutils.int32_t, lanes)
     limit = builder.insert_element(numbers(None), builder.trunc(count, cgutils.int32_t), _i32(0))
-    limits = _shuffle(builder, limit, limit, [0] * lanes)
+    limits = shuffle(builder, limit, limit, [0] * lanes)
     return builder.icmp_signed("<", numbers(list(range(lanes))), limits)
 
 
@@ -222,7 +222,7 @@ def _sum_lanes(builder: Any, vectors: list[Any]) -> list[Any]:
         low = [lane for lane in range(length) if not lane & span]
         high = [lane + span for lane in low]
         vectors = [
-            builder.fadd(_shuffle(builder, x, y, low), _shuffle(builder, x, y, high))
+            builder.fadd(shuffle(builder, x, y, low), shuffle(builder, x, y, high))
             for x, y in zip(vectors[::2], vectors[1::2] or vectors, strict=True)
         ]
     return vectors
@@ -232,7 +232,7 @@ def _deposit(builder: Any, totals: Any, first: int, count: int, address: Any, st
     """Write `count` of the packed totals as float64, on top of earlier sums unless start is 0."""
     which, lane = divmod(first, totals[0].type.count)
     following = totals[min(which + 1, len(totals) - 1)]
-    sums = _shuffle(builder, totals[which], following, list(range(lane, lane + count)))
+    sums = shuffle(builder, totals[which], following, list(range(lane, lane + count)))
     wide = ir.VectorType(ir.DoubleType(), count)
     address = builder.bitcast(address, wide.as_pointer())
     fresh = builder.icmp_signed("==", start, _i64(0))

@@ -22,12 +22,14 @@ def run(program, folder, **environment):
     return done.stdout.split()
 
 
-@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma,+f16c"], ids=["baseline", "AVX2"])
-def test_tiles_are_right_on_processors_with_shorter_vectors(features, tmp_path):
+@pytest.mark.parametrize(
+    "features", ["", "+avx,+fma,+f16c,+avx2", "+avx,+fma,+f16c,+avx2,+avx512f"]
+)
+def test_tiles_are_right_at_each_width_of_vector(features, tmp_path):
     from llvmlite.binding import get_host_cpu_features
 
-    if features and not get_host_cpu_features().get("avx2"):
-        pytest.skip("this processor has no AVX2")
+    if features and not get_host_cpu_features().get(last := features.rpartition("+")[2]):
+        pytest.skip(f"this processor has no {last}")
     program = """
 import numpy as np
 from submodular.core.native.compiling import jit
