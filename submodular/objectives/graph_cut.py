@@ -13,7 +13,7 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Matrix
 from submodular.core.kernels.rows import READ_COST, compiled_view
 from submodular.core.native.compiling import compiled_methods
-from submodular.core.native.simd import widen
+from submodular.core.native.simd import prefetch, widen
 from submodular.objectives.base import Objective
 from submodular.objectives.columns import by_rows, checked_sums, column_state, larger
 from submodular.objectives.similarities import similarity_matrix
@@ -52,6 +52,8 @@ class LinksToMembers(NamedTuple):
     tally: Floats  # (n,)
 
     def gain(self, item: int) -> float:
+        for position in range(self.counted[item], self.size[0]):  # Each is a cache miss.
+            prefetch(self.table, item, self.members[position])
         for position in range(self.counted[item], self.size[0]):
             self.tally[item] += max(widen(self.table[item, self.members[position]]), 0.0)
         self.counted[item] = self.size[0]
