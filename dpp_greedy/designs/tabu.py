@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpp_greedy.designs.exchange import Designs
-from dpp_greedy.greedy.conditioning import Indices, first_best
+from dpp_greedy.greedy.conditioning import Floats, Indices, first_best
 from submodular.core.progress import Progress
 
 # An exchange gains at most the difference of its two pivots, so a step tries only so many of the
@@ -22,24 +22,23 @@ def tabu_search(designs: Designs, steps: int, goal: float, bar: Progress) -> Ind
     each, entering, leaving = np.arange(count), min(_ENTERING, n), min(_LEAVING, size)
     by_design, span = each[:, None], min(terms, size, n // 2)
     out_until, in_until = np.zeros((count, n), np.int32), np.zeros((count, size), np.int32)
-    luck, place_luck = 1 + _NOISE * rng.random(n), 1 + _NOISE * rng.random(size)
+    luck, place_luck = np.split(rng.uniform(1, 1 + _NOISE, n + size), [n])
     best_runs, best = runs.copy(), designs.values(runs)
     for step in range(steps):
         if step % _STEPS_PER_REFRESH == 0:
             designs.refresh()
             values = designs.values(runs)
-        offers = designs.pivots * luck * (out_until <= step)
+        pivots = designs.pivots
+        offers = pivots * luck * (out_until <= step)
         if not designs.replicates:
             offers[by_design, runs] = 0
         new = np.argpartition(offers, -entering)[:, -entering:]
-        spare = np.where(in_until <= step, 3 - designs.pivots[by_design, runs], 0) * place_luck
+        spare = np.where(in_until <= step, 3 - pivots[by_design, runs], 0) * place_luck
         places = np.argpartition(spare, -leaving)[:, -leaving:]
         old = runs[by_design, places]
         solved = rows[old] @ designs.inverse
-        ratios = np.square(solved @ rows[new].mT)
-        ratios += (2 - designs.pivots[by_design, old, None]) * designs.pivots[by_design, new][
-            :, None
-        ]
+        ratios: Floats = np.square(solved @ rows[new].mT)
+        ratios += (2 - pivots[by_design, old, None]) * pivots[by_design, new][:, None]
         scores = ratios * (luck[new] * (offers[by_design, new] > 0))[:, None]
         scores *= (place_luck[places] * (spare[by_design, places] > 0))[:, :, None]
         scores[old[:, :, None] == new[:, None]] = 0
