@@ -142,6 +142,9 @@ class ColumnObjective(Objective):
             return None
         return gains_in_fours(state, items) * (1 + 1e-10)  # They may round unlike the state's.
 
+    def last_gain_floors(self, items: Indices) -> Floats:
+        return self.cursor(0, items).gains(items)  # A second copy of a row gains no more.
+
 
 def gains_in_fours(state: DenseColumns, items: Indices) -> Floats:
     """Read four rows for each read of the rule's arrays, which keeps memory busier."""

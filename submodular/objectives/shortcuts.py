@@ -23,6 +23,10 @@ class Shortcuts:
         """Return close upper bounds on many gains, if that is quicker than finding the gains."""
         return None
 
+    def last_gain_floors(self, items: Indices) -> Floats | None:
+        """Return lower bounds on what each of `items` adds to all the others."""
+        return None
+
     def fast_refine(self, selection: Selection, constraints: Constraints) -> Selection | None:
         """Return `selection` improved by swaps until none helps, by a route of this objective's."""
         return None

@@ -96,16 +96,26 @@ def last_to_first_gain_term(f: Objective, show: bool | None) -> Term:
     items = np.setdiff1d(np.arange(f.n), f.reserved)
     if not len(items):
         return Term()
-    with Progress(len(items), show, "item") as progress:
-        without = values_without_each(Cursor(f, f.n), items, progress)
     start, whole = Cursor(f, 0), f(items)
     empty = start.value()
     if not np.isfinite([empty, whole]).all():
         raise ValueError(f"ratios need finite values, but f runs from {empty} to {whole}")
-    rounding = rounding_in(np.array([empty, whole]))
-    lasts, firsts = whole - without, start.gains(items)
-    ranks = np.full(len(items), np.inf)
-    at = np.divide(lasts + rounding, firsts, out=ranks, where=firsts > rounding).argmin()
+    rounding, firsts = rounding_in(np.array([empty, whole])), start.gains(items)
+
+    def ranks(lasts: Floats) -> Floats:
+        unranked = np.full(len(items), np.inf)
+        return np.divide(lasts + rounding, firsts, out=unranked, where=firsts > rounding)
+
+    lasts, is_open = np.full(len(items), np.inf), np.ones(len(items), np.bool_)
+    if (floors := f.last_gain_floors(items)) is not None:
+        lowest = ranks(floors - rounding)
+        at = lowest.argmin()
+        lasts[at] = whole - f(np.delete(items, at))
+        is_open = lowest <= ranks(lasts)[at]
+    with Progress(int(is_open.sum()), show, "item") as progress:
+        others = Cursor(f, int(is_open.sum()), items[~is_open])
+        lasts[is_open] = whole - values_without_each(others, items[is_open], progress)
+    at = ranks(lasts).argmin()
     return Term(lasts[at], firsts[at], rounding, as_witness([], np.delete(items, at), items[[at]]))
 
 

@@ -139,7 +139,9 @@ def curvature(
     survey = Survey(f, max_evaluations, samples, rng, progress)
     shortcut = survey.submodular and 2 * survey.n + 2 <= survey.limit
     if isinstance(f, Objective) and f.monotone and shortcut and not survey.can_enumerate(f.n, 0):
-        ratio = last_to_first_gain_term(f, progress).as_ratio(exact=True)
+        adds = 16 * f.n  # at most about n log n
+        term = f.on_either_engine(lambda: last_to_first_gain_term(f, progress), adds, 1e-5 * adds)
+        ratio = term.as_ratio(exact=True)
     else:
         ratio = _gain_ratio(survey, larger_on_top=True)
     return replace(ratio, value=1 - ratio.value)

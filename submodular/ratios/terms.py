@@ -121,4 +121,4 @@ def rounding_in(values: Floats) -> float:
 
 
 def as_witness(*sets: Any) -> Witness:
-    return tuple(tuple(sorted(map(int, items))) for items in sets)
+    return tuple(tuple(np.sort(np.asarray(items, np.int64)).tolist()) for items in sets)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import submodular as sm
+from tests.test_submodular.definitions import feature_based
 from tests.test_submodular.test_ratios import definitions as defined
 from tests.test_submodular.test_ratios.definitions import seeds, subsets, tables, tabulate
 
@@ -140,6 +141,16 @@ def test_a_large_submodular_objective_has_exact_ratios():
     curvature = sm.curvature(f)
     assert curvature.exact
     assert curvature.value == pytest.approx(1 - least)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_curvature_skips_no_item_that_could_attain_it(seed, monkeypatch):
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "array")
+    X, items = np.random.default_rng(seed).random((30, 6)) ** 20, np.arange(30)
+    X[:, :3] *= X[:, :3] > 0.2
+    F = feature_based(X)
+    least = min((F(items) - F(items[items != v])) / F([v]) for v in items)
+    assert 1 - sm.curvature(sm.FeatureBased(X)).value == pytest.approx(least, rel=1e-4)
 
 
 @pytest.mark.parametrize("values", [[3.0], [2.0, 2.0, 2.0, 2.0], [3.0, 2.0, 2.0, 0.0]])
