@@ -60,8 +60,9 @@ class Job:
         low_rank, weight = self._from_low_rank()
         if low_rank is not None and weight == 1:
             return low_rank
-        cost = sum(map(preconditioner_cost, self.matrices))
-        if self._has_ridges and self._factorising_beats(3 * cost):
+        # A path has no preconditioner, and so takes some ten times the products.
+        cost = sum(map(preconditioner_cost, self.matrices)) * (3 if self._preconditions else 30)
+        if self._has_ridges and self._factorising_beats(cost):
             return low_rank or self._factorise()
         self.budget.factorising_beats = self._factorising_beats
         try:

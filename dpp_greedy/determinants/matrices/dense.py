@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from dpp_greedy.determinants.band import log_det_rises
 from dpp_greedy.determinants.cholesky import PANEL, dense_cholesky, dense_cost, log_dets
 from dpp_greedy.determinants.estimate import saying_indefinite, singular
 from dpp_greedy.determinants.gpu_operators import GpuOperator
@@ -15,8 +16,8 @@ from submodular.core.checks.arrays import is_sparse
 from submodular.core.kernels import Kernel, MatrixKernel
 from submodular.core.kernels.blocks import Array, widened
 
-# All the eigenvalues cost about as much as this many Cholesky factorisations.
-_SPECTRUM_COST = 8
+# Reducing a matrix to a band costs about as much as this many Cholesky factorisations.
+_BAND_COST = 6
 
 
 class DenseMatrix(Matrix):
@@ -46,6 +47,8 @@ class DenseMatrix(Matrix):
 
     def survey(self, operator: Operator, scale: Array, centres: Array) -> None:
         operator.definite = self.ridged is not None and not self.kernel.is_supplied
+        if operator.definite and self.shifts.any():  # Then every row has the same scale.
+            operator.low, operator.high = self.kernel.ridge * operator.gain / 2, 2.0 * self.n
 
     def scope(self) -> AbstractContextManager[None]:
         return self.kernel.on_its_device()
@@ -59,7 +62,6 @@ class DenseMatrix(Matrix):
         if kernel.reads_by_row:
             return Plan(cost + self.costs[0], 13.0 * n * n, self._through_rows)
         memory = 4.0 * n * n + 32.0 * n * min(n, PANEL)
-        memory += 16.0 * n * n if len(self.shifts) > _SPECTRUM_COST else 0
         run = partial(_factorise, kernel, self.name, self.shifts)
         return Plan(cost + 0.015 * kernel.entry_cost * n * n, memory, run)
 
@@ -90,7 +92,7 @@ def quality_term(kernel: Kernel) -> float:
 
 
 def factorising_cost(n: int, shifts: Floats) -> float:
-    return dense_cost(n) * min(len(shifts), 1 + _SPECTRUM_COST)
+    return dense_cost(n) * min(len(shifts), 1 + _BAND_COST)
 
 
 def factorise_array(array: Array, name: str, precision: float, shifts: Floats) -> Floats:
@@ -102,23 +104,21 @@ def factorise_array(array: Array, name: str, precision: float, shifts: Floats) -
 
 
 def _factorise(kernel: Kernel, name: str, shifts: Floats) -> Floats:
-    factorise = partial(dense_cholesky, kernel.xp, partial(_columns, kernel))
+    columns = partial(_columns, kernel)
+    factorise = partial(dense_cholesky, kernel.xp, columns)
     diagonal, term = kernel.base_diagonal + kernel.ridge, quality_term(kernel)
 
     def at(shifts: Floats) -> Floats:
         values, errors = log_dets(factorise, diagonal, shifts, name, kernel.precision, kernel.n)
         return np.array([values + term, errors + 256 * EPS * abs(term)])
 
-    if len(shifts) <= _SPECTRUM_COST or kernel.is_cuda:
+    if len(shifts) <= _BAND_COST or kernel.is_cuda:
         return at(shifts)
     value, error = at(NO_SHIFT)  # It also shows that the matrix is positive definite.
-    matrix = kernel.block()
-    spectrum = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
-    doubt = (8 + np.sqrt(kernel.n)) * EPS * spectrum[-1]
-    if not spectrum[0] > 1e4 * doubt:  # Cholesky's accuracy does not depend on the rows' scales.
-        return at(shifts)
-    rises = np.log1p(shifts[:, None] / spectrum).sum(axis=1)
-    return np.array([value + rises, error + doubt * (1 / spectrum).sum() + 256 * EPS * rises])
+    if (found := log_det_rises(columns, diagonal, shifts)) is None:
+        return at(shifts)  # Cholesky's accuracy does not depend on the rows' scales.
+    rises, rounding = found
+    return np.array([value + rises, error + rounding + 256 * EPS * abs(rises)])
 
 
 def _columns(kernel: Kernel, start: int, stop: int) -> Array:

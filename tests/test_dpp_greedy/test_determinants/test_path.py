@@ -33,6 +33,15 @@ def test_each_shift_has_a_true_error_within_the_tolerance(matrix, method, count)
         assert estimate.error <= 8
 
 
+@pytest.mark.parametrize(("n", "spread"), [(1, 0), (33, 3), (64, 6), (101, 2), (101, 100)])
+def test_many_exact_shifts_agree_with_one_factorisation_each(n, spread):
+    scales = np.logspace(0, spread / 2, n)
+    matrix, shifts = MATRICES["rbf"].block()[:n, :n] * np.outer(scales, scales), abs(SHIFTS)
+    for estimate, t in zip(dg.logdet_path(matrix, shifts, method="exact"), shifts, strict=True):
+        truth = 2 * np.log(np.linalg.cholesky(matrix + t * np.eye(n)).diagonal()).sum()
+        assert abs(estimate.value - truth) <= estimate.error < 1e-5
+
+
 def test_the_errors_hold_over_seeds():
     paths = [dg.logdet_path(GRID, SHIFTS, method="chebyshev", rtol=0.01, rng=s) for s in range(20)]
     expected = truths(GRID, SHIFTS)
