@@ -1,6 +1,6 @@
 """A dense matrix at many shifts, through a band matrix with the same eigenvalues.
 
-The reflections that make the band cost about four Cholesky factorisations, all in matrix products,
+The reflections that make the band cost about five Cholesky factorisations, all in matrix products,
 where the eigenvalues themselves would cost twenty. Each shift then takes O(n · width²).
 """
 
@@ -38,11 +38,11 @@ def log_det_rises(
         return -math.inf if failed else 2 * np.log(factor[0]).sum()
 
     norm = math.sqrt(2 * np.square(band).sum())  # No eigenvalue exceeds it.
-    start, margin = log_det(0), _CLEARANCE * (8 + math.sqrt(n)) * EPS * norm
+    unshifted, margin = log_det(0), _CLEARANCE * (8 + math.sqrt(n)) * EPS * norm
     if (lowered := log_det(-margin)) == -math.inf:
         return None
-    rises = np.array([log_det(shift / unit) for shift in shifts]) - start
-    return rises, 2 * (start - lowered) / _CLEARANCE + 512 * EPS * abs(start)
+    rises = np.array([log_det(shift / unit) for shift in shifts]) - unshifted
+    return rises, 2 * (unshifted - lowered) / _CLEARANCE + 512 * EPS * abs(unshifted)
 
 
 def _to_band(panels: list[Floats]) -> Floats:
