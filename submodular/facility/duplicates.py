@@ -178,9 +178,14 @@ class ClosePairs:
         jobs = ((space.part(self.order[span]), plain, direction) for span in spans(n, ROWS_PER_JOB))
         spots, lengths = map(np.concatenate, zip(*space.run(_spots, jobs), strict=True))
         reach += 1e-11 * lengths.max() + 1e-300  # For the projection's rounding.
-        cuts = np.unique(np.floor(np.sort(spots)[::_ROWS_PER_SLAB] / (2 * reach))) * (2 * reach)
+        order = spots.argsort()
+        gaps = np.diff(spots[order], prepend=-np.inf, append=np.inf)
+        rows = order[np.minimum(gaps[:-1], gaps[1:]) <= reach]  # The rest have no row in reach.
+        spots = spots[rows]
+        cuts = np.unique(np.floor(spots[::_ROWS_PER_SLAB] / (2 * reach))) * (2 * reach)
         own, later = cuts.searchsorted(spots, "right"), cuts.searchsorted(spots + reach, "right")
-        self._near = np.column_stack([own, np.where(later > own, later, -1)])
+        self._near = np.full((n, 2), -1)
+        self._near[rows] = np.column_stack([own, np.where(later > own, later, -1)])
         if np.square(np.bincount(own)).sum() > 4 * _MOST_IN_SLAB * n:
             self._near = np.zeros((n, 1), np.int32)
         return self._near.shape[1] > 1
