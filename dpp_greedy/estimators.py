@@ -134,7 +134,7 @@ class DiverseSelector(_Selector):
         X = self._checked(X, features.decoded().matrix if features else X, reset=True)
         rows, k = as_source(X) or X, self.n_select
         check_consistent_length(range(rows.shape[0]), y)
-        if not (k is None or (isinstance(k, float) and 0 < k < 1)):
+        if not (k is None or (isinstance(k, float | np.floating) and 0 < k < 1)):
             k = as_count(k, "n_select")
         names = "kernel length_scale metric max_per_group min_per_group budget refine certify"
         options = {name: getattr(self, name) for name in names.split()}

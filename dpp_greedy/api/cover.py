@@ -11,7 +11,7 @@ from dpp_greedy.api.coreset_weights import assigned
 from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files import read_beside
 from submodular.core.checks.alignment import require_aligned
-from submodular.core.checks.arguments import as_choice, as_flag, as_size
+from submodular.core.checks.arguments import as_choice, as_flag, as_generator, as_size
 from submodular.core.checks.arrays import NO_INTEGERS, as_weights
 from submodular.core.constraints import PerGroup, parse_constraints
 from submodular.core.kernels.similarities import Settings
@@ -174,7 +174,7 @@ def cover(
     route = solver.route_for(route, data.n * count, data.on_gpu, data.has_rows(kernel, metric))
     options = solver.CoverOptions(*flags, progress)
     if type(rng) is not int or rng < 0:  # NumPy's generators are slow to import, and often unused.
-        rng = np.random.default_rng(rng)
+        rng = as_generator(rng)
 
     def exactly() -> tuple[solver.Covering, Settings]:
         items = data.kernel(named)

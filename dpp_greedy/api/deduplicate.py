@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from dpp_greedy.api.cover_data import Data, Named
 from dpp_greedy.files.frames import features_of
 from submodular.core.checks.alignment import require_aligned
-from submodular.core.checks.arguments import as_choice, as_number
+from submodular.core.checks.arguments import as_choice, as_generator, as_number
 from submodular.core.checks.arrays import NO_INTEGERS, Floats, as_vector, is_sparse, require_finite
 from submodular.core.constraints import parse_constraints
 from submodular.core.gpu.runtime import refuse_on_gpu
@@ -103,7 +103,7 @@ def deduplicate(
     """
     require_aligned(X=X, quality=quality)
     Progress(0, progress)  # It checks the argument.
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     data = Data(X, device, progress, str(metric))
     if data.on_gpu:
         refuse_on_gpu("deduplicate")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dpp_greedy.files.sources.features import Features, read_features
 from dpp_greedy.files.sources.opening import NAMING, as_source, parquet_files
 from dpp_greedy.files.tables.choosing import CLASS_NAME, CODE_NAME, are_embeddings, role_of
+from dpp_greedy.files.tables.column import Column
 from dpp_greedy.files.tables.encoding import LONGITUDE, Encoding, latitude_and_longitude
 from dpp_greedy.files.tables.ids import ID_NAME
 from dpp_greedy.files.tables.parquet import TableReader
@@ -78,7 +79,7 @@ def as_table(frame: Any) -> Table:
 
 
 def _frame_features(table: Table) -> Features:
-    """Leave out only what is named as an id or a class, and what stands beside embeddings.
+    """Leave out only what is named as an id or a class, is one label, or is beside embeddings.
 
     A verb has no place for a note, so any other column that it cannot use is an error.
     """
@@ -88,8 +89,8 @@ def _frame_features(table: Table) -> Features:
     numbers = [name for name, role in roles.items() if role == "numbers"]
     is_embedding = len(numbers) < len(roles) and are_embeddings([table[n] for n in numbers])
     for name, role in roles.items():
-        if role in ("prose", "other", "empty") and not is_embedding:
-            found = "holds text or other values that are neither numbers nor a few categories"
+        if role in ("prose", "other", "empty") and not (is_embedding or _is_constant(table[name])):
+            found = "holds text, dates, or labels that are over 30 or seldom repeat"
             if role == "empty":
                 found = f"is too empty to fill, from row {table[name].empty_cells().argmax()} on"
             raise ValueError(
@@ -98,6 +99,12 @@ def _frame_features(table: Table) -> Features:
             )
     names = [name for name, role in roles.items() if role in ("numbers", "category")]
     return read_features(table, _OPTION, numbers if is_embedding else names or None)
+
+
+def _is_constant(column: Column) -> bool:
+    """Spot one label throughout, as in a frame that was filtered by it."""
+    found = column.categories(1)
+    return found is not None and found[1].min() == 0
 
 
 def _is_array(frame: Any) -> bool:

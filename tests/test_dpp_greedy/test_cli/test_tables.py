@@ -176,6 +176,14 @@ def test_a_coordinate_named_y_is_no_class(names):
     assert list(dg.select(pd.DataFrame(grid, columns=names), 5)) == list(dg.select(grid, 5))
 
 
+def test_a_frame_that_was_filtered_by_a_category_needs_no_option():
+    frame = houses().assign(country="NZ")
+    assert list(dg.cover(frame, 5)) == list(dg.cover(houses(), 5))
+    frame.loc[:9, "country"] = None  # Now it tells rows apart.
+    with pytest.raises(ValueError, match="'country'"):
+        dg.cover(frame, 5)
+
+
 def test_a_labelled_square_matrix_is_no_table():
     names = ["id", "label", "b", "c"]
     frame = pd.DataFrame(np.diag([1.0, 4, 2, 3]), names, names)
