@@ -15,14 +15,14 @@ from submodular.core.kernels.base import Kernel
 from submodular.core.kernels.blocks import Indices, Matrix, scaled_rows, squared_norms
 from submodular.core.kernels.features import FeatureKernel
 from submodular.core.kernels.similarities import Similarity
-from submodular.core.kernels.tanimoto import BitTanimoto
+from submodular.core.kernels.tanimoto import Tanimoto
 from submodular.core.memory import fits_in_memory
 from submodular.core.native.threads import map_tasks
 from submodular.core.progress import Progress
 from submodular.facility.comparing import Comparer, Floats, Part, spans
 from submodular.facility.gpu.screening import GpuScreen
 from submodular.facility.screening import Screen, comparer_for
-from submodular.facility.sparse import SharedBits, SparseProducts
+from submodular.facility.sparse import SharedCounts, SparseProducts
 
 T = TypeVar("T")
 Job = tuple[Any, ...]  # The arguments of one call. Rows among them are `Part`s.
@@ -84,8 +84,8 @@ class Space:
     def settle(self, diagonal: Floats, largest_square: float) -> None:
         """Take note of the rows' sizes, and choose the arithmetic."""
         self.diagonal, self.unit = diagonal, float(diagonal.max(initial=0)) or 1.0
-        if isinstance(self.similarity, BitTanimoto) and not self.is_cuda:
-            self.comparer = SharedBits(self.similarity)
+        if isinstance(self.similarity, Tanimoto) and not self.is_cuda:
+            self.comparer = SharedCounts(self.similarity)
         elif self.n and not is_sparse(self.table) and largest_square < np.inf:
             is_unit = self.similarity.is_product and self.similarity.is_normalised
             probe = self.points(np.linspace(0, self.n - 1, _PROBE_ROWS).astype(np.int64))

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import Floats, Indices, read_only
+from submodular.core.kernels.tanimoto import BitTanimoto
 from submodular.core.native.compiling import jit_in_place
 from submodular.facility.comparing import Comparer, Part, spans
 
 Compressed = tuple[NDArray[Any], ...]  # a sparse array's `indptr`, `indices` and `data`
+
+_MOST_SHARES = 2**25
 
 
 class SparseProducts(Comparer):
@@ -38,32 +41,45 @@ class SparseProducts(Comparer):
             yield span, scores
 
 
-class SharedBits(Comparer):
-    """Tanimoto's similarity of fingerprints, from the others' columns at each row's set bits."""
+class SharedCounts(Comparer):
+    """Tanimoto's similarity of fingerprints, as a sparse product.
+
+    A table says what each count in each column shares with the others. A row adds up its lines.
+    """
 
     def _blocks(self, part: Part, others: Part) -> Iterator[tuple[slice, Floats]]:
         from scipy.sparse import csr_array
 
-        if part.are_points:
+        ours, theirs = self._counts(part), self._counts(others)
+        tops, width = ours.max(axis=0, initial=0), ours.shape[1]
+        lines = tops.sum(dtype=np.float64)
+        if not _are_whole(ours) or lines > max(width, _MOST_SHARES / len(theirs)):
             yield from super()._blocks(part, others)
             return
-        ours = self._bits(part)
-        theirs = self.points(others) if others.are_points else self._bits(others)
-        width = ours.shape[1]
-        by_column = theirs.T.astype(np.result_type(theirs, np.min_scalar_type(width)), order="C")
+        kind = np.min_scalar_type(int(lines)) if _are_whole(theirs) else np.dtype(np.float64)
+        table, tops = np.minimum(theirs, tops).T.astype(kind, order="C"), tops.astype(np.int64)
+        before = tops.cumsum() - tops - 1  # A count's line is so far after this.
+        levels = (np.arange(tops.sum()) - before.repeat(tops)).astype(kind)
+        table = np.minimum(table.repeat(tops, axis=0), levels[:, None])
         totals = theirs.sum(axis=1, dtype=np.float64)
         for span in spans(len(ours), max(64, self.pairs_per_block // len(theirs))):
-            places = np.flatnonzero(ours[span])
-            starts = places.searchsorted(np.arange(span.stop - span.start + 1) * width)
-            bits = np.ones(len(places), by_column.dtype), places % width, starts
-            shared = csr_array(bits, (len(starts) - 1, width)) @ by_column
-            either = np.maximum(np.diff(starts), 1)[:, None] + totals
+            places = np.flatnonzero((block := ours[span]).astype(np.bool_, copy=False))
+            starts = places.searchsorted(np.arange(len(block) + 1) * width)
+            used = before[places % width] + block.take(places).astype(np.int64)
+            rows = csr_array((np.ones(len(used), kind), used, starts), (len(block), len(table)))
+            shared, either = rows @ table, np.maximum(rows @ levels, 1)[:, None] + totals
             either -= shared
             yield span, np.divide(shared, either, out=either)
 
-    def _bits(self, part: Part) -> NDArray[np.bool_]:
-        table, rows, _ = part.read()
+    def _counts(self, part: Part) -> NDArray[Any]:
+        table, rows, are_points = part.read()
+        if are_points or not isinstance(self.similarity, BitTanimoto):
+            return table[rows]
         return np.unpackbits(self.similarity.prepare(table[rows]), axis=1).view(np.bool_)
+
+
+def _are_whole(counts: NDArray[Any]) -> bool:
+    return counts.dtype.kind != "f" or bool((counts == counts.round()).all())
 
 
 @jit_in_place

@@ -42,7 +42,7 @@ def swapped(
     It ends sooner if a pass over the candidates adds under `patience` of what the first did.
     """
     k, targets, candidates = len(picks), len(graph.floors), len(allowance.free)
-    if not k:
+    if not (k and len(graph.by_candidate.worth)):
         return picks
     slots = Slots(
         picks.copy(),

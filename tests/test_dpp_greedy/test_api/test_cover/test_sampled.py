@@ -67,6 +67,15 @@ def test_gains_on_fingerprints_are_true(k):
     assert result.value >= 0.98 * cover(bits, k, kernel="tanimoto").value
 
 
+@pytest.mark.parametrize("unit", [np.int8(1), np.float16(30), 0.3, np.int64(10**9), 0])
+def test_gains_on_counts_are_true(unit, engine):
+    counts = (2 * clusters(900, 30, noise=1)[0]).clip(0).astype(np.int8) * unit
+    result = cover(counts, 20, kernel="tanimoto", route="sampled")
+    pairs = counts[result.indices, None].astype(float), counts
+    K = np.minimum(*pairs).sum(axis=2) / np.maximum(*pairs).sum(axis=2).clip(1e-9)
+    assert result.gains == pytest.approx(defined.gains_in_order(K, range(20)))
+
+
 def test_a_few_distinct_rows_among_copies_are_all_found():
     X = np.eye(12)[np.arange(100_000) % 4]
     X[5::12_500] = np.eye(12)[4:]
