@@ -117,12 +117,15 @@ def shares() -> None:
     sizes = rng.permutation(np.geomspace(100, 5, 150).astype(int))
     rows = np.flatnonzero(np.arange(15_000) % 100 < sizes.repeat(100))
     pool, groups, test = X[rows], classes[rows], slice(18_000, 22_500)
-    each = [rng.choice(np.flatnonzero(groups == label), 2, False) for label in np.unique(groups)]
+    members = [np.flatnonzero(groups == label) for label in np.unique(groups)]
+    each = [rng.choice(own, 2, False) for own in members]
     print_header("300 picks from long-tailed classes", "accuracy")
     for name, picks in {
         "`cover`": dg.cover(pool, 300).indices,
+        "random": rng.choice(len(pool), 300, False),
         "random, two of each class": np.concatenate(each),
         '`cover`, `shares="equal"`': dg.cover(pool, 300, groups=groups, shares="equal").indices,
+        "`cover` on each class": np.concatenate([own[dg.cover(pool[own], 2)] for own in members]),
     }.items():
         guesses = groups[picks][(X[test] @ pool[picks].T).argmax(axis=1)]
         print_row([name, f"{np.mean(guesses == classes[test]):.3f}"])

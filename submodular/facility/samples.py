@@ -54,7 +54,8 @@ class Sampler:
         self, demand: Demand, constraints: Constraints, rng: "np.random.Generator"
     ) -> None:
         self.demand, self.rng = demand, rng
-        self.weights = demand.weights / (demand.weights.max(initial=0) or 1)
+        top = demand.weights.max(initial=0)  # If nothing counts, any picks will do.
+        self.weights = demand.weights / top if top else np.ones(len(demand.weights))
         self._shares = self.weights / (self.weights.sum() or 1)
         # Long rows win under the linear kernel, and so do heavy rows and cheap ones.
         self._promise = (demand.items.diagonal / (demand.items.diagonal.max() or 1)) ** 4

@@ -47,10 +47,8 @@ class Search:
         self, demand: Demand, constraints: Constraints, rng: "np.random.Generator"
     ) -> None:
         self.demand, self.constraints = demand, constraints
-        self.sampler, self.compiles = (
-            Sampler(demand, constraints, rng),
-            demand.targets.comparer.compiles,
-        )
+        self.sampler = Sampler(demand, constraints, rng)
+        self.compiles = demand.targets.comparer.compiles
         pool = self.pool_size(constraints.most_picks + len(constraints.given))
         rows = min(pool, demand.targets.n)
         self.is_small = demand.targets.n * max(demand.targets.width, 200) < _SMALL_JOB

@@ -186,9 +186,8 @@ class Space:
         )
         means = adding @ (vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts))
         if self.similarity.is_product:
-            means = scaled_rows(
-                means, np.sqrt(self.unit / np.maximum(squared_norms(means), 1e-280))
-            )
+            lengths = np.sqrt(np.maximum(squared_norms(means), 1e-280))
+            means = scaled_rows(means, self.unit**0.5 / lengths)
         return self.on(means)
 
 

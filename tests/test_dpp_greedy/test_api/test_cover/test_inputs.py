@@ -74,6 +74,12 @@ def test_rows_far_from_the_origin_keep_their_distances(route, shift):
 
 
 @both_routes
+def test_targets_that_all_weigh_nothing_still_give_k_picks(route):
+    result = cover(WHOLE, 3, targets=WHOLE[:2], weights=[0, 0], route=route)
+    assert (len(set(result.indices)), result.value) == (3, 0)
+
+
+@both_routes
 def test_copies_and_zero_rows_come_last(route):
     X = np.vstack([np.zeros((2, 12)), WHOLE[:3].repeat(4, axis=0)])
     picks = cover(X, 3, route=route).indices
