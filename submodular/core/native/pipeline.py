@@ -41,6 +41,11 @@ class _MachineCode(JITCodeLibrary):
                 self._dynamic_globals += library._dynamic_globals
             else:
                 self._final_module.link_in(_own_module(library), preserve=True)
+        # LLVM may then drop unused arguments, of which a state passes hundreds.
+        for function in self._final_module.functions:
+            is_from_python = function.name.startswith("_ZN")  # and not Numba's runtime
+            if is_from_python and function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = "internal"
         self._linking_libraries: list[Any] = []
         super().finalize()
 
