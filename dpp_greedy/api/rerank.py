@@ -104,22 +104,19 @@ def rerank(
     n, d = embeddings.shape
     scores = scores.astype(_FLOAT64)  # A copy, since one that is read-only would compile anew.
     tradeoff = _tradeoff(method, diversity, ridge, window, max_similarity)
-    k = as_count(k, "k") if budget is None else k
-    constraints = parse_constraints(
-        n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group=min_per_group
-    )
-    query, wishes = (embeddings, scores, constraints, tradeoff, progress), (refine, certify)
-    if on_gpu:
-        return solve_query(*query, *wishes)
-    return either(
-        lambda: (
-            (wishes[0] is wishes[1] is False and solve_lazily(*query))
-            or solve_query(*query, *wishes)
-        ),
-        lambda: solve_query(*query, *wishes),
-        _array_seconds(n, d, constraints.k),
-        rehearse,
-    )
+    k = None if k is None and budget is not None else as_count(k, "k")
+    options = n, k, given, exclude, groups, max_per_group, costs, budget, min_per_group
+
+    def by_driver() -> Selection:
+        constraints = parse_constraints(*options)
+        return solve_query(embeddings, scores, constraints, tradeoff, progress, refine, certify)
+
+    def compiled() -> Selection:
+        is_plain = refine is certify is False
+        result = solve_lazily(embeddings, scores, options, tradeoff, progress) if is_plain else None
+        return by_driver() if result is None else result
+
+    return by_driver() if on_gpu else either(compiled, by_driver, _array_seconds(n, d, k), rehearse)
 
 
 def rerank_many(

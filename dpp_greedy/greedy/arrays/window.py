@@ -1,4 +1,4 @@
-"""The array form of greedy/window.py. Gains can rise, so all the items form one lasting pool."""
+"""Greedy against the last few picks. Gains can rise, so all the items form one lasting pool."""
 
 import math
 

@@ -6,23 +6,20 @@ Setting up the driver's pools would cost more than a typical query's picks.
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dpp_greedy.greedy.reranking.lazy import NEEDS_DRIVER, pick_lazily
-from dpp_greedy.greedy.reranking.rounds import (
-    BASELINE,
-    ITEMS_PER_SEAT,
-    MOST_SEATS,
-    SURVEYED,
-    memory_size,
-)
-from dpp_greedy.greedy.reranking.tradeoff import LEAST_RIDGE, Tradeoff
-from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, smallest
-from submodular.core.constraints import Constraints, best_run
+from dpp_greedy.greedy.reranking.lazy import pick_lazily
+from dpp_greedy.greedy.reranking.picking import NEEDS_DRIVER
+from dpp_greedy.greedy.reranking.screening import ITEMS_PER_SEAT, MOST_SEATS
+from dpp_greedy.greedy.reranking.state import memory_size
+from dpp_greedy.greedy.reranking.tradeoff import Tradeoff
+from submodular.core.checks.arrays import NO_FLOATS, NO_INTEGERS, Floats, read_only
+from submodular.core.constraints import group_numbers, parse_constraints
 from submodular.core.kernels.blocks import Matrix
-from submodular.core.kernels.rows import compiled_view
+from submodular.core.memory import require_memory
+from submodular.core.native.processor import READS_FLOAT16
 from submodular.core.native.teams import Team, with_team
 from submodular.core.progress import Progress
 from submodular.core.selection import Selection, StopReason
@@ -30,99 +27,122 @@ from submodular.core.selection import Selection, StopReason
 # With more numbers in the rows, or more picks, the driver's pools do better. They take no window.
 _MOST_NUMBERS, _MOST_PICKS, _WIDEST_WINDOW = 2**25, 256, 8192
 # In numbers times picks. Between calls there is time for Ctrl-C and the progress bar.
-_LEAST_SHARED_WORK, _WORK_PER_CALL = 2**25, 2**34
-_NO_LIMITS = tuple(Constraints(0, None).start())
-_SIZE, _EXHAUSTED = StopReason.SIZE, StopReason.EXHAUSTED
+_SHORT_WORK, _LEAST_SHARED_WORK, _WORK_PER_CALL = 2**25, 2**27, 2**34
+_READABLE = "efd" if READS_FLOAT16 else "fd"
+_BYTE, _INT64 = np.dtype(np.uint8), np.dtype(np.int64)
+_SIZE = StopReason.SIZE
 
-
-class _Plan(NamedTuple):
-    settings: tuple[Any, ...]
-    memory_size: int
-    given: int
-    total: int
-    is_short: bool
+Outcome = tuple[int, int, int, float, bool]
 
 
 def solve_lazily(
-    X: Matrix, scores: Floats, constraints: Constraints, tradeoff: Tradeoff, progress: bool | None
+    X: Matrix, scores: Floats, options: tuple[Any, ...], tradeoff: Tradeoff, progress: bool | None
 ) -> Selection | None:
-    """Return what `solve_query` would, or None for a job that is large or has unusual values."""
-    plan = _plan(X.shape, len(constraints.given), constraints.most_picks, tradeoff)
-    if plan is None or type(X) is not np.ndarray:
+    """Return what `solve_query` would, or None for a job that is large or has unusual values.
+
+    `options` are the arguments of `parse_constraints`, with a checked k.
+    """
+    if type(X) is not np.ndarray:
         return None
-    table, memory = compiled_view(X), np.empty(plan.memory_size)
-    memory[SURVEYED] = -1
-    if not constraints.has_limits:
-        return _run(table, scores, memory, plan, constraints, NO_FLOATS, progress)
-    if smallest(scores) == -math.inf:
-        constraints = constraints.without(np.flatnonzero(scores == -math.inf))
-    run = partial(_run, table, scores, memory, plan, constraints)
-    if (by_gain := run(NO_FLOATS, progress)) is None or constraints.budget is None:
-        return by_gain
-    if (by_cost := run(1 / constraints.relative_costs(), progress)) is None:
+    limits, most = _limits(scores, *options)
+    given, runs = len(limits[0]), 2 if len(limits[4]) else 1
+    plan = _plan(X.shape, given + most, tradeoff) if most else None
+    # Without a ridge, the driver refuses a budget and checks the given rows.
+    if plan is None or ((runs > 1 or given) and not (tradeoff.ridge or tradeoff.is_mmr)):
         return None
-    baseline = memory.item(BASELINE)
-    best = best_run(
-        constraints,
-        lambda is_by_cost: by_cost if is_by_cost else by_gain,
-        lambda runs: [each.value - len(each) * baseline for each in runs],
-    )
-    reason = constraints.stop_reason(best.indices, _EXHAUSTED)
-    return Selection(best.indices, best.gains, best.value, reason)
+    settings, size, total, is_short = plan
+    if not is_short:
+        require_memory(8 * size, f"re-ranking {len(X):,} candidates", "pass fewer")
+    if X.dtype.char not in _READABLE:
+        X = X.astype(np.float32 if X.itemsize < 4 else np.float64)
+    picks, gains = np.empty((runs, total), _INT64), np.empty((runs, total))
+    query = read_only(X).view(_BYTE), scores, settings, limits, np.empty(size), picks, gains
+    if is_short and (progress is None or progress is False):
+        run, end, _, value, is_dear = pick_lazily(*query, 0, total, NO_INTEGERS, 1, 0)
+    else:
+        # Threads pay only if many candidates contend, as they do at a high diversity.
+        work = X.size * total * runs * tradeoff.diversity**2 / (1 + tradeoff.is_mmr)
+        seats = min(MOST_SEATS, len(X) // ITEMS_PER_SEAT) if work >= _LEAST_SHARED_WORK else 1
+        outcome = _in_steps(partial(pick_lazily, *query), X.size, seats, given, total, progress)
+        run, end, _, value, is_dear = outcome
+    if end == NEEDS_DRIVER:
+        return None
+    reason = _SIZE
+    if end - given != options[1]:
+        reason = StopReason.BUDGET if is_dear else StopReason.EXHAUSTED
+    return Selection(picks[run, given:end], gains[run, given:end], value, reason)
+
+
+_NO_MINIMUMS = NO_INTEGERS, NO_INTEGERS, NO_FLOATS, NO_INTEGERS
+_NO_LIMITS = *[NO_INTEGERS] * 4, NO_FLOATS, math.inf, *_NO_MINIMUMS, 0, 0
+
+
+def _limits(
+    scores: Floats,
+    n: int,
+    k: int | None,
+    given: Any,
+    exclude: Any,
+    groups: Any,
+    most: Any,
+    costs: Any,
+    budget: Any,
+    fewest: Any,
+) -> tuple[tuple[Any, ...], int]:
+    """Return the fields of `Limits`, and the most picks."""
+    if k is not None and given is exclude is groups is most is costs is budget is fewest is None:
+        return _NO_LIMITS, min(k, n)
+    few = k if k is not None and k <= _MOST_PICKS else 0
+    cap, floor = n if most is None else most, 0 if fewest is None else fewest
+    # Arrays for limits that all groups share would take as long to make as a small query's picks.
+    is_even = few and groups is not None and type(cap) is type(floor) is int
+    is_even = is_even and (floor > 0 and costs is None if fewest else most is not None)
+    if is_even and 0 <= floor <= min(cap, n):
+        own = parse_constraints(n, k, given, exclude, None, None, costs, budget)
+        group, even = group_numbers(groups, n), (min(cap, n), floor)
+    else:
+        own = parse_constraints(n, k, given, exclude, groups, most, costs, budget, fewest)
+        if own.minimums.prices.size:
+            own = own.without(np.flatnonzero(scores == -math.inf))
+        group, even = own.group, (0, 0)
+    budget = math.inf if own.budget is None else own.budget
+    fields = own.given, own.exclude, group, own.room, own.costs, budget, *own.minimums[:4], *even
+    return fields, min(few, n - len(own.given)) if few else own.most_picks
 
 
 @lru_cache
-def _plan(shape: tuple[int, int], given: int, most: int, tradeoff: Tradeoff) -> _Plan | None:
-    """A server asks the same again and again, and this would be a tenth of a small query."""
-    (n, d), total = shape, given + most
-    held = tradeoff.window if 0 < tradeoff.window < total else total
+def _plan(
+    shape: tuple[int, int], total: int, tradeoff: Tradeoff
+) -> tuple[tuple[Any, ...], int, int, bool] | None:
+    """Return the settings, the size of the memory, `total`, and whether the job is short."""
+    (n, d), held = shape, tradeoff.window if 0 < tradeoff.window < total else total
     is_large = (
         held > _WIDEST_WINDOW if held < total else total > _MOST_PICKS or n * d > _MOST_NUMBERS
     )
-    if not most or is_large or (tradeoff.ridge < LEAST_RIDGE and not tradeoff.is_mmr):
+    if is_large or not d:
         return None
-    capacity = total + 1 if held == total else 3 * held + 16
-    settings, is_short = (tuple(tradeoff), held, capacity), n * d * total < _LEAST_SHARED_WORK
-    return _Plan(settings, memory_size(n, d, held, capacity), given, total, is_short)
-
-
-def _run(
-    table: Matrix,
-    scores: Floats,
-    memory: Floats,
-    plan: _Plan,
-    constraints: Constraints,
-    per_cost: Floats,
-    progress: bool | None,
-) -> Selection | None:
-    settings, _, given, total, is_short = plan
-    picks, gains, limits = np.empty(total, np.int64), np.empty(total), _NO_LIMITS
-    is_short &= progress is None or progress is False
-    if given or constraints.exclude.size or constraints.has_limits or not is_short:
-        picks[:given], limits = constraints.given, tuple(constraints.start())
-    run = table, scores, settings, memory, limits, per_cost, picks, gains
-    if is_short:
-        made = pick_lazily(*run, given, total, NO_INTEGERS, 1, 0)
-    else:
-        made = _in_steps(partial(pick_lazily, *run), table, given, total, progress)
-    if made == NEEDS_DRIVER:
-        return None
-    if made - given < total:
-        picks, gains = picks[given:made], gains[given:made]
-    reason = _SIZE if made - given == constraints.k else _EXHAUSTED
-    return Selection(picks, gains, sum(gains.tolist(), 0.0), reason)
+    sizes = d, 1 if tradeoff.is_mmr else held, held if held == total else 3 * held + 8
+    is_short = n * d * total < _SHORT_WORK
+    return (tuple(tradeoff), *sizes), memory_size(n, *sizes), total, is_short
 
 
 def _in_steps(
-    pick: Callable[..., int], table: Matrix, given: int, total: int, progress: bool | None
-) -> int:
-    def take_seat(team: Team, seat: int) -> int:
-        return pick(made, stop, *team, seat)
+    pick: Callable[..., Outcome],
+    size: int,
+    seats: int,
+    given: int,
+    total: int,
+    progress: bool | None,
+) -> Outcome:
+    def take_seat(team: Team, seat: int) -> Outcome:
+        return pick(start, stop, *team, seat)
 
-    made, stop, seats = given, given, min(MOST_SEATS, len(table) // ITEMS_PER_SEAT)
+    start = 0
     with Progress(total - given, progress) as bar:
-        while made == stop < total:
-            stop = min(total, made + 1 + _WORK_PER_CALL // (table.size + 1))
-            made = with_team(take_seat, stop - made, table.size, seats)
-            bar.update(max(0, made - given))
-    return made
+        while True:
+            stop = min(total, max(start, given) + 1 + _WORK_PER_CALL // size)
+            outcome = with_team(take_seat, stop - start, size, seats)
+            bar.update(max(0, outcome[2] - given))
+            if outcome[2] < stop or stop == total:
+                return outcome
+            start = stop

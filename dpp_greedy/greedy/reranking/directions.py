@@ -15,28 +15,37 @@ from submodular.core.native.vectors import dot
 
 
 class Directions(NamedTuple):
-    """The row after those that are held is a candidate's."""
-
     vectors: Floats  # (capacity, d)
-    triangle: Floats  # (capacity, capacity), the picks' products with them: a Cholesky factor
+    triangle: Floats  # the picks' products with them, a Cholesky factor; and a row for a candidate
 
 
 @jitable_in_place
-def explained(directions: Directions, held: int) -> float:
-    """Return how much of the candidate's unit row the picks explain."""
-    vectors, products = directions.vectors, directions.triangle[held, :held]
+def explained(directions: Directions, held: int, row: Floats, scale: float) -> float:
+    """Return how much of the unit row `scale * row` the picks explain."""
+    vectors, products = directions.vectors, directions.triangle[-1][:held]
     for step in range(held):
-        products[step] = dot(vectors[step], vectors[held])
+        products[step] = scale * dot(vectors[step], row)
     return dot(products, products)
 
 
 @jitable_in_place
-def add_direction(directions: Directions, held: int, residual: float) -> None:
-    """Turn the unit row that `explained` saw last into a direction."""
-    vector, scale = directions.vectors[held], residual**-0.5
-    subtract_rows(directions.triangle[held, :held], directions.vectors, 0, vector)
+def keep_products(directions: Directions, held: int) -> None:
+    """Keep what `explained` found last, for `add_direction`."""
+    for step in range(held):
+        directions.triangle[held, step] = directions.triangle[-1, step]
+
+
+@jitable_in_place
+def add_direction(
+    directions: Directions, held: int, row: Floats, scale: float, residual: float
+) -> None:
+    """Turn the unit row whose products were kept into a direction."""
+    vector, inverse = directions.vectors[held], residual**-0.5
     for column in range(len(vector)):
-        vector[column] *= scale
+        vector[column] = scale * row[column]
+    subtract_rows(directions.triangle[held][:held], directions.vectors, 0, vector)
+    for column in range(len(vector)):
+        vector[column] *= inverse
     directions.triangle[held, held] = math.sqrt(residual)
 
 

@@ -8,8 +8,12 @@ import numpy as np
 from dpp_greedy.greedy.arrays.candidates import Candidates, Cutoff
 from dpp_greedy.greedy.arrays.fused import PoolEntries, add_up_rows, pick_items
 from dpp_greedy.greedy.reranking.answers import Answers
-from dpp_greedy.greedy.reranking.relevance import near_copy_limit, standardised
-from dpp_greedy.greedy.reranking.tradeoff import LEAST_RIDGE, Tradeoff
+from dpp_greedy.greedy.reranking.tradeoff import (
+    LEAST_RIDGE,
+    Tradeoff,
+    near_copy_limit,
+    standardised,
+)
 from dpp_greedy.greedy.scoring import RANK_FLOOR, Scoring
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse
 from submodular.core.constraints import moved_to, unlimited

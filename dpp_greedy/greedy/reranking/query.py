@@ -7,8 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_greedy.greedy.problem import Problem
-from dpp_greedy.greedy.reranking.relevance import measure_limit, standardised
-from dpp_greedy.greedy.reranking.tradeoff import LARGEST_MMR_SCORE, Tradeoff
+from dpp_greedy.greedy.reranking.tradeoff import (
+    LARGEST_MMR_SCORE,
+    Tradeoff,
+    near_copy_limit,
+    standardised,
+)
 from dpp_greedy.greedy.rules.mmr import MMR
 from dpp_greedy.greedy.solver import solve
 from dpp_greedy.greedy.state import Floats, Integers
@@ -50,7 +54,7 @@ def solve_query(
             return Selection(best, gains, math.fsum(gains.tolist()), StopReason.SIZE)
     problem = _problem(kernel, scores, constraints, bonus, tradeoff)
     if tradeoff.near_copy_share:
-        limit = measure_limit(kernel, is_kept, tradeoff.near_copy_share)
+        limit = _measure_limit(kernel, is_kept, tradeoff.near_copy_share)
         problem = problem._replace(max_similarity=limit)
     result = solve(problem, refine=refine, certify=certify, progress=progress, scale=tradeoff.scale)
     if problem.rule is not MMR:
@@ -91,3 +95,13 @@ def _ranks(scores: Floats) -> Integers:
     ranks = np.empty(len(scores), np.int64)
     ranks[best_first(scores, len(scores))] = np.arange(len(scores))
     return ranks
+
+
+def _measure_limit(kernel: Kernel, is_kept: NDArray[np.bool_], share: float) -> float:
+    """Return `near_copy_limit` for these rows of a cosine kernel."""
+    with kernel.on_its_device():
+        weights = kernel.xp.asarray(is_kept.astype(np.float64))
+        blocks = (points.T @ weights[span] for span, points in kernel.feature_blocks())
+        total = sum(blocks, kernel.xp.zeros(kernel.data.shape[1]))
+        counts = np.count_nonzero(is_kept), kernel.base_diagonal @ is_kept
+        return float(near_copy_limit(share, *counts, float(total @ total)))

@@ -1,13 +1,13 @@
 """Upper bounds on the candidates' gains. A heap would cost more for an item than its products."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dpp_greedy.greedy.scoring import STEPS_PER_NAT
-from submodular.core.checks.arrays import Floats
+from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.native.compiling import inlined, jitable_in_place
+from submodular.core.native.elementary import log
 from submodular.core.native.maxima import BLOCK, split_block
 from submodular.core.native.simd import lowest_bit
 
@@ -16,13 +16,16 @@ Index = int | np.uint64
 
 
 class Gain(NamedTuple):
-    """A bonus plus a residual's *worth*: its log or, for MMR, itself: −(the greatest cosine)."""
+    """A bonus plus a residual's *worth*: log(residual / (1 + ridge)) or, for MMR, itself.
+
+    MMR's residual is −(the greatest cosine to a pick).
+    """
 
     is_mmr: bool
     ridge: float
     bonus: Floats  # (n,), less the highest or, with costs, the lowest
-    per_cost: Floats  # (n,), or empty to ignore costs
-    origin_worth: float  # ranks are measured from this
+    per_cost: Floats  # (n,)
+    origin: Floats  # (1,), the worth from which ranks are measured
 
 
 class Ranks(NamedTuple):
@@ -36,15 +39,16 @@ class Ranks(NamedTuple):
 
 @inlined
 def worth_of(gain: Gain, residual: float) -> float:
-    return residual if gain.is_mmr else math.log(max(residual, gain.ridge))
+    share = max(residual, max(gain.ridge, 1e-300)) / (1 + gain.ridge)
+    return residual if gain.is_mmr else log(share, share - 1)
 
 
 @inlined
 def rank_of(gain: Gain, item: Index, worth: float) -> float:
     """Round as `Scoring` does, so that equal gains tie."""
-    above = (worth - gain.origin_worth) + gain.bonus[item]
+    above = (worth - gain.origin[0]) + gain.bonus[item]
     steps = np.rint(above * STEPS_PER_NAT)
-    return steps * gain.per_cost[item] if gain.per_cost.size and steps > 0 else steps
+    return max(steps, 0.0) * gain.per_cost[item] + min(steps, 0.0)
 
 
 @inlined
@@ -56,14 +60,47 @@ def set_rank(ranks: Ranks, item: int, rank: float) -> None:
 @jitable_in_place
 def restore(ranks: Ranks, gain: Gain) -> None:
     """Give each item that is not out its rank from before any pick."""
-    worth = math.log(1 + gain.ridge)
+    worth = 2.0 if gain.is_mmr else 0.0
     for block in range(len(ranks.of_item) // BLOCK):
         if ranks.is_lowered[block]:
             for item in range(np.uint64(block * BLOCK), np.uint64((block + 1) * BLOCK)):
-                if ranks.of_item[item] > -np.inf:
-                    ranks.of_item[item] = rank_of(gain, item, worth)
+                rank = rank_of(gain, item, worth)
+                ranks.of_item[item] = rank if ranks.of_item[item] > -np.inf else -np.inf
             ranks.of_block[block] = split_block(ranks.of_item, block, np.inf)[1]
             ranks.is_lowered[block] = False
+
+
+@jitable_in_place
+def rank_block(ranks: Ranks, gain: Gain, residuals: Floats, block: int) -> None:
+    """Rank each of a block's items that is not out by its residual."""
+    for item in range(np.uint64(block * BLOCK), np.uint64((block + 1) * BLOCK)):
+        rank = rank_of(gain, item, worth_of(gain, residuals[item]))
+        ranks.of_item[item] = rank if ranks.of_item[item] > -np.inf else -np.inf
+    ranks.of_block[block] = split_block(ranks.of_item, block, np.inf)[1]
+    ranks.is_lowered[block] = True
+
+
+@jitable_in_place
+def sort_roughly(ranks: Ranks, gain: Gain, order: Indices, starts: Indices, spare: Floats) -> None:
+    """Put the items in buckets by their first ranks, and move their terms of `gain` with them."""
+    n, low, high = len(order), np.inf, -np.inf
+    for item in range(n):
+        spare[item] = rank_of(gain, item, 0.0)
+        low, high, starts[item] = min(low, spare[item]), max(high, spare[item]), 0
+    factor, total = (n // 8) / max(high - low, 1.0), 0
+    for item in range(n):
+        starts[np.uint64((high - spare[item]) * factor)] += 1
+    for bucket in range(n // 8 + 1):
+        starts[bucket], total = total, total + starts[bucket]
+    for item in range(n):
+        own = np.uint64((high - spare[item]) * factor)
+        slot = np.uint64(starts[own])
+        order[slot], ranks.tie_scores[slot], starts[own] = item, -item, starts[own] + 1
+    for terms in gain.bonus, gain.per_cost:
+        for place in range(n):
+            spare[place] = terms[np.uint64(order[place])]
+        for place in range(n):
+            terms[place] = spare[place]
 
 
 @jitable_in_place
@@ -78,9 +115,12 @@ def leader(ranks: Ranks) -> int:
         return -1
     first = BLOCK * first + lowest_bit(split_block(of_block, first, top)[0])
     best = BLOCK * first + lowest_bit(split_block(of_item, first, top)[0])
-    for block in range(first, len(of_block) if scores.size else 0):
-        tied = split_block(of_item, block, top)[0] if of_block[block] == top else 0
-        while tied:
-            item, tied = BLOCK * block + lowest_bit(tied), tied & (tied - 1)
-            best = item if scores[item] > scores[best] else best
+    for group in range(first // BLOCK, len(of_block) // BLOCK if scores.size else 0):
+        blocks = split_block(of_block, group, top)[0]
+        while blocks:
+            block, blocks = BLOCK * group + lowest_bit(blocks), blocks & (blocks - 1)
+            tied = split_block(of_item, block, top)[0]
+            while tied:
+                item, tied = BLOCK * block + lowest_bit(tied), tied & (tied - 1)
+                best = item if scores[item] > scores[best] else best
     return best

@@ -103,10 +103,14 @@ def as_weights(data: Any, name: str, length: int, of: str = "items") -> Floats:
 
 def as_indices(data: Any, name: str, n: int) -> Indices:
     """Return distinct positions in `range(n)`, in the order in which they first appear."""
-    if isinstance(data, set | frozenset):
+    if type(data) is not list and isinstance(data, set | frozenset):
         data = sorted(data)
-    if type(data) is list and len(data) < 32 and all(type(i) is int and 0 <= i < n for i in data):
-        return np.array(list(dict.fromkeys(data)), np.int64)  # NumPy's checks take far longer.
+    if type(data) is list and len(data) < 32:  # NumPy's checks take far longer.
+        for index in data:
+            if type(index) is not int or not 0 <= index < n:
+                break
+        else:
+            return np.fromiter(dict.fromkeys(data), np.int64)
     indices = _to_numpy(data, name)
     if indices.size == 0:
         return np.empty(0, np.int64)

@@ -19,7 +19,7 @@ from submodular.core.constraints.allowance import (
     with_counters,
 )
 from submodular.core.constraints.bounds import best_allowed, best_shares, fair_sample, fitted_shares
-from submodular.core.constraints.budget import best_run
-from submodular.core.constraints.groups import PerGroup
+from submodular.core.constraints.budget import best_run, second_is_better
+from submodular.core.constraints.groups import PerGroup, group_numbers
 from submodular.core.constraints.limits import Constraints
 from submodular.core.constraints.parsing import parse_constraints

@@ -52,6 +52,15 @@ def number_groups(groups: ArrayLike, n: int) -> tuple[Indices, Sequence[Hashable
     return number, names
 
 
+def group_numbers(groups: ArrayLike, n: int) -> Indices:
+    """Return a number below n for each item's group. Unlike `number_groups`, it may leave gaps."""
+    if type(groups) is np.ndarray and groups.shape == (n,) and groups.dtype.kind in "iu":
+        number = groups.astype(np.uint64)  # A negative label becomes a large one.
+        if largest(number) < n:
+            return number.view(np.int64)
+    return number_groups(groups, n)[0]
+
+
 def per_group(
     limit: PerGroup, name: str, labels: Sequence[Hashable], default: int
 ) -> tuple[list[int], dict[Hashable, int]]:

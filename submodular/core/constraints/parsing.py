@@ -26,8 +26,8 @@ def parse_constraints(
     max_per_group: PerGroup | None = None,
     costs: ArrayLike | None = None,
     budget: float | None = None,
-    *,
     min_per_group: PerGroup | None = None,
+    *,
     shares: str | None = None,
     weights: Floats | None = None,
 ) -> Constraints:
@@ -47,9 +47,11 @@ def parse_constraints(
         raise ValueError(f"groups and {name}{other} must be passed together")
     if (costs is None) != (budget is None):
         raise ValueError("costs and budget must be passed together")
-    constraints = Constraints(n, k, _as_items(given, "given", n), _as_items(exclude, "exclude", n))
-    if costs is not None and budget is not None:
-        constraints = _with_budget(constraints, costs, budget)
+    given, exclude = _as_items(given, "given", n), _as_items(exclude, "exclude", n)
+    if costs is None or budget is None:
+        constraints = Constraints(n, k, given, exclude)
+    else:
+        constraints = _with_budget((n, k, given, exclude), costs, budget)
     if groups is not None:
         constraints = _with_groups(constraints, groups, max_per_group, min_per_group)
     if shares is not None:
@@ -69,11 +71,13 @@ def _as_items(data: ArrayLike | None, name: str, n: int) -> Indices:
     return items
 
 
-def _with_budget(constraints: Constraints, costs: ArrayLike, budget: float) -> Constraints:
+def _with_budget(
+    first: tuple[int, int | None, Indices, Indices], costs: ArrayLike, budget: float
+) -> Constraints:
     """Widen the budget by rounding alone, so that 0.1 fits three times into 0.3."""
     supplied, stated = as_real_array(costs, "costs"), as_number(budget, "budget", minimum=0)
-    costs = as_weights(supplied, "costs", constraints.n).copy()
-    priced = constraints._replace(costs=costs, budget=stated, stated_budget=stated)
+    costs = as_weights(supplied, "costs", first[0]).copy()
+    priced = Constraints(*first, NO_INTEGERS, NO_INTEGERS, costs, stated, stated)
     if supplied.dtype.kind != "f" or not (inexact := float(costs.dot(costs != np.rint(costs)))):
         return priced  # Whole numbers add up exactly.
     slack = 2.0**-52 * (priced.most_picks + 1) * stated

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from submodular.core.native.compiling import intrinsic
+from submodular.core.native.simd import shuffle
 from submodular.core.native.toolchain import cgutils, ir, types
 
 BLOCK = 16
@@ -15,18 +16,14 @@ def split_block(typing: Any, values: Any, block: Any, bar: Any) -> Any:
     vector = ir.VectorType(ir.DoubleType(), BLOCK)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def lanes(source: Any, chosen: list[int]) -> Any:
-            places = ir.VectorType(cgutils.int32_t, len(chosen))(chosen)
-            return builder.shuffle_vector(source, source, places)
-
         data = context.make_array(values)(context, builder, args[0]).data
         first = builder.gep(data, [builder.mul(args[1], cgutils.intp_t(BLOCK))])
         rest = builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
-        bars = lanes(builder.insert_element(vector(None), args[2], cgutils.int32_t(0)), [0] * BLOCK)
-        reaches = builder.fcmp_ordered(">=", rest, bars)
+        bar = builder.insert_element(vector(None), args[2], cgutils.int32_t(0))
+        reaches = builder.fcmp_ordered(">=", rest, shuffle(builder, bar, bar, [0] * BLOCK))
         rest = builder.select(reaches, vector([-math.inf] * BLOCK), rest)
         while half := rest.type.count // 2:
-            low, high = (lanes(rest, list(range(start, start + half))) for start in (0, half))
+            low, high = (shuffle(builder, rest, rest, range(at, at + half)) for at in (0, half))
             rest = builder.select(builder.fcmp_ordered(">", low, high), low, high)
         bits = builder.zext(builder.bitcast(reaches, ir.IntType(BLOCK)), cgutils.intp_t)
         highest = builder.extract_element(rest, cgutils.int32_t(0))

@@ -9,7 +9,7 @@ from typing import Any
 
 from submodular.core.native.compiling import intrinsic
 from submodular.core.native.processor import TILE_OTHERS, VECTOR_BYTES
-from submodular.core.native.simd import call, fetch, first_lanes, load, row_addresses, shuffle
+from submodular.core.native.simd import call, fetch, first_lanes, load, read, row_addresses, shuffle
 from submodular.core.native.toolchain import cgutils, ir, types
 
 PANEL = 16
@@ -108,9 +108,9 @@ class _Writer:
         steps = builder.udiv(builder.add(count, self.index(_DEPTH - 1)), self.index(_DEPTH))
         with cgutils.for_range(builder, steps) as loop:
             column = builder.mul(loop.index, self.index(_DEPTH))
-            lanes = self.read(self.panel, builder.add(first, column), self.sums)
+            lanes = read(builder, self.panel, builder.add(first, column), self.sums)
             for source, total in zip(sources, sums, strict=True):
-                entries = self.read(source, column, step)
+                entries = read(builder, source, column, step)
                 entries = shuffle(builder, entries, entries, [*range(_DEPTH)] * PANEL)
                 terms = entries, lanes, builder.load(total)
                 builder.store(call(builder, name, self.sums, *terms), total)
@@ -132,10 +132,6 @@ class _Writer:
                             source = cgutils.alloca_once_value(builder, lanes)
                         builder.store(builder.bitcast(source, singles.element.as_pointer()), place)
         return [builder.load(place) for place in places]
-
-    def read(self, start: Any, offset: Any, vector: Any) -> Any:
-        address = self.builder.bitcast(self.builder.gep(start, [offset]), vector.as_pointer())
-        return self.builder.load(address, align=4)
 
     def add_squares(self, top: Any, products: list[Any]) -> None:
         """They are taken in float64, since they might overflow float32."""

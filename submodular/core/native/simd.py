@@ -3,6 +3,7 @@
 The code is portable LLVM. Only the vector width and the tile's shape follow the processor.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from submodular.core.native.compiling import intrinsic
@@ -199,8 +200,14 @@ def load(builder: Any, row: Any, column: Any, stored: Any, vector: Any, mask: An
     return _convert(builder, value, stored, vector)
 
 
-def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
+def read(builder: Any, start: Any, offset: Any, vector: Any) -> Any:
+    """Load a vector as it is stored."""
+    return builder.load(builder.bitcast(builder.gep(start, [offset]), vector.as_pointer()), align=4)
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    places = ir.VectorType(cgutils.int32_t, len(lanes))(list(lanes))
+    return builder.shuffle_vector(first, second, places)
 
 
 def first_lanes(builder: Any, count: Any, lanes: int) -> Any:

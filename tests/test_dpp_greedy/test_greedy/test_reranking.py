@@ -24,6 +24,7 @@ def assert_as_on_arrays(monkeypatch, *query, **options):
 def test_a_long_query_goes_in_steps_on_threads(options, monkeypatch):
     X, scores = with_copies(11, 2100, 24)
     monkeypatch.setattr("dpp_greedy.greedy.reranking.compiled._WORK_PER_CALL", 8 * X.size)
+    monkeypatch.setattr("dpp_greedy.greedy.reranking.compiled._LEAST_SHARED_WORK", 0)
     monkeypatch.setattr("submodular.core.native.teams._LEAST_CALL", 0)
     monkeypatch.setattr("submodular.core.native.teams._LEAST_PART", 1)
     assert_as_on_arrays(monkeypatch, X, scores, 30, diversity=0.8, progress=True, **options)
@@ -37,9 +38,33 @@ def test_the_compiled_driver_takes_what_is_too_large(options, by_sweeps, monkeyp
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "mmr"}, {"window": 3}])
-def test_gains_that_float32_cannot_tell_apart_are_ranked_right(options, monkeypatch):
+def test_gains_that_the_screen_cannot_tell_apart_are_ranked_right(options, monkeypatch):
     X, scores = candidates(13, 20, 40)
     rng = np.random.default_rng(0)
     rows = X.repeat(10, axis=0) + 1e-7 * rng.normal(size=(200, 40))
     options = options | {"max_similarity": None}
     assert_as_on_arrays(monkeypatch, rows, scores.repeat(10), 12, **options)
+
+
+@pytest.mark.parametrize("d", [1, 33])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("options", [{}, {"method": "mmr"}, {"window": 4, "ridge": 0.1}])
+def test_rows_of_zeros_and_of_any_length_are_ranked_right(options, dtype, d, monkeypatch):
+    X, scores = candidates(14, 300, d)
+    X *= np.geomspace(0.01, 100, 300)[:, None]
+    X[scores.argsort()[[-1, -4]]] = 0
+    assert_as_on_arrays(monkeypatch, X.astype(dtype), scores, 20, diversity=0.7, **options)
+
+
+@pytest.mark.parametrize(("most", "fewest"), [(0, None), (2, None), (None, 1), (3, 2)])
+def test_one_limit_for_all_groups_is_that_limit_for_each(most, fewest):
+    (X, scores), groups = candidates(15, 80), np.arange(80) // 10 * 3
+    scores += groups / 3
+
+    def picks(as_limit):
+        limits = {"max_per_group": most, "min_per_group": fewest}
+        limits = {name: as_limit(each) for name, each in limits.items() if each is not None}
+        result = dg.rerank(X, scores, 15, given=[79, 0], groups=groups, **limits)
+        return list(result), result.stop_reason
+
+    assert picks(int) == picks(lambda limit: dict.fromkeys(groups.tolist(), limit))

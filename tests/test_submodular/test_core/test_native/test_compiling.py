@@ -34,21 +34,28 @@ def test_tiles_are_right_at_each_width_of_vector(features, tmp_path):
 import numpy as np
 from submodular.core.native.compiling import jit
 from submodular.core.kernels import pairs, rows
+from submodular.core.native import words
 
 @jit
-def multiply(a, b, out):
+def multiply(a, b, scales, out):
     pairs.products(a, np.arange(9), b, np.arange(7), 531, out[0])
     pairs.float32_products(a, np.arange(9), b, np.arange(7), 531, out[1])
     pairs.float32_squares(a, np.arange(23), b, np.arange(27), out[2], out[3, 0])
+    packed = np.empty((8, 272), np.int32)
+    for i in range(8):
+        words.pack(b[i], scales[i], packed[i])
+    return words.greatest_cosine(packed, 7, np.arange(8), 0, 7)
 
 a = np.random.default_rng(0).integers(-9, 9, (99, 531)).astype(np.float16)
 b, out = a[:27].astype(np.float32), np.empty((4, 140, 32))
-multiply(rows.compiled_view(a), b, out)
 exact = b.astype(float) @ a[:23].T
+scales = exact.diagonal() ** -0.5
+cosine = multiply(rows.compiled_view(a), b, scales, out)
+print(abs(cosine - (exact[7] * scales[7] * scales)[:7].max()) < words.cosine_error(531) < 1e-3)
 print((out[:2, :7, :9] == exact[:7, :9]).all(), (out[3, 0, :23] == (exact**2).sum(axis=0)).all())
 """
     options = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    assert run(program, tmp_path, **options) == ["True", "True"]
+    assert run(program, tmp_path, **options) == ["True"] * 3
 
 
 def test_importing_loads_nothing_but_numpy(tmp_path):
