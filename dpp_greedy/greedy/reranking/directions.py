@@ -11,7 +11,7 @@ from typing import NamedTuple
 from submodular.core.checks.arrays import Floats
 from submodular.core.kernels.pairs import subtract_rows
 from submodular.core.native.compiling import jitable_in_place
-from submodular.core.native.vectors import dot
+from submodular.core.native.vectors import add_multiple, dot
 
 
 class Directions(NamedTuple):
@@ -33,6 +33,21 @@ def keep_products(directions: Directions, held: int) -> None:
     """Keep what `explained` found last, for `add_direction`."""
     for step in range(held):
         directions.triangle[held, step] = directions.triangle[-1, step]
+
+
+@jitable_in_place
+def least_variance(directions: Directions, held: int, residual: float) -> float:
+    """Return the variance of the unit mix of picks that is left of the row with kept products.
+
+    Rounding grows as its inverse. It can be tiny even though no pick's residual is.
+    """
+    triangle, weights = directions.triangle, directions.triangle[-1][:held]
+    for step in range(held):
+        weights[step] = triangle[held, step]
+    for step in range(held - 1, -1, -1):
+        weights[step] /= triangle[step, step]
+        add_multiple(weights[:step], -weights[step], triangle[step][:step])
+    return residual / (1 + dot(weights, weights))
 
 
 @jitable_in_place

@@ -9,12 +9,8 @@ from numpy.typing import NDArray
 from dpp_greedy.greedy.reranking import screening
 from dpp_greedy.greedy.reranking.copies import set_limit
 from dpp_greedy.greedy.reranking.picking import NEEDS_DRIVER, add_picks, best_allowed
-from dpp_greedy.greedy.reranking.ranks import (
-    worth_of,
-)
-from dpp_greedy.greedy.reranking.rows import (
-    survey,
-)
+from dpp_greedy.greedy.reranking.ranks import worth_of
+from dpp_greedy.greedy.reranking.rows import survey
 from dpp_greedy.greedy.reranking.state import Limits, fill, lay_out, reset, still_owed
 from dpp_greedy.greedy.reranking.tradeoff import Tradeoff, fill_bonus
 from submodular.core.checks.arrays import Floats, Indices

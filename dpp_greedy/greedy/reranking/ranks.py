@@ -35,6 +35,7 @@ class Ranks(NamedTuple):
     of_block: Floats  # the highest in each block of items
     is_lowered: Floats  # for each block, whether a rank may have fallen since `restore`
     tie_scores: Floats  # the best wins a tie; or empty for the first
+    patience: Indices  # (1,), how many more ties to look through before the driver is called
 
 
 @inlined
@@ -106,7 +107,7 @@ def sort_roughly(ranks: Ranks, gain: Gain, order: Indices, starts: Indices, spar
 @jitable_in_place
 def leader(ranks: Ranks) -> int:
     """Return the item of highest rank, or −1 if all are out."""
-    of_item, of_block, _, scores = ranks
+    of_item, of_block, _, scores, patience = ranks
     first, top = -1, -np.inf
     for group in range(len(of_block) // BLOCK):
         highest = split_block(of_block, group, np.inf)[1]
@@ -115,6 +116,7 @@ def leader(ranks: Ranks) -> int:
         return -1
     first = BLOCK * first + lowest_bit(split_block(of_block, first, top)[0])
     best = BLOCK * first + lowest_bit(split_block(of_item, first, top)[0])
+    count = 0
     for group in range(first // BLOCK, len(of_block) // BLOCK if scores.size else 0):
         blocks = split_block(of_block, group, top)[0]
         while blocks:
@@ -123,4 +125,6 @@ def leader(ranks: Ranks) -> int:
             while tied:
                 item, tied = BLOCK * block + lowest_bit(tied), tied & (tied - 1)
                 best = item if scores[item] > scores[best] else best
+                count += 1
+    patience[0] -= count
     return best

@@ -24,11 +24,11 @@ from submodular.core.native.vectors import dot
 
 MOST_SEATS, ITEMS_PER_SEAT = 8, 1024
 # A round takes the items that are within *reach* of the leader. That adapts to the gaps in gains.
-FIRST_REACH, LEAST_REACH = STEPS_PER_NAT / 8, STEPS_PER_NAT / 4096
+_FIRST_REACH, _LEAST_REACH = STEPS_PER_NAT / 8, STEPS_PER_NAT / 4096
 _BELOW_ALL, _AHEAD = -1e300, np.uint64(3)
 _VECTORS_AT_ONCE = 32  # They stay in the first-level cache, while the items pass by.
 # The places in a `board`: a round's job, the size of its first part, and each part's best rank.
-_COUNT, _FORGOTTEN, _BAR, _SIZE, _BESTS = range(5)
+_COUNT, _FORGOTTEN, _BAR, _REACH, _SIZE, _BESTS = range(6)
 BOARD_SIZE = _BESTS + MOST_SEATS
 
 
@@ -53,6 +53,20 @@ class Search(NamedTuple):
     gain: Gain
     allowance: Allowance
     team: Team
+
+
+@jitable_in_place
+def clear(screen: Screen) -> None:
+    """Begin a run, with each item in its own place."""
+    screen.board[_FORGOTTEN], screen.board[_REACH] = 0.0, _FIRST_REACH
+    for place in range(len(screen.order)):
+        screen.order[place] = place
+
+
+@inlined
+def shorten_reach(screen: Screen) -> None:
+    """After a pick, a round that is too small costs less than one that is too large."""
+    screen.board[_REACH] = max(screen.board[_REACH] / 2, _LEAST_REACH)
 
 
 @jitable_in_place
@@ -84,14 +98,15 @@ def show_first(rows: Rows, screen: Screen, ranks: Ranks, gain: Gain, cosines: Fl
 
 
 @jitable_in_place
-def screened_leader(search: Search, count: int, reach: float) -> tuple[int, float]:
-    """Run rounds until the leader has seen all `count` vectors. Return its place, and the reach."""
+def screened_leader(search: Search, count: int) -> int:
+    """Run rounds until the leader has seen all `count` vectors. Return its place, or −1."""
     best, board = _BELOW_ALL, search.screen.board
     wanted = BLOCK**2 if search.screen.slides else BLOCK + len(search.rows.scales) / 160
     while True:
         place = leader(search.ranks)
         if place < 0 or not count or search.screen.seen[place] == board[_FORGOTTEN] + count:
-            return place, reach
+            return place
+        reach = board[_REACH]
         board[_COUNT], board[_BAR] = count, max(best, search.ranks.of_item[place] - reach)
         is_whole_reach = board[_BAR] > best
         search.team.post()
@@ -100,7 +115,7 @@ def screened_leader(search: Search, count: int, reach: float) -> tuple[int, floa
             best = max(best, board[_BESTS + part])
         if is_whole_reach:
             wanted += board[_SIZE] / 4
-            reach = min(reach * min(wanted / (board[_SIZE] + 1), 3.0), -_BELOW_ALL)
+            board[_REACH] = min(reach * min(wanted / (board[_SIZE] + 1), 3.0), -_BELOW_ALL)
 
 
 @jitable_in_place

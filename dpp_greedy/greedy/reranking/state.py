@@ -18,12 +18,19 @@ from dpp_greedy.greedy.reranking.screening import (
 from dpp_greedy.greedy.reranking.tradeoff import Tradeoff
 from submodular.core.checks.arrays import Floats, Indices
 from submodular.core.constraints import Allowance
-from submodular.core.native.compiling import inlined, jitable_in_place
+from submodular.core.native.compiling import jitable_in_place
 from submodular.core.native.maxima import BLOCK
 from submodular.core.native.teams import Team
 from submodular.core.native.words import LINE
 
-_FLOATS_IN_LINE, _LISTS, _NUMBERS = 8, 20, 16 + BOARD_SIZE
+_FLOATS_IN_LINE = 8
+# The rows of a table of lists, each long enough for any of them.
+_SCALES, _COSINES, _CHECKED, _FREE, _ROOM, _OWED, _PRICES, _BONUS, _PER_COST = range(9)
+_ORDER, _VECTORS, _WEIGHTS, _RESIDUAL, _SEEN, _BATCH, _SCRATCH = range(9, 16)
+_OF_ITEM, _OF_BLOCK, _IS_LOWERED, _TIES, _LISTS = range(16, 21)
+# And those of a table of a few numbers each.
+_MADE, _PROBE, _LIMIT, _WAITED, _PATIENCE, _ORIGIN, _SPENT, _SPARE, _TEAM, _SMALLS = range(10)
+_SMALL_LENGTH = 4
 
 
 class Limits(NamedTuple):
@@ -49,16 +56,25 @@ class Notes(NamedTuple):
     made: Floats  # (2,), the picks in each run so far, given items included
     probe: Indices  # (1,), the likely first pick
     limit: Floats  # (2,), bounds on the cosine above which an item is a near-copy
-    cosines: Floats  # (n,), to that pick
+    has_waited: NDArray[np.bool_]  # (1,), whether a copy has been put off
+    cosines: Floats  # (n,), to the probe
     checked: Indices  # (n,), how many picks an item is known to be no copy of
 
 
 def memory_size(n: int, d: int, held: int, capacity: int) -> int:
     """`held` is the most picks that count at once, and `capacity` the most vectors."""
-    padded = -(-d // (2 * LINE)) * 2 * LINE
-    lists = _LISTS * _list_length(n, capacity)
-    rows = (n + capacity) * padded // 4 + 3 * padded + held * d + (held + 1) * held
-    return _NUMBERS + lists + rows + 10 * _FLOATS_IN_LINE
+    shapes = _shapes(n, d, held, capacity)
+    return sum(rows * columns + _FLOATS_IN_LINE for rows, columns in shapes)
+
+
+@jitable_in_place
+def _shapes(n: int, d: int, held: int, capacity: int) -> tuple[tuple[int, int], ...]:
+    """Return the shapes, in float64, of the tables that `lay_out` cuts."""
+    # Each thread's part of a batch is rounded up to whole groups of blocks.
+    longest = n + capacity + 2 * BLOCK + min(MOST_SEATS, n // ITEMS_PER_SEAT) * BLOCK**2
+    words = n + capacity, -(-d // (2 * LINE)) * _FLOATS_IN_LINE
+    small = _SMALLS, _SMALL_LENGTH
+    return small, (1, BOARD_SIZE), words, (3, d), (held, d), (held + 1, held), (_LISTS, longest)
 
 
 @jitable_in_place
@@ -72,47 +88,67 @@ def lay_out(
 ) -> tuple[Search, Directions, Notes]:
     """If the team is empty, this thread is alone."""
     tradeoff, n, (d, held, capacity) = Tradeoff(*settings[0]), len(scores), settings[1:]
-    padded = -(-d // (2 * LINE)) * 2 * LINE
-    words, rest = _cut(memory[_NUMBERS:], n + capacity, padded // 4)
-    wide, rest = _cut(rest, 3, d)
-    directions, rest = _cut(rest, held, d)
-    triangle, rest = _cut(rest, held + 1, held)
-    lists, rest = _cut(rest, _LISTS, _list_length(n, capacity))
-    whole, numbers = lists.view(np.int64), memory[:_NUMBERS].view(np.int64)
-    rows = Rows(table, words.view(np.int32), lists[0][:n], wide)
-    slides, vectors = capacity > held and not tradeoff.is_mmr, (whole[1], lists[2].view(np.float32))
+    shapes = _shapes(n, d, held, capacity)
+    small, rest = _cut(memory, shapes[0])
+    board, rest = _cut(rest, shapes[1])
+    words, rest = _cut(rest, shapes[2])
+    wide, rest = _cut(rest, shapes[3])
+    vectors, rest = _cut(rest, shapes[4])
+    triangle, rest = _cut(rest, shapes[5])
+    floats, rest = _cut(rest, shapes[6])
+    integers, counts = floats.view(np.int64), small.view(np.int64)
+
+    rows = Rows(table, words.view(np.int32), floats[_SCALES][:n], wide)
     screen = Screen(
-        slides, whole[18][:n], *vectors, lists[3], whole[4], whole[14], lists[15], memory[16:]
+        capacity > held and not tradeoff.is_mmr,
+        integers[_ORDER][:n],
+        integers[_VECTORS],
+        floats[_WEIGHTS].view(np.float32),
+        floats[_RESIDUAL],
+        integers[_SEEN],
+        integers[_BATCH],
+        floats[_SCRATCH],
+        board[0],
     )
     # With no diversity, every set has log det 0.
     is_mmr, ridge = (tradeoff.is_mmr, tradeoff.ridge) if tradeoff.diversity else (False, 0.0)
-    items, blocks = BLOCK * (n // BLOCK + 1), BLOCK * (n // BLOCK**2 + 1)
+    gain = Gain(is_mmr, ridge, floats[_BONUS], floats[_PER_COST], small[_ORIGIN])
     ties = scores[: 0 if is_mmr else n]
-    if 0 < tradeoff.diversity < 1:
-        ties = lists[19][: n * slides]
-    ranks = Ranks(lists[5][:items], lists[6][:blocks], lists[7], ties)
-    gain = Gain(is_mmr, ridge, lists[8], lists[9], memory[4:5])
+    if 0 < tradeoff.diversity < 1:  # The first item wins, wherever a window's sorting has put it.
+        ties = floats[_TIES][: n * screen.slides]
+    items, blocks = BLOCK * (n // BLOCK + 1), BLOCK * (n // BLOCK**2 + 1)
+    ranks = Ranks(
+        floats[_OF_ITEM][:items],
+        floats[_OF_BLOCK][:blocks],
+        floats[_IS_LOWERED],
+        ties,
+        counts[_PATIENCE],
+    )
     allowance = Allowance(
-        lists[10].view(np.bool_),
+        floats[_FREE].view(np.bool_),
         limits.group,
-        whole[11],
+        integers[_ROOM],
         limits.costs,
-        memory[5:6],
+        small[_SPENT],
         limits.budget,
-        whole[12][: n if limits.fewest else len(limits.owed)],
-        numbers[6:7],
-        lists[13][: len(limits.prices)],
+        integers[_OWED][: n if limits.fewest else len(limits.owed)],
+        counts[_SPARE],
+        floats[_PRICES][: len(limits.prices)],
         limits.first_price,
     )
     if not team.counts.size:
-        team = Team(numbers[8:12], 1)
+        team = Team(counts[_TEAM], 1)
         fill(team.counts, 0)
-    search = Search(rows, screen, ranks, gain, allowance, team)
-    return (
-        search,
-        Directions(directions, triangle),
-        Notes(memory[:2], numbers[7:8], memory[2:4], lists[17][:n], whole[16]),
+    notes = Notes(
+        small[_MADE],
+        counts[_PROBE],
+        small[_LIMIT],
+        small[_WAITED].view(np.bool_),
+        floats[_COSINES][:n],
+        integers[_CHECKED],
     )
+    search = Search(rows, screen, ranks, gain, allowance, team)
+    return search, Directions(vectors, triangle), notes
 
 
 @jitable_in_place
@@ -158,14 +194,9 @@ def fill(array: NDArray[Any], value: float) -> None:
         array[place] = value
 
 
-@inlined
-def _list_length(n: int, capacity: int) -> int:
-    return n + capacity + 2 * BLOCK + min(MOST_SEATS, n // ITEMS_PER_SEAT) * BLOCK**2
-
-
 @jitable_in_place
-def _cut(memory: Floats, rows: int, columns: int) -> tuple[Floats, Floats]:
+def _cut(memory: Floats, shape: tuple[int, int]) -> tuple[Floats, Floats]:
     """Return a matrix that starts on a cache line, and the memory after it."""
     start = -np.int64(memory.ctypes.data) // memory.itemsize % _FLOATS_IN_LINE
-    stop = start + rows * columns
-    return memory[start:stop].reshape((rows, columns)), memory[stop:]
+    stop = start + shape[0] * shape[1]
+    return memory[start:stop].reshape(shape), memory[stop:]

@@ -11,7 +11,7 @@ from submodular.core.kernels.blocks import Array
 from submodular.core.native.compiling import jitable_in_place
 
 LARGEST_MMR_SCORE = 1e100
-# A smaller ridge, or a pick's residual, needs the driver's care for rounding.
+# Picks whose kernel may have a smaller eigenvalue need the driver's care for rounding.
 LEAST_RIDGE = 1e-5
 # A cosine this close to a limit may be above it only by rounding.
 _COSINE_SLACK = 1e-12

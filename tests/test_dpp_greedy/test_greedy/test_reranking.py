@@ -68,3 +68,23 @@ def test_one_limit_for_all_groups_is_that_limit_for_each(most, fewest):
         return list(result), result.stop_reason
 
     assert picks(int) == picks(lambda limit: dict.fromkeys(groups.tolist(), limit))
+
+
+def test_without_a_ridge_nearly_dependent_picks_get_true_gains(monkeypatch):
+    # No row is close to the span of the earlier ones, yet together they are nearly dependent.
+    chain = 0.1 * np.eye(8, 12) + np.eye(8, 12, -1)
+    rng = np.random.default_rng(0)
+    X = np.vstack([chain @ np.linalg.qr(rng.normal(size=(12, 12)))[0], rng.normal(size=(2, 12))])
+    scores = -np.arange(10.0)
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
+    result = dg.rerank(X, scores, 10, ridge=0, diversity=0.01, max_similarity=None)
+    rows = (X / np.linalg.norm(X, axis=1, keepdims=True))[result.indices]
+    log_det = 2 * np.log(np.linalg.svd(rows, compute_uv=False)).sum()
+    assert result.value == pytest.approx(0.01 * log_det, rel=1e-6)
+
+
+def test_masses_of_ties_go_to_the_driver(monkeypatch):
+    """Looking through them for each copy that must wait would take quadratic time."""
+    monkeypatch.setenv("DPP_GREEDY_ENGINE", "compiled")
+    monkeypatch.setattr("dpp_greedy.api.rerank.solve_query", lambda *_: "driver")
+    assert dg.rerank(np.zeros((5000, 2)), np.arange(5000.0), 2, diversity=1) == "driver"
