@@ -32,7 +32,7 @@ _READABLE = "efd" if READS_FLOAT16 else "fd"
 _BYTE, _INT64 = np.dtype(np.uint8), np.dtype(np.int64)
 _SIZE = StopReason.SIZE
 
-Outcome = tuple[int, int, int, float, bool]
+Outcome = tuple[int, int, int, float, bool]  # as `pick_lazily` describes it
 
 
 def solve_lazily(
@@ -95,8 +95,9 @@ def _limits(
     few = k if k is not None and k <= _MOST_PICKS else 0
     cap, floor = n if most is None else most, 0 if fewest is None else fewest
     # Arrays for limits that all groups share would take as long to make as a small query's picks.
+    # Minimums under a budget need prices, and any fault needs the full parser to name it.
     is_even = few and groups is not None and type(cap) is type(floor) is int
-    is_even = is_even and (floor > 0 and costs is None if fewest else most is not None)
+    is_even = is_even and (costs is None if floor else most is not None)
     if is_even and 0 <= floor <= min(cap, n):
         own = parse_constraints(n, k, given, exclude, None, None, costs, budget)
         group, even = group_numbers(groups, n), (min(cap, n), floor)

@@ -66,7 +66,7 @@ def pick_lazily(
             if not squared_sum >= 0:
                 return _FAILED
             notes.limit[0] = notes.limit[1] = tradeoff.max_similarity
-            if share:
+            if share:  # Allow for the float32 of the survey.
                 set_limit(rows, notes, scores, share, squared_sum, 2.0**-21 * (64 + settings[1]))
         origin += math.log(1 + gain.ridge)
         gain.origin[0] = least if run else 0.0

@@ -151,11 +151,9 @@ def _by_blocks(
             if ranks.of_block[block] < best:
                 continue
             first, stop = BLOCK * block, min(BLOCK * (block + 1), len(order))
-            seen, places = (
-                max(screen.seen[first] - forgotten, 0),
-                range(np.uint64(first), np.uint64(stop)),
-            )
-            for place in places if seen <= 1 else range(np.uint64(0)):
+            seen = max(screen.seen[first] - forgotten, 0)
+            # A block that is new to the screen, or starts again, needs words and variances.
+            for place in range(np.uint64(first), np.uint64(stop if seen <= 1 else first)):
                 item = np.uint64(order[place])
                 if screen.seen[place] <= 1:
                     fetch(rows, order[min(int(np.int64(place)) + 2, len(order) - 1)])

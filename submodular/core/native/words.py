@@ -123,11 +123,8 @@ def _over_cosines(
     join: Callable[[Any, Any], Any],
 ) -> Any:
     """`step` each four cosines into a vector, and `join` its lanes. Arrays must be contiguous."""
-    index, four, (_, row, _, first, stop) = (
-        cgutils.intp_t,
-        ir.VectorType(ir.FloatType(), 4),
-        args[:5],
-    )
+    index, four = cgutils.intp_t, ir.VectorType(ir.FloatType(), 4)
+    _, row, _, first, stop = args[:5]
     table, others = (
         context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 2)
     )
