@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -57,23 +58,24 @@ def partial_cholesky(
     factor.pivot_on(given, least=kernel.rank_floor)
     quality = np.ones(kernel.n) if kernel.quality is None else kernel.quality
     weights, start = np.square(quality / (largest(quality) or 1)), len(factor.chosen)
-    goal = -np.inf if tolerance is None else tolerance * (weights @ factor.variance)
+    trace = partial(np.einsum, "i,i", weights)  # BLAS would leave its threads spinning.
+    goal = -np.inf if tolerance is None else tolerance * trace(factor.variance)
     with Progress(constraints.k, progress) as bar:
         # The driver would call for each of a callback's rows a second time.
         if rng is None and not kernel.reads_by_row:
             steps = _by_driver(factor, problem, rank, bar)
         else:
             steps = _by_odds(factor, problem, rng)
-        while float(weights @ factor.residual) > goal and next(steps, False):
+        while trace(factor.residual) > goal and next(steps, False):
             bar.update(len(factor.chosen) - start)
     kernel.check_for(factor.chosen)
     factor.rounding(np.flatnonzero(factor.residual < 0))  # This refuses an indefinite kernel.
 
     # The last block may have gone past the tolerance.
     made, residual = len(factor.chosen), factor.residual
-    while made > start and weights @ (earlier := residual + factor.rows[made - 1] ** 2) <= goal:
+    while made > start and trace(earlier := residual + factor.rows[made - 1] ** 2) <= goal:
         made, residual = made - 1, earlier
-    otherwise = StopReason.TOLERANCE if weights @ residual <= goal else StopReason.RANK
+    otherwise = StopReason.TOLERANCE if trace(residual) <= goal else StopReason.RANK
     chosen, rows = factor.chosen[:made], factor.rows[:made]
     rows[:, chosen] = factor.lower[:made, :made].T
     variances = np.maximum(residual, kernel.ridge) * quality**2

@@ -14,6 +14,7 @@ from submodular.core.kernels.entries import Entries, StoredEntries
 from submodular.core.kernels.pairs import aligned_empty, products, subtract_rows
 from submodular.core.memory import require_memory
 from submodular.core.native.compiling import compiled_methods
+from submodular.core.native.simd import prefetch
 
 # Columns are formed in blocks that start at multiples of this. An entry's rounding then does
 # not depend on when, or in whose company, its item was brought up to date.
@@ -40,6 +41,9 @@ class Triangular(NamedTuple):
         for base in range(seen - seen % BLOCK, made, BLOCK):
             first, stop = max(seen, base) - base, min(BLOCK, made - base)
             picks = state.picks[base + first : base + stop]
+            for item in items:
+                prefetch(lower, item, base)
+                prefetch(lower, item, base + stop - 1)
             self.entries.fill_block(items, picks, buffer[first:])
             if base > 0:
                 products(lower, items, lower, picks, base, explained)

@@ -140,6 +140,7 @@ def products(left: Matrix, right: Matrix) -> Array:
     """Return the inner product of each row of `left` with each row of `right`."""
     if is_sparse(left) and is_sparse(right):
         left, right = without_empty_columns(left, right)
+        right = dense(right) if right.shape[0] * right.shape[1] <= left.nnz else right
     return dense(left @ right.T)
 
 
