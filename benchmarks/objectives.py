@@ -48,17 +48,20 @@ def words():
 
 
 def apricot(name, data, k, optimizer="lazy", **options):
-    """It compiles in every fit, which a fit on ten items measures."""
+    """It compiles in every fit, and Numba says for how long."""
     import apricot
+    from numba.core.event import install_timer
 
     selector, data = getattr(apricot, name), data.astype(np.float64)
 
     def fit(rows, k):
         return timed_once(lambda: selector(k, optimizer=optimizer, **options).fit(rows).ranking)
 
-    tiny = data[:10, :10] if "metric" in options else data[:10]
-    compiling = min(fit(tiny, 2)[0] for _ in range(2))
-    return "apricot", *fit(data, k), compiling
+    fit(data[:10, :10] if "metric" in options else data[:10], 2)  # Some compiling is not repeated.
+    compiling = [0.0]
+    with install_timer("numba:compiler_lock", compiling.append):
+        timing = fit(data, k)
+    return "apricot", *timing, sum(compiling)
 
 
 def submodlib(name, k, *arguments, **options):

@@ -61,7 +61,7 @@ def solve_lazily(
         run, end, _, value, is_dear = pick_lazily(*query, 0, total, NO_INTEGERS, 1, 0)
     else:
         # Threads pay only if many candidates contend, as they do at a high diversity.
-        work = X.size * total * runs * tradeoff.diversity**2 / (1 + tradeoff.is_mmr)
+        work = X.size * total * runs * tradeoff.diversity**2
         seats = min(MOST_SEATS, len(X) // ITEMS_PER_SEAT) if work >= _LEAST_SHARED_WORK else 1
         outcome = _in_steps(partial(pick_lazily, *query), X.size, seats, given, total, progress)
         run, end, _, value, is_dear = outcome
