@@ -101,10 +101,15 @@ class CocoDataset:
 def read_image(path: Path) -> Image:
     """Read a picture as 8-bit RGB. Alpha is dropped, and so is EXIF rotation, as in COCO."""
     with _opened(path) as file:
-        if file.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
+        if _has_16_bits(file):  # Pillow's conversion would clip it to white.
             grey = to_levels(np.asarray(file, np.float32) / 65535)
             return from_levels(np.dstack([grey] * 3))
         return from_levels(np.asarray(file.convert("RGBA"))[..., :3])
+
+
+def _has_16_bits(file: Any) -> bool:
+    """Pillow widens the 16 bits of some formats, which have no more, to 32."""
+    return file.mode.startswith("I;16") or (file.mode == "I" and file.format in {"PNG", "PPM"})
 
 
 @contextmanager
@@ -164,8 +169,9 @@ def _sample(entry: _Entry, folder: Path) -> Sample:
     if not path.is_file():
         raise FileNotFoundError(f"{entry.place}: there is no file {path}")
     with _opened(path) as file:
-        (width, height), mode = file.size, file.mode
-    if mode in ("I", "F"):
+        width, height = file.size
+        has_32_bits = file.mode in ("I", "F") and not _has_16_bits(file)
+    if has_32_bits:
         raise entry.error(f"{path} has 32-bit pixels of unknown range; save it in 8 or 16 bits")
     stated = entry.get("width", int, width), entry.get("height", int, height)
     if stated != (width, height):

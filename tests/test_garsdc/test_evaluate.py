@@ -276,11 +276,25 @@ def test_every_kind_of_file_gives_the_same_pixels(coco):
 
     grey = PIL.Image.open(coco.parent / "L.png")
     grey.convert("P").save(coco.parent / "P.png", transparency=bytes(range(256)))
-    PIL.Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(coco.parent / "deep.png")
-    for name in "L", "RGBA", "P", "deep":
-        assert (
-            read_image(coco.parent / f"{name}.png") == read_image(coco.parent / "RGB.png")
-        ).all()
+    deep = np.asarray(grey).astype(np.uint16) * 257
+    for name in "deep.png", "deep.tif":
+        PIL.Image.fromarray(deep).save(coco.parent / name)
+    pgm = b"P5 %d %d 65535\n" % grey.size + deep.astype(">u2").tobytes()
+    (coco.parent / "deep.pgm").write_bytes(pgm)
+    names = "L.png", "RGBA.png", "P.png", "deep.png", "deep.tif", "deep.pgm"
+    images = [{"id": number, "file_name": name} for number, name in enumerate(names)]
+    coco.write_text(json.dumps({"images": images, "annotations": [], "categories": []}))
+    for sample in garsdc.CocoDataset(coco.parent, coco).samples:
+        assert (sample.read() == read_image(coco.parent / "RGB.png")).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_pixels_of_unknown_range_are_refused(coco, dtype):
+    import PIL.Image
+
+    PIL.Image.fromarray(np.ones((4, 4), dtype)).save(coco.parent / "RGB.png", "TIFF")
+    with pytest.raises(ValueError, match="32-bit pixels of unknown range"):
+        garsdc.CocoDataset(coco.parent, coco)
 
 
 def command(coco, *extra):
