@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 
 import numpy as np
 import psutil
@@ -41,7 +42,8 @@ def round_trips(cluster_client, monkeypatch):
 
     def recording(client, graph, keys, **options):
         results = get(client, graph, keys, **options)
-        trips.append((len(graph.__dask_graph__()), count(results)))
+        tasks = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
+        trips.append((len(tasks), count(results)))
         return results
 
     monkeypatch.setattr(type(cluster_client), "get", recording)

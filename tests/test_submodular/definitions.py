@@ -136,7 +136,7 @@ def constraints(draw):
     if draw(st.booleans()):
         options["max_per_group"] = draw(st.integers(1, 3))
     if draw(st.booleans()):
-        minimums = rng.integers([4, 2, 2]).clip(max=options.get("max_per_group"))
+        minimums = rng.integers([4, 2, 2]).clip(max=options.get("max_per_group", N))
         options["min_per_group"] = dict(enumerate(minimums.tolist()))
     if len(options) > 2:
         options["groups"] = rng.permutation([0, 0, 0, 0, 1, 1, 2])
