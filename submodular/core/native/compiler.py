@@ -14,7 +14,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba import extending
-from numba.core import serialize, types
+from numba.core import errors, serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -26,6 +26,7 @@ from submodular.core.native.toolchain import NotCompiled, Patience
 
 Signature = tuple[Any, ...]
 _VERSIONS = repr((sys.version, numba.__version__, llvmlite.__version__, np.__version__))
+_SIGNS_OF_ALLOCATION = "NRT required", "Only accept returning of array"
 
 
 class Dispatcher(CPUDispatcher):
@@ -46,6 +47,13 @@ class Dispatcher(CPUDispatcher):
                     while toolchain.declarations:
                         toolchain.declarations.popleft()()
                 return super().compile(signature)
+        except errors.NumbaError as error:
+            if not any(sign in str(error) for sign in _SIGNS_OF_ALLOCATION):
+                raise
+            raise TypeError(
+                "a compiled method makes a new array, as np.zeros or arithmetic on whole arrays "
+                "does; loop over the numbers, or set compiled = False on the objective"
+            ) from error
         finally:
             toolchain.patience.reset(token)
 
