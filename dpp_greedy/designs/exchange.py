@@ -60,10 +60,10 @@ class Designs:
 
     def settle(self) -> None:
         """Offer each place to every candidate until none gains (Cook and Nachtsheim 1980)."""
-        each, has_gained = np.arange(len(self.runs)), True
-        while has_gained:
+        each, gains = np.arange(len(self.runs)), np.full(len(self.runs), np.inf)
+        while gains.max() > 100 * COLD:
             self.refresh()
-            has_gained = False
+            before = self.runs.copy()
             for place in self.rng.permutation(self.runs.shape[1]):
                 leaving = self._solve(old := self.runs[:, place])
                 ratios = np.square(leaving @ self._columns)
@@ -71,7 +71,9 @@ class Designs:
                 new = self._choose(ratios, self.runs, place)
                 if (new != old).any():
                     self.exchange(np.full(len(new), place), new, leaving, ratios[each, new])
-                    has_gained |= ratios[each, new].max() > 1 + 100 * COLD
+            # Rounding in the ratios can pass for a gain, and would keep this going for ever.
+            gains = self.values(self.runs) - self.values(before)
+            self.runs = np.where(gains[:, None] < -100 * COLD, before, self.runs)
 
     def _pivots(self) -> Floats:
         columns = self._columns

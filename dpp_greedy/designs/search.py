@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dpp_greedy.designs.exchange import Designs
+from dpp_greedy.designs.faint import careful_design
 from dpp_greedy.designs.tabu import tabu_search
 from dpp_greedy.greedy.conditioning import Floats, Indices
 from dpp_greedy.greedy.relaxation import Ascent
@@ -15,14 +16,19 @@ from submodular.core.progress import Progress
 _GOOD_ENOUGH = 0.995  # A design that is proven this efficient ends the search.
 _FOR_SEARCH, _FOR_BOUND = 768, 2048  # so many candidates are shortlisted
 _BOUND_ROUNDS, _BOUND_STEPS = 6, 15
+_FAINT = 1e-4  # With less information in a direction, `Designs` cannot tell gains from rounding.
 
 
 def best_design(
-    rows: Floats, prior: Floats, size: int, replicates: bool, progress: bool | None
+    rows: Floats, done: Floats, size: int, replicates: bool, progress: bool | None
 ) -> tuple[Indices, float]:
-    """Return `size` runs from rows as `Designs` takes them, and a bound on any design's log det."""
+    """Return `size` runs to add to the rows `done`, and a bound on any design's log det."""
+    prior = done.T @ done
     with Progress(None, progress, unit="step") as bar:
         whole = Designs(rows, prior, replicates, min(size, 2 * len(prior)))
+        if size < np.count_nonzero(np.linalg.eigvalsh(prior) < _FAINT):
+            whole.runs = careful_design(rows, done, size, replicates)[None]
+            return whole.runs[0], _relax(whole, size)[0]
         bound, variance = _relax(whole, size)
         goal = bound + len(prior) * math.log(_GOOD_ENOUGH)
         # Runs that the ideal design predicts well are of no use to a good one.

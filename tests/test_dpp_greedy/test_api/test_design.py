@@ -86,6 +86,36 @@ def test_the_best_design_is_found_and_bounded(seed, replicates, done):
     assert best + 3 * np.log(0.995) <= result.value <= best + 1e-9 <= result.upper_bound
 
 
+@pytest.mark.parametrize(
+    ("pilot", "terms", "runs"),
+    [
+        ([0.314098559595669, 0.3057627473743168, 0.30371619522381194], 5, 2),
+        ([0, 0.01, 0.02, 0.03, 0.04], 4, 4),
+        ([0.6993, 0.7348, 0.6978, 0.7324, 0.7375, 0.6962], 5, 1),
+        ([0.2343, 0.2301, 0.2361, 0.2328, 0.2356], 4, 1),
+        ([0.8126, 0.8145, 0.8157, 0.8116], 5, 3),
+    ],
+)
+def test_given_runs_from_a_small_region_count_in_full(pilot, terms, runs):
+    F, done = np.vander([*pilot, *np.linspace(0, 1, 8)], terms), list(range(len(pilot)))
+    result = dg.design(F, runs, given=done, exclude=done, certify=True)
+
+    def gain(new):
+        return 2 * np.log(np.linalg.svdvals(F[[*done, *new]])).sum() - before
+
+    before = 2 * np.log(np.linalg.svdvals(F[done])).sum() if len(done) >= terms else 0
+    best = max(map(gain, combinations(range(len(done), len(F)), runs)))
+    assert result.value == pytest.approx(gain(result))
+    assert best - 0.02 <= result.value <= result.upper_bound
+
+
+def test_gains_on_top_of_faint_given_runs_are_true():
+    F, done = np.vander(np.linspace(0, 1, 21), 4), [0, 1, 2, 3]
+    result = dg.design(F, 4, given=done)
+    values = [information(F, [*done, *result.indices[:count]]) for count in range(5)]
+    assert result.gains == pytest.approx(np.diff(values), abs=1e-5)
+
+
 def test_the_certificate_is_a_d_efficiency():
     result = dg.design(model(grid(21, 1), 2), 9, certify=True)
     assert sorted(result) == [0, 0, 0, 10, 10, 10, 20, 20, 20]
