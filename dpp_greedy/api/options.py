@@ -22,9 +22,16 @@ if TYPE_CHECKING:
     from dpp_greedy.files.sources import RowSource
     from dpp_greedy.greedy.sharded.gathered import Shards
 
+Estimate = Callable[[int, float, int], float]  # a job's seconds on arrays, by n, width and picks
+
 
 def as_ridge(ridge: object) -> float:
     return as_number(ridge, "ridge", minimum=0, maximum=1e12)
+
+
+def dpp_seconds(n: int, width: float, picks: int) -> float:
+    """NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python."""
+    return n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks
 
 
 class Placed(NamedTuple):
@@ -41,24 +48,27 @@ class Placed(NamedTuple):
         rehearsal: engine.Rehearsal,
         *,
         prefers_memory: bool = False,
+        estimate: Estimate = dpp_seconds,
     ) -> Selection:
         """Call `run(X, shards)` on either engine."""
         X, shards, source = self
         try:
             if shards is None:
-                return on_either_engine(partial(run, X, None), X, picks, rehearsal)
+                return on_either_engine(partial(run, X, None), X, picks, rehearsal, estimate)
             from dpp_greedy.greedy.sharded.opening import MappedRows, seconds_to_map
 
             def on_a_map() -> Selection:
                 with MappedRows.of(shards.source) as rows:
-                    result = on_either_engine(partial(run, rows, None), rows, picks, rehearsal)
+                    result = on_either_engine(
+                        partial(run, rows, None), rows, picks, rehearsal, estimate
+                    )
                 return replace(result, passes=max(1, -(-rows.rows_read // rows.shape[0])))
 
             if (seconds := seconds_to_map(shards)) == math.inf:
                 return engine.run(partial(run, X, shards), Patience.COMPILE)
             if prefers_memory:
                 return on_a_map()
-            seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks)
+            seconds += estimate(X.shape[0], X.shape[1], picks)
             return engine.either(partial(run, X, shards), on_a_map, seconds)
         finally:
             if source is not None:
@@ -95,7 +105,11 @@ def place_rows(
 
 
 def on_either_engine(
-    run: Callable[[], Selection], X: Matrix | Kernel, picks: int, rehearsal: engine.Rehearsal | None
+    run: Callable[[], Selection],
+    X: Matrix | Kernel,
+    picks: int,
+    rehearsal: engine.Rehearsal | None,
+    estimate: Estimate = dpp_seconds,
 ) -> Selection:
     """Run a job on data in memory, on arrays if that beats waiting for a compiler."""
     if is_on_gpu(X):
@@ -107,9 +121,4 @@ def on_either_engine(
         width = X.entry_cost
     elif is_sparse(X):
         width = 40 * X.nnz / max(n, 1)
-    return engine.either(run, run, _seconds_on_arrays(n, width, picks), rehearsal)
-
-
-def _seconds_on_arrays(n: int, width: float, picks: int) -> float:
-    """NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python."""
-    return n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks
+    return engine.either(run, run, estimate(n, width, picks), rehearsal)

@@ -59,6 +59,15 @@ def test_first_calls_make_the_compiled_picks_without_importing_numba():
     assert words_from(FIRST_CALLS, "compiled") == [*picks, "True"]
 
 
+def test_spreading_many_points_does_not_wait_for_the_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    program = """
+import sys, numpy as np, dpp_greedy as dg
+print(len(dg.spread(np.random.default_rng(0).random((30_000, 2)), 3000)), "numba" in sys.modules)
+"""
+    assert words_from(program, "auto") == ["3000", "False"]
+
+
 def test_no_shape_or_option_needs_more_code_after_warming_up():
     assert words_from(EVERY_SHAPE, "auto") == ["30"]
 
