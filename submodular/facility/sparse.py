@@ -53,7 +53,9 @@ class SharedCounts(Comparer):
         ours, theirs = self._counts(part), self._counts(others)
         tops, width = ours.max(axis=0, initial=0), ours.shape[1]
         lines = tops.sum(dtype=np.float64)
-        if not _are_whole(ours) or lines > max(width, _MOST_SHARES / len(theirs)):
+        # Large counts make lines that no row uses.
+        most_lines = max(width, min(_MOST_SHARES / len(theirs), ours.size / 4))
+        if not _are_whole(ours) or lines > most_lines:
             yield from super()._blocks(part, others)
             return
         kind = np.min_scalar_type(int(lines)) if _are_whole(theirs) else np.dtype(np.float64)

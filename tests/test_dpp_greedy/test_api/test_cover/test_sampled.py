@@ -76,6 +76,16 @@ def test_gains_on_counts_are_true(unit, engine):
     assert result.gains == pytest.approx(defined.gains_in_order(K, range(20)))
 
 
+def test_large_counts_take_no_more_memory_than_small_ones():
+    counts = np.random.default_rng(0).integers(5000, size=(300, 20))
+    cover(counts, 5, kernel="tanimoto", route="sampled")  # Compiling takes memory too.
+    tracemalloc.start()
+    cover(counts, 5, kernel="tanimoto", route="sampled").assign(counts, counts[:5])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
 def test_a_few_distinct_rows_among_copies_are_all_found():
     X = np.eye(12)[np.arange(100_000) % 4]
     X[5::12_500] = np.eye(12)[4:]
