@@ -4,17 +4,18 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from submodular.core.checks.loaded import if_loaded
+
 
 def is_dask_array(data: object) -> bool:
-    array = sys.modules.get("dask.array")
-    return array is not None and isinstance(data, array.Array)
+    return isinstance(data, if_loaded("dask.array", "Array"))
 
 
 def current_client() -> Any:
     """Return the current `distributed` client, or None."""
-    distributed = sys.modules.get("distributed")
+    client = if_loaded("distributed", "Client")
     try:
-        return distributed and distributed.Client.current()
+        return client.current() if client else None
     except ValueError:
         return None
 

@@ -8,11 +8,11 @@ import io
 import itertools
 import math
 import pickle
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
+from submodular.core.checks.loaded import if_loaded
 from submodular.core.cluster import data_in_graphs
 from submodular.objectives.base import Objective
 
@@ -22,8 +22,7 @@ _MOST_TASKS = 256
 
 def sharing(f: Objective, executor: Executor) -> Executor:
     """Return an executor whose `map` sends `f` to each worker once, where that is possible."""
-    module = sys.modules.get("distributed.cfexecutor")
-    if module is not None and isinstance(executor, module.ClientExecutor):
+    if isinstance(executor, if_loaded("distributed.cfexecutor", "ClientExecutor")):
         return _SharingExecutor(f, executor)
     return executor
 

@@ -1,7 +1,5 @@
 """Turn the caller's data into a `Matrix`, and refuse what plainly is not positive definite."""
 
-import sys
-
 import numpy as np
 
 from dpp_greedy.determinants.estimate import saying_indefinite
@@ -12,6 +10,7 @@ from dpp_greedy.determinants.matrices.dense import DenseMatrix
 from dpp_greedy.determinants.matrices.gpu_sparse import GpuSparseMatrix
 from dpp_greedy.determinants.matrices.sparse import SparseMatrix
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse, to_host
+from submodular.core.checks.loaded import if_loaded
 from submodular.core.cluster import is_dask_array
 from submodular.core.gpu.runtime import refuse_on_gpu, running_on
 from submodular.core.kernels import Kernel, MatrixKernel
@@ -65,8 +64,7 @@ def as_shiftable(data: Array, least: float) -> Array:
 
 
 def is_linear_operator(data: object) -> bool:
-    linalg = sys.modules.get("scipy.sparse.linalg")
-    return linalg is not None and isinstance(data, linalg.LinearOperator)
+    return isinstance(data, if_loaded("scipy.sparse.linalg", "LinearOperator"))
 
 
 def _as_kernel(array: Array, name: str, shift: float) -> Kernel:

@@ -1,15 +1,15 @@
 """Rows are paired by position, so pandas objects must agree on which row stands where."""
 
-import sys
 from typing import Any
+
+from submodular.core.checks.loaded import if_loaded
 
 
 def row_labels(data: Any) -> object:
     """Return what `require_aligned` needs of the data, without its values."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(data, pandas.DataFrame | pandas.Series):
-        return None
-    return pandas.DataFrame(index=data.index)
+    frame = if_loaded("pandas", "DataFrame")
+    is_labelled = isinstance(data, (frame, if_loaded("pandas", "Series")))
+    return frame(index=data.index) if is_labelled else None
 
 
 def require_aligned(**per_row: Any) -> None:
@@ -18,19 +18,19 @@ def require_aligned(**per_row: Any) -> None:
     Pass the data first, then every option that has a value for each row. Other types are ignored,
     and lengths are checked elsewhere.
     """
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
+    if not (frame := if_loaded("pandas", "DataFrame")):
         return
-    first = None
+    labelled, first = (frame, if_loaded("pandas", "Series")), None
     for name, data in per_row.items():
-        if data is None or not isinstance(data, pandas.DataFrame | pandas.Series):
+        if data is None or not isinstance(data, labelled):
             continue
         first_name, ours = first = first or (name, data.index)
         theirs = data.index
         if len(theirs) != len(ours) or theirs.equals(ours):
             continue
         # Row numbers beside unrelated labels can only be meant by position.
-        is_numbered = any(pandas.RangeIndex(len(ours)).equals(each) for each in (ours, theirs))
+        numbers = if_loaded("pandas", "RangeIndex")(len(ours))
+        is_numbered = numbers.equals(ours) or numbers.equals(theirs)
         if not (is_numbered and set(ours).isdisjoint(theirs)):
             raise ValueError(
                 f"{name} and {first_name} have different indexes, and rows are paired by "

@@ -1,11 +1,11 @@
 """Take the caller's arrays in, without changing them and without needless copies."""
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from submodular.core.checks.loaded import if_loaded
 from submodular.core.memory import require_memory
 from submodular.core.native.threads import map_ranges
 
@@ -23,8 +23,8 @@ _DLPACK_CUDA = 2, 13
 
 def is_sparse(data: object) -> bool:
     """Say whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
-    sparse = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(data)
+    issparse = type(data) is not np.ndarray and if_loaded("scipy.sparse", "issparse")
+    return bool(issparse and issparse(data))
 
 
 def is_on_gpu(data: Any) -> bool:

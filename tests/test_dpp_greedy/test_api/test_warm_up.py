@@ -68,6 +68,17 @@ print(len(dg.spread(np.random.default_rng(0).random((30_000, 2)), 3000)), "numba
     assert words_from(program, "auto") == ["3000", "False"]
 
 
+def test_calls_work_while_another_thread_is_halfway_through_an_import():
+    program = """
+import sys, types, dpp_greedy as dg
+for name in "scipy.sparse", "scipy.sparse.linalg", "pandas", "dask.array":
+    sys.modules[name] = types.ModuleType(name)
+rows = [[2.0, 0.0], [0.0, 0.5]]
+print(round(abs(dg.logdet(rows).value), 6), *sorted(dg.select(rows, 2)), *sorted(dg.cover(rows, 2)))
+"""
+    assert words_from(program, "auto") == ["0.0", "0", "1", "0", "1"]
+
+
 def test_no_shape_or_option_needs_more_code_after_warming_up():
     assert words_from(EVERY_SHAPE, "auto") == ["30"]
 
