@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpp_greedy.files import read_table
 from submodular.core.checks.arrays import as_matrix, to_host
-from submodular.core.cluster import current_client, is_dask_array
+from submodular.core.checks.cluster import current_client, is_dask_array
 from submodular.core.gpu.rows import GpuRows
 from submodular.core.gpu.runtime import running_on, uses_gpu
 from submodular.core.kernels.base import Kernel

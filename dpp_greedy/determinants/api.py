@@ -14,7 +14,7 @@ from dpp_greedy.determinants.operators import NO_SHIFT, Floats
 from dpp_greedy.determinants.tolerances import Options
 from submodular.core.checks.arguments import Seed, as_generator
 from submodular.core.checks.arrays import as_real_array, is_sparse, require_finite
-from submodular.core.cluster import is_dask_array
+from submodular.core.checks.cluster import is_dask_array
 from submodular.core.gpu.runtime import running_on, uses_gpu
 from submodular.core.kernels import Kernel, RBFKernel
 from submodular.core.kernels.blocks import Array

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from submodular.core.checks.arrays import as_real_array, require_finite
-from submodular.core.cluster import data_in_graphs
+from submodular.core.checks.cluster import data_in_graphs
 from submodular.core.kernels.blocks import Indices
 from submodular.core.kernels.similarities import Similarity
 from submodular.facility.comparing import Part

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
+from submodular.core.checks.cluster import data_in_graphs
 from submodular.core.checks.loaded import if_loaded
-from submodular.core.cluster import data_in_graphs
 from submodular.objectives.base import Objective
 
 # A task costs the scheduler about a millisecond, so more calls than this are grouped.

@@ -8,7 +8,7 @@ from dpp_greedy.determinants.matrices.base import Matrix, Plan, precision_of
 from dpp_greedy.determinants.matrices.dense import factorise_array, factorising_cost
 from dpp_greedy.determinants.operators import Floats
 from submodular.core.checks.arrays import as_real_array
-from submodular.core.cluster import current_client, is_dask_array
+from submodular.core.checks.cluster import current_client, is_dask_array
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator

@@ -19,7 +19,7 @@ from dpp_greedy.determinants.matrices.dask_cholesky import Band, dense_piece, ti
 from dpp_greedy.determinants.matrices.products import stored_product
 from dpp_greedy.determinants.operators import Floats, Operator
 from submodular.core.checks.arrays import as_matrix, as_real_array, is_sparse
-from submodular.core.cluster import current_client, data_in_graphs
+from submodular.core.checks.cluster import current_client, data_in_graphs
 from submodular.core.kernels import MatrixKernel
 from submodular.core.kernels.blocks import Array
 from submodular.core.kernels.checks import check_diagonal, entry_slack, refuse_entry

@@ -10,8 +10,8 @@ from dpp_greedy.determinants.matrices.dense import DenseMatrix
 from dpp_greedy.determinants.matrices.gpu_sparse import GpuSparseMatrix
 from dpp_greedy.determinants.matrices.sparse import SparseMatrix
 from submodular.core.checks.arrays import as_real_array, is_on_gpu, is_sparse, to_host
+from submodular.core.checks.cluster import is_dask_array
 from submodular.core.checks.loaded import if_loaded
-from submodular.core.cluster import is_dask_array
 from submodular.core.gpu.runtime import refuse_on_gpu, running_on
 from submodular.core.kernels import Kernel, MatrixKernel
 from submodular.core.kernels.blocks import Array

@@ -15,7 +15,7 @@ from dpp_greedy.greedy.sharded.files import pool_size
 from dpp_greedy.greedy.sharded.gathered import Gathered, T
 from dpp_greedy.greedy.sharded.messages import News, ShardLeaders, ShardSummary, cutoff_at
 from dpp_greedy.greedy.sharded.shard import BYTES_PER_ITEM
-from submodular.core.cluster import data_in_graphs
+from submodular.core.checks.cluster import data_in_graphs
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.similarities import Similarity
 

@@ -12,7 +12,7 @@ from dpp_greedy.greedy.sharded.files import FileShards
 from dpp_greedy.greedy.sharded.gathered import Shards
 from dpp_greedy.greedy.sharded.table import RowBlock
 from submodular.core.checks.arrays import Floats
-from submodular.core.cluster import current_client, is_dask_array
+from submodular.core.checks.cluster import current_client, is_dask_array
 from submodular.core.kernels import Kernel
 from submodular.core.kernels.blocks import HostRows, Matrix
 from submodular.core.kernels.features import FeatureKernel
