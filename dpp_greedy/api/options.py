@@ -22,16 +22,9 @@ if TYPE_CHECKING:
     from dpp_greedy.files.sources import RowSource
     from dpp_greedy.greedy.sharded.gathered import Shards
 
-Estimate = Callable[[int, float, int], float]  # a job's seconds on arrays, by n, width and picks
-
 
 def as_ridge(ridge: object) -> float:
     return as_number(ridge, "ridge", minimum=0, maximum=1e12)
-
-
-def dpp_seconds(n: int, width: float, picks: int) -> float:
-    """NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python."""
-    return n * (50 + picks) * (width + picks + 100) / 3e10 + 1e-4 * picks
 
 
 class Placed(NamedTuple):
@@ -48,19 +41,19 @@ class Placed(NamedTuple):
         rehearsal: engine.Rehearsal,
         *,
         prefers_memory: bool = False,
-        estimate: Estimate = dpp_seconds,
+        has_factor: bool = True,
     ) -> Selection:
         """Call `run(X, shards)` on either engine."""
         X, shards, source = self
         try:
             if shards is None:
-                return on_either_engine(partial(run, X, None), X, picks, rehearsal, estimate)
+                return on_either_engine(partial(run, X, None), X, picks, rehearsal, has_factor)
             from dpp_greedy.greedy.sharded.opening import MappedRows, seconds_to_map
 
             def on_a_map() -> Selection:
                 with MappedRows.of(shards.source) as rows:
                     result = on_either_engine(
-                        partial(run, rows, None), rows, picks, rehearsal, estimate
+                        partial(run, rows, None), rows, picks, rehearsal, has_factor
                     )
                 return replace(result, passes=max(1, -(-rows.rows_read // rows.shape[0])))
 
@@ -68,7 +61,7 @@ class Placed(NamedTuple):
                 return engine.run(partial(run, X, shards), Patience.COMPILE)
             if prefers_memory:
                 return on_a_map()
-            seconds += estimate(X.shape[0], X.shape[1], picks)
+            seconds += _seconds_on_arrays(X.shape[0], X.shape[1], picks, has_factor)
             return engine.either(partial(run, X, shards), on_a_map, seconds)
         finally:
             if source is not None:
@@ -109,7 +102,7 @@ def on_either_engine(
     X: Matrix | Kernel,
     picks: int,
     rehearsal: engine.Rehearsal | None,
-    estimate: Estimate = dpp_seconds,
+    has_factor: bool = True,
 ) -> Selection:
     """Run a job on data in memory, on arrays if that beats waiting for a compiler."""
     if is_on_gpu(X):
@@ -121,4 +114,11 @@ def on_either_engine(
         width = X.entry_cost
     elif is_sparse(X):
         width = 40 * X.nnz / max(n, 1)
-    return engine.either(run, run, estimate(n, width, picks), rehearsal)
+    return engine.either(run, run, _seconds_on_arrays(n, width, picks, has_factor), rehearsal)
+
+
+def _seconds_on_arrays(n: int, width: float, picks: int, has_factor: bool) -> float:
+    """NumPy does about 3e10 multiply-adds a second, and each pick takes 0.1 ms of Python."""
+    # With no Cholesky factor to extend, late picks of short rows stay cheap. The 25 is a fit.
+    earlier = picks if has_factor else min(picks, 25 * width)
+    return n * (50 + picks) * (width + earlier + 100) / 3e10 + 1e-4 * picks

@@ -123,12 +123,7 @@ def spread(
 
     # In memory, short rows are sorted into boxes and bits are packed, which beats any passes.
     is_compact = metric == "tanimoto" or placed.X.shape[1] <= MOST_SHORT_COLUMNS
-    return placed.solve(run, expected, rehearse, prefers_memory=is_compact, estimate=_seconds)
-
-
-def _seconds(n: int, width: float, picks: int) -> float:
-    """A fit to times on arrays. With no factor to extend, late picks of short rows stay cheap."""
-    return n * (50 + picks) * (width + min(picks, 25 * width) + 100) / 3e10 + 1e-4 * picks
+    return placed.solve(run, expected, rehearse, prefers_memory=is_compact, has_factor=False)
 
 
 def _distances(

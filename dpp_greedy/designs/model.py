@@ -85,9 +85,5 @@ def _orthonormal(F: Floats) -> tuple[Floats, Floats, Floats, float]:
     lengths = np.linalg.norm(root, axis=0)
     _, sizes, directions = np.linalg.svd(root / np.where(lengths > 0, lengths, 1))
     with np.errstate(divide="ignore"):
-        return (
-            rows,
-            sizes,
-            directions,
-            2 * (np.log(abs(root.diagonal())).sum() + np.log(peaks).sum()),
-        )
+        value = 2 * (np.log(abs(root.diagonal())).sum() + np.log(peaks).sum())
+    return rows, sizes, directions, value
