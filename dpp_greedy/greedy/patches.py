@@ -4,6 +4,8 @@ An item's variance given some of the picks bounds its variance given all. So the
 into *patches*, and each patch follows only the picks near it, in a small run of its own.
 """
 
+import weakref
+
 import numpy as np
 
 from dpp_greedy.greedy.factors.recomputed import RecomputedStore
@@ -26,7 +28,8 @@ _MOST_SHARE, _MOST_FACTORS = 0.3, 3.5
 
 class Patches:
     def __init__(self, home: Picker, count: int) -> None:
-        self._home, self._points = home, widened(home.problem.kernel.X)
+        # The home holds its patches. A cycle would keep their factors long after the call.
+        self._home, self._points = weakref.proxy(home), widened(home.problem.kernel.X)
         parts = [np.arange(len(self._points))]
         while 2 * len(parts) <= count:
             parts = [half for part in parts for half in _halves(self._points, part)]

@@ -1,5 +1,8 @@
 """Bounds from the picks near each patch spare work, and change no pick."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -30,3 +33,22 @@ def test_the_picks_are_those_of_a_stored_factor(X, options, by_sweeps, monkeypat
     assert bounded
     assert list(result) == list(expected)
     np.testing.assert_allclose(result.gains, expected.gains, atol=1e-8)
+
+
+def test_their_factors_are_freed_when_the_call_returns(by_sweeps, monkeypatch):
+    used, tighten = weakref.WeakSet(), Patches.tighten
+    monkeypatch.setattr("dpp_greedy.greedy.rules.log_det.fits_in_memory", lambda size: False)
+    monkeypatch.setattr("dpp_greedy.greedy.patches._LEAST_POINTS", 100)
+    calls = []
+    monkeypatch.setattr(
+        Patches, "tighten", lambda *both: calls.append((used.add(both[0]), tighten(*both)))
+    )
+    dg.select(SQUARE, 260)  # Compiling leaves cycles of its own.
+    gc.collect()
+    gc.disable()
+    try:
+        dg.select(SQUARE, 260)
+        assert calls
+        assert not used
+    finally:
+        gc.enable()
